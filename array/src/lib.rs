@@ -1,0 +1,1 @@
+//! Distributed arrays for Transom.

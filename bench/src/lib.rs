@@ -1,0 +1,1 @@
+//! Benchmarks of Transom against the floors of the machine.

@@ -1,0 +1,1 @@
+//! The transom, mpiexec and mpicc commands.

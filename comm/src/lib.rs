@@ -1,0 +1,1 @@
+//! Communicators, messages and collectives for Transom.

@@ -1,0 +1,1 @@
+//! Datatypes, copy kernels and reduction kernels for Transom.

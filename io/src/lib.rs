@@ -1,0 +1,1 @@
+//! Parallel file I/O for Transom.

@@ -1,0 +1,1 @@
+//! An MPI library built around one-sided communication and parallel file I/O.

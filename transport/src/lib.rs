@@ -1,0 +1,1 @@
+//! Shared-memory transport between the processes of a Transom job.
