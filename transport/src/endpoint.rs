@@ -1,0 +1,218 @@
+//! This rank's ends of all its rings: records in, records out.
+//!
+//! A record is a 24-byte head and a payload. A short payload follows the head in
+//! the ring, so up to 40 bytes travel in one cache line. A longer one lies in a
+//! cell of the sender's pool.
+
+use std::sync::atomic::AtomicU64;
+
+use crate::doorbell::Watch;
+use crate::pool::{CELL_BYTES, Pool};
+use crate::ring::{Line, Reader, Writer};
+use crate::{Doorbell, Host, Process};
+
+/// The longest payload of a record.
+pub const MAX_PAYLOAD: usize = CELL_BYTES;
+
+/// With more peers than this to poll, the quiet ones are dropped until they write again.
+const WATCH_LIMIT: u32 = 8;
+
+// A label holds, from its lowest bit up: the payload's length, whether it is in a cell, the kind.
+const LEN_MASK: u32 = (1 << 15) - 1;
+const IN_CELL: u32 = 1 << 15;
+const KIND_SHIFT: u32 = 16;
+
+/// The fields that travel with every record. Their meaning is the caller's.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, packed(4))]
+#[allow(missing_docs)]
+pub struct Header {
+    pub note: u32,
+    pub context: u64,
+    pub source: u32,
+    pub tag: i32,
+}
+
+const HEADER_OFFSET: usize = size_of::<u32>();
+const PAYLOAD_OFFSET: usize = HEADER_OFFSET + size_of::<Header>();
+
+/// A record that has arrived.
+pub struct Record<'a> {
+    /// The sender's kind, below 64.
+    pub kind: u8,
+    /// The sender's header.
+    pub header: Header,
+    /// The sender's payload.
+    pub payload: &'a [u8],
+}
+
+struct Link {
+    writer: Writer<'static>,
+    reader: Reader<'static>,
+    bell: &'static Doorbell,
+    /// This rank's bit at the peer.
+    watch: Watch<'static>,
+}
+
+/// The only writer and reader of this rank's rings.
+pub struct Endpoint {
+    host: &'static Host,
+    links: Box<[Link]>,
+    watched: &'static [AtomicU64],
+    inline_limit: usize,
+    pool: Pool,
+}
+
+impl Endpoint {
+    pub(crate) fn new(host: &'static Host) -> Self {
+        let (segment, me) = (&host.segment, host.me());
+        let link = |peer| Link {
+            writer: Writer::new(segment.ring(me, peer)),
+            reader: Reader::new(segment.ring(peer, me)),
+            bell: &segment.slot(peer).bell,
+            watch: watch_of(&segment.slot(peer).watched, me),
+        };
+        Self {
+            host,
+            links: (0..host.size()).map(Process::new).map(link).collect(),
+            watched: &segment.slot(me).watched[..host.size().div_ceil(64)],
+            inline_limit: segment.ring(me, me).quarter() * size_of::<Line>() - PAYLOAD_OFFSET,
+            pool: Pool::new(),
+        }
+    }
+
+    /// The longest payload that can reach `to` without any third rank having to read first.
+    pub fn payload_limit(&mut self, to: Process) -> usize {
+        if self.find_cell(to).is_some() || self.pool.held_by(to) > 0 {
+            MAX_PAYLOAD
+        } else {
+            self.inline_limit
+        }
+    }
+
+    /// Sends a record whose `len` bytes of payload `fill` writes, if there is room.
+    ///
+    /// If there is none, `to` will wake this rank when it has made some.
+    #[inline]
+    pub fn try_send(
+        &mut self,
+        to: Process,
+        kind: u8,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let in_cell = len > self.inline_limit;
+        let Some((lines, cell)) = self.reserve(to, len).or_else(|| self.reserve_or_ask(to, len))
+        else {
+            return false;
+        };
+        let start: *mut u8 = lines.as_ptr().cast_mut().cast();
+        // SAFETY: the reader has released these lines and this cell, and `&mut self` is their only
+        // writer, so nobody else touches them until the stamp is stored. `reserve` made them long enough.
+        let payload = unsafe {
+            start.add(HEADER_OFFSET).cast::<Header>().write(header);
+            let mut payload = start.add(PAYLOAD_OFFSET);
+            if in_cell {
+                payload.write(cell as u8);
+                payload = self.host.segment.cell(self.host.me(), cell);
+            }
+            std::slice::from_raw_parts_mut(payload, len)
+        };
+        fill(payload);
+        let link = &mut self.links[to.index()];
+        link.writer.publish(
+            lines.len(),
+            u32::from(kind) << KIND_SHIFT | if in_cell { IN_CELL } else { 0 } | len as u32,
+        );
+        if in_cell {
+            self.pool.lend(cell, to, link.writer.position());
+        }
+        link.watch.announce(link.bell);
+        true
+    }
+
+    /// The lines for a payload of `len` bytes and, if it needs one, its cell.
+    #[inline]
+    fn reserve(&mut self, to: Process, len: usize) -> Option<(&'static [Line], usize)> {
+        let (count, cell) = if len <= self.inline_limit {
+            ((PAYLOAD_OFFSET + len).div_ceil(size_of::<Line>()), 0)
+        } else {
+            assert!(len <= MAX_PAYLOAD);
+            (1, self.find_cell(to)?)
+        };
+        Some((self.links[to.index()].writer.reserve(count)?, cell))
+    }
+
+    #[cold]
+    fn reserve_or_ask(&mut self, to: Process, len: usize) -> Option<(&'static [Line], usize)> {
+        self.links[to.index()].writer.ask_for_room();
+        self.reserve(to, len)
+    }
+
+    fn find_cell(&mut self, to: Process) -> Option<usize> {
+        self.pool
+            .find(to, |holder, position| self.links[holder.index()].writer.is_released(position))
+    }
+
+    /// Shows the oldest record from `from` to `take`, and consumes it if that returns something.
+    #[inline]
+    pub fn receive<T>(
+        &mut self,
+        from: Process,
+        take: impl FnOnce(Record<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let link = &mut self.links[from.index()];
+        let (label, lines) = link.reader.peek()?;
+        let start: *const u8 = lines.as_ptr().cast();
+        let in_cell = label & IN_CELL != 0;
+        // SAFETY: `try_send` wrote the header and this much payload before the stamp that `peek`
+        // saw, and the writer leaves lines and cell alone until `consume` below releases them.
+        let record = unsafe {
+            let mut payload = start.add(PAYLOAD_OFFSET);
+            if in_cell {
+                payload = self.host.segment.cell(from, payload.read().into());
+            }
+            Record {
+                kind: (label >> KIND_SHIFT) as u8,
+                header: start.add(HEADER_OFFSET).cast::<Header>().read(),
+                payload: std::slice::from_raw_parts(payload, (label & LEN_MASK) as usize),
+            }
+        };
+        let taken = take(record)?;
+        if link.reader.consume(lines.len(), in_cell) {
+            link.bell.ring();
+        }
+        Some(taken)
+    }
+
+    /// The first peer from number `first` on that has a record waiting.
+    #[inline]
+    pub fn next_sender(&mut self, first: usize) -> Option<Process> {
+        let crowded = self.links.len() > WATCH_LIMIT as usize && self.watched_count() > WATCH_LIMIT;
+        for (word_index, word) in self.watched.iter().enumerate().skip(first / 64) {
+            let mut peers =
+                Watch::watched(word) & (u64::MAX << first.saturating_sub(word_index * 64));
+            while peers != 0 {
+                let peer = Process::new(word_index * 64 + peers.trailing_zeros() as usize);
+                peers &= peers - 1;
+                let reader = &mut self.links[peer.index()].reader;
+                if crowded && reader.peek().is_none() {
+                    watch_of(self.watched, peer).forget(|| reader.peek().is_some());
+                }
+                if reader.peek().is_some() {
+                    return Some(peer);
+                }
+            }
+        }
+        None
+    }
+
+    fn watched_count(&self) -> u32 {
+        self.watched.iter().map(|word| Watch::watched(word).count_ones()).sum()
+    }
+}
+
+fn watch_of(map: &[AtomicU64], sender: Process) -> Watch<'_> {
+    Watch { word: &map[sender.index() / 64], bit: 1 << (sender.index() % 64) }
+}

@@ -1,0 +1,94 @@
+//! Every environment variable that a user may set. `docs/settings.md` describes them.
+
+use crate::{Error, Result};
+
+/// One environment variable.
+#[derive(Debug)]
+pub struct Setting {
+    /// The variable's name.
+    pub variable: &'static str,
+    /// The values it takes, the default first. Empty if it takes any text.
+    pub choices: &'static [&'static str],
+    /// What it does, in one sentence.
+    pub description: &'static str,
+}
+
+const ON_BY_DEFAULT: &[&str] = &["1", "0"];
+
+/// Whether ranks may copy straight from and to each other's memory.
+pub static SINGLE_COPY: Setting = Setting {
+    variable: "TRANSOM_SINGLE_COPY",
+    choices: ON_BY_DEFAULT,
+    description: "Copy between ranks with process_vm_readv where the system allows it.",
+};
+
+/// Which system interface moves file data.
+pub static IO: Setting = Setting {
+    variable: "TRANSOM_IO",
+    choices: &["auto", "uring", "sync"],
+    description: "Access files through io_uring, through preadv and pwritev, or whichever fits.",
+};
+
+/// All settings.
+pub static ALL: &[&Setting] = &[&SINGLE_COPY, &IO];
+
+impl Setting {
+    /// The value as it was typed, unless the variable is unset or blank.
+    pub fn text(&self) -> Option<String> {
+        let value = std::env::var_os(self.variable)?.to_string_lossy().into_owned();
+        (!value.trim().is_empty()).then_some(value)
+    }
+
+    /// The chosen one of `choices`, whatever its case. A switch also takes words such as `off`.
+    pub fn choice(&self) -> Result<&'static str> {
+        self.parse(self.text())
+    }
+
+    /// Whether a switch is on.
+    pub fn is_on(&self) -> Result<bool> {
+        Ok(self.choice()? == "1")
+    }
+
+    fn parse(&self, text: Option<String>) -> Result<&'static str> {
+        let Some(value) = text else {
+            return Ok(self.choices.first().copied().unwrap_or_default());
+        };
+        let word = value.trim().to_ascii_lowercase();
+        let digit = match word.as_str() {
+            "on" | "yes" | "true" => "1",
+            "off" | "no" | "false" => "0",
+            other => other,
+        };
+        let chosen = self.choices.iter().copied().find(|&choice| choice == word || choice == digit);
+        chosen.ok_or_else(|| Error::Setting {
+            variable: self.variable,
+            value,
+            choices: self.choices.join(", "),
+        })
+    }
+}
+
+/// Refuses a mistyped value at start-up rather than when the setting is first needed.
+pub(crate) fn check_all() -> Result<()> {
+    ALL.iter()
+        .filter(|setting| !setting.choices.is_empty())
+        .try_for_each(|setting| setting.choice().map(drop))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_read_as_people_type_them() {
+        assert_eq!(SINGLE_COPY.parse(None).unwrap(), "1");
+        assert_eq!(SINGLE_COPY.parse(Some(" Off\r".into())).unwrap(), "0");
+        assert_eq!(IO.parse(Some("URING".into())).unwrap(), "uring");
+    }
+
+    #[test]
+    fn an_unknown_value_is_refused_with_the_choices() {
+        let message = IO.parse(Some("aio".into())).unwrap_err().to_string();
+        assert_eq!(message, "TRANSOM_IO is \"aio\"; it must be one of auto, uring, sync");
+    }
+}
