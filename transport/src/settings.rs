@@ -29,8 +29,29 @@ pub static IO: Setting = Setting {
     description: "Access files through io_uring, through preadv and pwritev, or whichever fits.",
 };
 
+/// Whether closing a file prints what was done with it.
+pub static IO_REPORT: Setting = Setting {
+    variable: "TRANSOM_IO_REPORT",
+    choices: &["0", "1"],
+    description: "Print the bytes, calls, piece sizes, strategy and times of each file at its close.",
+};
+
+/// The file of default I/O hints.
+pub static IO_HINTS: Setting = Setting {
+    variable: "TRANSOM_IO_HINTS",
+    choices: &[],
+    description: "The path of a file of I/O hints that every open starts from.",
+};
+
+/// ROMIO's name for [`IO_HINTS`].
+pub static ROMIO_HINTS: Setting = Setting {
+    variable: "ROMIO_HINTS",
+    choices: &[],
+    description: "The same as TRANSOM_IO_HINTS, which wins if both are set.",
+};
+
 /// All settings.
-pub static ALL: &[&Setting] = &[&SINGLE_COPY, &IO];
+pub static ALL: &[&Setting] = &[&SINGLE_COPY, &IO, &IO_REPORT, &IO_HINTS, &ROMIO_HINTS];
 
 impl Setting {
     /// The value as it was typed, unless the variable is unset or blank.
