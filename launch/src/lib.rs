@@ -1,1 +1,24 @@
 //! Starts and supervises the processes of a Transom job.
+//!
+//! A [`Plan`] names programs to start, as `mpiexec` does. [`Ranks`] starts
+//! copies of the calling program or test and runs a closure in each.
+//!
+//! The launcher is one thread with one `poll` loop. Each rank leads a process
+//! group of its own, so that whatever a wrapper script starts is signalled and
+//! ended with it.
+
+mod binding;
+mod journal;
+mod outcome;
+mod output;
+mod plan;
+mod ranks;
+mod signals;
+mod spawn;
+mod supervisor;
+mod terminal;
+
+pub use binding::Binding;
+pub use outcome::{Captured, Cause, Error, Failure};
+pub use plan::{Input, Plan, Program};
+pub use ranks::{Ranks, once};

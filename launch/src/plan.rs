@@ -1,0 +1,68 @@
+//! What a job is made of.
+
+use std::ffi::OsString;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::output::Output;
+use crate::{Binding, Error, Failure, supervisor};
+
+/// One program of a job, and how many ranks run it.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    /// The number of copies.
+    pub ranks: usize,
+    /// A path, or a name to look up in `PATH` and then in the working directory.
+    pub path: OsString,
+    /// Its arguments.
+    pub arguments: Vec<OsString>,
+    /// Variables to set; a later one replaces an earlier one.
+    pub environment: Vec<(OsString, OsString)>,
+    /// Whether it starts without the launcher's own variables.
+    pub clear_environment: bool,
+    /// Its working directory, if not the launcher's.
+    pub directory: Option<PathBuf>,
+}
+
+/// Who reads the launcher's standard input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Input {
+    /// Rank 0; the others read an empty file.
+    #[default]
+    FirstRank,
+    /// Every rank reads an empty file.
+    Nobody,
+}
+
+/// A job to start. Ranks are numbered through the programs in order.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The programs; a rank's `MPI_APPNUM` is its program's index.
+    pub programs: Vec<Program>,
+    /// Whether each line of output starts with `[RANK] `.
+    pub label: bool,
+    /// How long the job may run.
+    pub timeout: Option<Duration>,
+    /// Which processors each rank may use.
+    pub binding: Binding,
+    /// Who reads the standard input.
+    pub input: Input,
+    /// A descriptor that ranks inherit, besides the job's own.
+    pub(crate) inherited: Option<RawFd>,
+}
+
+impl Plan {
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.programs.iter().fold(0, |sum, program| sum.saturating_add(program.ranks))
+    }
+
+    /// Runs the job to its end, forwarding its output, and returns why it failed if it did.
+    pub fn run(&self) -> Result<Option<Failure>, Error> {
+        let mut output = Output::forwarded();
+        let failure = supervisor::run(self, &mut output)?;
+        let lost = output.finish().err();
+        Ok(failure.or(lost))
+    }
+}

@@ -1,0 +1,258 @@
+//! The launcher's loop: start the ranks, serve their descriptors, judge their ends.
+//!
+//! Whatever wakes the loop, it looks at every rank's state in [`Supervisor::judge`],
+//! and it wakes at least once a [`TICK`].
+
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, AsRawFd};
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, raise};
+use transom_transport::{Job, RankState};
+
+use crate::output::{Channel, Output};
+use crate::signals::Signals;
+use crate::spawn::{self, Exit, RankProcess, Setup};
+use crate::terminal::Relay;
+use crate::{Cause, Error, Failure, Input, Plan};
+
+/// The longest time between two looks at the job.
+const TICK: Duration = Duration::from_millis(50);
+/// After a failure the other ranks get this long to end by themselves, since one of them
+/// is often about to print the reason. Then they get SIGTERM.
+const TERMINATE_AFTER: Duration = Duration::from_millis(150);
+/// After a failure, or the last rank's exit, whatever still runs is killed this much later.
+const KILL_AFTER: Duration = Duration::from_millis(500);
+/// Tools such as `timeout` send one signal twice, to the process and to its group.
+const ECHO: Duration = Duration::from_millis(250);
+
+/// Runs a job until no process of it is left. Some of its output may remain to be written.
+pub(crate) fn run(plan: &Plan, output: &mut Output) -> Result<Option<Failure>, Error> {
+    let size = plan.size();
+    if size == 0 || plan.programs.iter().any(|program| program.ranks == 0) {
+        return Err(Error::NoRanks);
+    }
+    let job = Job::create(size).map_err(|error| Error::Job { size, reason: error.to_string() })?;
+    let mut supervisor = Supervisor {
+        ranks: Vec::new(),
+        job,
+        signals: Signals::watch()?,
+        output,
+        relay: None,
+        started: Instant::now(),
+        timeout: plan.timeout,
+        failure: None,
+        phase: Phase::Running,
+        asked_to_end: None,
+    };
+    supervisor.start(plan)?;
+    while !supervisor.is_over() {
+        supervisor.wait()?;
+        supervisor.advance(Instant::now());
+    }
+    if supervisor.failure.is_some() {
+        supervisor.output.end_last_error_line();
+    }
+    Ok(supervisor.failure.take())
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Running,
+    /// The job has been ending since then.
+    Ending(Instant),
+    /// The same, and the ranks have had their SIGTERM, or need none.
+    Terminated(Instant),
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    Signal,
+    Exit(usize),
+    Typed,
+    Output(Channel),
+}
+
+struct Supervisor<'a> {
+    ranks: Vec<RankProcess>,
+    job: Job,
+    signals: Signals,
+    output: &'a mut Output,
+    relay: Option<Relay>,
+    started: Instant,
+    timeout: Option<Duration>,
+    /// The first thing that went wrong.
+    failure: Option<Failure>,
+    phase: Phase,
+    /// When SIGINT or SIGTERM first came.
+    asked_to_end: Option<Instant>,
+}
+
+impl Supervisor<'_> {
+    fn start(&mut self, plan: &Plan) -> Result<(), Error> {
+        let size = plan.size();
+        let file_limit = spawn::raise_file_limit(size)?;
+        let units = plan.binding.units()?;
+        let files: Vec<_> = plan.programs.iter().map(spawn::locate).collect::<Result<_, _>>()?;
+        for (appnum, (program, file)) in plan.programs.iter().zip(files).enumerate() {
+            for _ in 0..program.ranks {
+                let rank = self.ranks.len();
+                let mut command = spawn::command(program, &file);
+                command.envs(self.job.environment(rank, appnum));
+                // Wrapper scripts and benchmarks look for these, as Hydra sets them.
+                command.envs(["PMI_RANK", "MPI_LOCALRANKID"].map(|name| (name, rank.to_string())));
+                command.envs(["PMI_SIZE", "MPI_LOCALNRANKS"].map(|name| (name, size.to_string())));
+                command.env("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
+                let [output, errors] = self.output.connect(rank, plan.label)?;
+                command.stdout(output).stderr(errors);
+                command.stdin(self.input(rank == 0 && plan.input == Input::FirstRank)?);
+                let setup = Setup {
+                    inherited: [Some(self.job.descriptor().as_raw_fd()), plan.inherited],
+                    signal_mask: self.signals.previous_mask,
+                    file_limit,
+                    processors: rank.checked_rem(units.len()).map(|unit| units[unit]),
+                };
+                let program = program.path.clone().into();
+                let process = RankProcess::start(command, setup);
+                self.ranks.push(process.map_err(|source| Error::Start { rank, program, source })?);
+            }
+        }
+        Ok(())
+    }
+
+    fn input(&mut self, is_reader: bool) -> io::Result<Stdio> {
+        if !is_reader {
+            return Ok(Stdio::null());
+        }
+        if !io::stdin().is_terminal() {
+            return Ok(Stdio::inherit());
+        }
+        let (relay, end) = Relay::new()?;
+        self.relay = Some(relay);
+        Ok(end.into())
+    }
+
+    /// Sleeps until something happens or a tick passes, and takes in what happened.
+    fn wait(&mut self) -> Result<(), Error> {
+        let readable = |descriptor| PollFd::new(descriptor, PollFlags::POLLIN);
+        let exits = (self.ranks.iter().enumerate())
+            .filter_map(|(rank, process)| Some((Event::Exit(rank), readable(process.watch()?))));
+        let (events, mut descriptors): (Vec<_>, Vec<_>) = exits
+            .chain([(Event::Signal, readable(self.signals.as_fd()))])
+            .chain(self.relay.iter().filter_map(|relay| Some((Event::Typed, relay.interest()?))))
+            .chain(self.output.interests().map(|(channel, file)| (Event::Output(channel), file)))
+            .unzip();
+        match poll(&mut descriptors, PollTimeout::from(TICK.as_millis() as u16)) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ready: Vec<Event> = (events.into_iter().zip(&descriptors))
+            .filter_map(|(event, descriptor)| descriptor.any().unwrap_or(true).then_some(event))
+            .collect();
+        let now = Instant::now();
+        for event in ready {
+            match event {
+                Event::Exit(rank) => self.ranks[rank].check()?,
+                Event::Output(channel) => self.output.receive(channel, now),
+                Event::Typed => drop(self.relay.take_if(|relay| !relay.advance())),
+                Event::Signal => self.forward_signals(now),
+            }
+        }
+        let mut unwatched = self.ranks.iter_mut().filter(|process| process.watch().is_none());
+        Ok(unwatched.try_for_each(RankProcess::check)?)
+    }
+
+    fn forward_signals(&mut self, now: Instant) {
+        while let Some(signal) = self.signals.next() {
+            match signal {
+                Signal::SIGCHLD => {}
+                Signal::SIGTSTP => {
+                    self.signal_all(signal);
+                    let _ = raise(Signal::SIGSTOP);
+                }
+                // Ranks may take their time over the first, to save their work.
+                Signal::SIGINT | Signal::SIGTERM => match self.asked_to_end {
+                    None => {
+                        self.asked_to_end = Some(now);
+                        self.signal_all(signal);
+                    }
+                    Some(first) if now - first < ECHO => {}
+                    Some(_) => self.end(Failure::Interrupted(signal as i32), now),
+                },
+                _ => self.signal_all(signal),
+            }
+        }
+    }
+
+    fn advance(&mut self, now: Instant) {
+        self.output.advance(now);
+        match self.phase {
+            Phase::Running => self.judge(now),
+            Phase::Ending(since) if now - since >= TERMINATE_AFTER => {
+                self.signal_all(Signal::SIGTERM);
+                self.phase = Phase::Terminated(since);
+            }
+            Phase::Ending(_) | Phase::Terminated(_) => {}
+        }
+    }
+
+    /// Decides whether the job must end.
+    fn judge(&mut self, now: Instant) {
+        let size = self.ranks.len();
+        let states: Vec<RankState> = (0..size).map(|rank| self.job.state(rank)).collect();
+        let uses_mpi = states.iter().any(|state| !matches!(state, RankState::NotStarted));
+        for (rank, state) in states.into_iter().enumerate() {
+            let failure = |cause| Failure::Rank { rank, size, cause };
+            let cause = match (state, self.ranks[rank].exit()) {
+                (RankState::Aborted(code), _) => Cause::Aborted(code),
+                (_, Some(Exit::Signal(signal))) => Cause::Killed(signal),
+                (RankState::Running, Some(Exit::Status(status))) => Cause::Unfinalized(status),
+                (RankState::NotStarted, Some(Exit::Status(0))) if uses_mpi => Cause::Uninitialized,
+                (_, None | Some(Exit::Status(0))) => continue,
+                (RankState::NotStarted, Some(Exit::Status(status))) => Cause::Exited(status),
+                // Nobody waits for this rank, so the others may finish their work.
+                (RankState::Finalized, Some(Exit::Status(status))) => {
+                    self.failure.get_or_insert(failure(Cause::Exited(status)));
+                    continue;
+                }
+            };
+            return self.end(failure(cause), now);
+        }
+        if self.have_all_exited() {
+            self.phase = Phase::Terminated(now);
+        } else if let Some(limit) = self.timeout.filter(|&limit| now - self.started >= limit) {
+            self.end(Failure::TimedOut(limit), now);
+        }
+    }
+
+    fn end(&mut self, failure: Failure, now: Instant) {
+        self.failure.get_or_insert(failure);
+        if let Phase::Running = self.phase {
+            self.phase = Phase::Ending(now);
+        }
+    }
+
+    /// Open output means that a rank's helper, such as a `tee`, may still have work to do.
+    fn is_over(&self) -> bool {
+        let (Phase::Ending(since) | Phase::Terminated(since)) = self.phase else { return false };
+        since.elapsed() >= KILL_AFTER || (self.have_all_exited() && !self.output.is_open())
+    }
+
+    fn have_all_exited(&self) -> bool {
+        self.ranks.iter().all(|process| process.exit().is_some())
+    }
+
+    fn signal_all(&self, signal: Signal) {
+        self.ranks.iter().for_each(|process| process.signal(signal));
+    }
+}
+
+impl Drop for Supervisor<'_> {
+    /// Ranks are reaped one by one as they drop; this lets them all die at once.
+    fn drop(&mut self) {
+        self.signal_all(Signal::SIGKILL);
+    }
+}
