@@ -1,1 +1,16 @@
-//! The transom, mpiexec and mpicc commands.
+//! What the `transom`, `mpiexec` and `mpicc` programs share.
+
+pub mod compiler;
+mod installation;
+pub mod mpiexec;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// Says why a program failed, and returns `status`.
+pub fn complain(program: &str, cause: impl Display, status: u8) -> ExitCode {
+    // One write keeps the line whole; if nobody listens, the status still tells.
+    let _ = io::stderr().write_all(format!("{program}: {cause}\n").as_bytes());
+    ExitCode::from(status)
+}

@@ -110,9 +110,10 @@ impl Ranks {
                 Captured::default()
             }
             Step::New => {
-                let captured = self.supervise(output().starting_after(START_MARK)).unwrap_or_else(
-                    |error| failed(error.status(), error.to_string(), Captured::default()),
-                );
+                let captured =
+                    self.supervise(output().starting_after(START_MARK)).unwrap_or_else(|error| {
+                        failed(error.status(), error.to_string(), Captured::default())
+                    });
                 journal::record(to_entry(&captured));
                 captured
             }

@@ -117,7 +117,11 @@ impl Supervisor<'_> {
                 };
                 let program = program.path.clone().into();
                 let process = RankProcess::start(command, setup);
-                self.ranks.push(process.map_err(|source| Error::Start { rank, program, source })?);
+                self.ranks.push(process.map_err(|source| Error::Start {
+                    rank,
+                    program,
+                    source,
+                })?);
             }
         }
         Ok(())

@@ -43,12 +43,19 @@ impl Output {
     /// Output that goes to the launcher's own descriptors.
     pub(crate) fn forwarded() -> Output {
         let [output, errors] = [io::stdout().as_fd(), io::stderr().as_fd()].map(Target::file);
-        if output.is_same_file(&errors) { Output::to([output]) } else { Output::to([output, errors]) }
+        if output.is_same_file(&errors) {
+            Output::to([output])
+        } else {
+            Output::to([output, errors])
+        }
     }
 
     /// Output that goes through `print!`, which a test harness shows only for failed tests.
     pub(crate) fn printed() -> Output {
-        Output::to([Target::Print(|text| print!("{text}")), Target::Print(|text| eprint!("{text}"))])
+        Output::to([
+            Target::Print(|text| print!("{text}")),
+            Target::Print(|text| eprint!("{text}")),
+        ])
     }
 
     /// Output that [`Self::finish`] returns.

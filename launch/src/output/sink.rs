@@ -172,7 +172,8 @@ impl Sink {
         match written {
             Ok(len) => drop(self.queue.drain(..len)),
             Err(error) => {
-                self.target = Target::Closed(Some(error).filter(|it| it.kind() != ErrorKind::BrokenPipe));
+                self.target =
+                    Target::Closed(Some(error).filter(|it| it.kind() != ErrorKind::BrokenPipe));
                 self.queue.clear();
             }
         }
@@ -181,7 +182,11 @@ impl Sink {
 
 /// Writes while the file is ready. Its flags are shared with other processes, so they stay as
 /// they are; a pipe that polls as ready takes `PIPE_BUF` bytes at once, and in one piece.
-fn write_without_blocking(file: &mut File, text: &[u8], patience: PollTimeout) -> io::Result<usize> {
+fn write_without_blocking(
+    file: &mut File,
+    text: &[u8],
+    patience: PollTimeout,
+) -> io::Result<usize> {
     let mut done = 0;
     while done < text.len() {
         if poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], patience) != Ok(1) {
@@ -191,7 +196,8 @@ fn write_without_blocking(file: &mut File, text: &[u8], patience: PollTimeout) -
         let lines = most.iter().rposition(|&byte| byte == b'\n').map_or(most, |end| &most[..=end]);
         match file.write(lines) {
             Ok(len) => done += len,
-            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
             Err(error) => return Err(error),
         }
     }

@@ -99,7 +99,8 @@ impl Stream {
         self.held.extend(bytes);
         if let Some(mark) = self.start_mark {
             let found = self.held.windows(mark.len()).position(|window| window == mark);
-            let dropped = found.map_or(self.held.len().saturating_sub(mark.len()), |at| at + mark.len());
+            let dropped =
+                found.map_or(self.held.len().saturating_sub(mark.len()), |at| at + mark.len());
             self.held.drain(..dropped);
             if found.is_none() {
                 return;

@@ -1,0 +1,24 @@
+//! The `transom` command.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// An MPI library built around one-sided communication and parallel file I/O.
+#[derive(Parser)]
+#[command(name = "transom", version)]
+enum Command {
+    /// Run programs as the ranks of one job, as mpiexec does
+    #[command(disable_help_flag = true)]
+    Run {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        words: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    match Command::parse() {
+        Command::Run { words } => transom_cli::mpiexec::main("transom run", words),
+    }
+}

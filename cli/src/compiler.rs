@@ -1,0 +1,221 @@
+//! `mpicc` and `mpicxx`: the system's compiler, with Transom's header and library added.
+//!
+//! Build tools learn the flags by asking in MPICH's or Open MPI's words; both are answered.
+//! Every other argument goes to the compiler, which refuses a query that we do not know.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+
+use clap::ValueEnum;
+
+use crate::complain;
+use crate::installation::{Abi, Installation};
+
+/// A language that has a compiler wrapper.
+pub struct Language {
+    wrapper: &'static str,
+    default_compiler: &'static str,
+    /// The option that names another compiler.
+    option: &'static str,
+    /// The variables that do, the strongest first.
+    variables: [&'static str; 3],
+}
+
+/// The language of `mpicc`.
+pub const C: Language = Language {
+    wrapper: "mpicc",
+    default_compiler: "cc",
+    option: "cc",
+    variables: ["TRANSOM_CC", "MPICH_CC", "OMPI_CC"],
+};
+
+/// The language of `mpicxx`.
+pub const CXX: Language = Language {
+    wrapper: "mpicxx",
+    default_compiler: "c++",
+    option: "cxx",
+    variables: ["TRANSOM_CXX", "MPICH_CXX", "OMPI_CXX"],
+};
+
+/// With any of these the compiler does not link, and may warn of linker flags.
+const NO_LINK: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
+
+const HELP: &str = "\
+Compiles and links an MPI program. Other arguments go to the compiler unchanged.
+
+  --abi=standard|mpich  the binary interface to build for (default: standard)
+  -cc=CC, -cxx=CXX      the compiler; TRANSOM_CC and TRANSOM_CXX set it too
+  -show                 print the command instead of running it
+  --showme:compile      print only the flags for compiling
+  --showme:link         print only the flags for linking";
+
+#[derive(Clone, Copy)]
+enum Query {
+    Command,
+    CompileCommand,
+    CompileFlags,
+    LinkFlags,
+    HeaderFolder,
+    LibraryFolder,
+    Library,
+    Version,
+    Help,
+}
+
+impl Query {
+    fn named(option: &str) -> Option<Query> {
+        Some(match option {
+            "show" | "showme" | "showme:command" | "link-info" | "link_info" => Query::Command,
+            "compile-info" | "compile_info" => Query::CompileCommand,
+            "showme:compile" | "show-compile-info" => Query::CompileFlags,
+            "showme:link" | "show-link-info" => Query::LinkFlags,
+            "showme:incdirs" => Query::HeaderFolder,
+            "showme:libdirs" => Query::LibraryFolder,
+            "showme:libs" => Query::Library,
+            "showme:version" => Query::Version,
+            "help" | "showme:help" => Query::Help,
+            _ => return None,
+        })
+    }
+}
+
+/// A command line, with the wrapper's own options taken out.
+struct Request {
+    abi: Abi,
+    query: Option<Query>,
+    compiler: Vec<OsString>,
+    arguments: Vec<OsString>,
+}
+
+impl Language {
+    /// The wrapper's `main`.
+    pub fn wrap(&self) -> ExitCode {
+        match self.parse(env::args_os().skip(1)).and_then(Request::carry_out) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(cause) => complain(self.wrapper, cause, 1),
+        }
+    }
+
+    fn parse(&self, mut words: impl Iterator<Item = OsString>) -> Result<Request, String> {
+        let mut chosen = self.variables.iter().filter_map(|name| env::var(name).ok());
+        let mut compiler = chosen.find(|value| !value.trim().is_empty()).unwrap_or_default();
+        let (mut abi, mut query, mut arguments) = (Abi::default(), None, Vec::new());
+        let abi_named = |name: &str| {
+            Abi::from_str(name, true)
+                .map_err(|_| format!("--abi is standard or mpich, not {name:?}"))
+        };
+        while let Some(word) = words.next() {
+            let option = word.to_str().and_then(|text| text.strip_prefix('-')).unwrap_or_default();
+            let option = option.strip_prefix('-').unwrap_or(option);
+            match (option.split_once('='), Query::named(option)) {
+                (Some(("abi", name)), _) => abi = abi_named(name)?,
+                (Some((name, value)), _) if name == self.option => compiler = value.into(),
+                (_, Some(asked)) => query = Some(asked),
+                _ if option == "abi" => {
+                    abi = abi_named(&words.next().unwrap_or_default().to_string_lossy())?;
+                }
+                _ => arguments.push(word),
+            }
+        }
+        // The compiler may come with a cache or flags, as in "ccache gcc".
+        let mut compiler: Vec<OsString> = compiler.split_whitespace().map(Into::into).collect();
+        if compiler.is_empty() {
+            compiler.push(self.default_compiler.into());
+        }
+        Ok(Request { abi, query, compiler, arguments })
+    }
+}
+
+impl Request {
+    fn carry_out(self) -> Result<(), String> {
+        let version = || format!("Transom {}", env!("CARGO_PKG_VERSION"));
+        let answer = match self.query {
+            Some(Query::Help) => HELP.into(),
+            Some(Query::Version) => version(),
+            Some(query) => {
+                let words = self.answer(query, &Installation::find(self.abi)?);
+                words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+            }
+            None => {
+                if self.arguments == ["-v"] {
+                    let _ = writeln!(io::stdout(), "{}", version());
+                }
+                let words = self.command(&Installation::find(self.abi)?, self.links());
+                let error = Command::new(&words[0]).args(&words[1..]).exec();
+                return Err(format!("cannot run the compiler {}: {error}", words[0].display()));
+            }
+        };
+        writeln!(io::stdout(), "{answer}").map_err(|error| error.to_string())
+    }
+
+    fn answer(&self, query: Query, files: &Installation) -> Vec<OsString> {
+        match query {
+            Query::CompileCommand => self.command(files, false),
+            Query::CompileFlags => compile_flags(files),
+            Query::LinkFlags => link_flags(files),
+            Query::HeaderFolder => vec![files.headers.clone().into()],
+            Query::LibraryFolder => vec![files.libraries.clone().into()],
+            Query::Library => vec![files.library.into()],
+            _ => self.command(files, !self.only_compiles()),
+        }
+    }
+
+    fn only_compiles(&self) -> bool {
+        self.arguments.iter().any(|word| NO_LINK.iter().any(|flag| word == flag))
+    }
+
+    /// Our library counts as an input file, so `mpicc -v` would link if it were always added.
+    fn links(&self) -> bool {
+        let is_input = |word: &OsString| match word.as_encoded_bytes() {
+            [b'-'] | [b'-', b'l', ..] | [b'-', b'W', b'l', b',', ..] => true,
+            bytes => !bytes.starts_with(b"-"),
+        };
+        !self.only_compiles() && self.arguments.iter().any(is_input)
+    }
+
+    /// Our header's folder comes first: the user's flags may name one with another `mpi.h`.
+    fn command(&self, files: &Installation, link: bool) -> Vec<OsString> {
+        let libraries = if link { link_flags(files) } else { Vec::new() };
+        [self.compiler.clone(), compile_flags(files), self.arguments.clone(), libraries].concat()
+    }
+}
+
+fn compile_flags(files: &Installation) -> Vec<OsString> {
+    vec![joined("-I", &files.headers)]
+}
+
+fn link_flags(files: &Installation) -> Vec<OsString> {
+    let folder = &files.libraries;
+    let mut flags = vec![joined("-L", folder)];
+    // `-Wl` splits its value at commas.
+    if folder.as_os_str().as_encoded_bytes().contains(&b',') {
+        flags.extend(["-Xlinker".into(), joined("-rpath=", folder)]);
+    } else {
+        flags.push(joined("-Wl,-rpath,", folder));
+    }
+    // With this LD_LIBRARY_PATH can put another library of the same ABI in place of ours.
+    flags.extend(["-Wl,--enable-new-dtags".into(), joined("-l", files.library)]);
+    flags
+}
+
+fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
+    [flag.as_ref(), value.as_ref()].into_iter().collect()
+}
+
+/// A word as a shell reads it. A flag stays outside the quotes, where CMake looks for it.
+fn quoted(word: &OsStr) -> String {
+    let word = word.to_string_lossy();
+    let is_plain = |c: char| c.is_alphanumeric() || "-_=+,./:@%".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    let flag = ["-I", "-L", "-Wl,"].into_iter().find(|flag| word.starts_with(flag)).unwrap_or("");
+    let mut text = format!("{flag}\"");
+    for c in word[flag.len()..].chars() {
+        text.extend("\"$`\\".contains(c).then_some('\\').into_iter().chain([c]));
+    }
+    text + "\""
+}

@@ -1,0 +1,40 @@
+//! Where the headers and libraries are: always relative to the running program, so that
+//! an installed tree can be moved.
+
+use std::env;
+use std::path::PathBuf;
+
+/// The binary interface that a C program is built for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Abi {
+    /// The MPI 5.0 standard ABI
+    #[default]
+    Standard,
+    /// The ABI of MPICH, which most prebuilt programs use
+    Mpich,
+}
+
+/// The installed files of one ABI.
+pub(crate) struct Installation {
+    pub(crate) headers: PathBuf,
+    pub(crate) libraries: PathBuf,
+    /// The library's name for `-l`.
+    pub(crate) library: &'static str,
+}
+
+impl Installation {
+    pub(crate) fn find(abi: Abi) -> Result<Installation, String> {
+        let program = env::current_exe().map_err(|error| format!("cannot find myself: {error}"))?;
+        let prefix = program.ancestors().nth(2).unwrap_or(&program);
+        let (headers, libraries, library) = match abi {
+            Abi::Standard => (prefix.join("include"), prefix.join("lib"), "mpi_abi"),
+            Abi::Mpich => (prefix.join("include/mpich"), prefix.join("lib/mpich"), "mpi"),
+        };
+        let file = libraries.join(format!("lib{library}.so"));
+        if !file.exists() {
+            let file = file.display();
+            return Err(format!("{file} is missing; `make install` installs the C libraries"));
+        }
+        Ok(Installation { headers, libraries, library })
+    }
+}

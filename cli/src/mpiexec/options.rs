@@ -1,0 +1,191 @@
+//! The options of `mpiexec`, in Hydra's spelling and Open MPI's.
+//!
+//! Both take long options after one dash, and `:` between programs. [`parse`] cuts the line
+//! into one part for each program and respells the options; clap does the rest.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
+
+use crate::installation::Abi;
+
+const PER_PROGRAM: &str = "Options for one program";
+const WHOLE_JOB: &str = "Options for the whole job";
+
+/// Runs programs as the ranks of one MPI job.
+#[derive(Debug, Parser)]
+#[command(
+    display_name = "mpiexec (Transom)",
+    version,
+    args_override_self = true,
+    after_help = "Long options may be typed with one dash, as in `-np 4`."
+)]
+pub(super) struct Part {
+    /// The number of ranks [default: 1]
+    #[arg(short = 'n', long = "np", alias = "c", value_name = "N", value_parser = count,
+        allow_hyphen_values = true, help_heading = PER_PROGRAM)]
+    pub ranks: Option<usize>,
+    /// Set a variable
+    #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true, help_heading = PER_PROGRAM)]
+    pub env: Vec<OsString>,
+    /// Pass on only these variables
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = PER_PROGRAM)]
+    pub envlist: Vec<String>,
+    /// Pass on no variables
+    #[arg(long, help_heading = PER_PROGRAM)]
+    pub envnone: bool,
+    /// The working directory; before the first program, that of all that name none
+    #[arg(long, alias = "wd", value_name = "DIR", help_heading = PER_PROGRAM)]
+    pub wdir: Option<PathBuf>,
+    /// Set or pass on a variable; before the first program, for all
+    #[arg(short = 'x', long = "export", value_name = "NAME[=VALUE]", help_heading = PER_PROGRAM)]
+    pub export: Vec<OsString>,
+
+    /// Set a variable in every rank
+    #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true, help_heading = WHOLE_JOB)]
+    pub genv: Vec<OsString>,
+    /// Pass on only these variables
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = WHOLE_JOB)]
+    pub genvlist: Vec<String>,
+    /// Pass on no variables
+    #[arg(long, help_heading = WHOLE_JOB)]
+    pub genvnone: bool,
+    /// Start each line of output with its rank
+    #[arg(short = 'l', long, aliases = ["prepend-rank", "tag-output"], help_heading = WHOLE_JOB)]
+    pub label: bool,
+    /// Tie each rank to some processors [default: none]
+    #[arg(long, value_name = "UNIT", ignore_case = true, help_heading = WHOLE_JOB)]
+    pub bind_to: Option<Unit>,
+    /// End the job after this long [default: MPIEXEC_TIMEOUT, or never]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = WHOLE_JOB)]
+    pub timeout: Option<Duration>,
+    /// With `mpich`, make programs built for MPICH load Transom instead
+    #[arg(long, ignore_case = true, help_heading = WHOLE_JOB)]
+    pub abi: Option<Abi>,
+    /// The rank that reads the standard input [default: 0]
+    #[arg(long, value_name = "RANK", value_parser = ["0", "none"], help_heading = WHOLE_JOB)]
+    pub stdin: Option<String>,
+    /// Ranks on each host, which gives the number of ranks if -n does not
+    #[arg(long, aliases = ["N", "npernode", "perhost"], value_name = "N", value_parser = count, help_heading = WHOLE_JOB)]
+    pub ppn: Option<usize>,
+    /// The hosts to run on; only this one is supported
+    #[arg(long, aliases = ["host", "H", "hostlist"], value_name = "HOST[:SLOTS],...", value_delimiter = ',', help_heading = WHOLE_JOB)]
+    pub hosts: Vec<String>,
+    #[arg(long, aliases = ["f", "machinefile", "machine"], hide = true)]
+    pub hostfile: Option<PathBuf>,
+
+    // What follows asks for what is always so, or tunes parts that Transom does not have.
+    #[arg(long, hide = true, aliases = ["allow-run-as-root", "envall", "genvall", "use-hwthread-cpus", "quiet", "q"])]
+    oversubscribe: bool,
+    #[arg(long, hide = true, alias = "rank-by")]
+    map_by: Option<String>,
+    #[arg(long, hide = true, num_args = 2, aliases = ["gmca", "prtemca", "pmixmca"], allow_hyphen_values = true)]
+    mca: Vec<OsString>,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, action = ArgAction::Append)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum Unit {
+    None,
+    Hwthread,
+    Core,
+    #[value(alias = "package")]
+    Socket,
+    Numa,
+}
+
+fn count(text: &str) -> Result<usize, &'static str> {
+    text.trim().parse().ok().filter(|&count| count > 0).ok_or("expected a whole number, at least 1")
+}
+
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let limit =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    limit.ok_or("expected a number of seconds")
+}
+
+/// Reads a command line, less the launcher's own `name`.
+pub(super) fn parse(name: &str, words: &[OsString]) -> Result<Vec<Part>, clap::Error> {
+    let usage = format!("{name} [OPTIONS] PROGRAM [ARGS]... [: [OPTIONS] PROGRAM [ARGS]...]...");
+    let mut grammar = Part::command().bin_name(name).no_binary_name(true).override_usage(usage);
+    grammar.build();
+    let mut parts = Vec::new();
+    let mut words = words.iter();
+    loop {
+        let (part, is_last) = respell_part(&mut grammar, &mut words)?;
+        parts.push(Part::from_arg_matches(&grammar.try_get_matches_from_mut(part)?)?);
+        if is_last {
+            return Ok(parts);
+        }
+    }
+}
+
+/// Takes one program's words as clap expects them, and tells whether the line ends there.
+fn respell_part(
+    grammar: &mut clap::Command,
+    words: &mut std::slice::Iter<OsString>,
+) -> Result<(Vec<OsString>, bool), clap::Error> {
+    let mut part = Vec::new();
+    while let Some(word) = words.as_slice().first().and_then(|word| word.to_str()) {
+        let Some(option) = word.strip_prefix('-').filter(|option| !option.is_empty()) else {
+            break;
+        };
+        words.next();
+        if option == "-" {
+            break;
+        }
+        let option = option.strip_prefix('-').unwrap_or(option);
+        let (name, mut value) = match option.split_once('=') {
+            Some((name, value)) => (name, Some(value)),
+            None => (option, None),
+        };
+        let digits = name.strip_prefix('n').filter(|rest| rest.parse::<usize>().is_ok());
+        value = digits.or(value);
+        let Some((long, values)) = look_up(grammar, if digits.is_some() { "n" } else { name })
+        else {
+            return Err(
+                grammar.error(ErrorKind::UnknownArgument, format!("unknown option '{word}'"))
+            );
+        };
+        let mut given: Vec<OsString> = value.map(Into::into).into_iter().collect();
+        while given.len() < values && words.len() > 0 {
+            given.extend(words.next().cloned());
+            // Hydra also takes `-genv NAME=VALUE`.
+            if let ([first], "env" | "genv") = (&given[..], long.as_str())
+                && let (name, Some(value)) = super::split_assignment(first)
+            {
+                given = vec![name, value];
+            }
+        }
+        if given.len() > values {
+            return Err(
+                grammar.error(ErrorKind::TooManyValues, format!("'-{name}' takes no value"))
+            );
+        }
+        part.push(format!("--{long}").into());
+        part.extend(given);
+    }
+    let end = words.as_slice().iter().position(|word| word == ":");
+    let command: Vec<_> = words.take(end.unwrap_or(usize::MAX)).cloned().collect();
+    if !command.is_empty() {
+        part.push("--".into());
+        part.extend(command);
+    }
+    Ok((part, words.next().is_none()))
+}
+
+/// An option's long name and how many values it takes.
+fn look_up(grammar: &clap::Command, name: &str) -> Option<(String, usize)> {
+    let option = grammar.get_arguments().find(|option| {
+        option.get_long() == Some(name)
+            || option.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
+            || option.get_short().is_some_and(|short| name.chars().eq([short]))
+    })?;
+    Some((option.get_long()?.into(), option.get_num_args()?.min_values()))
+}

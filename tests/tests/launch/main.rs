@@ -1,0 +1,3 @@
+//! The launcher, the compiler wrappers and the installed tree.
+
+mod ranks;
