@@ -1,1 +1,26 @@
-//! Datatypes, copy kernels and reduction kernels for Transom.
+//! Datatypes, copy kernels and reduction kernels for Transom (MPI 5.0, chapter 5).
+//!
+//! A [`Datatype`] remembers how it was built, which gives its bounds and its signature. Where
+//! its bytes lie is compiled once into a [`Layout`], which a [`Cursor`] walks. A [`Buffer`] puts
+//! a datatype at an address; everything that moves or combines data takes buffers.
+//!
+//! A position in a buffer is a *packed offset*: the number of data bytes before it in the order
+//! of the type map. Nothing here recurses or makes a system call.
+
+mod buffer;
+mod copy;
+mod describe;
+mod error;
+pub mod external32;
+mod layout;
+mod moves;
+mod primitive;
+mod reduce;
+
+pub use buffer::{Buffer, Scratch};
+pub use copy::{copy, pack, unpack};
+pub use describe::{Constructor, Datatype, Distributed, Distribution, Order, Signature};
+pub use error::{TypeError, TypeErrorClass};
+pub use layout::{Batch, Cursor, Layout, Runs};
+pub use primitive::{Primitive, TypeClass, Unit};
+pub use reduce::{Builtin, Kernel, Op, Reduction, UserOp};
