@@ -1,1 +1,45 @@
-//! Communicators, messages and collectives for Transom.
+//! Groups, communicators, messages and collectives: chapters 3, 4, 6, 7 and 8 of MPI 5.0.
+//!
+//! One engine per process matches and moves messages, behind one lock. Anything
+//! with several steps is a future, and anything that blocks does so in [`wait_until`].
+//!
+//! Operations take a [`Buffer`](transom_datatype::Buffer), whose maker has promised
+//! that the memory outlasts them, so they are safe functions. `MPI_PROC_NULL` is
+//! left to the language bindings.
+
+mod communicator;
+mod context;
+mod engine;
+mod error;
+mod exchange;
+mod group;
+mod info;
+mod partitioned;
+mod point_to_point;
+mod progress;
+mod request;
+mod runtime;
+mod tasks;
+
+pub mod collective;
+pub mod topology;
+
+pub use communicator::Communicator;
+pub use context::Context;
+pub use error::{Error, ErrorClass, Result};
+pub use exchange::Exchange;
+pub use group::{Group, Similarity};
+pub use info::Info;
+pub use partitioned::{PartitionedReceive, PartitionedSend};
+pub use point_to_point::{Message, Pattern, SendMode};
+pub use progress::{block_on, progress, until, wait_until};
+pub use request::{Completer, Request, Status};
+pub use runtime::{abort, finalize, host, init, release, solo, world};
+pub use tasks::{spawn, spawn_in_background};
+pub use transom_transport::Process;
+
+/// A process's number within a group.
+pub type Rank = usize;
+
+/// A message's tag, from 0 to `Tag::MAX`.
+pub type Tag = i32;

@@ -208,6 +208,12 @@ impl Endpoint {
         None
     }
 
+    /// Whether some peer other than `excepted` has a record waiting.
+    #[inline]
+    pub fn has_record_except_from(&mut self, excepted: Process) -> bool {
+        self.next_sender(0).is_some_and(|sender| sender != excepted)
+    }
+
     fn watched_count(&self) -> u32 {
         self.watched.iter().map(|word| Watch::watched(word).count_ones()).sum()
     }

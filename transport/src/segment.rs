@@ -58,7 +58,7 @@ pub(crate) struct Slot {
 /// The counters through which a sender and a receiver share the copying of one message.
 #[repr(C)]
 pub struct Transfer {
-    /// The bytes that either end has taken on.
+    /// Which chunks either end has taken on.
     pub claimed: AtomicU64,
     /// The bytes that have been dealt with.
     pub copied: AtomicU64,

@@ -1,0 +1,4 @@
+//! Collectives.
+
+#[derive(Default)]
+pub(crate) struct State;

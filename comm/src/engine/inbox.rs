@@ -1,0 +1,146 @@
+//! Messages that have arrived, and the receives that wait for them.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use transom_datatype::Buffer;
+use transom_transport::{Header, Host};
+
+use super::matching::{Posted, Unexpected};
+use super::wire::{Envelope, Handshake, status_of};
+use crate::request::{Completion, Outcome};
+use crate::{Error, ErrorClass, Process, Status};
+
+/// With more unexpected bytes than this, senders are asked to keep their data until it is received.
+const UNEXPECTED_BUDGET: usize = 256 << 20;
+
+/// A receive that waits for its message or for the rest of it.
+pub struct Receive {
+    pub buffer: Buffer,
+    pub completion: Arc<Completion>,
+}
+
+/// A message that came before its receive.
+pub struct Arrival {
+    pub(super) from: Process,
+    pub(super) header: Header,
+    pub(super) body: Body,
+}
+
+pub enum Body {
+    Data(SmallVec<[u8; 32]>),
+    Offer(Handshake),
+}
+
+impl Arrival {
+    pub fn status(&self) -> Status {
+        let bytes = match &self.body {
+            Body::Data(data) => data.len(),
+            Body::Offer(offer) => offer.len,
+        };
+        status_of(self.header, bytes)
+    }
+
+    fn held_bytes(&self) -> usize {
+        if let Body::Data(data) = &self.body { data.len() } else { 0 }
+    }
+}
+
+/// What a receive into `buffer` reports for a message of `len` bytes.
+#[inline]
+pub fn outcome_of(header: Header, len: usize, buffer: &Buffer) -> Outcome {
+    let status = status_of(header, len.min(buffer.len()));
+    Outcome { status, error: (len > status.bytes).then(|| truncation(status, len)) }
+}
+
+#[cold]
+fn truncation(Status { source, tag, bytes, .. }: Status, len: usize) -> Error {
+    let cause = format_args!(
+        "rank {source} sent {len} bytes with tag {tag}, but the receive has room for {bytes}"
+    );
+    Error::new(ErrorClass::Truncate, cause)
+}
+
+/// Stores as much of a whole message as fits.
+#[inline]
+pub fn deliver(header: Header, data: &[u8], buffer: &Buffer) -> Outcome {
+    let outcome = outcome_of(header, data.len(), buffer);
+    buffer.unpack(0, &data[..outcome.status.bytes]);
+    outcome
+}
+
+/// Both queues. No message in one matches a receive in the other.
+pub struct Inbox {
+    host: &'static Host,
+    pub posted: Posted<Receive>,
+    unexpected: Unexpected<Arrival>,
+    unexpected_bytes: usize,
+    /// The start of each short message that is arriving in pieces.
+    pub pieces: FxHashMap<Process, Vec<u8>>,
+}
+
+impl Inbox {
+    pub fn new(host: &'static Host) -> Self {
+        Self {
+            host,
+            posted: Posted::new(),
+            unexpected: Unexpected::new(),
+            unexpected_bytes: 0,
+            pieces: FxHashMap::default(),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.posted.is_empty() && self.unexpected.is_empty() && self.pieces.is_empty()
+    }
+
+    /// Hands a short message to its receive, or keeps a copy.
+    #[inline]
+    pub fn on_eager(&mut self, from: Process, header: Header, data: &[u8]) {
+        let mut whole = if self.pieces.is_empty() { None } else { self.pieces.remove(&from) };
+        let data = whole.as_mut().map_or(data, |whole| {
+            whole.extend_from_slice(data);
+            whole
+        });
+        match self.posted.take(Envelope::of(header)) {
+            Some(receive) => receive.completion.finish(deliver(header, data, &receive.buffer)),
+            None => {
+                self.keep(Arrival { from, header, body: Body::Data(SmallVec::from_slice(data)) })
+            }
+        }
+    }
+
+    pub fn keep(&mut self, arrival: Arrival) {
+        self.set_unexpected_bytes(self.unexpected_bytes + arrival.held_bytes());
+        self.unexpected.push(Envelope::of(arrival.header), arrival);
+    }
+
+    pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {
+        self.unexpected.peek(pattern).map(Arrival::status)
+    }
+
+    #[inline]
+    pub fn claim(&mut self, pattern: Envelope) -> Option<Arrival> {
+        let arrival = self.unexpected.take(pattern)?;
+        self.set_unexpected_bytes(self.unexpected_bytes - arrival.held_bytes());
+        Some(arrival)
+    }
+
+    /// Drops an offer that no receive has matched, and says whether there was one.
+    pub fn withdraw(&mut self, from: Process, header: Header, send: usize) -> bool {
+        let is_it = |arrival: &Arrival| {
+            arrival.from == from && matches!(arrival.body, Body::Offer(offer) if offer.send == send)
+        };
+        self.unexpected.take_if(Envelope::of(header), is_it).is_some()
+    }
+
+    #[inline]
+    fn set_unexpected_bytes(&mut self, bytes: usize) {
+        if (bytes > UNEXPECTED_BUDGET) != (self.unexpected_bytes > UNEXPECTED_BUDGET) {
+            self.host.set_congested(bytes > UNEXPECTED_BUDGET);
+        }
+        self.unexpected_bytes = bytes;
+    }
+}

@@ -1,0 +1,189 @@
+//! The receiver's half of a long or synchronous message, from its match to its end.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use slab::Slab;
+use smallvec::SmallVec;
+use transom_transport::{Header, Host, MAX_PAYLOAD, Span, TRANSFERS, Transfer};
+
+use super::inbox::{Receive, outcome_of};
+use super::offers::Offers;
+use super::outbox::Outbox;
+use super::sharing::{self, SHARED_FROM};
+use super::wire::{Handshake, Kind};
+use crate::Process;
+use crate::request::Outcome;
+
+/// With shorter runs than this, the pipeline beats a copy by the kernel.
+const SHORTEST_RUN: usize = 4 << 10;
+/// What a receiver copies alone in one step, so that the engine is not held for long.
+const LONE_CHUNK: usize = 4 << 20;
+
+struct Intake {
+    from: Process,
+    offer: Handshake,
+    receive: Receive,
+    outcome: Outcome,
+    /// The bytes that have arrived, unless they are counted in `shared`.
+    stored: usize,
+    shared: Option<&'static Transfer>,
+}
+
+enum Copying {
+    Advanced,
+    WaitsForSender,
+    Finished,
+    Failed,
+}
+
+impl Intake {
+    fn len(&self) -> usize {
+        self.outcome.status.bytes
+    }
+
+    fn copy_chunk(&mut self, host: &Host) -> Copying {
+        let Some(transfer) = self.shared else {
+            let chunk = self.stored..self.len().min(self.stored + LONE_CHUNK);
+            self.stored = chunk.end;
+            return match self.read(host, chunk) {
+                Err(_) => Copying::Failed,
+                Ok(()) if self.stored == self.len() => Copying::Finished,
+                Ok(()) => Copying::Advanced,
+            };
+        };
+        if let Some(chunk) = sharing::claim_chunk(transfer, self.len(), false) {
+            if self.read(host, chunk.clone()).is_err() {
+                transfer.failed.store(1, Relaxed);
+            }
+            transfer.copied.fetch_add(chunk.len() as u64, Relaxed);
+            return Copying::Advanced;
+        }
+        // Pairs with the Release in `Offers::copy_some`.
+        if transfer.copied.load(Acquire) < self.len() as u64 {
+            return Copying::WaitsForSender;
+        }
+        if transfer.failed.load(Relaxed) == 0 { Copying::Finished } else { Copying::Failed }
+    }
+
+    fn read(&self, host: &Host, bytes: Range<usize>) -> std::io::Result<()> {
+        let remote = [Span { address: self.offer.address + bytes.start, len: bytes.len() }];
+        let local: SmallVec<[Span; 4]> =
+            self.receive.buffer.runs(bytes).map(|(address, len)| Span { address, len }).collect();
+        // SAFETY: these are runs of the receive buffer, which its maker has lent until the receive finishes.
+        unsafe { host.read_from(self.from, &local, &remote) }
+    }
+}
+
+/// The receives that have matched an offer and wait for its data.
+pub struct Intakes {
+    host: &'static Host,
+    open: Slab<Intake>,
+    /// Those that this process copies itself.
+    copying: VecDeque<usize>,
+}
+
+impl Intakes {
+    pub fn new(host: &'static Host) -> Self {
+        Self { host, open: Slab::new(), copying: VecDeque::new() }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    #[inline]
+    pub fn is_copying(&self) -> bool {
+        !self.copying.is_empty()
+    }
+
+    /// Picks the route for an offer that `receive` has matched.
+    pub fn begin(
+        &mut self,
+        from: Process,
+        header: Header,
+        offer: Handshake,
+        receive: Receive,
+        offers: &mut Offers,
+        outbox: &mut Outbox,
+    ) {
+        let outcome = outcome_of(header, offer.len, &receive.buffer);
+        let len = outcome.status.bytes;
+        if from == self.host.me() {
+            receive.buffer.copy_from(offers.buffer(offer.send), len);
+            offers.finish(offer.send, Outcome::default());
+            return receive.completion.finish(outcome);
+        }
+        let in_long_runs =
+            offer.address != 0 && len > MAX_PAYLOAD && receive.buffer.average_run() >= SHORTEST_RUN;
+        let destination = receive.buffer.contiguous();
+        let number =
+            self.open.insert(Intake { from, offer, receive, outcome, stored: 0, shared: None });
+        if len == 0 {
+            return self.acknowledge(number, outbox);
+        }
+        if !in_long_runs || !self.host.can_single_copy(from) {
+            return self.pull(number, outbox);
+        }
+        if let Some(address) =
+            destination.filter(|_| offer.transfer < TRANSFERS && len >= SHARED_FROM)
+        {
+            let transfer = self.host.transfer(from, offer.transfer);
+            sharing::reset(transfer);
+            self.open[number].shared = Some(transfer);
+            outbox.push_control(
+                from,
+                Kind::Assist,
+                Header::default(),
+                Handshake { address, len, ..offer },
+            );
+        }
+        self.copying.push_back(number);
+    }
+
+    pub fn on_data(&mut self, number: usize, data: &[u8]) {
+        let intake = &mut self.open[number];
+        intake.receive.buffer.unpack(intake.stored, data);
+        intake.stored += data.len();
+        if intake.stored == intake.len() {
+            self.finish(number);
+        }
+    }
+
+    /// Copies one chunk, and says whether there was one to copy.
+    pub fn copy_some(&mut self, outbox: &mut Outbox) -> bool {
+        for position in 0..self.copying.len() {
+            let number = self.copying[position];
+            match self.open[number].copy_chunk(self.host) {
+                Copying::WaitsForSender => continue,
+                Copying::Advanced => return true,
+                Copying::Finished => self.acknowledge(number, outbox),
+                // The kernel refuses some memory, such as a device's, that the processes themselves can use.
+                Copying::Failed => self.pull(number, outbox),
+            }
+            self.copying.remove(position);
+            return true;
+        }
+        false
+    }
+
+    fn pull(&mut self, number: usize, outbox: &mut Outbox) {
+        let intake = &mut self.open[number];
+        intake.stored = 0;
+        let pull = Handshake { receive: number, len: intake.len(), ..intake.offer };
+        outbox.push_control(intake.from, Kind::Pull, Header::default(), pull);
+    }
+
+    fn acknowledge(&mut self, number: usize, outbox: &mut Outbox) {
+        let intake = &self.open[number];
+        outbox.push_control(intake.from, Kind::Taken, Header::default(), intake.offer);
+        self.finish(number);
+    }
+
+    fn finish(&mut self, number: usize) {
+        let intake = self.open.remove(number);
+        intake.receive.completion.finish(intake.outcome);
+    }
+}

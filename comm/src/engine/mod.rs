@@ -1,0 +1,295 @@
+//! The message engine: plain `&mut` state that matches messages and moves their data.
+//!
+//! It never blocks and never calls out. Handlers of incoming records put their
+//! answers in the outbox, and every entry point flushes that before it returns.
+//!
+//! Cost: a short send is one record and no allocation. So is its receive, if it
+//! blocks while nothing else is pending.
+
+mod inbox;
+mod intakes;
+mod matching;
+mod offers;
+mod outbox;
+mod sharing;
+mod wire;
+
+use std::sync::Arc;
+
+pub(crate) use inbox::Arrival;
+use inbox::{Body, Inbox, Receive, deliver};
+use intakes::Intakes;
+use offers::Offers;
+use outbox::{Outbox, Parcel};
+use transom_datatype::Buffer;
+use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
+pub(crate) use wire::{Envelope, Outgoing};
+use wire::{Handshake, Kind};
+use zerocopy::{FromBytes, TryFromBytes};
+
+use crate::request::{Completion, Operation, Outcome};
+use crate::{Process, Request, Status};
+
+/// How many records one peer may deliver before the next has its turn.
+const RECORDS_PER_TURN: usize = 64;
+/// A congested receiver would spend as much on keeping an offer as on keeping this much data.
+const ALWAYS_EAGER: usize = 128;
+
+/// What a look at one ring has found.
+pub(crate) enum Direct {
+    Received(Outcome),
+    Nothing,
+    /// Something needs the full engine.
+    OtherWork,
+}
+
+pub(crate) struct Engine {
+    host: &'static Host,
+    endpoint: Endpoint,
+    protocol: Protocol,
+}
+
+/// Everything that a record's handler may touch while the endpoint lends it the record.
+struct Protocol {
+    inbox: Inbox,
+    outbox: Outbox,
+    offers: Offers,
+    intakes: Intakes,
+}
+
+impl Engine {
+    pub fn new(host: &'static Host, endpoint: Endpoint) -> Self {
+        let (inbox, outbox) = (Inbox::new(host), Outbox::new(host.size()));
+        Self {
+            host,
+            endpoint,
+            protocol: Protocol {
+                inbox,
+                outbox,
+                offers: Offers::new(host),
+                intakes: Intakes::new(host),
+            },
+        }
+    }
+
+    /// Sends a short message now, if that is possible.
+    #[inline]
+    pub fn try_send(&mut self, outgoing: Outgoing, buffer: &Buffer) -> bool {
+        let fill = |payload: &mut [u8]| buffer.pack(0, payload);
+        self.is_eager(outgoing, buffer)
+            && self.protocol.outbox.is_clear_to(outgoing.to)
+            && self.endpoint.try_send(
+                outgoing.to,
+                Kind::Eager as u8,
+                outgoing.header(),
+                buffer.len(),
+                fill,
+            )
+    }
+
+    /// Starts a send, which keeps `copy` alive until it has finished.
+    #[inline]
+    pub fn start_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Request {
+        if self.try_send(outgoing, buffer) {
+            Request::finished(Outcome::default())
+        } else {
+            self.queue_send(outgoing, buffer, copy)
+        }
+    }
+
+    fn queue_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Request {
+        let completion = Completion::owning(Operation::Send, copy);
+        let request = Request::watching(completion.clone());
+        if self.is_eager(outgoing, buffer) {
+            let parcel = Parcel {
+                header: outgoing.header(),
+                buffer: buffer.clone(),
+                len: buffer.len(),
+                sent: 0,
+                completion,
+            };
+            self.protocol.outbox.push_eager(outgoing.to, parcel);
+        } else {
+            self.protocol.offers.make(outgoing, buffer, completion, &mut self.protocol.outbox);
+        }
+        self.flush();
+        request
+    }
+
+    #[inline]
+    fn is_eager(&self, outgoing: Outgoing, buffer: &Buffer) -> bool {
+        let len = buffer.len();
+        !outgoing.synchronous
+            && (len <= ALWAYS_EAGER || (len <= MAX_PAYLOAD && !self.host.is_congested(outgoing.to)))
+    }
+
+    /// Takes a short message straight from the head of a ring, if nothing is pending that could come first.
+    #[inline]
+    pub fn receive_directly(
+        &mut self,
+        from: Process,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Direct {
+        let Protocol { inbox, outbox, offers, intakes } = &self.protocol;
+        if !(inbox.is_empty() && outbox.is_empty() && offers.is_empty() && intakes.is_empty()) {
+            return Direct::OtherWork;
+        }
+        let mut is_other = false;
+        let received = self.endpoint.receive(from, |Record { kind, header, payload }| {
+            is_other = kind != Kind::Eager as u8 || !pattern.accepts(Envelope::of(header));
+            (!is_other).then(|| deliver(header, payload, buffer))
+        });
+        match received {
+            Some(outcome) => Direct::Received(outcome),
+            None if is_other || self.endpoint.has_record_except_from(from) => Direct::OtherWork,
+            None => Direct::Nothing,
+        }
+    }
+
+    pub fn start_receive(&mut self, pattern: Envelope, buffer: &Buffer) -> Request {
+        if let Some(arrival) = self.claim(pattern) {
+            return self.accept(arrival, buffer);
+        }
+        let completion = Completion::new(Operation::Receive(pattern));
+        self.protocol
+            .inbox
+            .posted
+            .push(pattern, Receive { buffer: buffer.clone(), completion: completion.clone() });
+        Request::watching(completion)
+    }
+
+    pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {
+        self.protocol.inbox.probe(pattern)
+    }
+
+    #[inline]
+    pub fn claim(&mut self, pattern: Envelope) -> Option<Arrival> {
+        self.protocol.inbox.claim(pattern)
+    }
+
+    /// Receives a claimed message.
+    pub fn accept(&mut self, Arrival { from, header, body }: Arrival, buffer: &Buffer) -> Request {
+        let offer = match body {
+            Body::Data(data) => return Request::finished(deliver(header, &data, buffer)),
+            Body::Offer(offer) => offer,
+        };
+        let completion = Completion::new(Operation::Receive(Envelope::of(header)));
+        self.protocol.take_offer(
+            from,
+            header,
+            offer,
+            Receive { buffer: buffer.clone(), completion: completion.clone() },
+        );
+        self.flush();
+        // A sleeping thread may have to do the copying, or may be the sender.
+        self.host.doorbell().ring();
+        Request::watching(completion)
+    }
+
+    pub fn cancel(&mut self, completion: &Arc<Completion>) {
+        let Protocol { inbox, outbox, offers, .. } = &mut self.protocol;
+        match completion.operation {
+            Operation::Send => offers.withdraw(completion, outbox),
+            Operation::Receive(pattern) => {
+                if inbox
+                    .posted
+                    .take_if(pattern, |receive| Arc::ptr_eq(&receive.completion, completion))
+                    .is_some()
+                {
+                    completion.finish(Outcome::cancelled());
+                    self.host.doorbell().ring();
+                }
+            }
+            Operation::Other => {}
+        }
+        self.flush();
+    }
+
+    /// Takes in what has arrived, sends what has room and copies a chunk. Says whether any of that happened.
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        let mut worked = false;
+        let mut next = 0;
+        while let Some(from) = self.endpoint.next_sender(next) {
+            self.drain(from);
+            (next, worked) = (from.index() + 1, true);
+        }
+        worked |= self.flush();
+        if self.is_copying() {
+            let Protocol { outbox, offers, intakes, .. } = &mut self.protocol;
+            worked |= intakes.copy_some(outbox) || offers.copy_some();
+            self.flush();
+        }
+        worked
+    }
+
+    fn drain(&mut self, from: Process) {
+        for _ in 0..RECORDS_PER_TURN {
+            let handle = |record: Record<'_>| {
+                self.protocol.on_record(from, record);
+                Some(())
+            };
+            if self.endpoint.receive(from, handle).is_none() {
+                break;
+            }
+        }
+    }
+
+    #[inline]
+    fn flush(&mut self) -> bool {
+        !self.protocol.outbox.is_empty() && self.protocol.outbox.flush(&mut self.endpoint)
+    }
+
+    #[inline]
+    pub fn is_copying(&self) -> bool {
+        self.protocol.intakes.is_copying() || self.protocol.offers.is_copying()
+    }
+
+    /// Whether no send needs this process any longer.
+    pub fn has_sent_everything(&self) -> bool {
+        self.protocol.outbox.is_empty() && self.protocol.offers.is_empty()
+    }
+}
+
+impl Protocol {
+    #[inline]
+    fn on_record(&mut self, from: Process, Record { kind, header, payload }: Record<'_>) {
+        match Kind::try_read_from_bytes(&[kind]).expect("peers send only these kinds") {
+            Kind::Eager => self.inbox.on_eager(from, header, payload),
+            Kind::Piece => self.inbox.pieces.entry(from).or_default().extend_from_slice(payload),
+            Kind::Data => self.intakes.on_data(header.note as usize, payload),
+            kind => self.on_handshake(
+                from,
+                kind,
+                header,
+                Handshake::read_from_bytes(payload).expect("the other kinds carry a handshake"),
+            ),
+        }
+    }
+
+    fn on_handshake(&mut self, from: Process, kind: Kind, header: Header, handshake: Handshake) {
+        match kind {
+            Kind::Offer => match self.inbox.posted.take(Envelope::of(header)) {
+                Some(receive) => self.take_offer(from, header, handshake, receive),
+                None => self.inbox.keep(Arrival { from, header, body: Body::Offer(handshake) }),
+            },
+            Kind::Assist => self.offers.on_assist(from, handshake),
+            Kind::Taken => self.offers.finish(handshake.send, Outcome::default()),
+            Kind::Pull => self.offers.on_pull(from, handshake, &mut self.outbox),
+            Kind::Withdraw => {
+                if self.inbox.withdraw(from, header, handshake.send) {
+                    self.outbox.push_control(from, Kind::Withdrawn, header, handshake);
+                }
+            }
+            Kind::Withdrawn => self.offers.finish(handshake.send, Outcome::cancelled()),
+            Kind::Eager | Kind::Piece | Kind::Data => {
+                unreachable!("`on_record` handles message data")
+            }
+        }
+    }
+
+    fn take_offer(&mut self, from: Process, header: Header, offer: Handshake, receive: Receive) {
+        self.intakes.begin(from, header, offer, receive, &mut self.offers, &mut self.outbox);
+    }
+}

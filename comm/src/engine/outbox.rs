@@ -1,0 +1,144 @@
+//! Records that wait for room in a ring, in order for each peer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use transom_datatype::Buffer;
+use transom_transport::{Endpoint, Header};
+use zerocopy::IntoBytes;
+
+use super::wire::{Handshake, Kind};
+use crate::Process;
+use crate::request::{Completion, Outcome};
+
+/// Message data on its way through a ring, a record at a time.
+pub struct Parcel {
+    pub header: Header,
+    pub buffer: Buffer,
+    pub len: usize,
+    pub sent: usize,
+    pub completion: Arc<Completion>,
+}
+
+impl Parcel {
+    /// Sends the next record, as `last` if it is the last one and otherwise as `more`, if there is room.
+    fn try_send(&mut self, endpoint: &mut Endpoint, to: Process, more: Kind, last: Kind) -> Step {
+        let left = self.len - self.sent;
+        let len = left.min(endpoint.payload_limit(to));
+        let kind = if len == left { last } else { more };
+        if !endpoint.try_send(to, kind as u8, self.header, len, |payload| {
+            self.buffer.pack(self.sent, payload)
+        }) {
+            return Step::NoRoom;
+        }
+        self.sent += len;
+        if len < left {
+            return Step::Advanced;
+        }
+        self.completion.finish(Outcome::default());
+        Step::Finished
+    }
+}
+
+enum Step {
+    NoRoom,
+    Advanced,
+    Finished,
+}
+
+enum Letter {
+    Eager(Parcel),
+    Control(Kind, Header, Handshake),
+}
+
+#[derive(Default)]
+struct Backlog {
+    letters: VecDeque<Letter>,
+    /// Long messages that the peer has pulled. Letters go first, so that they need not wait behind these.
+    streams: VecDeque<Parcel>,
+}
+
+impl Backlog {
+    fn is_empty(&self) -> bool {
+        self.letters.is_empty() && self.streams.is_empty()
+    }
+
+    /// Sends one record if there is one and it has room.
+    fn send_next(&mut self, endpoint: &mut Endpoint, to: Process) -> bool {
+        let step = match (self.letters.front_mut(), self.streams.front_mut()) {
+            (Some(Letter::Eager(parcel)), _) => {
+                parcel.try_send(endpoint, to, Kind::Piece, Kind::Eager)
+            }
+            (Some(Letter::Control(kind, header, handshake)), _) => {
+                let bytes = handshake.as_bytes();
+                let sent = endpoint.try_send(to, *kind as u8, *header, bytes.len(), |payload| {
+                    payload.copy_from_slice(bytes)
+                });
+                if sent { Step::Finished } else { Step::NoRoom }
+            }
+            (None, Some(stream)) => stream.try_send(endpoint, to, Kind::Data, Kind::Data),
+            (None, None) => return false,
+        };
+        if matches!(step, Step::Finished) && self.letters.pop_front().is_none() {
+            self.streams.pop_front();
+        }
+        !matches!(step, Step::NoRoom)
+    }
+}
+
+/// The backlogs of all peers.
+pub struct Outbox {
+    backlogs: Box<[Backlog]>,
+    /// The peers whose backlog is not empty.
+    waiting: Vec<Process>,
+}
+
+impl Outbox {
+    pub fn new(peers: usize) -> Self {
+        Self { backlogs: (0..peers).map(|_| Backlog::default()).collect(), waiting: Vec::new() }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// Whether a new message to `to` would overtake none.
+    #[inline]
+    pub fn is_clear_to(&self, to: Process) -> bool {
+        self.is_empty() || self.backlogs[to.index()].letters.is_empty()
+    }
+
+    pub fn push_eager(&mut self, to: Process, parcel: Parcel) {
+        self.backlog(to).letters.push_back(Letter::Eager(parcel));
+    }
+
+    pub fn push_control(&mut self, to: Process, kind: Kind, header: Header, handshake: Handshake) {
+        self.backlog(to).letters.push_back(Letter::Control(kind, header, handshake));
+    }
+
+    pub fn push_stream(&mut self, to: Process, parcel: Parcel) {
+        self.backlog(to).streams.push_back(parcel);
+    }
+
+    /// Sends what has room, and says whether anything had. A peer whose ring is full will ring the bell.
+    pub fn flush(&mut self, endpoint: &mut Endpoint) -> bool {
+        let mut sent = false;
+        self.waiting.retain(|&to| {
+            let backlog = &mut self.backlogs[to.index()];
+            while backlog.send_next(endpoint, to) {
+                sent = true;
+            }
+            !backlog.is_empty()
+        });
+        sent
+    }
+
+    fn backlog(&mut self, to: Process) -> &mut Backlog {
+        let backlog = &mut self.backlogs[to.index()];
+        if backlog.is_empty() {
+            self.waiting.push(to);
+        }
+        backlog
+    }
+}

@@ -1,0 +1,124 @@
+//! What ranks say to each other.
+//!
+//! A short message is one `Eager` record. A long or synchronous one begins with
+//! an `Offer`, and once a receive has matched it goes on in one of two ways:
+//!
+//! ```text
+//! single copy:  Offer →   ← Assist (if long enough to share)   ← Taken
+//! pipeline:     Offer →   ← Pull   Data →  Data →  ...
+//! ```
+
+use transom_transport::Header;
+use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
+
+use crate::{Context, Process, Rank, Status, Tag};
+
+/// The kind of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
+#[repr(u8)]
+pub enum Kind {
+    /// A whole message, or the end of one that began with `Piece`s.
+    Eager,
+    /// The start of a short message for which the sender had no cell.
+    Piece,
+    /// A message is ready at the sender.
+    Offer,
+    /// The receiver invites the sender to share the copying.
+    Assist,
+    /// The receiver has all that it wants of an offered message.
+    Taken,
+    /// The receiver asks for an offered message as `Data`.
+    Pull,
+    /// The next bytes for the receive whose number is in the header's note.
+    Data,
+    /// The sender withdraws an offer.
+    Withdraw,
+    /// The offer had not been matched, and is gone.
+    Withdrawn,
+}
+
+/// The payload of every record that carries no message data.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Handshake {
+    /// The sender's number for the send.
+    pub send: usize,
+    /// In `Pull`, the receiver's number for the receive.
+    pub receive: usize,
+    /// The bytes on offer, or wanted.
+    pub len: usize,
+    /// Where they lie or go, if that is one run that the other side may copy; otherwise 0.
+    pub address: usize,
+    /// In `Offer`, which of the sender's transfer counters is set aside; any other number if none.
+    pub transfer: usize,
+}
+
+const ANY_SOURCE: u32 = u32::MAX;
+const ANY_TAG: Tag = -1;
+
+/// What a message is matched by (section 3.2.3). A receive's may hold wildcards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Envelope {
+    pub context: Context,
+    source: u32,
+    tag: Tag,
+}
+
+impl Envelope {
+    #[inline]
+    pub fn new(context: Context, source: Option<Rank>, tag: Option<Tag>) -> Self {
+        Self {
+            context,
+            source: source.map_or(ANY_SOURCE, |rank| rank as u32),
+            tag: tag.unwrap_or(ANY_TAG),
+        }
+    }
+
+    #[inline]
+    pub fn of(header: Header) -> Self {
+        Self { context: Context(header.context), source: header.source, tag: header.tag }
+    }
+
+    /// Whether a receive with this envelope takes `message`.
+    #[inline]
+    pub fn accepts(self, message: Envelope) -> bool {
+        self.context == message.context
+            && (self.source == message.source || self.source == ANY_SOURCE)
+            && (self.tag == message.tag || self.tag == ANY_TAG)
+    }
+
+    /// The envelopes of all receives that take a message with this one.
+    pub fn patterns(self) -> [Envelope; 4] {
+        let any_source = Self { source: ANY_SOURCE, ..self };
+        [self, any_source, Self { tag: ANY_TAG, ..self }, Self { tag: ANY_TAG, ..any_source }]
+    }
+}
+
+/// The status of a message with this header, of which `bytes` count.
+#[inline]
+pub fn status_of(header: Header, bytes: usize) -> Status {
+    Status {
+        source: header.source as Rank,
+        tag: header.tag,
+        bytes,
+        cancelled: false,
+        note: header.note,
+    }
+}
+
+/// A send, but for its data.
+#[derive(Clone, Copy, Debug)]
+pub struct Outgoing {
+    pub to: Process,
+    pub envelope: Envelope,
+    pub note: u32,
+    pub synchronous: bool,
+}
+
+impl Outgoing {
+    #[inline]
+    pub fn header(&self) -> Header {
+        let Envelope { context, source, tag } = self.envelope;
+        Header { note: self.note, context: context.0, source, tag }
+    }
+}

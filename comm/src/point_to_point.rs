@@ -1,0 +1,230 @@
+//! Sends, receives and probes (chapter 3).
+
+use transom_datatype::Buffer;
+
+use crate::engine::{Arrival, Direct, Envelope, Outgoing};
+use crate::progress::Patience;
+use crate::request::Outcome;
+use crate::runtime::engine;
+use crate::{
+    Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, progress,
+    tasks, wait_until,
+};
+
+/// When a send may finish (section 3.4).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SendMode {
+    /// At once if the message is short, otherwise once it is received.
+    #[default]
+    Standard,
+    /// Not before a receive has matched it.
+    Synchronous,
+    /// The caller knows that the receive is posted. It is sent as `Standard` is.
+    Ready,
+    /// At once, from a private copy.
+    Buffered,
+}
+
+/// Which messages a receive or probe takes. `None` is the wildcard.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pattern {
+    /// The sender.
+    pub source: Option<Rank>,
+    /// The tag.
+    pub tag: Option<Tag>,
+}
+
+#[inline]
+pub(crate) fn check_tag(tag: Tag) -> Result<()> {
+    if tag < 0 {
+        bail!(Tag, "tag {tag} is negative; tags run from 0 to {}", Tag::MAX);
+    }
+    Ok(())
+}
+
+impl Communicator {
+    /// Sends `buffer`, and returns when it may be used again.
+    #[inline]
+    pub fn send(&self, buffer: &Buffer, to: Rank, tag: Tag, mode: SendMode) -> Result<()> {
+        if matches!(mode, SendMode::Standard | SendMode::Ready)
+            && engine().try_send(self.outgoing(to, tag)?, buffer)
+        {
+            return Ok(());
+        }
+        self.start_send(buffer, to, tag, mode)?.wait().map(drop)
+    }
+
+    /// Starts to send `buffer`.
+    #[inline]
+    pub fn start_send(
+        &self,
+        buffer: &Buffer,
+        to: Rank,
+        tag: Tag,
+        mode: SendMode,
+    ) -> Result<Request> {
+        if mode == SendMode::Buffered {
+            return self
+                .start_send_of_copy(buffer, to, tag)
+                .map(|_| Request::done(Ok(Status::default())));
+        }
+        let outgoing =
+            Outgoing { synchronous: mode == SendMode::Synchronous, ..self.outgoing(to, tag)? };
+        Ok(engine().start_send(outgoing, buffer, Vec::new()))
+    }
+
+    /// Sends a private copy of `buffer`, which is free at once. The request finishes when the copy has left.
+    pub fn start_send_of_copy(&self, buffer: &Buffer, to: Rank, tag: Tag) -> Result<Request> {
+        let outgoing = self.outgoing(to, tag)?;
+        let mut copy = Vec::new();
+        if copy.try_reserve_exact(buffer.len()).is_err() {
+            bail!(NoMem, "there is no memory for a copy of the {} bytes to send", buffer.len());
+        }
+        copy.resize(buffer.len(), 0);
+        buffer.pack(0, &mut copy);
+        // SAFETY: the send owns `copy` until it has finished, and moving a `Vec` leaves its bytes in place.
+        let packed = unsafe { Buffer::of_bytes(copy.as_ptr().expose_provenance(), copy.len()) };
+        Ok(engine().start_send(outgoing, &packed, copy))
+    }
+
+    /// Receives into `buffer`.
+    #[inline]
+    pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Result<Status> {
+        let (status, result) = self.receive_with_status(buffer, pattern);
+        result.map(|()| status)
+    }
+
+    /// Receives into `buffer`, and gives the status even of a message that did not fit.
+    #[inline]
+    pub fn receive_with_status(&self, buffer: &Buffer, pattern: Pattern) -> (Status, Result<()>) {
+        let Outcome { status, error } = match self.incoming(pattern) {
+            Ok((from, envelope)) => from
+                .and_then(|from| receive_directly(from, envelope, buffer))
+                .unwrap_or_else(|| receive_by_posting(envelope, buffer)),
+            Err(error) => Err::<Status, Error>(error).into(),
+        };
+        (status, error.map_or(Ok(()), Err))
+    }
+
+    /// Starts to receive into `buffer`.
+    #[inline]
+    pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Result<Request> {
+        let (_, envelope) = self.incoming(pattern)?;
+        Ok(engine().start_receive(envelope, buffer))
+    }
+
+    /// The status of the message that a receive would take, if one has arrived.
+    pub fn try_probe(&self, pattern: Pattern) -> Result<Option<Status>> {
+        let (_, envelope) = self.incoming(pattern)?;
+        Ok(attempt(|| engine().probe(envelope)))
+    }
+
+    /// Waits for a message and gives its status.
+    pub fn probe(&self, pattern: Pattern) -> Result<Status> {
+        let (_, envelope) = self.incoming(pattern)?;
+        Ok(insist(|| engine().probe(envelope)))
+    }
+
+    /// Takes a message that has arrived out of reach of other receives.
+    pub fn try_claim(&self, pattern: Pattern) -> Result<Option<Message>> {
+        let (_, envelope) = self.incoming(pattern)?;
+        Ok(attempt(|| engine().claim(envelope)).map(Message::new))
+    }
+
+    /// Waits for a message and takes it out of reach of other receives.
+    pub fn claim(&self, pattern: Pattern) -> Result<Message> {
+        let (_, envelope) = self.incoming(pattern)?;
+        Ok(Message::new(insist(|| engine().claim(envelope))))
+    }
+
+    #[inline]
+    pub(crate) fn outgoing(&self, to: Rank, tag: Tag) -> Result<Outgoing> {
+        check_tag(tag)?;
+        let envelope = Envelope::new(self.context(), Some(self.rank()), Some(tag));
+        Ok(Outgoing { to: self.peer(to)?, envelope, note: 0, synchronous: false })
+    }
+
+    #[inline]
+    fn incoming(&self, Pattern { source, tag }: Pattern) -> Result<(Option<Process>, Envelope)> {
+        tag.map_or(Ok(()), check_tag)?;
+        let from = source.map(|source| self.peer(source)).transpose()?;
+        Ok((from, Envelope::new(self.context(), source, tag)))
+    }
+}
+
+/// Watches one ring while nothing else is going on, so that the common receive needs no request.
+#[inline]
+fn receive_directly(from: Process, envelope: Envelope, buffer: &Buffer) -> Option<Outcome> {
+    let mut patience = Patience::new();
+    while tasks::are_all_finished() {
+        let found = engine().receive_directly(from, envelope, buffer);
+        match found {
+            Direct::Received(outcome) => return Some(outcome),
+            Direct::Nothing if patience.lasts() => {}
+            Direct::Nothing | Direct::OtherWork => break,
+        }
+    }
+    None
+}
+
+fn receive_by_posting(envelope: Envelope, buffer: &Buffer) -> Outcome {
+    let request = engine().start_receive(envelope, buffer);
+    let error = request.wait().err();
+    Outcome { status: request.status().unwrap_or_default(), error }
+}
+
+fn attempt<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    look().or_else(|| {
+        progress();
+        look()
+    })
+}
+
+fn insist<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let mut found = None;
+    wait_until(|| {
+        found = look();
+        found.is_some()
+    });
+    found.expect("`wait_until` returns once something is found")
+}
+
+/// A message that a matched probe has claimed (section 3.8.2). Dropping it discards the data.
+pub struct Message {
+    status: Status,
+    arrival: Option<Arrival>,
+}
+
+impl Message {
+    fn new(arrival: Arrival) -> Self {
+        Self { status: arrival.status(), arrival: Some(arrival) }
+    }
+
+    /// Its sender, tag and length.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Starts to receive it into `buffer`.
+    pub fn start_receive(mut self, buffer: &Buffer) -> Request {
+        self.accept(buffer)
+    }
+
+    fn accept(&mut self, buffer: &Buffer) -> Request {
+        match self.arrival.take() {
+            Some(arrival) => engine().accept(arrival, buffer),
+            None => {
+                Request::done(Err(Error::new(ErrorClass::Request, "the message has been received")))
+            }
+        }
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        if self.arrival.is_some() {
+            // The sender of a long message waits for an answer.
+            self.accept(&Buffer::empty());
+        }
+    }
+}

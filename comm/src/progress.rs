@@ -1,0 +1,129 @@
+//! The one way to wait: make progress, spin for a while, then sleep on this rank's doorbell.
+//!
+//! Invariant: whoever makes a waited-for condition true then rings the waiter's
+//! bell. Records in rings do so by themselves; flags in shared memory need a
+//! `host().wake(..)`. So futures need no wakers: all are polled after each ring.
+
+use std::pin::pin;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use crate::runtime::engine;
+use crate::{host, tasks};
+
+/// About twice what it costs to wake a rank whose core has gone idle.
+const SPIN_TIME: Duration = Duration::from_micros(100);
+const POLLS_PER_CLOCK_READING: u32 = 128;
+/// A program that polls this often in vain is waiting, and may share its core with what it waits for.
+const IDLE_POLLS_PER_YIELD: u32 = 1024;
+
+/// Decides how long to poll before sleeping.
+pub(crate) struct Patience {
+    polls: u32,
+    deadline: Option<Instant>,
+}
+
+impl Patience {
+    #[inline]
+    pub fn new() -> Self {
+        Self { polls: 0, deadline: None }
+    }
+
+    /// Pauses, and says whether to poll again.
+    #[inline]
+    pub fn lasts(&mut self) -> bool {
+        if host().is_oversubscribed() {
+            return false;
+        }
+        self.polls += 1;
+        std::hint::spin_loop();
+        !self.polls.is_multiple_of(POLLS_PER_CLOCK_READING) || self.has_time()
+    }
+
+    #[cold]
+    fn has_time(&mut self) -> bool {
+        let now = Instant::now();
+        now < *self.deadline.get_or_insert(now + SPIN_TIME)
+    }
+}
+
+/// One pass over the engine and the tasks. Says whether the engine found work.
+fn advance() -> bool {
+    let worked = engine().step();
+    tasks::poll_all();
+    worked
+}
+
+/// Advances whatever can be advanced without waiting. This is what a test or a nonblocking probe calls.
+pub fn progress() {
+    static IDLE_POLLS: AtomicU32 = AtomicU32::new(0);
+    if advance() {
+        while engine().is_copying() && advance() {}
+        IDLE_POLLS.store(0, Relaxed);
+        return;
+    }
+    let idle_polls = IDLE_POLLS.load(Relaxed).wrapping_add(1);
+    IDLE_POLLS.store(idle_polls, Relaxed);
+    if host().is_oversubscribed() || idle_polls.is_multiple_of(IDLE_POLLS_PER_YIELD) {
+        std::thread::yield_now();
+    }
+}
+
+/// Blocks, making progress, until `ready` returns true. It is not called again after that.
+#[inline]
+pub fn wait_until(mut ready: impl FnMut() -> bool) {
+    if !ready() {
+        spin_then_sleep(&mut ready);
+    }
+}
+
+fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
+    let mut patience = Patience::new();
+    loop {
+        let worked = advance();
+        if ready() {
+            return;
+        }
+        if worked {
+            patience = Patience::new();
+        } else if !patience.lasts() {
+            if sleep_unless(ready) {
+                return;
+            }
+            patience = Patience::new();
+        }
+    }
+}
+
+/// Sleeps until the bell rings, unless there is work to do. Says whether `ready` held.
+pub(crate) fn sleep_unless(ready: &mut dyn FnMut() -> bool) -> bool {
+    let bell = host().doorbell();
+    let ticket = bell.arm();
+    let worked = advance();
+    let is_ready = ready();
+    if !is_ready && !worked {
+        bell.sleep(ticket);
+    }
+    is_ready
+}
+
+/// Runs a future to its end on this thread.
+#[inline]
+pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    let mut future = pin!(future.into_future());
+    let mut output = None;
+    wait_until(|| {
+        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            output = Some(value);
+        }
+        output.is_some()
+    });
+    output.expect("`wait_until` returns once there is an output")
+}
+
+/// [`wait_until`] for async code.
+pub async fn until(mut ready: impl FnMut() -> bool) {
+    std::future::poll_fn(|_| if ready() { Poll::Ready(()) } else { Poll::Pending }).await
+}

@@ -1,0 +1,202 @@
+//! Requests (section 3.7): handles to operations that finish later.
+//!
+//! Cost: an operation that finishes at once, such as most short sends, allocates nothing.
+
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{self, Poll};
+
+use crate::engine::Envelope;
+use crate::runtime::engine;
+use crate::{Error, Rank, Result, Tag, host, progress, wait_until};
+
+/// What a finished operation reports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The sender of a received message.
+    pub source: Rank,
+    /// Its tag.
+    pub tag: Tag,
+    /// The packed bytes that were stored, or for a probe those that wait.
+    pub bytes: usize,
+    /// Whether the operation was cancelled instead.
+    pub cancelled: bool,
+    /// The fingerprint that the sender of a collective's message gave it.
+    pub note: u32,
+}
+
+impl Status {
+    /// The status of an operation that moved this many bytes and has no sender.
+    pub fn of_bytes(bytes: usize) -> Self {
+        Self { bytes, ..Self::default() }
+    }
+}
+
+/// A status and perhaps an error: a truncated receive has both.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outcome {
+    pub status: Status,
+    pub error: Option<Error>,
+}
+
+impl Outcome {
+    pub fn cancelled() -> Self {
+        Self { status: Status { cancelled: true, ..Status::default() }, error: None }
+    }
+
+    #[inline]
+    pub fn into_result(self) -> Result<Status> {
+        self.error.map_or(Ok(self.status), Err)
+    }
+}
+
+impl From<Result<Status>> for Outcome {
+    #[inline]
+    fn from(result: Result<Status>) -> Self {
+        match result {
+            Ok(status) => Self { status, error: None },
+            Err(error) => Self { status: Status::default(), error: Some(error) },
+        }
+    }
+}
+
+/// Where to find a pending operation again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Operation {
+    Send,
+    Receive(Envelope),
+    Other,
+}
+
+/// The state that a request shares with whoever finishes it.
+#[derive(Debug)]
+pub(crate) struct Completion {
+    pub operation: Operation,
+    outcome: OnceLock<Outcome>,
+    /// Keeps the private copy that a buffered send reads from.
+    _copy: Vec<u8>,
+}
+
+impl Completion {
+    #[inline]
+    pub fn new(operation: Operation) -> Arc<Self> {
+        Self::owning(operation, Vec::new())
+    }
+
+    #[inline]
+    pub fn owning(operation: Operation, copy: Vec<u8>) -> Arc<Self> {
+        Arc::new(Self { operation, outcome: OnceLock::new(), _copy: copy })
+    }
+
+    #[inline]
+    pub fn finish(&self, outcome: Outcome) {
+        self.outcome.get_or_init(|| outcome);
+    }
+}
+
+/// An operation that has started. Dropping the request lets it go on unobserved.
+#[derive(Clone, Debug)]
+pub struct Request(State);
+
+#[derive(Clone, Debug)]
+enum State {
+    Finished(Outcome),
+    Shared(Arc<Completion>),
+}
+
+impl Request {
+    /// A request that has already finished.
+    #[inline]
+    pub fn done(result: Result<Status>) -> Self {
+        Self::finished(result.into())
+    }
+
+    /// A request that finishes when its completer says so, from any thread.
+    pub fn manual() -> (Self, Completer) {
+        let completion = Completion::new(Operation::Other);
+        (Self::watching(completion.clone()), Completer(completion))
+    }
+
+    #[inline]
+    pub(crate) fn finished(outcome: Outcome) -> Self {
+        Self(State::Finished(outcome))
+    }
+
+    #[inline]
+    pub(crate) fn watching(completion: Arc<Completion>) -> Self {
+        Self(State::Shared(completion))
+    }
+
+    /// Whether it has finished. This makes no progress.
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.outcome().is_some()
+    }
+
+    /// Its status once it has finished, also if it failed.
+    #[inline]
+    pub fn status(&self) -> Option<Status> {
+        self.outcome().map(|outcome| outcome.status)
+    }
+
+    /// Its result once it has finished.
+    #[inline]
+    pub fn result(&self) -> Option<Result<Status>> {
+        self.outcome().map(|outcome| outcome.clone().into_result())
+    }
+
+    /// Makes progress once, and gives the result if it has finished.
+    pub fn test(&self) -> Option<Result<Status>> {
+        self.result().or_else(|| {
+            progress();
+            self.result()
+        })
+    }
+
+    /// Blocks until it has finished.
+    #[inline]
+    pub fn wait(&self) -> Result<Status> {
+        loop {
+            match self.result() {
+                Some(result) => return result,
+                None => wait_until(|| self.is_complete()),
+            }
+        }
+    }
+
+    /// Withdraws a send or receive that is not yet matched. Its status then tells whether that worked.
+    pub fn cancel(&self) {
+        if let State::Shared(completion) = &self.0 {
+            engine().cancel(completion);
+        }
+    }
+
+    #[inline]
+    fn outcome(&self) -> Option<&Outcome> {
+        match &self.0 {
+            State::Finished(outcome) => Some(outcome),
+            State::Shared(completion) => completion.outcome.get(),
+        }
+    }
+}
+
+impl Future for Request {
+    type Output = Result<Status>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<Self::Output> {
+        self.result().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// The other half of a [`Request::manual`].
+#[derive(Clone, Debug)]
+pub struct Completer(Arc<Completion>);
+
+impl Completer {
+    /// Finishes the request, unless that has been done, and wakes whoever waits for it.
+    pub fn complete(&self, result: Result<Status>) {
+        self.0.finish(result.into());
+        host().doorbell().ring();
+    }
+}

@@ -1,0 +1,4 @@
+//! Topologies.
+
+/// A topology.
+pub enum Topology {}
