@@ -21,7 +21,7 @@ pub struct Language {
     /// The option that names another compiler.
     option: &'static str,
     /// The variables that do, the strongest first.
-    variables: [&'static str; 3],
+    variables: [&'static str; 2],
 }
 
 /// The language of `mpicc`.
@@ -29,7 +29,7 @@ pub const C: Language = Language {
     wrapper: "mpicc",
     default_compiler: "cc",
     option: "cc",
-    variables: ["TRANSOM_CC", "MPICH_CC", "OMPI_CC"],
+    variables: ["MPICH_CC", "OMPI_CC"],
 };
 
 /// The language of `mpicxx`.
@@ -37,7 +37,7 @@ pub const CXX: Language = Language {
     wrapper: "mpicxx",
     default_compiler: "c++",
     option: "cxx",
-    variables: ["TRANSOM_CXX", "MPICH_CXX", "OMPI_CXX"],
+    variables: ["MPICH_CXX", "OMPI_CXX"],
 };
 
 /// With any of these the compiler does not link, and may warn of linker flags.
@@ -47,7 +47,7 @@ const HELP: &str = "\
 Compiles and links an MPI program. Other arguments go to the compiler unchanged.
 
   --abi=standard|mpich  the binary interface to build for (default: standard)
-  -cc=CC, -cxx=CXX      the compiler; TRANSOM_CC and TRANSOM_CXX set it too
+  -cc=CC, -cxx=CXX      the compiler; MPICH_CC, OMPI_CC and their CXX forms set it too
   -show                 print the command instead of running it
   --showme:compile      print only the flags for compiling
   --showme:link         print only the flags for linking";

@@ -1,1 +1,7 @@
 //! Tests of Transom between real processes.
+
+mod c;
+mod installed;
+
+pub use c::{Abi, CProgram, run_on_both_abis};
+pub use installed::{Finished, installed, prefix, source_folder};

@@ -1,0 +1,26 @@
+# Shortcuts for what takes more than one Cargo command.
+
+PREFIX ?= /usr/local
+# PROFILE=dev builds in a fraction of the time.
+PROFILE ?= release
+# Arguments for conformance/run, such as TESTS="--abi mpich pt2pt coll/bcast*".
+TESTS ?=
+
+# The shell reads these from its environment, so they may hold any character.
+export PREFIX DESTDIR PROFILE
+
+.PHONY: all install conformance conformance-quick
+
+all:
+	scripts/stage "$$PROFILE"
+
+# A shell does not expand the tilde in PREFIX=~/DIR for make.
+install:
+	@case $$PREFIX in "~"|"~/"*) PREFIX=$$HOME$${PREFIX#?};; "") echo "PREFIX is empty" >&2; exit 2;; esac; \
+	scripts/stage "$$PROFILE" "$$DESTDIR$$PREFIX"
+
+conformance:
+	set -f; conformance/run --profile "$$PROFILE" $(TESTS)
+
+conformance-quick:
+	set -f; conformance/run --profile "$$PROFILE" --quick $(TESTS)
