@@ -1,0 +1,1 @@
+/* The datatype pools include this, but need nothing from it. */
