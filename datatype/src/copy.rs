@@ -2,15 +2,14 @@
 //!
 //! A base address and a cursor name memory: the cursor's offsets count from the base.
 
+use std::iter::once;
+
 use crate::layout::Step;
-use crate::moves::{Strided, move_run, move_strided};
+use crate::moves::{Move, Strided, move_rows, move_strided};
 use crate::{Batch, Cursor};
 
-/// Rows of a few short runs are copied a column at a time, this many bytes of rows at once, so
-/// that each loop has one width and the rows stay in the first-level cache.
-const TILE_BYTES: usize = 4096;
-/// Rows of more runs than this are copied one by one.
-const FEW_RUNS: usize = 16;
+/// A row of more runs than this is a loop of its own.
+const FEW_RUNS: usize = 8;
 
 /// What is on the other side of the memory that a cursor walks.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,28 +55,19 @@ impl Walk {
     #[inline(always)]
     unsafe fn table(
         &self,
-        runs: impl ExactSizeIterator<Item = (isize, usize, usize)> + Clone,
+        runs: impl Iterator<Item = (isize, usize, usize)> + Clone,
         size: usize,
         rows: usize,
         pitch: isize,
     ) {
-        let tile = TILE_BYTES / pitch.unsigned_abs().clamp(size, size.max(256));
-        let by_column = rows > 2 && tile > 2 && runs.len() <= FEW_RUNS;
-        let tile = if by_column { tile } else { 1 };
-        for row in (0..rows).step_by(tile) {
-            for (offset, ahead, len) in runs.clone() {
-                let (to, from) = self.ends(offset, pitch, ahead, size);
-                let (to, from) = (to.skip(row), from.skip(row));
-                // SAFETY: these runs are part of the step.
-                unsafe {
-                    if by_column {
-                        move_strided(to, from, len, tile.min(rows - row));
-                    } else {
-                        move_run(to.address, from.address, len);
-                    }
-                }
-            }
-        }
+        let (to, from) = self.ends(0, pitch, 0, size);
+        let runs = runs.map(|(offset, ahead, len)| match self.kind {
+            Other::PackedDestination => Move { to: ahead as isize, from: offset, len },
+            Other::PackedSource => Move { to: offset, from: ahead as isize, len },
+            Other::Twin => Move { to: offset, from: offset, len },
+        });
+        // SAFETY: these runs are the step.
+        unsafe { move_rows(once((to, from)), rows, runs) }
     }
 
     /// # Safety
@@ -93,7 +83,7 @@ impl Walk {
                         move_strided(to, from, len, count);
                         len * count
                     }
-                    Step::Grid { row, rows, pitch } if row.count <= FEW_RUNS / 2 => {
+                    Step::Grid { row, rows, pitch } if row.count <= FEW_RUNS => {
                         let runs = (0..row.count).map(|run| {
                             (
                                 row.offset.wrapping_add(run as isize * row.stride),
@@ -105,12 +95,11 @@ impl Walk {
                         row.bytes() * rows
                     }
                     Step::Grid { row, rows, pitch } => {
-                        for index in 0..rows {
+                        let starts = (0..rows).map(|index| {
                             let offset = row.offset.wrapping_add(index as isize * pitch);
-                            let (to, from) =
-                                self.ends(offset, row.stride, index * row.bytes(), row.len);
-                            move_strided(to, from, row.len, row.count);
-                        }
+                            self.ends(offset, row.stride, index * row.bytes(), row.len)
+                        });
+                        move_rows(starts, row.count, once(Move { to: 0, from: 0, len: row.len }));
                         row.bytes() * rows
                     }
                     Step::Table { offset, runs, size, rows, pitch } => {

@@ -4,6 +4,9 @@
 //! decision, so uninitialised data is fine and a racing process can only tear values.
 //! They touch no byte outside the runs.
 
+use std::arch::asm;
+use std::cmp::Reverse;
+use std::iter::once;
 use std::mem::MaybeUninit;
 use std::ptr;
 
@@ -76,11 +79,49 @@ pub(crate) unsafe fn move_run(to: usize, from: usize, len: usize) {
     }
 }
 
+/// Fewer rows than this do not repay working out their words.
+const FEW_ROWS: usize = 8;
+/// A row of more words than this goes run by run.
+const MAX_WORDS: usize = 16;
+/// Words that one loop moves: their offsets still fit in registers.
+const GROUP: usize = 4;
+/// Rows that need several loops go through them this many at a time, so as to stay in the cache.
+const TILE_ROWS: usize = 64;
+
+/// A run within a row: its offsets in the destination and the source, and its length.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Move {
+    pub to: isize,
+    pub from: isize,
+    pub len: usize,
+}
+
+/// Moves `rows` rows, each made of `runs`, at each (destination, source) of `starts`.
+///
+/// # Safety
+/// In each row, each run must be readable in the source and writable in the destination.
 #[inline(always)]
-fn each_run(mut to: Strided, mut from: Strided, count: usize, one: impl Fn(usize, usize)) {
-    for _ in 0..count {
-        one(to.address, from.address);
-        (to, from) = (to.skip(1), from.skip(1));
+pub(crate) unsafe fn move_rows(
+    starts: impl ExactSizeIterator<Item = (Strided, Strided)>,
+    rows: usize,
+    runs: impl Iterator<Item = Move> + Clone,
+) {
+    let mut words =
+        Words { groups: Default::default(), loops: [word_loop::<0, 0, 0, 0>; _], used: 0 };
+    if rows * starts.len() >= FEW_ROWS && words.cover(runs.clone()).is_some() {
+        // SAFETY: the words lie within the runs.
+        return starts.for_each(|(to, from)| unsafe { words.move_rows(to, from, rows) });
+    }
+    for (mut to, mut from) in starts {
+        for _ in 0..rows {
+            for run in runs.clone() {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    move_run(to.shift(run.to).address, from.shift(run.from).address, run.len)
+                };
+            }
+            (to, from) = (to.skip(1), from.skip(1));
+        }
     }
 }
 
@@ -89,21 +130,123 @@ fn each_run(mut to: Strided, mut from: Strided, count: usize, one: impl Fn(usize
 /// # Safety
 /// Each run of `from` must be readable and each run of `to` writable.
 pub(crate) unsafe fn move_strided(to: Strided, from: Strided, len: usize, count: usize) {
+    let word = &[Move::default(); GROUP];
     // SAFETY: each arm stays within the `len` bytes of each run.
     unsafe {
         match len {
-            1 => each_run(to, from, count, |to, from| move_word::<1>(to, from)),
-            2 => each_run(to, from, count, |to, from| move_word::<2>(to, from)),
-            4 => each_run(to, from, count, |to, from| move_word::<4>(to, from)),
-            8 => each_run(to, from, count, |to, from| move_word::<8>(to, from)),
-            16 => each_run(to, from, count, |to, from| move_word::<16>(to, from)),
-            3 => each_run(to, from, count, |to, from| move_ends::<2>(to, from, len)),
-            5..8 => each_run(to, from, count, |to, from| move_ends::<4>(to, from, len)),
-            9..16 => each_run(to, from, count, |to, from| move_ends::<8>(to, from, len)),
-            17..=32 => each_run(to, from, count, |to, from| move_ends::<16>(to, from, len)),
-            33..=64 => each_run(to, from, count, |to, from| move_ends::<32>(to, from, len)),
-            65..=128 => each_run(to, from, count, |to, from| move_ends::<64>(to, from, len)),
-            _ => each_run(to, from, count, |to, from| move_run(to, from, len)),
+            _ if count == 1 => move_run(to.address, from.address, len),
+            4 => word_loop::<4, 0, 0, 0>(to, from, count, word),
+            8 => word_loop::<8, 0, 0, 0>(to, from, count, word),
+            16 => word_loop::<16, 0, 0, 0>(to, from, count, word),
+            32 => word_loop::<32, 0, 0, 0>(to, from, count, word),
+            _ => move_rows(once((to, from)), count, once(Move { to: 0, from: 0, len })),
         }
     }
+}
+
+/// A row as the moves of 1, 2, 4, 8 or 16 bytes that a C compiler would make of it.
+struct Words {
+    /// Words not in use have no length.
+    groups: [[Move; GROUP]; MAX_WORDS / GROUP],
+    loops: [WordLoop; MAX_WORDS / GROUP],
+    /// Groups in use.
+    used: usize,
+}
+
+impl Words {
+    /// Fails if the row is too long.
+    #[inline]
+    fn cover(&mut self, runs: impl Iterator<Item = Move>) -> Option<()> {
+        let mut count = 0;
+        for run in runs {
+            if run.len > GROUP * 16 {
+                return None;
+            }
+            let (widest, mut done) = (1 << run.len.min(16).checked_ilog2()?, 0);
+            while done < run.len {
+                // The last word may reach back into the one before.
+                let len = (run.len - done).next_power_of_two().min(widest);
+                let at = done.min(run.len - len) as isize;
+                *self.groups.as_flattened_mut().get_mut(count)? =
+                    Move { to: run.to + at, from: run.from + at, len };
+                count += 1;
+                done += len;
+            }
+        }
+        self.used = count.div_ceil(GROUP);
+        for (group, chosen) in self.groups[..self.used].iter_mut().zip(&mut self.loops) {
+            group.sort_by_key(|word| Reverse(word.len));
+            *chosen = choose_loop(group.map(|word| word.len));
+        }
+        Some(())
+    }
+
+    /// # Safety
+    /// As for [`move_rows`].
+    #[inline]
+    unsafe fn move_rows(&self, mut to: Strided, mut from: Strided, mut rows: usize) {
+        while rows > 0 {
+            let tile = if self.used > 1 { TILE_ROWS.min(rows) } else { rows };
+            for (group, chosen) in self.groups[..self.used].iter().zip(&self.loops) {
+                // SAFETY: the loop was chosen for the widths of these words.
+                unsafe { chosen(to, from, tile, group) };
+            }
+            (to, from, rows) = (to.skip(tile), from.skip(tile), rows - tile);
+        }
+    }
+}
+
+/// Hides an address from the optimiser, which would otherwise step a pointer for every word.
+#[inline(always)]
+fn opaque(mut address: usize) -> usize {
+    if !cfg!(miri) {
+        // SAFETY: it is only a comment.
+        unsafe {
+            asm!("/* {0} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags))
+        };
+    }
+    address
+}
+
+type WordLoop = unsafe fn(Strided, Strided, usize, &[Move; GROUP]);
+
+/// # Safety
+/// In each row, each word must be valid for the width given for it.
+unsafe fn word_loop<const A: usize, const B: usize, const C: usize, const D: usize>(
+    mut to: Strided,
+    mut from: Strided,
+    rows: usize,
+    &[a, b, c, d]: &[Move; GROUP],
+) {
+    let mut next_row = || {
+        // SAFETY: the caller's promise; a word of no width touches nothing.
+        unsafe {
+            move_word::<A>(to.shift(a.to).address, from.shift(a.from).address);
+            move_word::<B>(to.shift(b.to).address, from.shift(b.from).address);
+            move_word::<C>(to.shift(c.to).address, from.shift(c.from).address);
+            move_word::<D>(to.shift(d.to).address, from.shift(d.from).address);
+        }
+        (to.address, from.address) = (opaque(to.skip(1).address), opaque(from.skip(1).address));
+    };
+    let unroll = if B == 0 { 4 } else { 2 };
+    (0..rows / unroll).for_each(|_| (0..unroll).for_each(|_| next_row()));
+    (0..rows % unroll).for_each(|_| next_row());
+}
+
+/// The loop for words of these widths, which must not grow. There are 126 such loops.
+fn choose_loop(widths: [usize; GROUP]) -> WordLoop {
+    macro_rules! choose {
+        ([$($known:literal)*] [] $_:tt) => { word_loop::<$($known),*> };
+        ([$($known:literal)*] [$index:literal $($later:literal)*] [$last:literal]) => {
+            choose!([$($known)* $last] [$($later)*] [$last])
+        };
+        ([$($known:literal)*] [$index:literal $($later:literal)*] [$width:literal $($narrower:literal)+]) => {
+            if widths[$index] == $width {
+                choose!([$($known)* $width] [$($later)*] [$width $($narrower)+])
+            } else {
+                choose!([$($known)*] [$index $($later)*] [$($narrower)+])
+            }
+        };
+    }
+    choose!([] [0 1 2 3] [16 8 4 2 1 0])
 }
