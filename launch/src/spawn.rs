@@ -2,8 +2,7 @@
 //!
 //! No rank outlives the launcher, even one killed by SIGKILL. The rank's process
 //! has a parent-death signal. Its children lose that, so it also inherits a
-//! *lifeline*: a pipe that only the launcher could write, set up so that the kernel
-//! sends SIGKILL to the rank's process group when the launcher's end closes.
+//! [`lifeline`].
 
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -18,11 +17,9 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
+use transom_transport::lifeline;
 
 use crate::{Error, Program};
-
-/// From `<linux/fcntl.h>`, the same on every architecture that we support.
-const F_SETSIG: i32 = 10;
 
 /// Two output pipes, a lifeline and a process descriptor.
 const FILES_PER_RANK: u64 = 4;
@@ -106,9 +103,9 @@ pub(crate) struct RankProcess {
 
 impl RankProcess {
     pub(crate) fn start(mut command: Command, setup: Setup) -> io::Result<RankProcess> {
-        let (held, lifeline) = io::pipe()?;
+        let (held, kept) = io::pipe()?;
         let (launcher, held_number) = (getpid(), held.as_raw_fd());
-        command.process_group(0);
+        command.process_group(0).env(lifeline::VARIABLE, held_number.to_string());
         // SAFETY: `prepare` only makes system calls; it neither allocates nor takes a lock.
         unsafe { command.pre_exec(move || Ok(setup.prepare(launcher, held_number)?)) };
         let child = command.spawn()?;
@@ -117,7 +114,7 @@ impl RankProcess {
             let number = libc::syscall(libc::SYS_pidfd_open, child.id(), 0);
             (number >= 0).then(|| OwnedFd::from_raw_fd(number as RawFd))
         };
-        Ok(RankProcess { child, watch, exit: None, _lifeline: lifeline })
+        Ok(RankProcess { child, watch, exit: None, _lifeline: kept })
     }
 
     pub(crate) fn watch(&self) -> Option<BorrowedFd<'_>> {
@@ -168,20 +165,15 @@ impl Drop for RankProcess {
 }
 
 impl Setup {
-    fn prepare(&self, launcher: Pid, lifeline: RawFd) -> nix::Result<()> {
-        let control = |descriptor: RawFd, request: i32, value: i32| {
-            // SAFETY: every request made here takes an integer.
-            Errno::result(unsafe { libc::fcntl(descriptor, request, value) })
-        };
+    fn prepare(&self, launcher: Pid, held: RawFd) -> nix::Result<()> {
         set_pdeathsig(Signal::SIGKILL)?;
         if getppid() != launcher {
             return Err(Errno::ESRCH);
         }
-        control(lifeline, libc::F_SETOWN, -getpid().as_raw())?;
-        control(lifeline, F_SETSIG, libc::SIGKILL)?;
-        control(lifeline, libc::F_SETFL, libc::O_ASYNC)?;
-        for descriptor in self.inherited.into_iter().flatten().chain([lifeline]) {
-            control(descriptor, libc::F_SETFD, 0)?;
+        lifeline::arm(held)?;
+        for descriptor in self.inherited.into_iter().flatten().chain([held]) {
+            // SAFETY: the request takes an integer.
+            Errno::result(unsafe { libc::fcntl(descriptor, libc::F_SETFD, 0) })?;
         }
         if let Some(processors) = &self.processors {
             sched_setaffinity(Pid::from_raw(0), processors)?;

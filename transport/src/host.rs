@@ -27,6 +27,9 @@ impl Host {
         settings::check_all()?;
         let single_copy = settings::SINGLE_COPY.is_on()?;
         let Place { segment, me, appnum } = Place::claim()?;
+        if appnum.is_some() {
+            crate::lifeline::hold();
+        }
         let host = Box::leak(Box::new(Host {
             me,
             appnum,

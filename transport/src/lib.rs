@@ -10,6 +10,7 @@ mod endpoint;
 mod error;
 mod host;
 mod job;
+pub mod lifeline;
 mod memory;
 mod pool;
 mod ring;
