@@ -49,8 +49,8 @@ impl Patience {
     }
 }
 
-/// One pass over the engine and the tasks. Says whether the engine found work.
-fn advance() -> bool {
+/// One pass over the engine and the tasks, which never yields. Says whether the engine found work.
+pub fn advance() -> bool {
     let worked = engine().step();
     tasks::poll_all();
     worked
@@ -76,6 +76,22 @@ pub fn progress() {
 pub fn wait_until(mut ready: impl FnMut() -> bool) {
     if !ready() {
         spin_then_sleep(&mut ready);
+    }
+}
+
+/// [`wait_until`] that gives up after `limit`, and says whether `ready` held. It does not spin.
+pub fn wait_at_most(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
+    let (bell, deadline) = (host().doorbell(), Instant::now() + limit);
+    loop {
+        let ticket = bell.arm();
+        let worked = advance();
+        if ready() {
+            return true;
+        }
+        let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
+        if !worked {
+            bell.sleep_at_most(ticket, Some(left));
+        }
     }
 }
 

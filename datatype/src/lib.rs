@@ -22,5 +22,6 @@ pub use copy::{copy, pack, unpack};
 pub use describe::{Constructor, Datatype, Distributed, Distribution, Order, Signature};
 pub use error::{TypeError, TypeErrorClass};
 pub use layout::{Batch, Cursor, Layout, Runs};
+pub use moves::{Strided, move_run, move_strided};
 pub use primitive::{Primitive, TypeClass, Unit};
 pub use reduce::{Builtin, Kernel, Op, Reduction, UserOp};

@@ -12,19 +12,22 @@ use std::ptr;
 
 /// Where a series of runs starts, and how far apart they are.
 #[derive(Clone, Copy)]
-pub(crate) struct Strided {
+pub struct Strided {
+    /// The start of the first run.
     pub address: usize,
+    /// The bytes from the start of one run to the start of the next.
     pub stride: isize,
 }
 
 impl Strided {
+    /// The same series without its first `runs`.
     #[inline(always)]
     pub fn skip(self, runs: usize) -> Strided {
         self.shift((runs as isize).wrapping_mul(self.stride))
     }
 
     #[inline(always)]
-    pub fn shift(self, bytes: isize) -> Strided {
+    pub(crate) fn shift(self, bytes: isize) -> Strided {
         Strided { address: self.address.wrapping_add_signed(bytes), ..self }
     }
 }
@@ -56,7 +59,7 @@ unsafe fn move_ends<const WIDTH: usize>(to: usize, from: usize, len: usize) {
 /// # Safety
 /// `len` bytes must be readable at `from` and writable at `to`.
 #[inline(always)]
-pub(crate) unsafe fn move_run(to: usize, from: usize, len: usize) {
+pub unsafe fn move_run(to: usize, from: usize, len: usize) {
     // SAFETY: each arm stays within `len`.
     unsafe {
         if len > 32 {
@@ -101,7 +104,7 @@ pub(crate) struct Move {
 /// # Safety
 /// In each row, each run must be readable in the source and writable in the destination.
 #[inline(always)]
-pub(crate) unsafe fn move_rows(
+pub unsafe fn move_rows(
     starts: impl ExactSizeIterator<Item = (Strided, Strided)>,
     rows: usize,
     runs: impl Iterator<Item = Move> + Clone,
@@ -129,7 +132,7 @@ pub(crate) unsafe fn move_rows(
 ///
 /// # Safety
 /// Each run of `from` must be readable and each run of `to` writable.
-pub(crate) unsafe fn move_strided(to: Strided, from: Strided, len: usize, count: usize) {
+pub unsafe fn move_strided(to: Strided, from: Strided, len: usize, count: usize) {
     let word = &[Move::default(); GROUP];
     // SAFETY: each arm stays within the `len` bytes of each run.
     unsafe {

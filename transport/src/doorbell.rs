@@ -6,6 +6,8 @@
 //! Cost: to ring for a rank that is awake and already watching takes one fence
 //! and reads one cache line that nobody is writing.
 
+use std::time::Duration;
+
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU32, AtomicU64, fence, futex_wait, futex_wake};
 
@@ -34,7 +36,12 @@ impl Doorbell {
 
     /// Sleeps unless the bell has rung since `ticket` was taken. May return early.
     pub fn sleep(&self, ticket: Ticket) {
-        futex_wait(&self.0, ticket.0);
+        self.sleep_at_most(ticket, None);
+    }
+
+    /// The same, for no longer than `limit`.
+    pub fn sleep_at_most(&self, ticket: Ticket, limit: Option<Duration>) {
+        futex_wait(&self.0, ticket.0, limit);
     }
 
     /// Wakes every sleeper. What the caller stored before is visible to them.

@@ -27,7 +27,7 @@ mod sync {
         queues.iter().find(|queue| queue.0 == address).unwrap().1.clone()
     }
 
-    pub fn futex_wait(word: &AtomicU32, expected: u32) {
+    pub fn futex_wait(word: &AtomicU32, expected: u32, _: Option<std::time::Duration>) {
         let queue = queue(word);
         let guard = queue.0.lock().unwrap();
         if word.load(Ordering::Relaxed) == expected {
