@@ -4,48 +4,37 @@ use transom_datatype::Buffer;
 
 use crate::engine::{Envelope, Outgoing};
 use crate::runtime::engine;
-use crate::{Communicator, Rank, Request, Tag};
+use crate::{Communicator, Context, Group, Rank, Request, Tag};
 
-/// A private channel among the members of a communicator. Ranks count in [`Communicator::peers`].
-#[derive(Clone, Debug)]
-pub struct Exchange {
-    communicator: Communicator,
+/// A private channel between this rank and the members of a group.
+#[derive(Clone, Copy)]
+pub(crate) struct Exchange<'a> {
+    group: &'a Group,
+    context: Context,
+    me: Rank,
     sequence: u32,
-    note: u32,
 }
 
-impl Communicator {
-    /// Opens the channel of the next collective call. Receivers find `fingerprint` in [`Status::note`](crate::Status).
-    pub fn exchange(&self, fingerprint: u32) -> Exchange {
-        self.exchange_number(self.next_sequence(), fingerprint)
+impl<'a> Exchange<'a> {
+    /// The channel to the peers, for the call that has taken this `sequence` number.
+    pub fn with_peers(comm: &'a Communicator, sequence: u32) -> Self {
+        let context = comm.context().collective();
+        Exchange { group: comm.peers(), context, me: comm.rank(), sequence }
     }
 
-    /// Opens the channel of the collective call that has taken this sequence number.
-    pub(crate) fn exchange_number(&self, sequence: u32, fingerprint: u32) -> Exchange {
-        Exchange { communicator: self.clone(), sequence, note: fingerprint }
-    }
-}
-
-impl Exchange {
-    /// The communicator of the call.
-    pub fn communicator(&self) -> &Communicator {
-        &self.communicator
+    /// The same call's channel within the local group.
+    pub fn with_members(comm: &'a Communicator, sequence: u32) -> Self {
+        let peers = Self::with_peers(comm, sequence);
+        if !comm.is_inter() {
+            return peers;
+        }
+        let context = Context::named((comm.context(), "members")).collective();
+        Exchange { group: comm.group(), context, ..peers }
     }
 
-    /// How many collective calls came before this one.
-    pub fn sequence(&self) -> u32 {
-        self.sequence
-    }
-
-    /// Starts to send `buffer`.
-    pub fn send(&self, buffer: &Buffer, to: Rank) -> Request {
-        self.send_noted(buffer, to, self.note)
-    }
-
-    /// Starts to send `buffer` with another note than the fingerprint.
-    pub fn send_noted(&self, buffer: &Buffer, to: Rank, note: u32) -> Request {
-        let (to, envelope) =
-            (self.communicator.peers().process(to), self.envelope_from(self.communicator.rank()));
+    /// Starts to send `buffer`. The receiver finds `note` in its status.
+    pub fn send(&self, buffer: &Buffer, to: Rank, note: u32) -> Request {
+        let (to, envelope) = (self.group.process(to), self.envelope_from(self.me));
         engine().start_send(Outgoing { to, envelope, note, synchronous: false }, buffer, Vec::new())
     }
 
@@ -55,10 +44,6 @@ impl Exchange {
     }
 
     fn envelope_from(&self, source: Rank) -> Envelope {
-        Envelope::new(
-            self.communicator.context().collective(),
-            Some(source),
-            Some(self.sequence as Tag & Tag::MAX),
-        )
+        Envelope::new(self.context, Some(source), Some(self.sequence as Tag & Tag::MAX))
     }
 }

@@ -7,7 +7,9 @@
 //! that the memory outlasts them, so they are safe functions. `MPI_PROC_NULL` is
 //! left to the language bindings.
 
+mod collective;
 mod communicator;
+mod construct;
 mod context;
 mod engine;
 mod error;
@@ -20,14 +22,13 @@ mod progress;
 mod request;
 mod runtime;
 mod tasks;
-
-pub mod collective;
 pub mod topology;
 
+pub use collective::{Blocks, Persistent, Plain, Plan, Root};
 pub use communicator::Communicator;
+pub use construct::{Bridge, SplitType};
 pub use context::Context;
 pub use error::{Error, ErrorClass, Result};
-pub use exchange::Exchange;
 pub use group::{Group, Similarity};
 pub use info::Info;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
@@ -36,6 +37,7 @@ pub use progress::{advance, block_on, progress, until, wait_at_most, wait_until}
 pub use request::{Completer, Request, Status};
 pub use runtime::{abort, finalize, host, init, release, solo, world};
 pub use tasks::{spawn, spawn_in_background};
+pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_transport::Process;
 
 /// A process's number within a group.

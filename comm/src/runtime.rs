@@ -6,8 +6,9 @@ use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use transom_transport::{Host, RankState};
 
+use crate::collective::{Purpose, Steps};
 use crate::engine::Engine;
-use crate::{Communicator, Context, Group, Process, Result, wait_until};
+use crate::{Communicator, Context, Group, Process, Result, block_on, wait_until};
 
 struct Runtime {
     host: &'static Host,
@@ -64,7 +65,7 @@ pub fn init() -> Result<()> {
 
 /// Ends the world model. Collective, so that no rank leaves while another still needs it to make progress.
 pub fn finalize() -> Result<()> {
-    let met = Ok(());
+    let met = block_on(Steps::blocking(&runtime().world, Purpose::Finalize).barrier());
     // Every rank has finished its receives, so what is still unsent will never be wanted.
     leave(|| true);
     met

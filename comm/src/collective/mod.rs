@@ -1,4 +1,47 @@
-//! Collectives.
+//! Collective operations (MPI 5.0, chapter 6 and section 8.6).
+//!
+//! Each call checks its arguments and returns a [`Plan`], which runs in any of the three forms:
+//! blocking, nonblocking or persistent. Every algorithm is one `async fn` over a `Link`.
+//! Blocking calls on a communicator that is used often first meet on its `Board` in shared
+//! memory, which is all that small ones need.
+//!
+//! Ranks choose an algorithm from values that they must share (the number of ranks and of bytes),
+//! never from a local layout. Whatever they exchange carries a `Fingerprint` of the call.
 
+mod all_to_all;
+mod arguments;
+mod board;
+mod broadcast;
+mod fingerprint;
+mod gather;
+mod link;
+mod neighbor;
+mod operation;
+mod plan;
+mod reduce;
+mod scatter;
+mod steps;
+mod values;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use arguments::{Blocks, Root};
+pub(crate) use fingerprint::Purpose;
+pub use plan::{Persistent, Plan};
+pub(crate) use steps::Steps;
+pub use values::Plain;
+
+/// What a communicator keeps between collectives.
 #[derive(Default)]
-pub(crate) struct State;
+pub struct State {
+    board: board::LazyBoard,
+    constructors: AtomicU64,
+}
+
+impl State {
+    /// Counts a call that makes new communicators from this one. Every rank gets the same number.
+    pub(crate) fn count_constructor(&self) -> u64 {
+        self.constructors.fetch_add(1, Relaxed)
+    }
+}

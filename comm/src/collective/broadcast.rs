@@ -1,0 +1,142 @@
+//! Barrier and broadcast (MPI 5.0, sections 6.3 and 6.4).
+
+use std::borrow::Cow;
+
+use transom_datatype::Buffer;
+
+use super::arguments::Root;
+use super::board::Posts;
+use super::fingerprint::{Fingerprint, Kind, Purpose};
+use super::link::Link;
+use super::link::Partner::{Member, Peer};
+use super::operation::{Algorithm, Call, Operation};
+use super::plan::Plan;
+use super::steps::Steps;
+use crate::{Communicator, Rank, Result};
+
+impl Communicator {
+    /// Completes on no rank before all have started it.
+    pub fn barrier(&self) -> Plan<'_> {
+        Plan::new(self, Operation::Barrier(Barrier))
+    }
+
+    /// Blocks until every rank has called it. The same as running a [`barrier`](Self::barrier).
+    #[inline]
+    pub fn synchronize(&self) -> Result<()> {
+        Steps::blocking(self, Purpose::Program).run(&Barrier)
+    }
+
+    /// Copies the root's `buffer` into everybody else's.
+    #[inline]
+    pub fn broadcast(&self, buffer: Buffer, root: impl Into<Root>) -> Result<Plan<'_>> {
+        let root = root.into().check(self)?;
+        Ok(Plan::new(self, Operation::Broadcast(Broadcast { buffer, root })))
+    }
+}
+
+pub(super) struct Barrier;
+
+impl Algorithm for Barrier {
+    #[inline]
+    fn describe(&self, _: &Communicator) -> Call {
+        Call::new(Fingerprint::of(Kind::Barrier), 0)
+    }
+
+    /// Dissemination: after the round at distance `d`, a rank has heard of the `2d - 1` before it.
+    async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {
+        let (me, size) = link.place();
+        let nothing = Buffer::empty();
+        // On an intracommunicator, the greeting is the first round.
+        link.settle().await?;
+        let first = if link.comm.is_inter() { 1 } else { 2 };
+        for distance in doublings(size).filter(|&distance| distance >= first) {
+            link.receive(&nothing, Member((me + size - distance) % size));
+            link.send(&nothing, Member((me + distance) % size));
+            link.flush().await?;
+        }
+        if link.comm.is_inter() {
+            swap_between_leaders(link, &nothing, &nothing).await?;
+            spread(link, &nothing, 0).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Broadcast {
+    pub buffer: Buffer,
+    pub root: Root,
+}
+
+impl Algorithm for Broadcast {
+    #[inline]
+    fn describe(&self, comm: &Communicator) -> Call {
+        let fingerprint = Fingerprint::of(Kind::Broadcast).with_root(self.root.rank(comm));
+        Call::new(fingerprint, self.buffer.len())
+    }
+
+    #[inline]
+    fn post(&self, comm: &Communicator) -> Option<Cow<'_, Buffer>> {
+        self.root.is_caller(comm).then_some(Cow::Borrowed(&self.buffer))
+    }
+
+    #[inline]
+    fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
+        if !self.root.is_caller(comm) {
+            posts.read(self.root.rank(comm), 0, &self.buffer);
+        }
+        Ok(())
+    }
+
+    async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {
+        match self.root {
+            Root::Rank(root) if link.comm.is_inter() => {
+                if link.comm.rank() == 0 {
+                    link.receive(&self.buffer, Peer(root));
+                    link.flush().await?;
+                }
+                spread(link, &self.buffer, 0).await
+            }
+            Root::Rank(root) => spread(link, &self.buffer, root).await,
+            Root::Here => {
+                link.send(&self.buffer, Peer(0));
+                link.flush().await
+            }
+            Root::Elsewhere => Ok(()),
+        }
+    }
+}
+
+/// The powers of two below `size`.
+pub(super) fn doublings(size: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..size.next_power_of_two().trailing_zeros()).map(|exponent| 1 << exponent)
+}
+
+/// Copies `root`'s buffer to the rest of the caller's group, along a binomial tree.
+pub(super) async fn spread(link: &mut Link<'_>, buffer: &Buffer, root: Rank) -> Result<()> {
+    let (me, size) = link.place();
+    let place = (me + size - root) % size;
+    // This rank serves the places from its own up to its lowest set bit further.
+    let mut reach = size;
+    if place != 0 {
+        reach = 1 << place.trailing_zeros();
+        link.receive(buffer, Member((me + size - reach) % size));
+        link.flush().await?;
+    }
+    for distance in doublings(reach.min(size - place)).rev() {
+        link.send(buffer, Member((me + distance) % size));
+    }
+    link.flush().await
+}
+
+/// On an intercommunicator, has rank 0 of each group send to the other.
+pub(super) async fn swap_between_leaders(
+    link: &mut Link<'_>,
+    outgoing: &Buffer,
+    incoming: &Buffer,
+) -> Result<()> {
+    if link.comm.rank() == 0 {
+        link.receive(incoming, Peer(0));
+        link.send(outgoing, Peer(0));
+    }
+    link.flush().await
+}

@@ -1,0 +1,252 @@
+//! What an algorithm talks through: it posts sends and receives, then awaits them together.
+//!
+//! The link checks everything that arrives. After a wrong length the algorithm runs to its end,
+//! so that nobody is left waiting, and what it sends from then on is marked as failed. After a
+//! wrong fingerprint the ranks are not in the same algorithm, so the link withdraws what it has
+//! posted and tells every peer to give up too.
+//!
+//! Requests are pending only inside [`Link::flush`], which does not end, even by being dropped,
+//! while the engine can still touch their buffers.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+use transom_datatype::Buffer;
+
+use super::arguments::length_class;
+use super::fingerprint::Fingerprint;
+use crate::exchange::Exchange;
+use crate::{Communicator, Error, ErrorClass, Rank, Request, Result, until, wait_until};
+
+/// The other end of a message. The two kinds differ only on an intercommunicator.
+#[derive(Clone, Copy)]
+pub(super) enum Partner {
+    /// A rank of the caller's own group.
+    Member(Rank),
+    /// A rank of the group that point-to-point calls address.
+    Peer(Rank),
+}
+
+/// A partner as an error message names it.
+struct Named {
+    rank: Rank,
+    is_remote: bool,
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}rank {}", if self.is_remote { "remote " } else { "" }, self.rank)
+    }
+}
+
+struct Pending {
+    request: Request,
+    /// For a receive, its source and the bytes that it expects.
+    awaits: Option<(Partner, usize)>,
+}
+
+pub(super) struct Link<'a> {
+    pub comm: &'a Communicator,
+    members: Exchange<'a>,
+    peers: Exchange<'a>,
+    call: Fingerprint,
+    pending: SmallVec<[Pending; 4]>,
+    /// How many of `pending` have completed and been checked.
+    checked: usize,
+    /// The receive for the previous rank's greeting.
+    greeting: Option<Pending>,
+    fault: Option<Error>,
+}
+
+impl<'a> Link<'a> {
+    /// A link for `call`, in which this rank may already have found a `fault`.
+    pub fn new(
+        comm: &'a Communicator,
+        sequence: u32,
+        call: Fingerprint,
+        fault: Option<Error>,
+    ) -> Self {
+        Link {
+            comm,
+            members: Exchange::with_members(comm, sequence),
+            peers: Exchange::with_peers(comm, sequence),
+            call,
+            pending: SmallVec::new(),
+            checked: 0,
+            greeting: None,
+            fault,
+        }
+    }
+
+    /// The caller's rank and the size of its group.
+    pub fn place(&self) -> (Rank, usize) {
+        (self.comm.rank(), self.comm.size())
+    }
+
+    fn route(&self, partner: Partner) -> (Exchange<'a>, Rank) {
+        match partner {
+            Partner::Member(rank) => (self.members, rank),
+            Partner::Peer(rank) => (self.peers, rank),
+        }
+    }
+
+    fn start_send(&self, buffer: &Buffer, to: Partner) -> Request {
+        let (exchange, rank) = self.route(to);
+        exchange.send(buffer, rank, self.call.with_failure(self.fault.is_some()).0)
+    }
+
+    fn start_receive(&self, buffer: &Buffer, from: Partner) -> Pending {
+        let (exchange, rank) = self.route(from);
+        Pending { request: exchange.receive(buffer, rank), awaits: Some((from, buffer.len())) }
+    }
+
+    pub fn send(&mut self, buffer: &Buffer, to: Partner) {
+        let request = self.start_send(buffer, to);
+        self.pending.push(Pending { request, awaits: None });
+    }
+
+    pub fn receive(&mut self, buffer: &Buffer, from: Partner) {
+        let pending = self.start_receive(buffer, from);
+        self.pending.push(pending);
+    }
+
+    /// Sends the next rank an empty message, and expects one from the previous rank by the end.
+    /// If any two ranks are in different calls then so are two neighbours, and one of them finds
+    /// out, even if the algorithms would have had nothing to say to each other.
+    pub fn greet(&mut self) {
+        let (me, size) = self.place();
+        if size > 1 {
+            self.send(&Buffer::empty(), Partner::Member((me + 1) % size));
+            let previous = Partner::Member((me + size - 1) % size);
+            self.greeting = Some(self.start_receive(&Buffer::empty(), previous));
+        }
+    }
+
+    /// Waits for all that has been posted. Fails only if the algorithm must stop.
+    pub async fn flush(&mut self) -> Result<()> {
+        let guard = Withdraw(self);
+        let mut outcome = Ok(true);
+        until(|| {
+            outcome = guard.0.check_completed();
+            !matches!(outcome, Ok(false))
+        })
+        .await;
+        if let Err(error) = outcome {
+            guard.0.give_up();
+            until(|| guard.0.is_idle()).await;
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    /// Waits for all that has been posted and for the greeting.
+    pub async fn settle(&mut self) -> Result<()> {
+        self.pending.extend(self.greeting.take());
+        self.flush().await
+    }
+
+    /// Ends the algorithm, with the first fault that it met.
+    pub async fn finish(&mut self) -> Result<()> {
+        self.settle().await?;
+        self.fault.take().map_or(Ok(()), Err)
+    }
+
+    /// Checks what has completed, and says whether that is everything.
+    fn check_completed(&mut self) -> Result<bool> {
+        if let Some(greeting) = self.greeting.take_if(|greeting| greeting.request.is_complete()) {
+            self.fault = self.fault.take().or(self.check(&greeting)?);
+        }
+        while let Some(next) = self.pending.get(self.checked) {
+            if !next.request.is_complete() {
+                return self.look_ahead().map(|()| false);
+            }
+            let fault = self.check(next)?;
+            self.fault = self.fault.take().or(fault);
+            self.checked += 1;
+        }
+        Ok(true)
+    }
+
+    /// A send to a rank that has given up never completes, but the receive from it does.
+    fn look_ahead(&self) -> Result<()> {
+        let Some((stuck, later)) = self.pending[self.checked..].split_first() else {
+            return Ok(());
+        };
+        if stuck.awaits.is_none() {
+            for pending in later.iter().filter(|pending| pending.request.is_complete()) {
+                self.check(pending)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Judges a completed request: `Err` stops the algorithm, and `Some` is a fault that does not.
+    fn check(&self, pending: &Pending) -> Result<Option<Error>> {
+        let failure = pending.request.result().and_then(Result::err);
+        let Some((from, expected)) = pending.awaits else { return Ok(failure) };
+        let status = pending.request.status().unwrap_or_default();
+        let theirs = Fingerprint(status.note);
+        if theirs == self.call && status.bytes == expected && failure.is_none() {
+            return Ok(None);
+        }
+        let other = match from {
+            Partner::Member(rank) => Named { rank, is_remote: false },
+            Partner::Peer(rank) => Named { rank, is_remote: self.comm.is_inter() },
+        };
+        let (call, me) = (self.call, self.comm.rank());
+        if theirs == Fingerprint::GIVE_UP {
+            let text = format!("{other} gave up on {call}, because the ranks' calls do not match");
+            return Err(Error::new(ErrorClass::NotSame, text));
+        }
+        if !call.is_same_call(theirs) {
+            return Err(call.mismatch(me, theirs, other));
+        }
+        Ok(if let Some(failure) = failure {
+            Some(failure)
+        } else if status.bytes < expected && !call.kind().allows_short_blocks() {
+            let sent = status.bytes;
+            let text =
+                format!("in {call}, {other} sent {sent} bytes where rank {me} expects {expected}");
+            Some(Error::new(length_class(sent, expected), text))
+        } else {
+            theirs.has_failed().then(|| call.failed_at(other))
+        })
+    }
+
+    /// Tells everybody to stop waiting for this rank.
+    #[cold]
+    fn give_up(&mut self) {
+        self.cancel();
+        let members = (0..self.comm.size()).filter(|&rank| rank != self.comm.rank());
+        let remote = 0..self.comm.remote_group().map_or(0, |group| group.size());
+        for partner in members.map(Partner::Member).chain(remote.map(Partner::Peer)) {
+            let (exchange, rank) = self.route(partner);
+            drop(exchange.send(&Buffer::empty(), rank, Fingerprint::GIVE_UP.0));
+        }
+    }
+
+    fn cancel(&mut self) {
+        self.pending.extend(self.greeting.take());
+        for pending in &self.pending {
+            pending.request.cancel();
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.pending[self.checked..].iter().all(|pending| pending.request.is_complete())
+    }
+}
+
+/// Leaves a link with nothing pending, however a flush ends.
+struct Withdraw<'l, 'a>(&'l mut Link<'a>);
+
+impl Drop for Withdraw<'_, '_> {
+    fn drop(&mut self) {
+        if !self.0.is_idle() {
+            self.0.cancel();
+            wait_until(|| self.0.is_idle());
+        }
+        self.0.pending.clear();
+        self.0.checked = 0;
+    }
+}

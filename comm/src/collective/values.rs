@@ -1,0 +1,196 @@
+//! Collectives on plain values, for the library's own use: constructors, windows and files.
+//!
+//! The blocking ones match only each other, as do the `_async` ones. Those take their place in
+//! the order of collectives when they are called, not when they are first polled.
+
+use transom_datatype::{Buffer, Builtin, Datatype, Op, Primitive};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use super::all_to_all::AllToAll;
+use super::arguments::{Blocks, Root};
+use super::broadcast::{Barrier, Broadcast};
+use super::fingerprint::Purpose;
+use super::gather::AllGather;
+use super::reduce::Reduce;
+use super::steps::Steps;
+use crate::{Communicator, Error, ErrorClass, Rank, Result, block_on};
+
+/// A value that is nothing but its bytes.
+pub trait Plain: FromBytes + IntoBytes + Immutable + Send + Sync + 'static {}
+
+impl<T: FromBytes + IntoBytes + Immutable + Send + Sync + 'static> Plain for T {}
+
+impl Communicator {
+    fn library_steps(&self) -> Steps<'_> {
+        Steps::blocking(self, Purpose::Library)
+    }
+
+    /// Every peer's `value`, in the order of their ranks.
+    pub fn all_gather_value<T: Plain>(&self, value: T) -> Result<Vec<T>> {
+        block_on(self.library_steps().all_gather_value(value))
+    }
+
+    /// The nonblocking form of [`all_gather_value`](Self::all_gather_value).
+    pub fn all_gather_value_async<T: Plain>(
+        &self,
+        value: T,
+    ) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
+        let steps = self.library_steps().nonblocking();
+        async move { steps.all_gather_value(value).await }
+    }
+
+    /// The `value` of `root`, a rank of an intracommunicator.
+    pub fn broadcast_value<T: Plain>(&self, value: T, root: Rank) -> Result<T> {
+        block_on(self.library_steps().broadcast_value(value, root))
+    }
+
+    /// The nonblocking form of [`broadcast_value`](Self::broadcast_value).
+    pub fn broadcast_value_async<T: Plain>(
+        &self,
+        value: T,
+        root: Rank,
+    ) -> impl Future<Output = Result<T>> + Send + use<T> {
+        let steps = self.library_steps().nonblocking();
+        async move { steps.broadcast_value(value, root).await }
+    }
+
+    /// Every peer's `bytes`, which may differ in length.
+    pub fn all_gather_bytes(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
+        block_on(self.library_steps().all_gather_lists(bytes))
+    }
+
+    /// The nonblocking form of [`all_gather_bytes`](Self::all_gather_bytes).
+    pub fn all_gather_bytes_async(
+        &self,
+        bytes: &[u8],
+    ) -> impl Future<Output = Result<Vec<Vec<u8>>>> + Send + use<> {
+        let (steps, bytes) = (self.library_steps().nonblocking(), bytes.to_vec());
+        async move { steps.all_gather_lists(&bytes).await }
+    }
+
+    /// Returns `outcome` if every rank of an intracommunicator has succeeded, and otherwise the
+    /// error of the lowest rank that has not. No rank returns before all have called.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        block_on(self.library_steps().agree(outcome))
+    }
+
+    /// The nonblocking form of [`agree`](Self::agree).
+    pub fn agree_async<T: Send>(
+        &self,
+        outcome: Result<T>,
+    ) -> impl Future<Output = Result<T>> + Send + use<T> {
+        let steps = self.library_steps().nonblocking();
+        async move { steps.agree(outcome).await }
+    }
+}
+
+/// # Safety
+/// `values` must outlive the operation that sends them.
+unsafe fn source<T: Plain>(values: &[T]) -> Buffer {
+    // SAFETY: the caller's promise. `T` has no padding.
+    unsafe { Buffer::of_bytes(values.as_ptr() as usize, size_of_val(values)) }
+}
+
+/// # Safety
+/// `values` must be left alone until the operation that fills them has ended.
+unsafe fn destination<T: Plain>(values: &mut [T]) -> Buffer {
+    // SAFETY: the caller's promise. Any bytes are a valid `T`.
+    unsafe { Buffer::of_bytes(values.as_mut_ptr() as usize, size_of_val(values)) }
+}
+
+fn zeroes<T: FromZeros>(count: usize) -> Vec<T> {
+    std::iter::repeat_with(T::new_zeroed).take(count).collect()
+}
+
+/// Lists of zeroes with the given `lengths`.
+fn room_for<T: FromZeros>(lengths: &[u64]) -> Vec<Vec<T>> {
+    lengths.iter().map(|&length| zeroes(length as usize)).collect()
+}
+
+// Each operation below ends, even if its future is dropped, before the locals that it uses do.
+impl Steps<'_> {
+    pub async fn barrier(&self) -> Result<()> {
+        self.perform(&Barrier).await
+    }
+
+    /// Overwrites `values` with those of `root`.
+    pub async fn broadcast<T: Plain>(&self, values: &mut [T], root: Rank) -> Result<()> {
+        let root = Root::Rank(root).check(self.comm())?;
+        // SAFETY: borrowed for the whole operation.
+        self.perform(&Broadcast { buffer: unsafe { destination(values) }, root }).await
+    }
+
+    pub async fn broadcast_value<T: Plain>(&self, mut value: T, root: Rank) -> Result<T> {
+        self.broadcast(std::slice::from_mut(&mut value), root).await?;
+        Ok(value)
+    }
+
+    /// The `list` of `root`, whose length the others need not know.
+    pub async fn broadcast_list<T: Plain>(&self, mut list: Vec<T>, root: Rank) -> Result<Vec<T>> {
+        let length = self.broadcast_value(list.len() as u64, root).await?;
+        list.resize_with(length as usize, T::new_zeroed);
+        self.broadcast(&mut list, root).await?;
+        Ok(list)
+    }
+
+    pub async fn all_gather_value<T: Plain>(&self, value: T) -> Result<Vec<T>> {
+        let mut values = zeroes(self.comm().peers().size());
+        // SAFETY: locals that the operation alone uses.
+        let (send, receive) =
+            unsafe { (source(std::slice::from_ref(&value)), destination(&mut values)) };
+        self.perform(&AllGather { send: Some(send), receive: Blocks::Even(receive) }).await?;
+        Ok(values)
+    }
+
+    pub async fn all_gather_lists<T: Plain>(&self, list: &[T]) -> Result<Vec<Vec<T>>> {
+        let mut lists = room_for(&self.all_gather_value(list.len() as u64).await?);
+        // SAFETY: an argument and a local that the operation alone uses.
+        let (send, receive) =
+            unsafe { (source(list), lists.iter_mut().map(|list| destination(list)).collect()) };
+        self.perform(&AllGather { send: Some(send), receive: Blocks::Varying(receive) }).await?;
+        Ok(lists)
+    }
+
+    /// Gives each rank its list out of `outgoing`, and returns what each has for the caller.
+    pub async fn all_to_all_lists<T: Plain>(&self, outgoing: &[Vec<T>]) -> Result<Vec<Vec<T>>> {
+        let mut lengths: Vec<u64> = outgoing.iter().map(|list| list.len() as u64).collect();
+        // SAFETY: a local that the operation alone uses.
+        let receive = Blocks::Even(unsafe { destination(&mut lengths) });
+        self.perform(&AllToAll { send: None, receive }).await?;
+        let mut incoming = room_for(&lengths);
+        // SAFETY: an argument and a local that the operation alone uses.
+        let (send, receive) = unsafe {
+            let send = outgoing.iter().map(|list| source(list)).collect();
+            (send, incoming.iter_mut().map(|list| destination(list)).collect())
+        };
+        let (send, receive) = (Some(Blocks::Varying(send)), Blocks::Varying(receive));
+        self.perform(&AllToAll { send, receive }).await?;
+        Ok(incoming)
+    }
+
+    /// The lowest rank of an intracommunicator on which `condition` holds.
+    pub async fn first_rank_where(&self, condition: bool) -> Result<Option<Rank>> {
+        let mut first = if condition { self.comm().rank() as u64 } else { u64::MAX };
+        // SAFETY: a local that the operation alone uses.
+        let buffer =
+            unsafe { Buffer::new(&raw mut first as usize, 1, Datatype::of(Primitive::Uint64)) };
+        self.perform(&Reduce::for_all(None, buffer, &Op::Builtin(Builtin::Min))?).await?;
+        Ok((first != u64::MAX).then_some(first as Rank))
+    }
+
+    pub async fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        let Some(failed) = self.first_rank_where(outcome.is_err()).await? else { return outcome };
+        let own = outcome.err().filter(|_| failed == self.comm().rank());
+        let class = own.as_ref().map_or(0, |error| error.class() as u32);
+        let class = self.broadcast_value(class, failed).await?;
+        let text = own.as_ref().map(|error| error.to_string().into_bytes()).unwrap_or_default();
+        let text = self.broadcast_list(text, failed).await?;
+        Err(own.unwrap_or_else(|| {
+            let text = format!("{} (on rank {failed})", String::from_utf8_lossy(&text));
+            Error::new(
+                ErrorClass::ALL.get(class as usize).copied().unwrap_or(ErrorClass::Unknown),
+                text,
+            )
+        }))
+    }
+}
