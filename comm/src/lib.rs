@@ -32,7 +32,7 @@ pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use info::Info;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
-pub use point_to_point::{Message, Pattern, SendMode};
+pub use point_to_point::{Message, Pattern, SendMode, check_tag};
 pub use progress::{advance, block_on, progress, until, wait_at_most, wait_until};
 pub use request::{Completer, Request, Status};
 pub use runtime::{abort, finalize, host, init, release, solo, world};

@@ -34,8 +34,9 @@ pub struct Pattern {
     pub tag: Option<Tag>,
 }
 
+/// Refuses a tag that no message can have.
 #[inline]
-pub(crate) fn check_tag(tag: Tag) -> Result<()> {
+pub fn check_tag(tag: Tag) -> Result<()> {
     if tag < 0 {
         bail!(Tag, "tag {tag} is negative; tags run from 0 to {}", Tag::MAX);
     }

@@ -1,5 +1,7 @@
 //! Every environment variable that a user may set. `docs/settings.md` describes them.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::{Error, Result};
 
 /// One environment variable.
@@ -53,10 +55,24 @@ pub static ROMIO_HINTS: Setting = Setting {
 /// All settings.
 pub static ALL: &[&Setting] = &[&SINGLE_COPY, &IO, &IO_REPORT, &IO_HINTS, &ROMIO_HINTS];
 
+/// Values that the program has set, by variable. They win over the environment.
+static OVERRIDES: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());
+
 impl Setting {
+    /// Acts as if the variable had this value, from now on and in this process alone.
+    pub fn set(&self, value: String) {
+        let mut overrides = OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner);
+        overrides.retain(|(variable, _)| *variable != self.variable);
+        overrides.push((self.variable, value));
+    }
+
     /// The value as it was typed, unless the variable is unset or blank.
     pub fn text(&self) -> Option<String> {
-        let value = std::env::var_os(self.variable)?.to_string_lossy().into_owned();
+        let overrides = OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner);
+        let value = match overrides.iter().find(|(variable, _)| *variable == self.variable) {
+            Some((_, value)) => value.clone(),
+            None => std::env::var_os(self.variable)?.to_string_lossy().into_owned(),
+        };
         (!value.trim().is_empty()).then_some(value)
     }
 

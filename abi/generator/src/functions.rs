@@ -1,0 +1,134 @@
+//! Reads `functions.txt`, and spells out the functions that each row stands for.
+
+use crate::kind::{Direction, Kind};
+use crate::{Face, Result, rows};
+
+pub struct Chapter {
+    pub module: String,
+    pub title: String,
+    pub functions: Vec<Function>,
+}
+
+impl Chapter {
+    pub fn on(&self, face: Face) -> impl Iterator<Item = &Function> {
+        self.functions.iter().filter(move |function| function.face.is_none_or(|only| only == face))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Function {
+    /// Without `MPI_`.
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+    /// What it returns, if not an error code.
+    pub value: Option<Kind>,
+    /// Whose error handler hears of a failure.
+    pub on: String,
+    pub body: String,
+    pub form: Option<Form>,
+    pub face: Option<Face>,
+    /// It is the large-count twin of the function before it.
+    pub large: bool,
+}
+
+/// Which of a collective's three functions this is.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Blocking,
+    Immediate,
+    Persistent,
+}
+
+#[derive(Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub direction: Direction,
+    pub kind: Kind,
+    pub is_array: bool,
+}
+
+pub fn parse(table: &str) -> Result<Vec<Chapter>> {
+    let mut chapters = Vec::new();
+    for row in rows(table) {
+        if let Some((module, title)) =
+            row.strip_prefix('[').and_then(|heading| heading.split_once("] "))
+        {
+            chapters.push(Chapter {
+                module: module.into(),
+                title: title.into(),
+                functions: Vec::new(),
+            });
+            continue;
+        }
+        let chapter = chapters.last_mut().ok_or("the table must begin with a chapter")?;
+        let function = parse_function(row).map_err(|error| format!("{error} in: {row}"))?;
+        for plain in forms(function)? {
+            let has_twin = plain.parameters.iter().any(|parameter| parameter.kind.has_large_form());
+            let twin = has_twin.then(|| Function {
+                name: format!("{}_c", plain.name),
+                large: true,
+                ..plain.clone()
+            });
+            chapter.functions.extend([plain].into_iter().chain(twin));
+        }
+    }
+    Ok(chapters)
+}
+
+fn parse_function(row: &str) -> Result<Function> {
+    let (name, rest) = row.split_once('(').ok_or("no `(`")?;
+    let (parameters, clauses) = rest.split_once(')').ok_or("no `)`")?;
+    let mut function = Function {
+        name: name.into(),
+        parameters: parameters
+            .split_terminator(", ")
+            .map(parse_parameter)
+            .collect::<Result<_>>()?,
+        body: name.to_lowercase(),
+        ..Function::default()
+    };
+    for clause in clauses.split_whitespace().collect::<Vec<_>>().chunks(2) {
+        match *clause {
+            ["->", kind] => function.value = Some(Kind::parse(kind)?),
+            ["on", object] => function.on = object.into(),
+            ["body", body] => function.body = body.into(),
+            ["forms", "all"] => function.form = Some(Form::Blocking),
+            ["face", "standard"] => function.face = Some(Face::Standard),
+            ["face", "mpich"] => function.face = Some(Face::Mpich),
+            _ => return Err(format!("unknown clause `{}`", clause.join(" ")).into()),
+        }
+    }
+    Ok(function)
+}
+
+fn parse_parameter(text: &str) -> Result<Parameter> {
+    let (name, description) = text.split_once(": ").unwrap_or((text, text));
+    let (direction, kind) = match description.split_once(' ') {
+        Some(("out", kind)) => (Direction::Out, kind),
+        Some(("inout", kind)) => (Direction::InOut, kind),
+        _ => (Direction::In, description),
+    };
+    let (kind, is_array) =
+        kind.split_once('[').map_or((kind, false), |(element, _)| (element, true));
+    Ok(Parameter { name: name.into(), direction, kind: Kind::parse(kind)?, is_array })
+}
+
+fn forms(blocking: Function) -> Result<Vec<Function>> {
+    if blocking.form.is_none() {
+        return Ok(vec![blocking]);
+    }
+    let (info, request) = (parse_parameter("info")?, parse_parameter("request: out request")?);
+    let variant = |name: String, form: Form, further: &[Parameter]| Function {
+        name,
+        form: Some(form),
+        parameters: [&blocking.parameters, further].concat(),
+        ..blocking.clone()
+    };
+    let immediate = variant(
+        format!("I{}", blocking.name.to_lowercase()),
+        Form::Immediate,
+        std::slice::from_ref(&request),
+    );
+    let persistent = variant(format!("{}_init", blocking.name), Form::Persistent, &[info, request]);
+    Ok(vec![blocking, immediate, persistent])
+}

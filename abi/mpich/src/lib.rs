@@ -1,0 +1,38 @@
+//! `libmpi.so.12`: the shared C interface, with MPICH's constants and layouts, and the
+//! further symbols that programs built against MPICH import.
+
+#[rustfmt::skip]
+mod entries;
+
+use std::sync::atomic::AtomicUsize;
+
+#[unsafe(no_mangle)]
+static TRANSOM_FACE: transom_abi::Face = transom_abi::Face::Mpich;
+
+// A Fortran layer stores the addresses of its sentinels here.
+#[unsafe(no_mangle)]
+static MPI_F_STATUS_IGNORE: AtomicUsize = AtomicUsize::new(0);
+#[unsafe(no_mangle)]
+static MPI_F_STATUSES_IGNORE: AtomicUsize = AtomicUsize::new(0);
+#[unsafe(no_mangle)]
+static MPI_F08_STATUS_IGNORE: AtomicUsize = AtomicUsize::new(0);
+#[unsafe(no_mangle)]
+static MPI_F08_STATUSES_IGNORE: AtomicUsize = AtomicUsize::new(0);
+
+/// What `MPI_COMM_DUP_FN` and its kin expand to.
+///
+/// # Safety
+/// `copy` and `flag` are writable.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPIR_Dup_fn(
+    _: u32,
+    _: i32,
+    _: usize,
+    value: usize,
+    copy: *mut usize,
+    flag: *mut i32,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe { (*copy, *flag) = (value, 1) };
+    0
+}

@@ -1,0 +1,179 @@
+//! Message buffers: an address with counts and datatypes.
+
+use super::{Count, FromC, Integers};
+use crate::constants::IN_PLACE;
+use crate::errors::{Failure, Result, bail};
+use crate::handle::{Handle, Handles};
+use crate::objects::Type;
+use transom_comm::ErrorClass;
+use transom_datatype::{Buffer, Datatype};
+
+/// No object lies below this address, so data there means a null buffer and not `MPI_BOTTOM`.
+const FIRST_MAPPED_ADDRESS: usize = 4096;
+
+/// A buffer argument.
+#[derive(Clone, Copy)]
+pub struct Address(usize);
+
+impl Address {
+    /// # Safety
+    /// The memory that the call's other arguments describe at `address` stays valid, and writable if it
+    /// is a destination, until the operation completes. The standard demands this of the program.
+    #[inline]
+    pub unsafe fn new(address: usize) -> Address {
+        Address(address)
+    }
+
+    #[inline]
+    pub fn get(self) -> usize {
+        self.0
+    }
+
+    #[inline]
+    pub fn is_in_place(self) -> bool {
+        self.0 == IN_PLACE.size()
+    }
+
+    /// `count` elements of `datatype` here.
+    #[inline]
+    pub fn buffer(self, count: usize, datatype: Datatype) -> Result<Buffer> {
+        self.buffer_at(0, count, datatype)
+    }
+
+    /// The same, `offset` bytes further on.
+    #[inline]
+    pub fn buffer_at(self, offset: isize, count: usize, datatype: Datatype) -> Result<Buffer> {
+        let bytes = datatype.checked_len(count)?;
+        let address = self.0.wrapping_add_signed(offset);
+        if self.0.wrapping_add(1) <= FIRST_MAPPED_ADDRESS && bytes != 0 {
+            self.check_special(address, &datatype)?;
+        }
+        // SAFETY: the length is checked, and the rest is the promise of `new`.
+        Ok(unsafe { Buffer::new(address, count, datatype) })
+    }
+
+    #[cold]
+    fn check_special(self, address: usize, datatype: &Datatype) -> Result<()> {
+        if self.is_in_place() {
+            bail!(Buffer, "MPI_IN_PLACE is not allowed for this buffer");
+        }
+        if address.wrapping_add_signed(datatype.true_lower_bound()) < FIRST_MAPPED_ADDRESS {
+            bail!(
+                Buffer,
+                "the buffer is a null pointer, and the datatype holds no absolute addresses"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// A buffer, a count and a datatype, none checked yet.
+#[derive(Clone, Copy)]
+pub struct Data {
+    pub address: Address,
+    pub count: Count,
+    pub datatype: Handle<Type>,
+}
+
+impl Data {
+    #[inline]
+    pub fn new(address: Address, count: Count, datatype: Handle<Type>) -> Data {
+        Data { address, count, datatype }
+    }
+
+    #[inline]
+    pub fn is_in_place(self) -> bool {
+        self.address.is_in_place()
+    }
+
+    /// The same count and datatype at another address.
+    #[inline]
+    pub fn at(self, address: Address) -> Data {
+        Data { address, ..self }
+    }
+
+    #[inline]
+    pub fn buffer(self) -> Result<Buffer> {
+        self.address.buffer(self.count.get("count")?, self.datatype.get()?.committed()?)
+    }
+
+    /// `times` the count, as where a collective holds a block for each rank.
+    pub fn repeated(self, times: usize) -> Result<Buffer> {
+        self.address.buffer(
+            self.count.get("count")?.saturating_mul(times),
+            self.datatype.get()?.committed()?,
+        )
+    }
+}
+
+impl FromC<Data> for Buffer {
+    #[inline]
+    fn from_c(data: Data, _: &'static str) -> Result<Buffer> {
+        data.buffer()
+    }
+}
+
+/// The blocks of a `v` or `w` collective, none checked yet.
+#[derive(Clone, Copy)]
+pub struct BlockList {
+    pub address: Address,
+    counts: Integers,
+    displacements: Integers,
+    types: BlockTypes,
+}
+
+#[derive(Clone, Copy)]
+enum BlockTypes {
+    /// Displacements count in its extent.
+    One(Handle<Type>),
+    /// Displacements count in bytes.
+    Each(Handles<Type>),
+}
+
+impl BlockList {
+    pub fn of_type(
+        address: Address,
+        counts: Integers,
+        displacements: Integers,
+        datatype: Handle<Type>,
+    ) -> Self {
+        BlockList { address, counts, displacements, types: BlockTypes::One(datatype) }
+    }
+
+    pub fn of_types(
+        address: Address,
+        counts: Integers,
+        displacements: Integers,
+        types: Handles<Type>,
+    ) -> Self {
+        BlockList { address, counts, displacements, types: BlockTypes::Each(types) }
+    }
+
+    pub fn is_in_place(self) -> bool {
+        self.address.is_in_place()
+    }
+
+    /// The blocks of `peers` ranks.
+    pub fn buffers(self, peers: usize) -> Result<Vec<Buffer>> {
+        let counts = self.counts.read_unsigned(peers, ErrorClass::Count)?;
+        let displacements = self.displacements.read(peers)?;
+        let (types, unit) = match self.types {
+            BlockTypes::One(handle) => (vec![handle; peers], handle.get()?.committed()?.extent()),
+            BlockTypes::Each(handles) => (handles.read(peers)?, 1),
+        };
+        let block = |((count, displacement), datatype): ((usize, i64), Handle<Type>)| {
+            // Programs leave the datatype of an empty block null.
+            if count == 0 {
+                return Ok(Buffer::empty());
+            }
+            let offset = (displacement as isize).checked_mul(unit).ok_or_else(|| {
+                Failure::new(
+                    ErrorClass::Arg,
+                    format_args!("the displacement {displacement} lies outside memory"),
+                )
+            })?;
+            self.address.buffer_at(offset, count, datatype.get()?.committed()?)
+        };
+        counts.into_iter().zip(displacements).zip(types).map(block).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! The functions that C calls. The modules are generated; this file holds the macros that they use.
+//!
+//! Every handle arrives as a `u32` and every pointer as a `usize`. On x86-64 and AArch64 Linux that
+//! receives an `int` and a pointer-sized handle alike, so one entry serves both faces.
+
+#![allow(missing_docs, clippy::missing_safety_doc, clippy::too_many_arguments)]
+
+use crate::bodies;
+use crate::errors::{AbortOnPanic, raise};
+use crate::prelude::*;
+
+/// Exports a function under each of the names. Each is a jump, so that none calls another and a
+/// profiling library sees every call once.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export {
+    ([] $($rest:tt)*) => {};
+    ([$name:ident $($names:ident)*] $entry:path => ($($parameter:ident: $type:ty),*) -> $result:ty) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> $result {
+            // SAFETY: the program passes what the standard demands of this function.
+            unsafe { $entry($($parameter),*) }
+        }
+        $crate::export! { [$($names)*] $entry => ($($parameter: $type),*) -> $result }
+    };
+}
+
+macro_rules! entry {
+    ($names:tt $entry:ident($($parameter:ident: $type:ty),*) -> $result:ty { $work:expr }) => {
+        #[inline(never)]
+        #[allow(unused_variables, unused_unsafe)]
+        pub unsafe extern "C" fn $entry($($parameter: $type),*) -> $result {
+            // SAFETY: the program passes what the standard demands of this function, which is all
+            // that the constructors of the argument types ask.
+            unsafe { $work }
+        }
+        export! { $names $entry => ($($parameter: $type),*) -> $result }
+    };
+}
+
+/// Runs a body and returns its error code.
+macro_rules! checked {
+    ($call:literal, $blame:expr, $body:expr) => {{
+        let guard = AbortOnPanic($call);
+        #[allow(clippy::redundant_closure_call)]
+        let code = match (|| -> Result<()> { $body })() {
+            Ok(()) => 0,
+            Err(failure) => raise($call, $blame, failure),
+        };
+        std::mem::forget(guard);
+        code
+    }};
+}
+
+fn unsupported() -> Result<()> {
+    bail!(UnsupportedOperation, "Transom does not implement this function")
+}
+
+#[rustfmt::skip]
+pub mod attributes;
+#[rustfmt::skip]
+pub mod collectives;
+#[rustfmt::skip]
+pub mod communicators;
+#[rustfmt::skip]
+pub mod constructors;
+#[rustfmt::skip]
+pub mod datatypes;
+#[rustfmt::skip]
+pub mod environment;
+#[rustfmt::skip]
+pub mod errors;
+#[rustfmt::skip]
+pub mod files;
+#[rustfmt::skip]
+pub mod groups;
+#[rustfmt::skip]
+pub mod handles;
+#[rustfmt::skip]
+pub mod info;
+#[rustfmt::skip]
+pub mod messages;
+#[rustfmt::skip]
+pub mod operations;
+#[rustfmt::skip]
+pub mod processes;
+#[rustfmt::skip]
+pub mod requests;
+#[rustfmt::skip]
+pub mod tools;
+#[rustfmt::skip]
+pub mod topologies;
+#[rustfmt::skip]
+pub mod windows;

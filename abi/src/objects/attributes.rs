@@ -1,0 +1,189 @@
+//! Attribute caching (section 7.7) and names, for communicators, datatypes and windows alike.
+
+use crate::handle::kind;
+use crate::prelude::*;
+use crate::shared::{Counted, References, Shared};
+
+/// A kind of object that caches attributes.
+pub trait HasAttributes: Kind {
+    /// The keys whose values the library supplies.
+    const PREDEFINED_KEYS: &[Constant] = &[];
+
+    fn attributes(&self) -> &Attributes;
+
+    /// What `MPI_*_get_attr` stores for one of `PREDEFINED_KEYS`, if it is set.
+    fn predefined_attribute(&self, _key: i32) -> Option<usize> {
+        None
+    }
+}
+
+/// A kind of object that a program can name.
+pub trait HasName: Kind {
+    fn object_name(&self) -> String;
+    fn set_object_name(&self, name: String);
+}
+
+pub struct Keyval {
+    /// The `Kind::NAME` of the objects that it is for.
+    kind: &'static str,
+    copy: Callback,
+    delete: Callback,
+    state: usize,
+    references: References,
+}
+
+impl Kind for Keyval {
+    kind!(Keyval, "attribute key", KEYVAL_INVALID, Keyval);
+}
+
+impl Counted for Keyval {
+    fn references(&self) -> &References {
+        &self.references
+    }
+}
+
+impl Keyval {
+    pub fn new<K: HasAttributes>(copy: Callback, delete: Callback, state: usize) -> Keyval {
+        Keyval { kind: K::NAME, copy, delete, state, references: References::new() }
+    }
+
+    /// The key numbered `key`, which the program must have made for objects of kind `K`.
+    pub fn find<K: HasAttributes>(key: i32) -> Result<Ref<Keyval>> {
+        if let Some(predefined) = K::PREDEFINED_KEYS.iter().find(|predefined| key == **predefined) {
+            bail!(Keyval, "{} is predefined, and can only be read", predefined.name);
+        }
+        let keyval = Handle::<Keyval>::new(key as u32).get()?;
+        if keyval.kind != K::NAME {
+            bail!(
+                Keyval,
+                "the attribute key was made for a {}, not for a {}",
+                keyval.kind,
+                K::NAME
+            );
+        }
+        Ok(keyval)
+    }
+}
+
+#[derive(Clone)]
+struct Attribute {
+    key: Shared<Keyval>,
+    value: usize,
+}
+
+impl Attribute {
+    /// The value that a duplicate of `object` gets, if any.
+    fn copy(&self, object: usize) -> Result<Option<usize>> {
+        type Copy = unsafe extern "C" fn(usize, u32, usize, usize, *mut usize, *mut i32) -> i32;
+        if self.key.copy.address == mpi::COMM_DUP_FN.standard as usize {
+            return Ok(Some(self.value));
+        }
+        let (mut value, mut is_copied) = (0, 0);
+        // SAFETY: this is the type of every copy callback, and both pointers are to locals.
+        let code = unsafe {
+            let Some(copy) = self.key.copy.function::<Copy>() else { return Ok(None) };
+            copy(
+                object,
+                self.key.handle().number(),
+                self.key.state,
+                self.value,
+                &mut value,
+                &mut is_copied,
+            )
+        };
+        Failure::check_callback(code, "attribute's copy callback")?;
+        Ok((is_copied != 0).then_some(value))
+    }
+
+    fn delete(&self, object: usize) -> Result<()> {
+        type Delete = unsafe extern "C" fn(usize, u32, usize, usize) -> i32;
+        // SAFETY: this is the type of every delete callback.
+        let code = unsafe {
+            let Some(delete) = self.key.delete.function::<Delete>() else { return Ok(()) };
+            delete(object, self.key.handle().number(), self.value, self.key.state)
+        };
+        Failure::check_callback(code, "attribute's delete callback")
+    }
+}
+
+/// An object's attributes, in the order in which they were set.
+#[derive(Default)]
+pub struct Attributes(Lock<Vec<Attribute>>);
+
+impl Attributes {
+    pub fn get(&self, key: Ref<Keyval>) -> Option<usize> {
+        self.0
+            .lock()
+            .iter()
+            .find(|attribute| attribute.key.handle() == key.handle())
+            .map(|found| found.value)
+    }
+
+    pub fn set<K: HasAttributes>(object: Ref<K>, key: Ref<Keyval>, value: usize) -> Result<()> {
+        let attribute = Attribute { key: Shared::new(key), value };
+        Attributes::delete(object, key)?;
+        object.attributes().0.lock().push(attribute);
+        Ok(())
+    }
+
+    pub fn delete<K: HasAttributes>(object: Ref<K>, key: Ref<Keyval>) -> Result<()> {
+        let choose = |list: &[Attribute]| {
+            list.iter().position(|attribute| attribute.key.handle() == key.handle())
+        };
+        object.attributes().delete_one(object.handle().word(), &choose).map(drop)
+    }
+
+    /// Deletes every attribute, the newest first. Call it while the object is still whole and in its table.
+    pub fn clear<K: HasAttributes>(object: Ref<K>) -> Result<()> {
+        while object
+            .attributes()
+            .delete_one(object.handle().word(), &|list| list.len().checked_sub(1))?
+        {}
+        Ok(())
+    }
+
+    /// Gives `duplicate` the attributes that the copy callbacks choose. If one fails, it has none.
+    pub fn copy<K: HasAttributes>(original: Ref<K>, duplicate: Ref<K>) -> Result<()> {
+        let attributes = original.attributes().0.lock().clone();
+        let copied = attributes.into_iter().try_for_each(|attribute| {
+            let value = attribute.copy(original.handle().word())?;
+            duplicate
+                .attributes()
+                .0
+                .lock()
+                .extend(value.map(|value| Attribute { value, ..attribute }));
+            Ok(())
+        });
+        // The copy's failure is the one to report.
+        copied.inspect_err(|_| drop(Attributes::clear(duplicate)))
+    }
+
+    /// Says whether `choose` found one. An attribute whose callback fails stays.
+    fn delete_one(
+        &self,
+        object: usize,
+        choose: &dyn Fn(&[Attribute]) -> Option<usize>,
+    ) -> Result<bool> {
+        let mut list = self.0.lock();
+        let Some(index) = choose(&list) else { return Ok(false) };
+        // It leaves the list first, since the callback may delete attributes of this object too.
+        let attribute = list.remove(index);
+        drop(list);
+        attribute.delete(object).map(|()| true).inspect_err(|_| {
+            let mut list = self.0.lock();
+            let index = index.min(list.len());
+            list.insert(index, attribute);
+        })
+    }
+}
+
+impl<K: HasAttributes> Out<K> {
+    /// Stores a handle for `duplicate`, with the attributes that it takes from `original`.
+    pub fn set_duplicate(self, original: Ref<K>, duplicate: K) -> Result<()> {
+        self.set_null();
+        let duplicate = Ref::new(duplicate)?;
+        Attributes::copy(original, duplicate).inspect_err(|_| drop(duplicate.handle().remove()))?;
+        self.set(duplicate.handle());
+        Ok(())
+    }
+}

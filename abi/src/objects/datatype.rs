@@ -1,0 +1,140 @@
+//! `MPI_Datatype`.
+
+use std::ops::Deref;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use transom_datatype::Primitive;
+
+use crate::handle::kind;
+use crate::prelude::*;
+
+pub struct Type {
+    core: Datatype,
+    is_committed: AtomicBool,
+    name: Lock<String>,
+    attributes: Attributes,
+}
+
+/// The handle of each primitive, or the null handle where this face has none.
+static PREDEFINED: LazyLock<Vec<Handle<Type>>> = LazyLock::new(|| {
+    let place = |&primitive: &Primitive| {
+        let constant = mpi::DATATYPES
+            .iter()
+            .find(|constant| constant.name == primitive.name() && constant.exists());
+        let Some(handle) = constant.copied().map(Handle::of) else { return Handle::null() };
+        let object = Type::committed_from(Datatype::of(primitive));
+        object.set_object_name(primitive.name().into());
+        handle.predefine(object);
+        handle
+    };
+    Primitive::ALL.iter().map(place).collect()
+});
+
+impl Kind for Type {
+    kind!(Type, "datatype", DATATYPE_NULL, Type);
+
+    fn predefine(_: Handle<Type>) -> Result<()> {
+        LazyLock::force(&PREDEFINED);
+        Ok(())
+    }
+}
+
+impl Type {
+    /// A type that is not committed.
+    pub fn new(core: Datatype) -> Type {
+        Type {
+            core,
+            is_committed: false.into(),
+            name: Lock::default(),
+            attributes: Attributes::default(),
+        }
+    }
+
+    pub fn committed_from(core: Datatype) -> Type {
+        Type { is_committed: true.into(), ..Type::new(core) }
+    }
+
+    pub fn predefined(primitive: Primitive) -> Handle<Type> {
+        PREDEFINED[primitive as usize]
+    }
+
+    /// A handle to give a program for `datatype`: its predefined one, or else a new one, committed.
+    pub fn handle_for(datatype: &Datatype) -> Result<Handle<Type>> {
+        match datatype.as_primitive() {
+            Some(primitive) => Ok(Type::predefined(primitive)),
+            None => Ok(Ref::new(Type::committed_from(datatype.clone()))?.handle()),
+        }
+    }
+
+    /// Runs `callback` with a handle to `datatype`: `known`, unless the program has freed that.
+    pub fn lend<R>(
+        datatype: &Datatype,
+        known: Handle<Type>,
+        callback: impl FnOnce(Handle<Type>) -> R,
+    ) -> Result<R> {
+        if Type::table().pinned(known.number(), |object| object.is(datatype)) == Some(true) {
+            return Ok(callback(known));
+        }
+        let handle = Type::handle_for(datatype)?;
+        let result = callback(handle);
+        if !handle.is_predefined() {
+            handle.remove()?;
+        }
+        Ok(result)
+    }
+
+    /// Runs the delete callbacks of the predefined types' attributes.
+    pub fn clear_predefined_attributes() -> Result<()> {
+        PREDEFINED.iter().filter_map(|handle| handle.find()).try_for_each(Attributes::clear)
+    }
+
+    pub fn commit(&self) {
+        self.is_committed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_committed(&self) -> bool {
+        self.is_committed.load(Ordering::Relaxed)
+    }
+
+    /// The datatype, if it may describe data.
+    #[inline]
+    pub fn committed(&self) -> Result<Datatype> {
+        if !self.is_committed.load(Ordering::Relaxed) {
+            bail!(Type, "the datatype is not committed: call MPI_Type_commit first");
+        }
+        Ok(self.core.clone())
+    }
+}
+
+impl Deref for Type {
+    type Target = Datatype;
+
+    #[inline]
+    fn deref(&self) -> &Datatype {
+        &self.core
+    }
+}
+
+impl FromC<Handle<Type>> for Datatype {
+    #[inline]
+    fn from_c(handle: Handle<Type>, _: &'static str) -> Result<Datatype> {
+        handle.get()?.committed()
+    }
+}
+
+impl HasAttributes for Type {
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+}
+
+impl HasName for Type {
+    fn object_name(&self) -> String {
+        self.name.lock().clone()
+    }
+
+    fn set_object_name(&self, name: String) {
+        *self.name.lock() = name;
+    }
+}

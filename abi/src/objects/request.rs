@@ -1,0 +1,264 @@
+//! `MPI_Request`.
+//!
+//! Cost: a send that has finished when it returns gets a constant handle and takes no slot.
+
+use std::sync::Arc;
+
+use transom_comm::{PartitionedReceive, PartitionedSend, Request as Started};
+
+use crate::handle::kind;
+use crate::prelude::*;
+
+const SENT: u32 = crate::table::reserved(1);
+
+pub struct Request {
+    work: Work,
+    pub blame: Blame,
+}
+
+/// A clone is the same operation. Calls that may race with the waiting thread work on one.
+#[derive(Clone)]
+enum Work {
+    Once(Started),
+    Persistent(Arc<Persistent>),
+    Generalized(Arc<Generalized>),
+}
+
+struct Persistent {
+    start: Box<dyn Fn() -> Result<Started> + Send + Sync>,
+    active: Lock<Option<Started>>,
+    partitioned: Option<Partitioned>,
+}
+
+pub enum Partitioned {
+    Send(PartitionedSend),
+    Receive(PartitionedReceive),
+    /// The peer is `MPI_PROC_NULL`.
+    Nobody,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Null, or persistent and not started.
+    Inactive,
+    Pending,
+    Complete,
+}
+
+impl Kind for Request {
+    kind!(Request, "request", REQUEST_NULL, Request);
+
+    fn predefine(_: Handle<Request>) -> Result<()> {
+        let work = Work::Once(Started::done(Ok(Status::default())));
+        Handle::new(SENT).predefine(Request { work, blame: Blame::Process });
+        Ok(())
+    }
+}
+
+impl Out<Request> {
+    /// Stores a handle for an operation that has started. `blame` is a `Ref<Comm>` or an object's handle.
+    #[inline]
+    pub fn set_started(self, request: Started, blame: impl Into<Blame>) -> Result<()> {
+        self.create(Request { work: Work::Once(request), blame: blame.into() })
+    }
+
+    /// The same, for an operation whose status says nothing.
+    #[inline]
+    pub fn set_sent(self, request: Started, blame: impl Into<Blame>) -> Result<()> {
+        if let Some(Ok(_)) = request.result() {
+            self.set(Handle::new(SENT));
+            return Ok(());
+        }
+        self.set_started(request, blame)
+    }
+
+    /// Stores a handle for a persistent request, each start of which calls `start`.
+    pub fn set_persistent(
+        self,
+        start: impl Fn() -> Result<Started> + Send + Sync + 'static,
+        blame: impl Into<Blame>,
+    ) -> Result<()> {
+        self.set_boxed(Box::new(start), None, blame.into())
+    }
+
+    pub fn set_partitioned(self, partitioned: Partitioned, blame: Blame) -> Result<()> {
+        let start: Box<dyn Fn() -> Result<Started> + Send + Sync> = match &partitioned {
+            Partitioned::Send(send) => {
+                let send = send.clone();
+                Box::new(move || Ok(send.start()))
+            }
+            Partitioned::Receive(receive) => {
+                let receive = receive.clone();
+                Box::new(move || Ok(receive.start()))
+            }
+            Partitioned::Nobody => Box::new(|| Ok(Request::from_nobody())),
+        };
+        self.set_boxed(start, Some(partitioned), blame)
+    }
+
+    fn set_boxed(
+        self,
+        start: Box<dyn Fn() -> Result<Started> + Send + Sync>,
+        partitioned: Option<Partitioned>,
+        blame: Blame,
+    ) -> Result<()> {
+        let persistent = Persistent { start, active: Lock::new(None), partitioned };
+        self.create(Request { work: Work::Persistent(Arc::new(persistent)), blame })
+    }
+
+    pub fn set_generalized(self, generalized: Generalized) -> Result<()> {
+        self.create(Request {
+            work: Work::Generalized(Arc::new(generalized)),
+            blame: Blame::Process,
+        })
+    }
+
+    /// Reports a request that is not pending, then frees it or makes it inactive.
+    #[inline]
+    pub fn retire(self, status: Statuses) -> Result<()> {
+        let handle = self.peek();
+        let reported = handle.report(status);
+        if handle.number() == SENT {
+            self.set_null();
+        } else if let Some(request) = handle.find() {
+            if let Work::Persistent(persistent) = &request.work {
+                persistent.active.lock().take();
+            } else {
+                self.set_null();
+                handle.destroy()?;
+            }
+        }
+        reported
+    }
+
+    /// `MPI_Request_free`. An operation that has started goes on.
+    pub fn release(self) -> Result<()> {
+        let (request, handle) = (self.get()?, self.peek());
+        self.set_null();
+        match &request.work {
+            _ if handle.number() == SENT => Ok(()),
+            // Its handle must last until the program says that it is complete.
+            Work::Generalized(generalized) if !generalized.clone().release() => Ok(()),
+            _ => handle.destroy(),
+        }
+    }
+}
+
+impl Handle<Request> {
+    /// Makes no progress.
+    #[inline]
+    pub fn stage(self) -> Result<Stage> {
+        if self.is_null() {
+            return Ok(Stage::Inactive);
+        }
+        let is_complete = match &self.get()?.work {
+            Work::Once(request) => Some(request.is_complete()),
+            Work::Persistent(persistent) => {
+                persistent.active.lock().as_ref().map(Started::is_complete)
+            }
+            Work::Generalized(generalized) => Some(generalized.is_complete()),
+        };
+        Ok(is_complete.map_or(Stage::Inactive, |is_complete| {
+            if is_complete { Stage::Complete } else { Stage::Pending }
+        }))
+    }
+
+    /// Stores the status of a request that is not pending, and gives its failure if it has one.
+    #[inline]
+    pub fn report(self, status: Statuses) -> Result<()> {
+        let report = |started: Option<&Started>| match started {
+            Some(started) => {
+                status.set(started.status().unwrap_or_default());
+                started.result().transpose().map(drop).map_err(Failure::from)
+            }
+            None => {
+                status.set_empty();
+                Ok(())
+            }
+        };
+        if self.is_null() {
+            return report(None);
+        }
+        let request = self.get()?;
+        match &request.work {
+            Work::Once(started) => report(Some(started)),
+            Work::Persistent(persistent) => report(persistent.active.lock().as_ref()),
+            Work::Generalized(generalized) => generalized.query(status),
+        }
+        .map_err(|failure| failure.blame(request.blame))
+    }
+
+    #[inline]
+    fn destroy(self) -> Result<()> {
+        match self.remove()?.work {
+            Work::Generalized(generalized) => generalized.free(),
+            _ => Ok(()),
+        }
+    }
+
+    /// The operation, safe from a thread that completes and frees the request meanwhile.
+    fn shared_work(self) -> Result<Work> {
+        self.get()?;
+        Request::table()
+            .pinned(self.number(), |request| request.work.clone())
+            .ok_or_else(|| self.invalid())
+    }
+
+    pub fn cancel(self) -> Result<()> {
+        match self.shared_work()? {
+            Work::Once(started) => started.cancel(),
+            Work::Persistent(persistent) => match persistent.active.lock().clone() {
+                Some(started) => started.cancel(),
+                None => bail!(Request, "the persistent request has not been started"),
+            },
+            Work::Generalized(generalized) => generalized.cancel()?,
+        }
+        Ok(())
+    }
+
+    pub fn complete_generalized(self) -> Result<()> {
+        let Work::Generalized(generalized) = self.shared_work()? else {
+            bail!(Request, "the request was not made by MPI_Grequest_start");
+        };
+        if generalized.is_complete() {
+            bail!(Request, "the generalized request is complete already");
+        }
+        let was_freed = generalized.release();
+        generalized.complete();
+        if was_freed { self.destroy() } else { Ok(()) }
+    }
+
+    /// Runs `action` on a partitioned request, and sends its failure to the request's error handler.
+    pub fn with_partitioned<R>(self, action: impl FnOnce(&Partitioned) -> Result<R>) -> Result<R> {
+        let blame = self.get()?.blame;
+        let result = match self.shared_work()? {
+            Work::Persistent(persistent) => persistent.partitioned.as_ref().map(action),
+            _ => None,
+        };
+        let result = result.unwrap_or_else(|| bail!(Request, "the request is not partitioned"));
+        result.map_err(|failure| failure.blame(blame))
+    }
+}
+
+impl Request {
+    /// A receive from `MPI_PROC_NULL`.
+    pub fn from_nobody() -> Started {
+        let CStatus { source, tag, .. } = CStatus::from_nobody();
+        Started::done(Ok(Status { source: source as usize, tag, ..Status::default() }))
+    }
+
+    pub fn start(&self) -> Result<()> {
+        let start = || {
+            let Work::Persistent(persistent) = &self.work else {
+                bail!(Request, "the request is not persistent");
+            };
+            if persistent.active.lock().is_some() {
+                bail!(Request, "the persistent request is still active: wait for it first");
+            }
+            let started = (persistent.start)()?;
+            *persistent.active.lock() = Some(started);
+            Ok(())
+        };
+        start().map_err(|failure| failure.blame(self.blame))
+    }
+}
