@@ -1,0 +1,66 @@
+//! Post, start, complete and wait (MPI 5.0, section 12.5.2).
+//!
+//! A target posts by setting its bit at each origin, which `start` takes away again. An origin
+//! completes by adding one to the target's count. A target cannot post again before its origins
+//! have completed, so one bit per pair is enough and epochs cannot be confused.
+//!
+//! Cost: one cache line moves each way per pair and epoch.
+
+use super::{LINE_WORDS, RankSet, Scheduler, Word};
+
+/// For each rank, its count of completions and, a line further, the targets that have posted.
+pub(crate) struct Exposures<'a, W> {
+    words: &'a [W],
+    ranks: usize,
+}
+
+impl<'a, W: Word> Exposures<'a, W> {
+    /// How many zeroed words a window of `ranks` needs.
+    pub fn words(ranks: usize) -> usize {
+        ranks * stride(ranks)
+    }
+
+    pub fn new(words: &'a [W], ranks: usize) -> Self {
+        Exposures { words, ranks }
+    }
+
+    pub fn post(&self, origins: &[usize], scheduler: &impl Scheduler) {
+        for &origin in origins {
+            self.posted_to(origin).insert(scheduler.rank());
+            scheduler.wake(origin);
+        }
+    }
+
+    /// Returns once all of `targets` have posted.
+    pub fn start(&self, targets: &[usize], scheduler: &impl Scheduler) {
+        let posted = self.posted_to(scheduler.rank());
+        for &target in targets {
+            scheduler.wait(None, || posted.contains(target));
+            posted.remove(target);
+        }
+    }
+
+    pub fn complete(&self, targets: &[usize], scheduler: &impl Scheduler) {
+        for &target in targets {
+            self.completions_at(target).add(1);
+            scheduler.wake(target);
+        }
+    }
+
+    /// Whether `target` has seen `total` completions, counted over all of its epochs.
+    pub fn has_seen(&self, target: usize, total: u64) -> bool {
+        self.completions_at(target).get() >= total
+    }
+
+    fn completions_at(&self, target: usize) -> &W {
+        &self.words[target * stride(self.ranks)]
+    }
+
+    fn posted_to(&self, origin: usize) -> RankSet<'_, W> {
+        RankSet(&self.words[origin * stride(self.ranks)..][LINE_WORDS..stride(self.ranks)])
+    }
+}
+
+fn stride(ranks: usize) -> usize {
+    LINE_WORDS + ranks.div_ceil(64).next_multiple_of(LINE_WORDS)
+}
