@@ -197,6 +197,12 @@ impl Primitive {
         matches!(self.format(), Format::Bytes | Format::Logical | Format::Signed | Format::Unsigned)
     }
 
+    /// Whether it is a signed or unsigned integer.
+    #[inline]
+    pub const fn is_integer(self) -> bool {
+        matches!(self.format(), Format::Signed | Format::Unsigned)
+    }
+
     /// The Fortran type of this class and size.
     pub fn match_size(class: TypeClass, size: usize) -> Option<Primitive> {
         let family: &[Primitive] = match class {

@@ -157,6 +157,13 @@ impl Datatype {
         Ok(count * self.size())
     }
 
+    /// The packed size of `count` items, if they are one run that starts at their address.
+    #[inline]
+    pub fn plain_len(&self, count: usize) -> Option<usize> {
+        let Measures { contiguous_items, max_items, data, size, .. } = self.measures();
+        (count <= *contiguous_items && count <= *max_items && data.start == 0).then(|| count * size)
+    }
+
     #[cold]
     fn count_overflow(&self, count: usize) -> TypeError {
         TypeError::CountOverflow { count, size: self.size(), extent: self.extent() }

@@ -1,0 +1,75 @@
+//! A window's block of shared memory: the words of every protocol, then any data it allocated.
+//!
+//! Every kind of window has one, which is why synchronisation never needs the target's help.
+
+use std::sync::atomic::AtomicU64;
+
+use transom_transport::{Shareable, SharedMemory};
+
+use crate::latch::Latch;
+use crate::protocol::{Exposures, Locks};
+use crate::regions::Directory;
+
+/// What a rank publishes about its part of the window.
+#[repr(C)]
+pub(crate) struct Header {
+    /// Held by whoever accumulates into this rank's memory, on every route.
+    pub accumulating: Latch,
+    pub directory: Directory,
+    /// Where the rank itself sees `accumulating`.
+    pub latch_address: AtomicU64,
+    /// How far it moved its allocated memory up to align it.
+    pub shift: AtomicU64,
+}
+
+// SAFETY: atomics and padding.
+unsafe impl Shareable for Header {}
+
+pub(crate) struct Control {
+    memory: SharedMemory,
+    ranks: usize,
+}
+
+impl Control {
+    /// The bytes before the data.
+    pub fn bytes(ranks: usize) -> usize {
+        exposures_offset(ranks) + Exposures::<AtomicU64>::words(ranks) * size_of::<u64>()
+    }
+
+    pub fn new(memory: SharedMemory, ranks: usize) -> Self {
+        Control { memory, ranks }
+    }
+
+    pub fn address(&self) -> usize {
+        self.memory.as_ptr().expose_provenance()
+    }
+
+    #[inline]
+    pub fn header(&self, rank: usize) -> &Header {
+        &self.memory.atomics(0, self.ranks)[rank]
+    }
+
+    /// Where this process sees the accumulate latch of `rank`.
+    pub fn latch_address(&self, rank: usize) -> usize {
+        std::ptr::from_ref(&self.header(rank).accumulating).expose_provenance()
+    }
+
+    #[inline]
+    pub fn locks(&self) -> Locks<'_, AtomicU64> {
+        let words = Locks::<AtomicU64>::words(self.ranks);
+        Locks::new(self.memory.atomics(locks_offset(self.ranks), words), self.ranks)
+    }
+
+    pub fn exposures(&self) -> Exposures<'_, AtomicU64> {
+        let words = Exposures::<AtomicU64>::words(self.ranks);
+        Exposures::new(self.memory.atomics(exposures_offset(self.ranks), words), self.ranks)
+    }
+}
+
+fn locks_offset(ranks: usize) -> usize {
+    ranks * size_of::<Header>()
+}
+
+fn exposures_offset(ranks: usize) -> usize {
+    locks_offset(ranks) + Locks::<AtomicU64>::words(ranks) * size_of::<u64>()
+}

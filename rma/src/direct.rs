@@ -1,0 +1,194 @@
+//! The short way through the commonest operations: one run, or one integer, in mapped memory.
+//!
+//! Each function makes the same checks as the general one, but words no errors. If anything is
+//! unusual or wrong it does nothing and returns false, and the caller takes the general way.
+//! The origin has the target's count and datatype.
+
+use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+
+use transom_datatype::{Builtin, move_run};
+
+use crate::window::Peer;
+use crate::{Target, Window};
+
+impl Window {
+    /// Tries a put.
+    ///
+    /// # Safety
+    /// The target's items are readable at `source`.
+    #[inline(always)]
+    pub unsafe fn try_put(&self, source: usize, target: Target) -> bool {
+        let Some(len) = target.datatype.plain_len(target.count) else { return false };
+        let Some((_, address)) = self.locate_run(target, len) else { return false };
+        self.pace.wrote();
+        // SAFETY: the caller vouches for one run, and the other lies in the window.
+        unsafe { move_run(address, source, len) };
+        true
+    }
+
+    /// Tries a get.
+    ///
+    /// # Safety
+    /// The target's items are writable at `result`.
+    #[inline(always)]
+    pub unsafe fn try_get(&self, result: usize, target: Target) -> bool {
+        let Some(len) = target.datatype.plain_len(target.count) else { return false };
+        let Some((_, address)) = self.locate_run(target, len) else { return false };
+        self.pace.read(address as u64);
+        // SAFETY: the caller vouches for one run, and the other lies in the window.
+        unsafe { move_run(result, address, len) };
+        true
+    }
+
+    /// Tries an accumulate.
+    ///
+    /// # Safety
+    /// The target's items are readable at `operand`.
+    #[inline(always)]
+    pub unsafe fn try_accumulate(&self, operand: usize, target: Target, op: Builtin) -> bool {
+        // SAFETY: the caller's promise.
+        op != Builtin::NoOp && unsafe { self.try_operation(operand, None, target, op) }
+    }
+
+    /// Tries a fetch-and-op.
+    ///
+    /// # Safety
+    /// The target's items are writable at `result` and, but for `NoOp`, readable at `operand`.
+    #[inline(always)]
+    pub unsafe fn try_fetch_and_op(
+        &self,
+        operand: usize,
+        result: usize,
+        target: Target,
+        op: Builtin,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.try_operation(operand, Some(result), target, op) }
+    }
+
+    /// Tries a compare-and-swap.
+    ///
+    /// # Safety
+    /// The target's items are readable at the first two addresses, and writable at the last.
+    #[inline(always)]
+    pub unsafe fn try_compare_and_swap(
+        &self,
+        [new, expected, result]: [usize; 3],
+        target: Target,
+    ) -> bool {
+        // SAFETY: the caller's promise; `len` is the integer's.
+        unsafe {
+            self.try_update(target, Some(result), |old, len| {
+                (old == load(expected, len)).then(|| load(new, len))
+            })
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn try_operation(
+        &self,
+        operand: usize,
+        result: Option<usize>,
+        target: Target,
+        op: Builtin,
+    ) -> bool {
+        // SAFETY: the caller vouches for both addresses; `len` is the integer's.
+        unsafe {
+            match op {
+                Builtin::Sum => self.try_update(target, result, |old, len| {
+                    Some(old.wrapping_add(load(operand, len)))
+                }),
+                Builtin::Replace => {
+                    self.try_update(target, result, |_, len| Some(load(operand, len)))
+                }
+                Builtin::NoOp => self.try_update(target, result, |_, _| None),
+                _ => false,
+            }
+        }
+    }
+
+    /// Replaces one integer of four or eight bytes by what `change` makes of it and its length.
+    #[inline(always)]
+    unsafe fn try_update(
+        &self,
+        target: Target,
+        result: Option<usize>,
+        change: impl Fn(u64, usize) -> Option<u64>,
+    ) -> bool {
+        if target.count != 1
+            || !target.datatype.as_primitive().is_some_and(|primitive| primitive.is_integer())
+        {
+            return false;
+        }
+        // SAFETY: the caller vouches for `result`.
+        unsafe {
+            match target.datatype.size() {
+                8 => self.try_update_of::<8>(target, result, change),
+                4 => self.try_update_of::<4>(target, result, change),
+                _ => false,
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn try_update_of<const LEN: usize>(
+        &self,
+        target: Target,
+        result: Option<usize>,
+        change: impl Fn(u64, usize) -> Option<u64>,
+    ) -> bool {
+        let Some((peer, address)) = self.locate_run(target, LEN) else { return false };
+        let Some(held) = peer.latch().try_hold() else { return false };
+        // SAFETY: the integer lies in the window, and the caller vouches for `result`.
+        unsafe {
+            let old = load(address, LEN);
+            if let Some(new) = change(old, LEN) {
+                store(address, LEN, new);
+            }
+            drop(held);
+            match result {
+                Some(result) => {
+                    store(result, LEN, old);
+                    self.pace.read(address as u64 ^ old);
+                }
+                None => self.pace.wrote(),
+            }
+        }
+        true
+    }
+
+    /// The peer and address of `len` consecutive bytes, if an epoch is open and they are mapped.
+    #[inline(always)]
+    fn locate_run(&self, target: Target, len: usize) -> Option<(&Peer, usize)> {
+        let peer = self.peers.get(target.rank)?;
+        let offset = (target.displacement as usize).checked_mul(peer.mapped.unit)?;
+        let fits = offset < peer.mapped.len && len <= peer.mapped.len - offset;
+        (fits && self.permits(&peer.permit)).then(|| (peer, peer.mapped.address + offset))
+    }
+}
+
+/// # Safety
+/// `len`, which is four or eight, bytes are readable at `address`.
+#[inline(always)]
+unsafe fn load(address: usize, len: usize) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            4 => with_exposed_provenance::<u32>(address).read_unaligned().into(),
+            _ => with_exposed_provenance::<u64>(address).read_unaligned(),
+        }
+    }
+}
+
+/// # Safety
+/// `len`, which is four or eight, bytes are writable at `address`.
+#[inline(always)]
+unsafe fn store(address: usize, len: usize, value: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            4 => with_exposed_provenance_mut::<u32>(address).write_unaligned(value as u32),
+            _ => with_exposed_provenance_mut::<u64>(address).write_unaligned(value),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! `MPI_Alloc_mem` (MPI 5.0, section 9.2), served from shared memory so that peers can map it.
+//!
+//! Small requests share chunks; a large one has a chunk to itself. The books are private to the
+//! process, so a stray put cannot damage them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use range_alloc::RangeAllocator;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use transom_comm::{Info, Result, bail, host};
+use transom_transport::{SharedId, SharedMemory};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::hints;
+use crate::wait::locked;
+
+const CHUNK: usize = 2 << 20;
+const LARGEST_SHARER: usize = CHUNK / 8;
+/// Blocks never share a cache line.
+const GRANULE: usize = 64;
+
+static HEAP: Mutex<Heap> = Mutex::new(Heap {
+    chunks: BTreeMap::new(),
+    blocks: FxHashMap::with_hasher(FxBuildHasher),
+    current: 0,
+});
+
+struct Heap {
+    chunks: BTreeMap<usize, Chunk>,
+    /// The length of each block that is handed out, by address.
+    blocks: FxHashMap<usize, usize>,
+    /// The chunk that small requests try first. It stays when it empties.
+    current: usize,
+}
+
+struct Chunk {
+    memory: SharedMemory,
+    free: RangeAllocator<usize>,
+}
+
+/// Where a peer can map some memory of this process. All zeroes stands for private memory.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+pub(crate) struct Home {
+    pub block: SharedId,
+    pub offset: usize,
+}
+
+impl Home {
+    pub fn is_shared(&self) -> bool {
+        self.block != SharedId::default()
+    }
+}
+
+/// Returns the address of `len` bytes on which a window is as fast as one that allocates its own.
+pub fn allocate_memory(len: usize, info: &Info) -> Result<usize> {
+    let alignment = hints::alignment(info)?.unwrap_or(1).max(GRANULE);
+    let Some(padded) = len.checked_add(alignment).filter(|&padded| padded <= isize::MAX as usize)
+    else {
+        bail!(NoMem, "{len} bytes aligned to {alignment} do not fit the address space");
+    };
+    let len = len.max(1).next_multiple_of(GRANULE);
+    let mut heap = locked(&HEAP);
+    let address = if padded > LARGEST_SHARER {
+        heap.add_chunk(len + alignment)?.1.take(len, alignment)
+    } else if let Some(address) = heap.take_from_any(len, alignment) {
+        Some(address)
+    } else {
+        let (start, chunk) = heap.add_chunk(CHUNK)?;
+        let address = chunk.take(len, alignment);
+        heap.current = start;
+        address
+    };
+    let address = address.expect("a new chunk has room for the request it was made for");
+    heap.blocks.insert(address, len);
+    Ok(address)
+}
+
+/// Gives back a block from [`allocate_memory`].
+pub fn free_memory(address: usize) -> Result<()> {
+    let mut heap = locked(&HEAP);
+    let Some(len) = heap.blocks.remove(&address) else {
+        bail!(Base, "{address:#x} did not come from MPI_Alloc_mem, or has been freed already");
+    };
+    let current = heap.current;
+    let (&start, chunk) =
+        heap.chunks.range_mut(..=address).next_back().expect("a block lies in a chunk");
+    chunk.free.free_range(address..address + len);
+    if chunk.free.is_empty() && start != current {
+        heap.chunks.remove(&start);
+    }
+    Ok(())
+}
+
+/// Finds the chunk that holds all of `bytes`, if one does.
+pub(crate) fn home_of(bytes: Range<usize>) -> Home {
+    match locked(&HEAP).chunks.range(..=bytes.start).next_back() {
+        Some((start, chunk)) if bytes.end - start <= chunk.memory.len() => {
+            Home { block: chunk.memory.id(), offset: bytes.start - start }
+        }
+        _ => Home::default(),
+    }
+}
+
+impl Heap {
+    fn take_from_any(&mut self, len: usize, alignment: usize) -> Option<usize> {
+        if let Some(address) =
+            self.chunks.get_mut(&self.current).and_then(|chunk| chunk.take(len, alignment))
+        {
+            return Some(address);
+        }
+        // A small block in a large one's chunk would keep all of it alive.
+        let mut sharers = self.chunks.iter_mut().filter(|(_, chunk)| chunk.memory.len() == CHUNK);
+        let (start, address) =
+            sharers.find_map(|(&start, chunk)| Some((start, chunk.take(len, alignment)?)))?;
+        self.current = start;
+        Some(address)
+    }
+
+    fn add_chunk(&mut self, len: usize) -> Result<(usize, &mut Chunk)> {
+        let memory = host().allocate(len)?;
+        let start = memory.as_ptr().expose_provenance();
+        let chunk = Chunk { memory, free: RangeAllocator::new(start..start + len) };
+        Ok((start, self.chunks.entry(start).or_insert(chunk)))
+    }
+}
+
+impl Chunk {
+    fn take(&mut self, len: usize, alignment: usize) -> Option<usize> {
+        self.free.allocate_range_aligned(len, alignment).ok().map(|block| block.start)
+    }
+}

@@ -1,0 +1,143 @@
+//! Checks an access against the epoch and the window, and finds the route to its bytes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use transom_comm::{Error, ErrorClass, Rank, Result};
+use transom_datatype::Datatype;
+use transom_transport::SharedMemory;
+
+use crate::Window;
+use crate::regions::Found;
+use crate::remote::Link;
+use crate::window::{Peer, Route};
+
+/// The target's side of an operation.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    /// Whose memory it is.
+    pub rank: Rank,
+    /// Where the items start, in the target's unit; in a dynamic window, their address.
+    pub displacement: isize,
+    /// The number of items.
+    pub count: usize,
+    /// Their type.
+    pub datatype: &'a Datatype,
+}
+
+/// Where the items of a [`Target`] start.
+pub(crate) enum Place<'a> {
+    /// At an address of this process, which `_block` may have to keep mapped.
+    Here { address: usize, _block: Option<Arc<SharedMemory>> },
+    /// At an address of the target. If `urgent`, another access may reach the same bytes
+    /// directly, so this one must complete before it can be overtaken.
+    There { address: usize, link: &'a Link, urgent: bool },
+}
+
+impl Window {
+    /// Checks the epoch, and unless `is_empty` the range too. `verb` is for messages.
+    pub(crate) fn locate(
+        &self,
+        verb: &str,
+        target: Target,
+        is_empty: bool,
+    ) -> Result<Option<(&Peer, Place<'_>)>> {
+        let peer = self.peer(target.rank)?;
+        let span = target.datatype.span(target.count)?;
+        let start = target.displacement as i128 * peer.mapped.unit as i128;
+        let bytes = start + span.start as i128..start + span.end as i128;
+        if !self.permits(&peer.permit) && !self.open_fence_epoch() {
+            return Err(self.refusal(ErrorClass::RmaSync, verb, target, bytes, self.why_closed()));
+        }
+        if is_empty {
+            return Ok(None);
+        }
+        let here = |address| Place::Here { address, _block: None };
+        let (len, place) = match peer.route {
+            Route::Mapped { .. } => {
+                (peer.mapped.len, here(peer.mapped.address.wrapping_add(start as usize)))
+            }
+            Route::Private { address, len, ref link } => (
+                len,
+                Place::There { address: address.wrapping_add(start as usize), link, urgent: false },
+            ),
+            Route::Dynamic { ref link, .. } => {
+                return Ok(Some((peer, self.locate_attached(verb, target, bytes, link.as_ref())?)));
+            }
+        };
+        if target.displacement < 0 || bytes.start < 0 || bytes.end > len as i128 {
+            let class =
+                if target.displacement < 0 { ErrorClass::Disp } else { ErrorClass::RmaRange };
+            let reason = format!(
+                "that rank has {len} bytes in it\nthe displacement ({}) counts in the target's unit of {} bytes",
+                target.displacement, peer.mapped.unit
+            );
+            return Err(self.refusal(class, verb, target, bytes, &reason));
+        }
+        Ok(Some((peer, place)))
+    }
+
+    fn locate_attached<'a>(
+        &self,
+        verb: &str,
+        target: Target,
+        bytes: Range<i128>,
+        link: Option<&'a Link>,
+    ) -> Result<Place<'a>> {
+        let address = target.displacement as usize;
+        let unattached = |bytes| {
+            self.refusal(ErrorClass::RmaRange, verb, target, bytes, "they are not attached")
+        };
+        let (Ok(start), Ok(end)) = (usize::try_from(bytes.start), usize::try_from(bytes.end))
+        else {
+            return Err(unattached(bytes));
+        };
+        let urgent = match self.find_region(target.rank, &(start..end))? {
+            Some(Found::Mapped { shift, block }) => {
+                return Ok(Place::Here { address: address.wrapping_add(shift), _block: block });
+            }
+            Some(Found::Private) => false,
+            None => {
+                // A datatype may pick its data from several regions.
+                let runs = target.datatype.layout().runs(0..target.count * target.datatype.size());
+                let runs = runs.map(|(offset, len)| (address.wrapping_add_signed(offset), len));
+                if let Some(run) =
+                    self.first_unattached(target.rank, runs.map(|(start, len)| start..start + len))?
+                {
+                    return Err(unattached(run.start as i128..run.end as i128));
+                }
+                true
+            }
+        };
+        Ok(link.map_or(Place::Here { address, _block: None }, |link| Place::There {
+            address,
+            link,
+            urgent,
+        }))
+    }
+
+    #[cold]
+    fn refusal(
+        &self,
+        class: ErrorClass,
+        verb: &str,
+        target: Target,
+        bytes: Range<i128>,
+        reason: &str,
+    ) -> Error {
+        let bytes = match self.peers[target.rank].route {
+            Route::Dynamic { .. } => {
+                format!("{:#x}..{:#x}", bytes.start as usize, bytes.end as usize)
+            }
+            _ => format!("{bytes:?}"),
+        };
+        Error::new(
+            class,
+            format!(
+                "cannot {verb} bytes {bytes} of {} on rank {}: {reason}",
+                self.title(),
+                target.rank
+            ),
+        )
+    }
+}

@@ -1,0 +1,267 @@
+//! Put, get and the accumulate family (MPI 5.0, section 12.3).
+//!
+//! Every operation has read the origin's data by the time it returns. On mapped memory it has
+//! then been done altogether; otherwise its results arrive with the next completing call.
+//!
+//! Accumulates are atomic because each holds the target's latch, whatever its size or route.
+//! Processor atomics would not exclude a vector loop or the kernel's copy, so none are used.
+
+use std::ops::Range;
+
+use transom_comm::{Result, bail};
+use transom_datatype::{Buffer, Builtin, Kernel};
+
+use crate::latch::Latch;
+use crate::locate::Place;
+use crate::remote::Action;
+use crate::window::Peer;
+use crate::{Target, Window};
+
+/// A long accumulate lets go of the latch this often, and fetches what is still in the cache.
+const LATCHED_BYTES: usize = 16 << 10;
+/// The widest predefined type that can be compared.
+const WIDEST_COMPARABLE: usize = 16;
+
+impl Window {
+    /// Copies `source` to the start of `target`.
+    #[inline]
+    pub fn put(&self, source: &Buffer, target: Target) -> Result<()> {
+        // SAFETY: the items are the buffer's.
+        if is_alike(source, target) && unsafe { self.try_put(source.address(), target) } {
+            return Ok(());
+        }
+        let bytes = fit(source.len(), "origin", target.len()?, "target")?;
+        self.pace.wrote();
+        self.perform("put to", Action::Put(source), target, 0..bytes)
+    }
+
+    /// Copies `target` to the start of `result`.
+    #[inline]
+    pub fn get(&self, result: &Buffer, target: Target) -> Result<()> {
+        // SAFETY: the items are the buffer's.
+        if is_alike(result, target) && unsafe { self.try_get(result.address(), target) } {
+            return Ok(());
+        }
+        let bytes = fit(target.len()?, "target", result.len(), "origin")?;
+        self.pace.read(target.digest());
+        self.perform("get", Action::Get(result), target, 0..bytes)
+    }
+
+    /// Sets each element of `target` to `operand op target`, atomically.
+    pub fn accumulate(&self, operand: &Buffer, target: Target, op: Builtin) -> Result<()> {
+        if op == Builtin::NoOp {
+            bail!(Op, "{op} is only for operations that fetch");
+        }
+        if is_alike(operand, target)
+            // SAFETY: the items are the buffer's.
+            && unsafe { self.try_accumulate(operand.address(), target, op) }
+        {
+            return Ok(());
+        }
+        let kernel = Kernel::for_datatype(op, target.datatype)?;
+        let bytes = fit(operand.len(), "origin", target.len()?, "target")?;
+        check_elements(operand, "origin", target)?;
+        self.pace.wrote();
+        self.perform(
+            "accumulate into",
+            Action::Accumulate { kernel, operand, result: None },
+            target,
+            0..bytes,
+        )
+    }
+
+    /// The same, and `result` receives what was there. `operand` is not read for `NoOp`.
+    pub fn get_accumulate(
+        &self,
+        operand: &Buffer,
+        result: &Buffer,
+        target: Target,
+        op: Builtin,
+    ) -> Result<()> {
+        let fetched = fit(target.len()?, "target", result.len(), "result")?;
+        check_elements(result, "result", target)?;
+        let mut combined = 0;
+        let run = |op, packed| {
+            let kernel = Kernel::for_datatype(op, target.datatype)?;
+            self.perform(
+                "accumulate into",
+                Action::Accumulate { kernel, operand, result: Some(result) },
+                target,
+                packed,
+            )
+        };
+        if op != Builtin::NoOp {
+            combined = fit(operand.len(), "origin", fetched, "target")?;
+            check_elements(operand, "origin", target)?;
+            run(op, 0..combined)?;
+        }
+        if op == Builtin::NoOp || combined < fetched {
+            run(Builtin::NoOp, combined..fetched)?;
+        }
+        self.pace.read(target.digest());
+        Ok(())
+    }
+
+    /// [`get_accumulate`](Self::get_accumulate) on one element of a predefined type.
+    #[inline]
+    pub fn fetch_and_op(
+        &self,
+        operand: &Buffer,
+        result: &Buffer,
+        target: Target,
+        op: Builtin,
+    ) -> Result<()> {
+        let alike = is_alike(result, target) && (op == Builtin::NoOp || is_alike(operand, target));
+        if alike
+            // SAFETY: the items are the buffers'.
+            && unsafe { self.try_fetch_and_op(operand.address(), result.address(), target, op) }
+        {
+            return Ok(());
+        }
+        if !target.datatype.is_predefined() {
+            bail!(Type, "fetch-and-op takes a predefined datatype");
+        }
+        self.get_accumulate(operand, result, target, op)
+    }
+
+    /// Stores `new` in the one element of `target` if that equals `expected`, atomically.
+    /// `result` receives what was there.
+    pub fn compare_and_swap(
+        &self,
+        new: &Buffer,
+        expected: &Buffer,
+        result: &Buffer,
+        target: Target,
+    ) -> Result<()> {
+        let addresses = [new, expected, result].map(Buffer::address);
+        let alike = [new, expected, result].iter().all(|buffer| is_alike(buffer, target));
+        // SAFETY: the items are the buffers'.
+        if alike && unsafe { self.try_compare_and_swap(addresses, target) } {
+            return Ok(());
+        }
+        let comparable =
+            target.datatype.sole_primitive().filter(|primitive| primitive.is_comparable());
+        if comparable.is_none() || !target.datatype.is_predefined() || target.count != 1 {
+            bail!(
+                Type,
+                "compare-and-swap takes one integer, logical or byte, not {:?}",
+                target.datatype
+            );
+        }
+        self.pace.read(target.digest());
+        let action = Action::CompareAndSwap { new, expected, result };
+        self.perform("compare and swap", action, target, 0..target.datatype.size())
+    }
+
+    /// Checks `target` and does `action` to its `packed` part.
+    #[inline(never)]
+    fn perform(
+        &self,
+        verb: &str,
+        action: Action,
+        target: Target,
+        packed: Range<usize>,
+    ) -> Result<()> {
+        match self.locate(verb, target, packed.is_empty())? {
+            None => Ok(()),
+            Some((peer, Place::Here { address, _block })) => {
+                // SAFETY: `locate` found all of its data inside the window.
+                let memory = unsafe { Buffer::new(address, target.count, target.datatype.clone()) };
+                perform_here(action, &memory, peer.latch(), packed);
+                Ok(())
+            }
+            Some((_, Place::There { address, link, urgent })) => {
+                // SAFETY: as above; and the epoch cannot end before the office has completed it.
+                unsafe { link.issue(action, address, target.datatype, packed) }?;
+                if urgent { link.complete() } else { Ok(()) }
+            }
+        }
+    }
+}
+
+fn perform_here(action: Action, memory: &Buffer, latch: &Latch, packed: Range<usize>) {
+    match action {
+        Action::Put(source) => memory.copy_from(source, packed.end),
+        Action::Get(result) => result.copy_from(memory, packed.end),
+        Action::Accumulate { kernel, operand, result } => {
+            let step = LATCHED_BYTES - LATCHED_BYTES % kernel.unit().size();
+            for at in packed.clone().step_by(step) {
+                let bytes = step.min(packed.end - at);
+                let _held = latch.hold();
+                if let Some(result) = result {
+                    result.copy_range(at, memory, at, bytes);
+                }
+                if kernel.op() != Builtin::NoOp {
+                    kernel.accumulate(memory, at, operand, at, bytes);
+                }
+            }
+        }
+        Action::CompareAndSwap { new, expected, result } => {
+            let (mut old, mut wanted, len) =
+                ([0; WIDEST_COMPARABLE], [0; WIDEST_COMPARABLE], packed.end);
+            expected.pack(0, &mut wanted[..len]);
+            let held = latch.hold();
+            memory.pack(0, &mut old[..len]);
+            if old == wanted {
+                memory.copy_from(new, len);
+            }
+            drop(held);
+            result.unpack(0, &old[..len]);
+        }
+    }
+}
+
+impl Peer {
+    #[inline(always)]
+    pub fn latch(&self) -> &Latch {
+        // SAFETY: it lies in the control block of the window that owns this peer.
+        unsafe { &*std::ptr::with_exposed_provenance(self.latch) }
+    }
+}
+
+impl Target<'_> {
+    #[inline]
+    fn len(&self) -> Result<usize> {
+        Ok(self.datatype.checked_len(self.count)?)
+    }
+
+    /// Tells places apart for [`Pace`](crate::pace::Pace).
+    #[inline]
+    fn digest(&self) -> u64 {
+        !(self.displacement as u64 ^ (self.rank as u64).rotate_right(16))
+    }
+}
+
+#[inline(always)]
+fn is_alike(buffer: &Buffer, target: Target) -> bool {
+    buffer.datatype().is(target.datatype) && buffer.count() == target.count
+}
+
+/// As in a message, the data may be shorter than the room for it.
+#[inline]
+fn fit(bytes: usize, from: &str, room: usize, into: &str) -> Result<usize> {
+    if bytes > room {
+        bail!(
+            Truncate,
+            "the {from} has {bytes} bytes of data, but the {into}'s count and datatype describe only {room}"
+        );
+    }
+    Ok(bytes)
+}
+
+#[inline]
+fn check_elements(buffer: &Buffer, side: &str, target: Target) -> Result<()> {
+    match (buffer.datatype().unit(), target.datatype.unit()) {
+        (here, there)
+            if here == there || buffer.is_empty() || target.count * target.datatype.size() == 0 =>
+        {
+            Ok(())
+        }
+        (Some(here), Some(there)) => {
+            bail!(Type, "the {side} holds {here}, but the target holds {there}")
+        }
+        _ => {
+            bail!(Type, "the datatypes of an accumulate must all be built from one predefined type")
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! How a window waits, and how it wakes its other ranks.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+use transom_comm::{host, wait_at_most, wait_until};
+
+use crate::Window;
+use crate::protocol::{Scheduler, Time};
+
+pub(crate) fn until(timeout: Option<Duration>, ready: impl FnMut() -> bool) {
+    match timeout {
+        None => wait_until(ready),
+        Some(timeout) => _ = wait_at_most(timeout, ready),
+    }
+}
+
+/// No user code runs under these locks, so nothing is half done after a program's panic.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Window {
+    #[inline]
+    pub(crate) fn wait_for(&self, timeout: Option<Duration>, ready: impl FnMut() -> bool) {
+        match &self.office {
+            Some(office) => office.wait(timeout, ready),
+            None => until(timeout, ready),
+        }
+    }
+}
+
+/// The window as the protocols see it.
+pub(crate) struct Ranks<'a>(pub &'a Window);
+
+impl Scheduler for Ranks<'_> {
+    #[inline]
+    fn rank(&self) -> usize {
+        self.0.rank
+    }
+
+    fn now(&self) -> Time {
+        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
+        Duration::from(now).as_nanos() as Time | 1
+    }
+
+    #[inline]
+    fn wait(&self, alarm: Option<Time>, mut ready: impl FnMut() -> bool) {
+        let mut done = false;
+        if let Some(alarm) = alarm {
+            self.0.wait_for(Some(Duration::from_nanos(alarm.saturating_sub(self.now()))), || {
+                done = ready();
+                done
+            });
+        }
+        if !done {
+            self.0.wait_for(None, ready);
+        }
+    }
+
+    #[inline]
+    fn wake(&self, rank: usize) {
+        host().wake(self.0.process(rank));
+    }
+}

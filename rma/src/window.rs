@@ -1,0 +1,208 @@
+//! A window, and what each rank knows of every other's part in it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use transom_comm::{Communicator, Error, ErrorClass, Group, Info, Rank, Result, bail};
+use transom_transport::{Process, SharedMemory};
+
+use crate::control::Control;
+use crate::epoch::{Epochs, Permit};
+use crate::hints;
+use crate::pace::Pace;
+use crate::regions::Attachments;
+use crate::remote::{Link, Office};
+use crate::wait::locked;
+
+/// Memory of a group of processes that each of them can access.
+///
+/// Any thread may use it. Dropping it waits for nobody: [`free`](Self::free) it first.
+pub struct Window {
+    pub(crate) peers: Box<[Peer]>,
+    pub(crate) permit: Permit,
+    pub(crate) pace: Pace,
+    /// Present on all ranks or none: on all if any may expose private memory to another.
+    pub(crate) office: Option<Arc<Office>>,
+    pub(crate) rank: Rank,
+    pub(crate) control: Arc<Control>,
+    pub(crate) epochs: spin::mutex::SpinMutex<Epochs, spin::relax::Yield>,
+    /// The window's own, so that its collective calls mix with no others.
+    pub(crate) communicator: Communicator,
+    pub(crate) flavor: Flavor,
+    pub(crate) hints: Mutex<Info>,
+    pub(crate) name: Mutex<String>,
+    /// The addresses at which zero bytes are attached.
+    pub(crate) empty_regions: Mutex<Vec<usize>>,
+    pub(crate) freed: AtomicBool,
+}
+
+/// How a window came by its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    /// The program brought it.
+    Create,
+    /// The window allocated it.
+    Allocate,
+    /// The window allocated it, for ranks to load from and store to.
+    Shared,
+    /// The program attaches it later.
+    Dynamic,
+}
+
+/// One rank's part of a window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Segment {
+    /// Where it starts in this process.
+    pub address: usize,
+    /// Its bytes.
+    pub len: usize,
+    /// The bytes that a displacement of one stands for.
+    pub unit: usize,
+}
+
+/// One target.
+pub(crate) struct Peer {
+    pub permit: Permit,
+    /// What this process can load from and store to: all of the target's part, or nothing.
+    pub mapped: Segment,
+    /// The address of the target's `Header::accumulating`.
+    pub latch: usize,
+    pub route: Route,
+}
+
+/// How data gets to a target.
+pub(crate) enum Route {
+    /// By loads and stores, through a mapping of its own unless the window has one already.
+    Mapped { _block: Option<SharedMemory> },
+    /// To the private memory of another process of this host.
+    Private { address: usize, len: usize, link: Link },
+    /// Region by region. There is no link to this rank itself.
+    Dynamic { attachments: Box<Mutex<Attachments>>, link: Option<Link> },
+}
+
+impl Window {
+    /// This process's rank in the window.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.peers.len()
+    }
+
+    /// The processes that share the window.
+    pub fn group(&self) -> &Group {
+        self.communicator.group()
+    }
+
+    /// How it was made.
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// This rank's part; empty in a dynamic window.
+    #[inline]
+    pub fn local(&self) -> Segment {
+        self.peers[self.rank].mapped
+    }
+
+    /// The bytes that `rank` exposes, attached regions aside.
+    pub fn len_of(&self, rank: Rank) -> Result<usize> {
+        let peer = self.peer(rank)?;
+        Ok(if let Route::Private { len, .. } = peer.route { len } else { peer.mapped.len })
+    }
+
+    /// What this process can load and store of the part of `rank`, or of the first rank that has any.
+    pub fn shared_query(&self, rank: Option<Rank>) -> Result<Segment> {
+        if self.flavor == Flavor::Dynamic {
+            bail!(RmaFlavor, "{} is dynamic, so it has no segments to query", self.title());
+        }
+        let first = || self.peers.iter().position(|peer| peer.mapped.len > 0).unwrap_or(0);
+        Ok(self.peer(rank.unwrap_or_else(first))?.mapped)
+    }
+
+    /// The hints in force.
+    pub fn info(&self) -> Info {
+        locked(&self.hints).clone()
+    }
+
+    /// Changes the hints that `info` names.
+    pub fn set_info(&self, info: &Info) {
+        hints::update(&mut locked(&self.hints), info);
+    }
+
+    /// The name that error messages use; empty at first.
+    pub fn name(&self) -> String {
+        locked(&self.name).clone()
+    }
+
+    /// Names the window on this rank.
+    pub fn set_name(&self, name: &str) {
+        name.clone_into(&mut locked(&self.name));
+    }
+
+    /// Returns once no rank will access the window again. Collective.
+    /// Only dropping it may follow, after which its memory is the program's again.
+    pub fn free(&self) -> Result<()> {
+        /// No other collective call of a window sends this, so a rank in one cannot pass for freeing.
+        const FREEING: u64 = u64::from_le_bytes(*b"Win_free");
+        self.check_closed("free")?;
+        if self.freed.load(Relaxed) {
+            return Ok(());
+        }
+        if let Some(rank) =
+            self.communicator.all_gather_value(FREEING)?.iter().position(|&word| word != FREEING)
+        {
+            bail!(
+                NotSame,
+                "rank {rank} is in another collective call while this one frees {}",
+                self.title()
+            );
+        }
+        self.freed.store(true, Relaxed);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn peer(&self, rank: Rank) -> Result<&Peer> {
+        self.peers.get(rank).ok_or_else(|| self.no_such_rank(rank))
+    }
+
+    #[inline]
+    pub(crate) fn process(&self, rank: Rank) -> Process {
+        self.group().process(rank)
+    }
+
+    /// The window, in the words of an error message.
+    pub(crate) fn title(&self) -> String {
+        match locked(&self.name).as_str() {
+            "" => "the unnamed window".into(),
+            name => format!("window {name:?}"),
+        }
+    }
+
+    #[cold]
+    fn no_such_rank(&self, rank: Rank) -> Error {
+        let message =
+            format!("there is no rank {rank} among the {} of {}", self.size(), self.title());
+        Error::new(ErrorClass::Rank, message)
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        // Peers may go on using this rank's private memory, so it must go on being served,
+        // under a latch that stays mapped. They may also have yet to map its table of regions.
+        if !self.freed.load(Relaxed) && self.office.is_some() {
+            std::mem::forget((
+                self.office.take(),
+                std::mem::take(&mut self.peers),
+                self.control.clone(),
+            ));
+        }
+    }
+}
