@@ -34,6 +34,12 @@ impl Address {
         self.0 == IN_PLACE.size()
     }
 
+    /// Whether it can be an object's own address, and is not null, `MPI_BOTTOM` or `MPI_IN_PLACE`.
+    #[inline]
+    pub fn is_ordinary(self) -> bool {
+        self.0.wrapping_add(1) > FIRST_MAPPED_ADDRESS
+    }
+
     /// `count` elements of `datatype` here.
     #[inline]
     pub fn buffer(self, count: usize, datatype: Datatype) -> Result<Buffer> {
@@ -45,7 +51,7 @@ impl Address {
     pub fn buffer_at(self, offset: isize, count: usize, datatype: Datatype) -> Result<Buffer> {
         let bytes = datatype.checked_len(count)?;
         let address = self.0.wrapping_add_signed(offset);
-        if self.0.wrapping_add(1) <= FIRST_MAPPED_ADDRESS && bytes != 0 {
+        if !self.is_ordinary() && bytes != 0 {
             self.check_special(address, &datatype)?;
         }
         // SAFETY: the length is checked, and the rest is the promise of `new`.

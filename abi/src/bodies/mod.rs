@@ -17,3 +17,4 @@ pub mod requests;
 pub mod sessions;
 pub mod statuses;
 pub mod tools;
+pub mod windows;

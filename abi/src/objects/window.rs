@@ -1,13 +1,56 @@
 //! `MPI_Win`.
 
+use std::ops::Deref;
+use std::ptr::from_ref;
+
+use transom_rma::{Flavor, Window};
+
 use crate::errors::{HandlerCell, HasHandler};
 use crate::handle::kind;
 use crate::prelude::*;
 
 pub struct Win {
+    core: Window,
+    /// The session that it derives from, or the null handle in the world model.
+    pub session: Handle<Session>,
     handler: HandlerCell,
     attributes: Attributes,
-    name: Lock<String>,
+    facts: Box<Facts>,
+}
+
+/// The predefined attributes that a program gets pointers to.
+struct Facts {
+    size: i64,
+    unit: i32,
+    flavor: i32,
+    model: i32,
+}
+
+impl Win {
+    pub fn new(core: Window, session: Handle<Session>) -> Win {
+        let flavor = match core.flavor() {
+            Flavor::Create => mpi::WIN_FLAVOR_CREATE,
+            Flavor::Allocate => mpi::WIN_FLAVOR_ALLOCATE,
+            Flavor::Shared => mpi::WIN_FLAVOR_SHARED,
+            Flavor::Dynamic => mpi::WIN_FLAVOR_DYNAMIC,
+        };
+        let facts = Box::new(Facts {
+            size: core.local().len as i64,
+            unit: core.local().unit.try_into().unwrap_or(mpi::UNDEFINED.get()),
+            flavor: flavor.get(),
+            model: mpi::WIN_UNIFIED.get(),
+        });
+        Win { core, session, handler: HandlerCell::new(), attributes: Attributes::default(), facts }
+    }
+}
+
+impl Deref for Win {
+    type Target = Window;
+
+    #[inline]
+    fn deref(&self) -> &Window {
+        &self.core
+    }
 }
 
 impl Kind for Win {
@@ -27,14 +70,26 @@ impl HasAttributes for Win {
     fn attributes(&self) -> &Attributes {
         &self.attributes
     }
+
+    fn predefined_attribute(&self, key: i32) -> Option<usize> {
+        let Facts { size, unit, flavor, model } = &*self.facts;
+        let values = [
+            (mpi::WIN_BASE, self.local().address),
+            (mpi::WIN_SIZE, from_ref(size).expose_provenance()),
+            (mpi::WIN_DISP_UNIT, from_ref(unit).expose_provenance()),
+            (mpi::WIN_CREATE_FLAVOR, from_ref(flavor).expose_provenance()),
+            (mpi::WIN_MODEL, from_ref(model).expose_provenance()),
+        ];
+        Constant::decode(key, &values)
+    }
 }
 
 impl HasName for Win {
     fn object_name(&self) -> String {
-        self.name.lock().clone()
+        self.name()
     }
 
     fn set_object_name(&self, name: String) {
-        *self.name.lock() = name;
+        self.set_name(&name);
     }
 }

@@ -1,0 +1,292 @@
+//! Communication calls (section 12.3).
+//!
+//! The commonest first try the window's short way with their arguments as they came. That
+//! declines whatever is amiss, and leaves the wording of errors to the general way.
+
+use transom_comm::Request as Started;
+use transom_datatype::Builtin;
+use transom_rma::{Target, Window};
+
+use super::peer;
+use crate::prelude::*;
+
+/// The target's arguments, none checked yet.
+#[derive(Clone, Copy)]
+struct Remote {
+    rank: i32,
+    displacement: isize,
+    count: i64,
+    datatype: Handle<Type>,
+}
+
+impl Remote {
+    #[inline(always)]
+    fn new(rank: i32, displacement: isize, count: Count, datatype: Handle<Type>) -> Remote {
+        Remote { rank, displacement, count: count.value, datatype }
+    }
+
+    #[inline(always)]
+    fn one(rank: i32, displacement: isize, datatype: Handle<Type>) -> Remote {
+        Remote { rank, displacement, count: 1, datatype }
+    }
+
+    /// Whether `data` is at an ordinary address and has the target's count and datatype.
+    #[inline(always)]
+    fn is_like(self, data: Data) -> bool {
+        data.datatype == self.datatype
+            && data.count.value == self.count
+            && data.address.is_ordinary()
+    }
+
+    /// Tries a short way. A negative rank or count becomes one that is too high.
+    #[inline(always)]
+    fn attempt(self, win: Handle<Win>, operation: impl FnOnce(&Window, Target) -> bool) -> bool {
+        let (Some(win), Some(datatype)) = (win.find(), self.datatype.find()) else { return false };
+        let (rank, count) = (self.rank as usize, self.count as usize);
+        datatype.is_committed()
+            && operation(
+                &win,
+                Target { rank, displacement: self.displacement, count, datatype: &datatype },
+            )
+    }
+
+    /// Checks the arguments, and runs `operation` unless the rank is `MPI_PROC_NULL`.
+    #[inline]
+    fn perform(
+        self,
+        win: Handle<Win>,
+        operation: impl FnOnce(&Window, Target) -> transom_comm::Result<()>,
+    ) -> Result<()> {
+        let win = win.get()?;
+        let count = Count::new(self.count, false).get("target_count")?;
+        let datatype = &self.datatype.get()?.committed()?;
+        let Some(rank) = peer(self.rank)? else { return Ok(()) };
+        Ok(operation(&win, Target { rank, displacement: self.displacement, count, datatype })?)
+    }
+
+    /// The buffer of one of the target's items at `address`.
+    fn item_at(self, address: Address) -> Result<Buffer> {
+        address.buffer(1, self.datatype.get()?.committed()?)
+    }
+}
+
+#[inline(always)]
+fn find_builtin(op: Handle<Operation>) -> Option<Builtin> {
+    if let Operation::Builtin(op) = *op.find()? { Some(op) } else { None }
+}
+
+fn builtin(op: Handle<Operation>) -> Result<Builtin> {
+    let Operation::Builtin(op) = *op.get()? else {
+        bail!(Op, "one-sided calls take only predefined operations");
+    };
+    Ok(op)
+}
+
+#[inline(always)]
+pub fn mpi_put(
+    origin: Data,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    win: Handle<Win>,
+) -> Result<()> {
+    let remote = Remote::new(rank, displacement, count, datatype);
+    if remote.is_like(origin)
+        // SAFETY: an `Address` holds the data that the call describes.
+        && remote.attempt(win, |win, target| unsafe { win.try_put(origin.address.get(), target) })
+    {
+        return Ok(());
+    }
+    put(origin, remote, win)
+}
+
+#[inline(never)]
+fn put(origin: Data, remote: Remote, win: Handle<Win>) -> Result<()> {
+    let source = origin.buffer()?;
+    remote.perform(win, |win, target| win.put(&source, target))
+}
+
+#[inline(always)]
+pub fn mpi_get(
+    origin: Data,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    win: Handle<Win>,
+) -> Result<()> {
+    let remote = Remote::new(rank, displacement, count, datatype);
+    if remote.is_like(origin)
+        // SAFETY: an `Address` has room for the data that the call describes.
+        && remote.attempt(win, |win, target| unsafe { win.try_get(origin.address.get(), target) })
+    {
+        return Ok(());
+    }
+    get(origin, remote, win)
+}
+
+#[inline(never)]
+fn get(origin: Data, remote: Remote, win: Handle<Win>) -> Result<()> {
+    let result = origin.buffer()?;
+    remote.perform(win, |win, target| win.get(&result, target))
+}
+
+pub fn mpi_accumulate(
+    origin: Buffer,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    op: Handle<Operation>,
+    win: Handle<Win>,
+) -> Result<()> {
+    let op = builtin(op)?;
+    Remote::new(rank, displacement, count, datatype)
+        .perform(win, |win, target| win.accumulate(&origin, target, op))
+}
+
+pub fn mpi_get_accumulate(
+    origin: Data,
+    result: Buffer,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    op: Handle<Operation>,
+    win: Handle<Win>,
+) -> Result<()> {
+    let op = builtin(op)?;
+    let operand = if op == Builtin::NoOp { Buffer::empty() } else { origin.buffer()? };
+    Remote::new(rank, displacement, count, datatype)
+        .perform(win, |win, target| win.get_accumulate(&operand, &result, target, op))
+}
+
+#[inline(always)]
+pub fn mpi_fetch_and_op(
+    origin: Address,
+    result: Address,
+    datatype: Handle<Type>,
+    rank: i32,
+    displacement: isize,
+    op: Handle<Operation>,
+    win: Handle<Win>,
+) -> Result<()> {
+    let remote = Remote::one(rank, displacement, datatype);
+    if let Some(op) = find_builtin(op)
+        && result.is_ordinary()
+        && (origin.is_ordinary() || op == Builtin::NoOp)
+        // SAFETY: an `Address` holds the item that the call describes.
+        && remote.attempt(win, |win, target| unsafe { win.try_fetch_and_op(origin.get(), result.get(), target, op) })
+    {
+        return Ok(());
+    }
+    fetch_and_op(origin, result, remote, op, win)
+}
+
+#[inline(never)]
+fn fetch_and_op(
+    origin: Address,
+    result: Address,
+    remote: Remote,
+    op: Handle<Operation>,
+    win: Handle<Win>,
+) -> Result<()> {
+    let (op, result) = (builtin(op)?, remote.item_at(result)?);
+    let operand = if op == Builtin::NoOp { Buffer::empty() } else { remote.item_at(origin)? };
+    remote.perform(win, |win, target| win.fetch_and_op(&operand, &result, target, op))
+}
+
+#[inline(always)]
+pub fn mpi_compare_and_swap(
+    new: Address,
+    expected: Address,
+    result: Address,
+    datatype: Handle<Type>,
+    rank: i32,
+    displacement: isize,
+    win: Handle<Win>,
+) -> Result<()> {
+    let (remote, addresses) = (Remote::one(rank, displacement, datatype), [new, expected, result]);
+    if addresses.iter().all(|address| address.is_ordinary())
+        // SAFETY: an `Address` holds the item that the call describes.
+        && remote.attempt(win, |win, target| unsafe { win.try_compare_and_swap(addresses.map(Address::get), target) })
+    {
+        return Ok(());
+    }
+    compare_and_swap(addresses, remote, win)
+}
+
+#[inline(never)]
+fn compare_and_swap(
+    [new, expected, result]: [Address; 3],
+    remote: Remote,
+    win: Handle<Win>,
+) -> Result<()> {
+    let (new, expected, result) =
+        (remote.item_at(new)?, remote.item_at(expected)?, remote.item_at(result)?);
+    remote.perform(win, |win, target| win.compare_and_swap(&new, &expected, &result, target))
+}
+
+pub fn mpi_rput(
+    origin: Data,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    win: Handle<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    mpi_put(origin, rank, displacement, count, datatype, win)?;
+    finish(rank, win, request)
+}
+
+pub fn mpi_rget(
+    origin: Data,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    win: Handle<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    mpi_get(origin, rank, displacement, count, datatype, win)?;
+    finish(rank, win, request)
+}
+
+pub fn mpi_raccumulate(
+    origin: Buffer,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    op: Handle<Operation>,
+    win: Handle<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    mpi_accumulate(origin, rank, displacement, count, datatype, op, win)?;
+    finish(rank, win, request)
+}
+
+pub fn mpi_rget_accumulate(
+    origin: Data,
+    result: Buffer,
+    rank: i32,
+    displacement: isize,
+    count: Count,
+    datatype: Handle<Type>,
+    op: Handle<Operation>,
+    win: Handle<Win>,
+    request: Out<Request>,
+) -> Result<()> {
+    mpi_get_accumulate(origin, result, rank, displacement, count, datatype, op, win)?;
+    finish(rank, win, request)
+}
+
+/// Completes a request-based operation at once, since the target's program has no part in it.
+fn finish(rank: i32, win: Handle<Win>, request: Out<Request>) -> Result<()> {
+    if let Some(rank) = peer(rank)? {
+        win.get()?.complete_reads(Some(rank))?;
+    }
+    request.set_sent(Started::done(Ok(Status::default())), win)
+}
