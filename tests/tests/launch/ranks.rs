@@ -5,14 +5,10 @@ use std::{env, process, thread};
 
 use transom_launch::{Ranks, once};
 
+use crate::support::sorted_lines;
+
 fn rank() -> usize {
     env::var("TRANSOM_RANK").unwrap().parse().unwrap()
-}
-
-fn sorted_lines(text: &str) -> Vec<&str> {
-    let mut lines: Vec<_> = text.lines().collect();
-    lines.sort();
-    lines
 }
 
 #[test]

@@ -1,0 +1,148 @@
+//! Building against an installed tree, by hand and with the usual tools.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::TempDir;
+use transom_tests::{Finished, installed, prefix, source_folder};
+
+/// A project folder with `main.c` and `main.cpp`, and an installation that was moved into it.
+struct Project {
+    folder: TempDir,
+    prefix: PathBuf,
+}
+
+impl Project {
+    fn new(installation: &str) -> Project {
+        let folder = TempDir::new().unwrap();
+        let (first, moved) = (folder.path().join("first"), folder.path().join(installation));
+        let mut install = Command::new(source_folder().join("scripts/install"));
+        Finished::of(install.arg(prefix().parent().unwrap()).arg(&first)).expect_success();
+        fs::rename(first, &moved).unwrap();
+        for name in ["main.c", "main.cpp"] {
+            let source = source_folder().join("tests/c/launch_identify.c");
+            fs::copy(source, folder.path().join(name)).unwrap();
+        }
+        Project { folder, prefix: moved }
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
+    /// Runs a script with `PREFIX` set and the installation first on `PATH`.
+    fn try_shell(&self, script: &str) -> Finished {
+        let mut path = OsString::from(self.prefix.join("bin"));
+        path.extend([":".into(), env::var_os("PATH").unwrap()]);
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(&self.folder).env_remove("LD_LIBRARY_PATH");
+        Finished::of(
+            shell.env("PATH", path).env("PREFIX", &self.prefix).env("MPIEXEC_TIMEOUT", "60"),
+        )
+    }
+
+    #[track_caller]
+    fn expect_job(&self, script: &str) {
+        let output = self.try_shell(script).expect_success();
+        assert!(output.contains("2 ranks on") && output.contains("Transom"), "{script}\n{output}");
+    }
+}
+
+#[test]
+fn a_moved_tree_builds_c_and_cxx_for_both_abis() {
+    let project = Project::new("with space, comma & $dollar");
+    for (abi, soname) in [("standard", "libmpi_abi.so.1"), ("mpich", "libmpi.so.12")] {
+        for build in [
+            format!("mpicc --abi={abi} main.c"),
+            format!("mpicxx --abi {abi} -c main.cpp; mpicxx --abi={abi} main.o"),
+            format!("eval \"$(mpicc --abi={abi} -show main.c)\""),
+        ] {
+            let check = format!("readelf -d a.out | grep -qF {soname}");
+            project.expect_job(&format!("rm -f a.out; {build}; {check}; mpiexec -n 2 ./a.out"));
+        }
+    }
+    assert!(project.try_shell("./a.out").expect_success().starts_with("1 ranks on"));
+}
+
+#[test]
+fn the_wrappers_answer_what_build_tools_ask() {
+    let ask = |words: &str| Finished::of(installed("mpicc").args(words.split(' ')));
+    let (include, lib) = (prefix().join("include"), prefix().join("lib"));
+    assert_eq!(
+        ask("--showme:incdirs").expect_success().trim().trim_matches('"'),
+        include.to_str().unwrap()
+    );
+    assert_eq!(Path::new(ask("--showme:libdirs").stdout.trim().trim_matches('"')), lib);
+    assert!(ask("-show").stdout.ends_with(" -lmpi_abi\n"));
+    assert!(ask("--abi=mpich -link-info").stdout.ends_with(" -lmpi\n"));
+    assert!(ask("-cc=clang -show -c x.c").stdout.starts_with("clang -I"));
+    assert!(!ask("-show -c x.c").stdout.contains("-lmpi"));
+    assert!(ask("-v").expect_success().starts_with("Transom "));
+    assert_ne!(ask("--cray-print-opts=cflags").status, 0);
+    assert_eq!(ask("--abi=ompi x.c").stderr, "mpicc: --abi is standard or mpich, not \"ompi\"\n");
+}
+
+#[test]
+fn pkg_config_finds_both_abis() {
+    let project = Project::new("moved");
+    for package in ["mpi-c", "transom", "mpich"] {
+        let flags =
+            format!("PKG_CONFIG_LIBDIR=$PREFIX/lib/pkgconfig pkg-config --cflags --libs {package}");
+        project.expect_job(&format!("cc main.c $({flags}); cd /; mpiexec -n 2 $OLDPWD/a.out"));
+    }
+}
+
+#[test]
+fn cmake_finds_the_installation() {
+    let project = Project::new("with space");
+    project.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.10)
+         project(demo C CXX)
+         find_package(MPI 5.0 REQUIRED)
+         add_executable(c main.c)
+         target_link_libraries(c MPI::MPI_C)
+         add_executable(cxx main.cpp)
+         target_link_libraries(cxx MPI::MPI_CXX)
+         enable_testing()
+         add_test(NAME job COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:cxx>)",
+    );
+    project.expect_job("cmake -B build >&2; cmake --build build >&2; cd build; ctest -V");
+    project.expect_job("mpiexec -n 2 build/c");
+}
+
+#[test]
+fn meson_finds_the_installation() {
+    let project = Project::new("moved");
+    project.write(
+        "meson.build",
+        "project('demo', 'c', 'cpp')
+         executable('c', 'main.c', dependencies: dependency('mpi', language: 'c'))
+         executable('cxx', 'main.cpp', dependencies: dependency('mpi', language: 'cpp'))",
+    );
+    project.expect_job("meson setup build >&2; ninja -C build >&2; mpiexec -n 2 build/c");
+    project.expect_job("mpiexec -n 2 build/cxx");
+}
+
+/// The other library is a stand-in, built here, that fails if it is so much as loaded.
+#[test]
+fn a_program_with_an_rpath_to_another_mpich_loads_transom_instead() {
+    for (soname, installation) in [("libmpi.so.12", "moved"), ("libmpich.so.12", "with space")] {
+        let project = Project::new(installation);
+        project.write(
+            "other.c",
+            "void _exit(int); __attribute__((constructor)) static void loaded(void) { _exit(77); }
+             char MPI_Init(void) {} char MPI_Comm_rank(void) {} char MPI_Comm_size(void) {}
+             char MPI_Get_library_version(void) {} char MPI_Finalize(void) {}",
+        );
+        let alone = project.try_shell(&format!(
+            "cc -shared -fPIC other.c -o {soname} -Wl,-soname,{soname}
+             cc -I\"$PREFIX/include/mpich\" main.c {soname} -Wl,--disable-new-dtags,-z,now,-rpath,$PWD
+             mpiexec ./a.out"
+        ));
+        assert_eq!(alone.status, 77, "{alone:?}");
+        project.expect_job("mpiexec --abi=mpich -n 2 ./a.out");
+    }
+}
