@@ -32,15 +32,32 @@ impl<'a> Exchange<'a> {
         Exchange { group: comm.group(), context, ..peers }
     }
 
+    /// A second channel beside this one.
+    pub fn aside(self) -> Self {
+        Exchange { context: Context::named((self.context, "aside")).collective(), ..self }
+    }
+
     /// Starts to send `buffer`. The receiver finds `note` in its status.
     pub fn send(&self, buffer: &Buffer, to: Rank, note: u32) -> Request {
-        let (to, envelope) = (self.group.process(to), self.envelope_from(self.me));
-        engine().start_send(Outgoing { to, envelope, note, synchronous: false }, buffer, Vec::new())
+        engine().start_send(self.outgoing(to, note), buffer, Vec::new())
+    }
+
+    /// Sends `bytes` without waiting for them to leave.
+    pub fn send_copy(&self, bytes: &[u8], to: Rank, note: u32) {
+        let copy = bytes.to_vec();
+        // SAFETY: the send keeps the copy until it has finished.
+        let buffer = unsafe { Buffer::of_bytes(copy.as_ptr() as usize, copy.len()) };
+        engine().start_send(self.outgoing(to, note), &buffer, copy);
     }
 
     /// Starts to receive into `buffer`.
     pub fn receive(&self, buffer: &Buffer, from: Rank) -> Request {
         engine().start_receive(self.envelope_from(from), buffer)
+    }
+
+    fn outgoing(&self, to: Rank, note: u32) -> Outgoing {
+        let (to, envelope) = (self.group.process(to), self.envelope_from(self.me));
+        Outgoing { to, envelope, note, synchronous: false }
     }
 
     fn envelope_from(&self, source: Rank) -> Envelope {

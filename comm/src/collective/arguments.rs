@@ -95,7 +95,7 @@ impl Blocks {
     }
 
     /// Block `index` out of `peers`.
-    pub(super) fn block(&self, index: usize, peers: usize) -> Buffer {
+    pub fn block(&self, index: usize, peers: usize) -> Buffer {
         match self {
             Blocks::Even(whole) => {
                 let count = whole.count() / peers;

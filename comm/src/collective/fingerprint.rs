@@ -171,7 +171,7 @@ impl Fingerprint {
     /// The error of a rank that has learnt that `other` failed in this same call.
     #[cold]
     pub fn failed_at(self, other: impl fmt::Display) -> Error {
-        let text = format!("{other} found that the ranks' arguments to {self} do not match");
+        let text = format!("{other} found that the ranks' byte counts in {self} do not match");
         Error::new(ErrorClass::NotSame, text)
     }
 }

@@ -3,7 +3,8 @@
 //! The link checks everything that arrives. After a wrong length the algorithm runs to its end,
 //! so that nobody is left waiting, and what it sends from then on is marked as failed. After a
 //! wrong fingerprint the ranks are not in the same algorithm, so the link withdraws what it has
-//! posted and tells every peer to give up too.
+//! posted and tells every peer to give up too, and why: whichever rank ends the job first, its
+//! report names both sides.
 //!
 //! Requests are pending only inside [`Link::flush`], which does not end, even by being dropped,
 //! while the engine can still touch their buffers.
@@ -39,6 +40,18 @@ impl fmt::Display for Named {
     }
 }
 
+/// Why an algorithm cannot go on.
+enum Stop {
+    Mismatch(Error),
+    /// This partner has given up, and has sent its reason aside.
+    Told(Partner),
+}
+
+type Checked<T> = std::result::Result<T, Stop>;
+
+/// The bytes in which a reason for giving up travels. The rest are spaces.
+const REASON_BYTES: usize = 400;
+
 struct Pending {
     request: Request,
     /// For a receive, its source and the bytes that it expects.
@@ -56,6 +69,8 @@ pub(super) struct Link<'a> {
     /// The receive for the previous rank's greeting.
     greeting: Option<Pending>,
     fault: Option<Error>,
+    /// Room for a partner's reason to give up.
+    reason: Vec<u8>,
 }
 
 impl<'a> Link<'a> {
@@ -75,6 +90,7 @@ impl<'a> Link<'a> {
             checked: 0,
             greeting: None,
             fault,
+            reason: Vec::new(),
         }
     }
 
@@ -131,12 +147,10 @@ impl<'a> Link<'a> {
             !matches!(outcome, Ok(false))
         })
         .await;
-        if let Err(error) = outcome {
-            guard.0.give_up();
-            until(|| guard.0.is_idle()).await;
-            return Err(error);
+        match outcome {
+            Ok(_) => Ok(()),
+            Err(stop) => Err(Box::pin(guard.0.give_up(stop)).await),
         }
-        Ok(())
     }
 
     /// Waits for all that has been posted and for the greeting.
@@ -152,7 +166,7 @@ impl<'a> Link<'a> {
     }
 
     /// Checks what has completed, and says whether that is everything.
-    fn check_completed(&mut self) -> Result<bool> {
+    fn check_completed(&mut self) -> Checked<bool> {
         if let Some(greeting) = self.greeting.take_if(|greeting| greeting.request.is_complete()) {
             self.fault = self.fault.take().or(self.check(&greeting)?);
         }
@@ -168,7 +182,7 @@ impl<'a> Link<'a> {
     }
 
     /// A send to a rank that has given up never completes, but the receive from it does.
-    fn look_ahead(&self) -> Result<()> {
+    fn look_ahead(&self) -> Checked<()> {
         let Some((stuck, later)) = self.pending[self.checked..].split_first() else {
             return Ok(());
         };
@@ -181,7 +195,7 @@ impl<'a> Link<'a> {
     }
 
     /// Judges a completed request: `Err` stops the algorithm, and `Some` is a fault that does not.
-    fn check(&self, pending: &Pending) -> Result<Option<Error>> {
+    fn check(&self, pending: &Pending) -> Checked<Option<Error>> {
         let failure = pending.request.result().and_then(Result::err);
         let Some((from, expected)) = pending.awaits else { return Ok(failure) };
         let status = pending.request.status().unwrap_or_default();
@@ -195,14 +209,13 @@ impl<'a> Link<'a> {
         };
         let (call, me) = (self.call, self.comm.rank());
         if theirs == Fingerprint::GIVE_UP {
-            let text = format!("{other} gave up on {call}, because the ranks' calls do not match");
-            return Err(Error::new(ErrorClass::NotSame, text));
+            return Err(Stop::Told(from));
         }
         if !call.is_same_call(theirs) {
-            return Err(call.mismatch(me, theirs, other));
+            return Err(Stop::Mismatch(call.mismatch(me, theirs, other)));
         }
         Ok(if let Some(failure) = failure {
-            Some(failure)
+            Some(Error::new(failure.class(), format_args!("in {call}, {failure}")))
         } else if status.bytes < expected && !call.kind().allows_short_blocks() {
             let sent = status.bytes;
             let text =
@@ -213,16 +226,33 @@ impl<'a> Link<'a> {
         })
     }
 
-    /// Tells everybody to stop waiting for this rank.
-    #[cold]
-    fn give_up(&mut self) {
+    /// Withdraws what is pending, and tells everybody to stop waiting for this rank.
+    async fn give_up(&mut self, stop: Stop) -> Error {
         self.cancel();
+        let error = match stop {
+            Stop::Mismatch(error) => error,
+            Stop::Told(partner) => self.hear_reason(partner).await,
+        };
+        let reason = error.to_string();
         let members = (0..self.comm.size()).filter(|&rank| rank != self.comm.rank());
         let remote = 0..self.comm.remote_group().map_or(0, |group| group.size());
         for partner in members.map(Partner::Member).chain(remote.map(Partner::Peer)) {
             let (exchange, rank) = self.route(partner);
-            drop(exchange.send(&Buffer::empty(), rank, Fingerprint::GIVE_UP.0));
+            exchange.aside().send_copy(reason.as_bytes(), rank, 0);
+            exchange.send_copy(&[], rank, Fingerprint::GIVE_UP.0);
         }
+        until(|| self.is_idle()).await;
+        error
+    }
+
+    async fn hear_reason(&mut self, from: Partner) -> Error {
+        let (exchange, rank) = self.route(from);
+        self.reason = vec![b' '; REASON_BYTES];
+        // SAFETY: the link keeps these bytes until nothing is pending.
+        let room = unsafe { Buffer::of_bytes(self.reason.as_mut_ptr() as usize, REASON_BYTES) };
+        self.pending.push(Pending { request: exchange.aside().receive(&room, rank), awaits: None });
+        until(|| self.is_idle()).await;
+        Error::new(ErrorClass::NotSame, String::from_utf8_lossy(&self.reason).trim_end())
     }
 
     fn cancel(&mut self) {

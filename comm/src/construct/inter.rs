@@ -6,10 +6,10 @@ use crate::collective::{Purpose, Steps};
 use crate::{Communicator, Context, Group, Process, Rank, Result, Tag, bail, block_on};
 
 /// How one group's leader reaches the other's.
-#[derive(Clone, Copy)]
-pub struct Bridge<'a> {
+#[derive(Clone)]
+pub struct Bridge {
     /// A communicator that holds both leaders.
-    pub comm: &'a Communicator,
+    pub comm: Communicator,
     /// The other leader's rank in it.
     pub remote_leader: Rank,
     /// Tells apart calls that are made at the same time. It meets no point-to-point message.
@@ -19,10 +19,10 @@ pub struct Bridge<'a> {
 impl Communicator {
     /// Joins this group to another, which makes the same call. Collective over both.
     /// Only the `leader` is asked for its `bridge`, and its error is everybody's.
-    pub fn connect<'a>(
+    pub fn connect(
         &self,
         leader: Rank,
-        bridge: impl FnOnce() -> Result<Bridge<'a>>,
+        bridge: impl FnOnce() -> Result<Bridge>,
     ) -> Result<Communicator> {
         self.require_intra("each side of an intercommunicator")?;
         self.connect_through(leader, || {
@@ -31,28 +31,27 @@ impl Communicator {
         })
     }
 
-    /// Like [`connect`](Self::connect), without communicators. There is none if a group is empty.
+    /// Like [`connect`](Self::connect), without communicators. Only the `leader` is asked for the
+    /// `remote` group and the rank of its leader.
     pub fn connect_groups(
-        (local, leader): (&Group, Rank),
-        (remote, remote_leader): (&Group, Rank),
+        local: &Group,
+        leader: Rank,
+        remote: impl FnOnce() -> Result<(Group, Rank)>,
         tag: &str,
-    ) -> Result<Option<Communicator>> {
-        if local.size() == 0 || remote.size() == 0 {
-            return Ok(None);
-        }
+    ) -> Result<Communicator> {
         if local.rank().is_none() {
             bail!(Group, "this process is not a member of the local group");
         }
         let side = Self::meeting_place(local.clone(), ("side", tag));
-        let introduce = || match remote.processes().get(remote_leader) {
-            Some(&other) => side.introduce(other, tag),
-            None => bail!(
-                Rank,
-                "the remote leader {remote_leader} is not one of {} ranks",
-                remote.size()
-            ),
-        };
-        side.connect_through(leader, introduce).map(Some)
+        side.connect_through(leader, || {
+            let (remote, rank) = remote()?;
+            match remote.processes().get(rank) {
+                Some(&other) => side.introduce(other, tag),
+                None => {
+                    bail!(Rank, "the remote leader {rank} is not one of {} ranks", remote.size())
+                }
+            }
+        })
     }
 
     /// Has the `leader` learn the context and the other group, and pass them on.

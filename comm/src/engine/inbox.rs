@@ -10,7 +10,7 @@ use transom_transport::{Header, Host};
 use super::matching::{Posted, Unexpected};
 use super::wire::{Envelope, Handshake, status_of};
 use crate::request::{Completion, Outcome};
-use crate::{Error, ErrorClass, Process, Status};
+use crate::{Context, Error, ErrorClass, Process, Status};
 
 /// With more unexpected bytes than this, senders are asked to keep their data until it is received.
 const UNEXPECTED_BUDGET: usize = 256 << 20;
@@ -51,14 +51,16 @@ impl Arrival {
 #[inline]
 pub fn outcome_of(header: Header, len: usize, buffer: &Buffer) -> Outcome {
     let status = status_of(header, len.min(buffer.len()));
-    Outcome { status, error: (len > status.bytes).then(|| truncation(status, len)) }
+    Outcome { status, error: (len > status.bytes).then(|| truncation(header, len, status.bytes)) }
 }
 
 #[cold]
-fn truncation(Status { source, tag, bytes, .. }: Status, len: usize) -> Error {
-    let cause = format_args!(
-        "rank {source} sent {len} bytes with tag {tag}, but the receive has room for {bytes}"
-    );
+fn truncation(Header { context, source, tag, .. }: Header, len: usize, room: usize) -> Error {
+    // A collective's tag is its sequence number, which would mean nothing to the reader.
+    let is_collective = Context(context).collective() == Context(context);
+    let tag = if is_collective { String::new() } else { format!(" with tag {tag}") };
+    let cause =
+        format_args!("rank {source} sent {len} bytes{tag}, but the receive has room for {room}");
     Error::new(ErrorClass::Truncate, cause)
 }
 

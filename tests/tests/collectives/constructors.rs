@@ -80,7 +80,7 @@ fn duplicates_keep_their_messages_apart() {
                 Ok(Default::default())
             })
         });
-        gathers.iter().for_each(|request| drop(request.wait().unwrap()));
+        assert!(gathers.iter().all(|request| request.wait().is_ok()));
 
         let reversed = world.split(Some(0), -(world.rank() as i64)).unwrap().unwrap();
         let inter = bisect(world, 1);
@@ -98,8 +98,9 @@ fn groups_connect_and_merge() {
         let (odd, even) = (vec![3, 1], vec![0, 4, 2]);
         let is_odd = world.rank() % 2 == 1;
         let (near, far) = if is_odd { (&odd, &even) } else { (&even, &odd) };
-        let inter = Communicator::connect_groups((&group_of(near), 1), (&group_of(far), 1), "pair");
-        let inter = inter.unwrap().unwrap();
+        let inter =
+            Communicator::connect_groups(&group_of(near), 1, || Ok((group_of(far), 1)), "pair");
+        let inter = inter.unwrap();
         assert_eq!(&peers_of(&inter), far);
         assert_eq!(peers_of(&inter.merge(!is_odd).unwrap()), [3, 1, 0, 4, 2]);
         assert_eq!(peers_of(&inter.merge(is_odd).unwrap()), [0, 4, 2, 3, 1]);
@@ -115,7 +116,8 @@ fn bad_groups_and_leaders_are_errors_not_hangs() {
         assert_eq!(half.create(world.group()).unwrap_err().class(), ErrorClass::Group);
         assert_eq!(half.create_group(world.group(), 0).unwrap_err().class(), ErrorClass::Group);
         for remote_leader in [9, world.rank() ^ 1] {
-            let made = half.connect(0, || Ok(Bridge { comm: world, remote_leader, tag: 0 }));
+            let made =
+                half.connect(0, || Ok(Bridge { comm: world.clone(), remote_leader, tag: 0 }));
             assert_eq!(made.unwrap_err().class(), ErrorClass::Rank);
         }
         assert_eq!(world.merge(true).unwrap_err().class(), ErrorClass::Comm);

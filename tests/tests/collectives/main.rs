@@ -39,5 +39,6 @@ fn bisect(world: &Communicator, cut: usize) -> Communicator {
     let is_low = world.rank() < cut;
     let side = world.split(Some(is_low.into()), 0).unwrap().unwrap();
     let remote_leader = if is_low { cut } else { 0 };
-    side.connect(0, || Ok(transom_comm::Bridge { comm: world, remote_leader, tag: 7 })).unwrap()
+    side.connect(0, || Ok(transom_comm::Bridge { comm: world.clone(), remote_leader, tag: 7 }))
+        .unwrap()
 }
