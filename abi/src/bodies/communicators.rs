@@ -1,7 +1,6 @@
 //! What can be asked of a communicator, and freeing one (sections 7.4 and 7.6).
 
-use transom_comm::Similarity;
-
+use super::groups::constant_of;
 use crate::prelude::*;
 use crate::process::MEMORY_KINDS;
 
@@ -37,13 +36,7 @@ pub fn mpi_comm_remote_group(comm: Ref<Comm>, group: Out<Group>) -> Result<()> {
 }
 
 pub fn mpi_comm_compare(one: Ref<Comm>, other: Ref<Comm>, result: OutInt) -> Result<()> {
-    let sides = [one.group().compare(other.group()), one.peers().compare(other.peers())];
-    result.set(match sides {
-        _ if one.is(&other) => mpi::IDENT,
-        _ if sides.contains(&Similarity::Unequal) => mpi::UNEQUAL,
-        _ if sides.contains(&Similarity::Similar) => mpi::SIMILAR,
-        _ => mpi::CONGRUENT,
-    })
+    result.set(constant_of(one.compare(&other)))
 }
 
 pub fn mpi_comm_set_info(comm: Ref<Comm>, info: Info) -> Result<()> {

@@ -6,9 +6,12 @@
 #![allow(clippy::too_many_arguments, reason = "the standard chooses the parameters")]
 
 pub mod attributes;
+pub mod collectives;
 pub mod communicators;
+pub mod constructors;
 pub mod environment;
 pub mod errors;
+pub mod groups;
 pub mod handles;
 pub mod info;
 pub mod messages;
@@ -17,4 +20,5 @@ pub mod requests;
 pub mod sessions;
 pub mod statuses;
 pub mod tools;
+pub mod topologies;
 pub mod windows;
