@@ -29,7 +29,7 @@ class Builder:
         self.abi = abi
         self.mpicc = prefix / "bin/mpicc"
         header = prefix / ("include/mpich/mpi.h" if abi == "mpich" else "include/mpi.h")
-        recipe = [header, Path(__file__), *sorted((OWN_FILES / "include").iterdir())]
+        recipe = [header, Path(__file__), *sorted((OWN_FILES / "include").rglob("*.h"))]
         key = hashlib.sha256(b"".join(file.read_bytes() for file in recipe)).hexdigest()[:12]
         self.folder = suite.parent / f"{suite.name}-{abi}-{key}"
 
@@ -60,7 +60,9 @@ class Builder:
 
     def compile(self, name: str, arguments: list[str | Path]) -> Path:
         output = self.folder / name
-        folders = (OWN_FILES / "include", self.suite / "include", self.suite / "dtpools/include")
+        # The suite asks for "../dtpoolsconf.h", which is found beside the first of these.
+        own = OWN_FILES / "include/suite"
+        folders = (own, self.suite / "include", self.suite / "dtpools/include")
         command: list[str | Path] = [self.mpicc, f"--abi={self.abi}", *FLAGS]
         command += [f"-I{folder}" for folder in folders]
         with locked(output):
