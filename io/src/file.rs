@@ -1,0 +1,339 @@
+//! Opening, closing and the properties of a file (sections 14.2, 14.3 and 14.6).
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use transom_comm::{Communicator, Group, Info, Result, bail};
+use transom_datatype::Datatype;
+use transom_transport::settings;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::access::Split;
+use crate::control::Control;
+use crate::hints::{CollectiveHints, Hints};
+use crate::lane::Lane;
+use crate::meeting::{Call, meet, require_same};
+use crate::report::{self, Counts, Phase};
+use crate::storage::{self, Backend, Storage};
+use crate::two_phase::{self, TwoPhase};
+use crate::{Mode, Representation, View};
+
+/// `MPI_MAX_INFO_VAL`.
+const LONGEST_INFO_VALUE: usize = 1024;
+
+/// A file that the ranks of a communicator have opened together.
+///
+/// Dropping it without [`File::close`] waits for no other rank and reports no error.
+pub struct File {
+    pub(crate) open: Arc<Open>,
+    pub(crate) state: Mutex<State>,
+    /// Independent calls have their own lane, so that they never wait behind another rank.
+    pub(crate) independent_lane: Lane,
+    pub(crate) collective_lane: Lane,
+    name: PathBuf,
+    /// Where the file was at the open, whatever the working directory is at the close.
+    absolute_path: PathBuf,
+}
+
+/// What a running transfer needs.
+pub(crate) struct Open {
+    pub communicator: Communicator,
+    pub storage: Storage,
+    pub control: Control,
+    pub mode: Mode,
+    two_phase: Mutex<TwoPhase>,
+}
+
+pub(crate) struct State {
+    pub view: Arc<View>,
+    /// How often the view has been set.
+    pub view_number: u64,
+    /// The individual file pointer, in bytes of the view.
+    pub position: usize,
+    pub hints: Hints,
+    pub is_atomic: bool,
+    pub split: Option<Split>,
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Arrival {
+    hints: CollectiveHints,
+    /// The mode, or the size of the etype.
+    number: u64,
+}
+
+impl Open {
+    pub fn two_phase(&self) -> MutexGuard<'_, TwoPhase> {
+        self.two_phase.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl File {
+    /// Collective: opens the file that every rank means by `name`.
+    pub fn open(communicator: &Communicator, name: &Path, mode: Mode, info: &Info) -> Result<File> {
+        if communicator.is_inter() {
+            bail!(Comm, "a file cannot be opened on an intercommunicator");
+        }
+        let communicator = communicator.duplicate()?;
+        let mut hints = Hints::initial();
+        hints.update(info);
+        let checked = mode.access_flags().and_then(|flags| Ok((flags, storage::resolve(name)?, backend()?)));
+        let arrival = Arrival { hints: hints.collective, number: mode.bits().into() };
+        let arrivals = meet(&communicator, Call::Open, checked.clone().map(|_| arrival))?;
+        require_same("access mode", arrivals.iter().map(|it| Mode::from_bits_retain(it.number as u32)))?;
+        hints.collective = arrivals[0].hints;
+        let (flags, path, backend) = checked?;
+
+        // Rank 0 goes first, so that an exclusive create succeeds once and counts for all.
+        let open = |flags| Storage::open(path, flags, hints.permissions.unwrap_or(0o666), backend);
+        let first = (communicator.rank() == 0).then(|| open(flags | mode.creation_flags()));
+        let storage = communicator.agree(first.transpose())?.map_or_else(|| open(flags), Ok);
+        let found = storage.as_ref().map_err(Clone::clone).and_then(|storage| {
+            let start = if mode.contains(Mode::APPEND) { storage.size()? } else { 0 };
+            Ok([storage.identity[0], storage.identity[1], storage.block_size as u64, start])
+        });
+        let found = meet(&communicator, Call::Open, found)?;
+        if let Some(rank) = found.iter().position(|other| other[..2] != found[0][..2]) {
+            bail!(NotSame, "ranks 0 and {rank} have opened different files; this one has {path:?}");
+        }
+        let [.., block_size, start] = found[0];
+        let mut storage = storage?;
+        storage.block_size = block_size as usize;
+        hints.advice.into_iter().for_each(|advice| storage.advise(advice));
+
+        let memory = two_phase::share(&communicator, Control::size_for(communicator.size()))?;
+        let control = Control::new(memory, communicator.group().clone(), communicator.rank());
+        // The first rank to get here sets it; the others may already have moved it on.
+        let _ = control.pointer(0).compare_exchange(0, start, SeqCst, SeqCst);
+        let (view, position) = (Arc::default(), start as usize);
+        Ok(File {
+            open: Arc::new(Open { communicator, storage, control, mode, two_phase: Mutex::default() }),
+            state: Mutex::new(State { view, view_number: 0, position, hints, is_atomic: false, split: None }),
+            independent_lane: Lane::default(),
+            collective_lane: Lane::default(),
+            name: name.to_owned(),
+            absolute_path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+        })
+    }
+
+    /// Collective: completes what is under way and reports any error that the file system held
+    /// back. It does not wait for the disk. The file must not be used afterwards.
+    pub fn close(&self) -> Result<()> {
+        let Open { communicator, storage, mode, .. } = &*self.open;
+        self.independent_lane.stop();
+        self.collective_lane.stop();
+        let unfinished = self.state().split.take().map_or(Ok(()), Split::outcome);
+        let counts = storage.report.counts();
+        let closed = unfinished.and(storage.check_close()).map(|()| u8::from(counts.is_some()));
+        let mut closed = self.meet(Call::Close, closed);
+        if closed.as_ref().is_ok_and(|reports| reports.contains(&1)) {
+            let counts = communicator.all_gather_value::<Counts>(counts.unwrap_or_default())?;
+            if communicator.rank() == 0 {
+                eprint!("{}", report::describe(&self.name, &counts));
+            }
+        }
+        let is_misuse = closed.as_ref().is_err_and(|error| error.class() == transom_comm::ErrorClass::NotSame);
+        if mode.contains(Mode::DELETE_ON_CLOSE) && !is_misuse {
+            let removed = self.on_rank_zero(|| storage::remove(&self.absolute_path));
+            closed = closed.and_then(|reports| removed.map(|()| reports));
+        }
+        closed.map(drop)
+    }
+
+    /// Deletes the file that `name` means.
+    pub fn delete(name: &Path) -> Result<()> {
+        storage::remove(storage::resolve(name)?)
+    }
+
+    /// The name that it was opened by.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// The mode that it was opened in.
+    pub fn mode(&self) -> Mode {
+        self.open.mode
+    }
+
+    /// The ranks that opened it.
+    pub fn group(&self) -> &Group {
+        self.open.communicator.group()
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> Result<u64> {
+        self.open.storage.size()
+    }
+
+    /// Collective: cuts or extends the file to `size` bytes.
+    pub fn set_size(&self, size: u64) -> Result<()> {
+        self.resize(Call::SetSize, size, Storage::set_size)
+    }
+
+    /// Collective: reserves space for the first `size` bytes, extending the file if need be.
+    pub fn preallocate(&self, size: u64) -> Result<()> {
+        self.resize(Call::Preallocate, size, Storage::preallocate)
+    }
+
+    fn resize(&self, call: Call, size: u64, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
+        self.independent_lane.wait();
+        let checked = self.check_writable().and(self.check_seekable()).and_then(|()| match size {
+            ..=0x7fff_ffff_ffff_ffff => Ok(size),
+            _ => bail!(Arg, "no file can have {size} bytes"),
+        });
+        require_same("size", self.meet(call, checked)?)?;
+        self.on_rank_zero(|| change(&self.open.storage, size))
+    }
+
+    /// Collective: makes everything that has been written durable.
+    pub fn sync(&self) -> Result<()> {
+        let storage = &self.open.storage;
+        self.independent_lane.wait();
+        self.meet(Call::Sync, Ok(()))?;
+        self.open.communicator.agree(storage.report.time(Phase::Sync, || storage.sync()))
+    }
+
+    /// Whether accesses that overlap act as if one came after the other.
+    pub fn is_atomic(&self) -> bool {
+        self.state().is_atomic
+    }
+
+    /// Collective: sets [`File::is_atomic`] for the calls that start from now on.
+    pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
+        let flags = self.meet(Call::SetAtomicity, Ok(u8::from(is_atomic)))?;
+        require_same("atomicity", flags.iter().map(|&flag| flag != 0))?;
+        self.state().is_atomic = is_atomic;
+        Ok(())
+    }
+
+    /// The hints in effect.
+    pub fn info(&self) -> Info {
+        let hints = self.state().hints;
+        let geometry = hints.collective.geometry(self.group().size(), self.open.storage.block_size);
+        let mut info = hints.to_info(geometry);
+        let name = self.name.to_str().filter(|name| name.len() < LONGEST_INFO_VALUE);
+        info.extend(name.map(|name| ("filename", name)));
+        info
+    }
+
+    /// Collective: changes the hints that `info` names.
+    pub fn set_info(&self, info: &Info) -> Result<()> {
+        let mut hints = self.state().hints;
+        hints.update(info);
+        hints.collective = self.meet(Call::SetInfo, Ok(hints.collective))?[0];
+        self.adopt(&mut self.state(), hints);
+        Ok(())
+    }
+
+    fn adopt(&self, state: &mut State, hints: Hints) {
+        if let Some(advice) = hints.advice.filter(|_| hints.advice != state.hints.advice) {
+            self.open.storage.advise(advice);
+        }
+        state.hints = hints;
+    }
+
+    /// This rank's view.
+    pub fn view(&self) -> Arc<View> {
+        self.state().view.clone()
+    }
+
+    /// Collective: changes the view and sets both file pointers to zero. A displacement of
+    /// `None` is the place of the shared pointer, as a file in sequential mode requires.
+    ///
+    /// It costs one exchange of a few bytes, whatever the filetype.
+    pub fn set_view(
+        &self,
+        displacement: Option<u64>,
+        (etype, filetype): (Datatype, Datatype),
+        representation: &str,
+        info: &Info,
+    ) -> Result<()> {
+        let Open { communicator, control, mode, .. } = &*self.open;
+        let (old, number, mut hints) = {
+            let state = self.state();
+            (state.view.clone(), state.view_number, state.hints)
+        };
+        hints.update(info);
+        let displacement = match (displacement, mode.contains(Mode::SEQUENTIAL)) {
+            (Some(displacement), false) => Ok(displacement),
+            (_, true) => {
+                self.meet(Call::SetView, displacement.map_or(Ok(()), |_| wrong_displacement()))?;
+                old.offset_of(control.pointer(number).load(SeqCst) as usize)
+            }
+            (None, false) => wrong_displacement(),
+        };
+        let view = displacement.and_then(|displacement| {
+            View::new(displacement, etype, filetype, Representation::named(representation)?)
+        });
+        if communicator.rank() == 0 {
+            control.pointer(number + 1).store(0, SeqCst);
+        }
+        let arrival = view.as_ref().map_err(Clone::clone).map(|view| {
+            let mut name = DefaultHasher::new();
+            view.representation().name().hash(&mut name);
+            Arrival { hints: hints.collective, number: name.finish() }
+        });
+        let arrivals = self.meet(Call::SetView, arrival)?;
+        if let Some(rank) = arrivals.iter().position(|other| other.number != arrivals[0].number) {
+            bail!(NotSame, "ranks 0 and {rank} name different data representations");
+        }
+        hints.collective = arrivals[0].hints;
+        self.open.two_phase().forget_views();
+        let mut state = self.state();
+        (state.view, state.view_number, state.position) = (Arc::new(view?), number + 1, 0);
+        self.adopt(&mut state, hints);
+        Ok(())
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Opens a blocking collective call, after the nonblocking ones that came before it.
+    pub(crate) fn meet<T>(&self, call: Call, value: Result<T>) -> Result<Vec<T>>
+    where
+        T: FromBytes + IntoBytes + Immutable,
+    {
+        self.collective_lane.wait();
+        self.open.storage.report.time(Phase::Agree, || meet(&self.open.communicator, call, value))
+    }
+
+    /// Collective: rank 0 does `work`, and all return when it is done, with its error.
+    pub(crate) fn on_rank_zero(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let communicator = &self.open.communicator;
+        communicator.agree(if communicator.rank() == 0 { work() } else { Ok(()) })
+    }
+
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        if self.mode().contains(Mode::READ_ONLY) {
+            bail!(ReadOnly, "{:?} was opened only for reading", self.name);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_seekable(&self) -> Result<()> {
+        if self.mode().contains(Mode::SEQUENTIAL) {
+            let name = &self.name;
+            bail!(UnsupportedOperation, "{name:?} is in sequential mode: use the shared pointer");
+        }
+        Ok(())
+    }
+}
+
+fn wrong_displacement<T>() -> Result<T> {
+    bail!(Arg, "the displacement is MPI_DISPLACEMENT_CURRENT in sequential mode, and only then")
+}
+
+fn backend() -> Result<Backend> {
+    match settings::IO.choice()? {
+        "sync" => Ok(Backend::Sync),
+        "uring" => match storage::check_ring() {
+            Ok(()) => Ok(Backend::Uring),
+            Err(errno) => bail!(Io, "TRANSOM_IO is uring, but the kernel refuses a ring: {}", errno.desc()),
+        },
+        _ => Ok(Backend::Automatic),
+    }
+}

@@ -1,0 +1,80 @@
+//! A thread that runs nonblocking file calls one after another, in the order of their starts.
+//!
+//! So a nonblocking call is the blocking one on another thread: it advances while the program
+//! computes, and its ring belongs to a thread that stays. The thread starts at first use, sleeps
+//! while it has no work, and ends with the file.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
+
+use nix::sys::signal::{SigSet, SigmaskHow};
+use transom_comm::{Request, Result, Status, abort, bail, host, wait_until};
+
+type Job = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+pub(crate) struct Lane {
+    worker: Mutex<Option<(Sender<Job>, JoinHandle<()>)>>,
+    unfinished: Arc<AtomicUsize>,
+}
+
+impl Lane {
+    /// Starts `call`, which returns the bytes that it moved.
+    pub fn start(&self, call: impl FnOnce() -> Result<usize> + Send + 'static) -> Result<Request> {
+        let mut worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
+        let (jobs, _) = match &mut *worker {
+            Some(running) => running,
+            none => none.insert(start_thread()?),
+        };
+        let ((request, completer), unfinished) = (Request::manual(), self.unfinished.clone());
+        unfinished.fetch_add(1, Ordering::Relaxed);
+        let job = move || {
+            completer.complete(call().map(Status::of_bytes));
+            // Pairs with the Acquire load in `wait`.
+            unfinished.fetch_sub(1, Ordering::Release);
+            host().wake(host().me());
+        };
+        jobs.send(Box::new(job)).expect("the thread lives as long as its sender");
+        Ok(request)
+    }
+
+    /// Waits for every call that has been started.
+    pub fn wait(&self) {
+        // Pairs with the Release in `start`.
+        let is_idle = || self.unfinished.load(Ordering::Acquire) == 0;
+        if !is_idle() {
+            wait_until(is_idle);
+        }
+    }
+
+    /// Waits for every call, then ends the thread.
+    pub fn stop(&self) {
+        self.wait();
+        let worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some((jobs, thread)) = worker {
+            drop(jobs);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn start_thread() -> Result<(Sender<Job>, JoinHandle<()>)> {
+    let (jobs, queue) = channel::<Job>();
+    let serve = move || {
+        // Peers may be waiting for this rank, so a panic must end the job.
+        if catch_unwind(AssertUnwindSafe(|| queue.into_iter().for_each(|job| job()))).is_err() {
+            abort(101);
+        }
+    };
+    // The thread inherits the mask: the program's handlers never run on it.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
+    let thread = std::thread::Builder::new().name("transom-io".into()).spawn(serve);
+    let _ = mask.map(|mask| mask.thread_set_mask());
+    match thread {
+        Ok(thread) => Ok((jobs, thread)),
+        Err(error) => bail!(Other, "cannot start the thread for nonblocking file calls: {error}"),
+    }
+}

@@ -1,0 +1,271 @@
+//! One process's descriptors of a file, and every system call on them.
+//!
+//! Nothing here knows about ranks. Each failure comes back with its class and the path.
+
+mod errors;
+pub mod faults;
+mod operation;
+mod queue;
+mod ring;
+mod scatter;
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::errno::Errno;
+use nix::fcntl::{self, FallocateFlags, OFlag, PosixFadviseAdvice};
+use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::stat::{self, FileStat, Mode, SFlag};
+use nix::unistd;
+use transom_comm::{Error, Result, bail};
+
+use self::errors::failure;
+use self::faults::{SystemCall, once, retrying};
+pub(crate) use self::operation::Operation;
+pub(crate) use self::queue::Queue;
+use self::ring::Ring;
+use crate::report::Report;
+
+/// Addresses, offsets and lengths that suit `O_DIRECT` on every common device. Whole pages also
+/// keep direct and buffered writes off each other's pages.
+pub(crate) const DIRECT_ALIGNMENT: u64 = 4096;
+
+/// Which way data moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the file to memory.
+    Read,
+    /// From memory to the file.
+    Write,
+}
+
+impl Direction {
+    pub(crate) fn verb(self) -> &'static str {
+        match self {
+            Direction::Read => "read",
+            Direction::Write => "write",
+        }
+    }
+}
+
+/// How reads and writes reach the kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Backend {
+    /// A ring where it overlaps other work and the kernel allows one, else system calls.
+    #[default]
+    Automatic,
+    Uring,
+    Sync,
+}
+
+/// Checks that the kernel gives this thread a ring.
+pub(crate) fn check_ring() -> nix::Result<()> {
+    Ring::take().map(Ring::put_back)
+}
+
+pub(crate) struct Storage {
+    pub path: PathBuf,
+    pub backend: Backend,
+    pub report: Report,
+    /// The device and inode.
+    pub identity: [u64; 2],
+    pub block_size: usize,
+    is_regular: bool,
+    access: OFlag,
+    fd: OwnedFd,
+    /// Opened at first use; `None` where the file system has no direct I/O.
+    direct: OnceLock<Option<OwnedFd>>,
+    /// Likewise, one that can be mapped for writing.
+    mappable: OnceLock<Option<OwnedFd>>,
+    has_unsynced_changes: AtomicBool,
+    /// The kernel reports a failed write-back once and drops the data. We go on reporting it.
+    lost_data: OnceLock<Errno>,
+}
+
+impl Storage {
+    pub fn open(path: &Path, flags: OFlag, permissions: u32, backend: Backend) -> Result<Storage> {
+        let fail = |errno| failure("open", path, errno);
+        // Opening a pipe would wait for its other end.
+        if stat::stat(path).is_ok_and(|found| kind_of(&found) == SFlag::S_IFIFO) {
+            return Err(fail(Errno::ESPIPE));
+        }
+        let permissions = Mode::from_bits_truncate(permissions);
+        let open = || fcntl::open(path, flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, permissions);
+        let fd = retrying(SystemCall::Open, open).map_err(fail)?;
+        let found = retrying(SystemCall::Stat, || stat::fstat(&fd)).map_err(fail)?;
+        if kind_of(&found) == SFlag::S_IFDIR {
+            return Err(fail(Errno::EISDIR));
+        }
+        Ok(Storage {
+            path: path.to_owned(),
+            backend,
+            report: Report::new(),
+            identity: [found.st_dev, found.st_ino],
+            block_size: found.st_blksize as usize,
+            is_regular: kind_of(&found) == SFlag::S_IFREG,
+            access: flags & OFlag::O_ACCMODE,
+            fd,
+            direct: OnceLock::new(),
+            mappable: OnceLock::new(),
+            has_unsynced_changes: AtomicBool::new(flags.contains(OFlag::O_CREAT)),
+            lost_data: OnceLock::new(),
+        })
+    }
+
+    /// Whether operations may be direct. Opens the second descriptor that they need.
+    pub fn allows_direct(&self) -> bool {
+        self.direct.get_or_init(|| self.reopen(self.access | OFlag::O_DIRECT)).is_some()
+    }
+
+    /// Only on a local file system: elsewhere whole pages would travel, other hosts' bytes included.
+    fn mappable(&self) -> Option<BorrowedFd<'_>> {
+        use nix::sys::statfs::*;
+        let local = [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC];
+        let open = || {
+            let found = retrying(SystemCall::Stat, || fstatfs(&self.fd)).ok()?;
+            local.contains(&found.filesystem_type()).then(|| self.reopen(OFlag::O_RDWR))?
+        };
+        self.mappable.get_or_init(open).as_ref().map(AsFd::as_fd)
+    }
+
+    fn reopen(&self, flags: OFlag) -> Option<OwnedFd> {
+        // This name leads to our file even after a rename or a change of directory.
+        let name = format!("/proc/self/fd/{}", self.fd.as_raw_fd());
+        let open = || fcntl::open(name.as_str(), flags | OFlag::O_CLOEXEC, Mode::empty());
+        self.is_regular.then(|| retrying(SystemCall::Open, open).ok())?
+    }
+
+    fn descriptor(&self, is_direct: bool) -> RawFd {
+        match self.direct.get() {
+            Some(Some(direct)) if is_direct => direct.as_raw_fd(),
+            _ => self.fd.as_raw_fd(),
+        }
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        let size = retrying(SystemCall::Stat, || match self.is_regular {
+            true => stat::fstat(&self.fd).map(|found| found.st_size),
+            false => unistd::lseek(&self.fd, 0, unistd::Whence::SeekEnd),
+        });
+        size.map(|size| size as u64).map_err(|errno| self.failure("find the size of", errno))
+    }
+
+    pub fn set_size(&self, size: u64) -> Result<()> {
+        self.check_growth(size)?;
+        retrying(SystemCall::Truncate, || unistd::ftruncate(&self.fd, size as i64))
+            .map_err(|errno| self.failure("resize", errno))
+    }
+
+    /// Reserves blocks for `len` bytes at `offset` and grows the file to hold them. Returns false
+    /// if the file system cannot.
+    pub fn allocate(&self, offset: u64, len: u64) -> Result<bool> {
+        self.check_growth(offset + len)?;
+        let allocate =
+            || fcntl::fallocate(&self.fd, FallocateFlags::empty(), offset as i64, len as i64);
+        match retrying(SystemCall::Allocate, allocate) {
+            Ok(()) => Ok(true),
+            Err(Errno::EOPNOTSUPP | Errno::ENOSYS) => Ok(false),
+            Err(errno) => Err(self.failure("reserve space for", errno)),
+        }
+    }
+
+    /// Reserves the first `size` bytes. Without `fallocate` that means writing zeros, which is
+    /// safe only past the end of the file.
+    pub fn preallocate(&self, size: u64) -> Result<()> {
+        if size == 0 || self.allocate(0, size)? {
+            return Ok(());
+        }
+        let zeros = vec![0u8; 1 << 20];
+        let mut queue = Queue::new(self, Direction::Write, false);
+        for offset in (self.size()?..size).step_by(zeros.len()) {
+            let len = zeros.len().min((size - offset) as usize);
+            // SAFETY: `zeros` outlives the queue.
+            queue.push(unsafe { Operation::new(offset, zeros.as_ptr() as usize, len) });
+            queue.finish()?;
+        }
+        Ok(())
+    }
+
+    /// Makes what this process has changed durable.
+    pub fn sync(&self) -> Result<()> {
+        if self.has_unsynced_changes.swap(false, Ordering::Relaxed) {
+            match retrying(SystemCall::Sync, || unistd::fdatasync(&self.fd)) {
+                Ok(()) => {}
+                Err(Errno::EINVAL) if !self.is_regular => {}
+                Err(errno) => _ = self.lost_data.set(errno),
+            }
+        }
+        self.lost_data.get().map_or(Ok(()), |&errno| Err(self.failure("sync", errno)))
+    }
+
+    /// Passes on how the file will be read. It is only advice, so a refusal is no error.
+    pub fn advise(&self, advice: PosixFadviseAdvice) {
+        let _ = fcntl::posix_fadvise(&self.fd, 0, 0, advice);
+    }
+
+    /// Reports the errors that a file system holds back until `close`. It gives them for any
+    /// descriptor, so closing a copy leaves ours valid for as long as `self` lives.
+    pub fn check_close(&self) -> Result<()> {
+        let close = || unistd::close(unistd::dup(&self.fd)?.into_raw_fd());
+        match (retrying(SystemCall::Close, close), self.lost_data.get()) {
+            (_, Some(&errno)) => Err(self.failure("sync", errno)),
+            // Without a spare descriptor, only a sync brings such errors out.
+            (Err(Errno::EMFILE), None) => self.sync(),
+            (closed, None) => closed.map_err(|errno| self.failure("close", errno)),
+        }
+    }
+
+    /// Notes that the file is about to change, and returns the size that it may reach. The
+    /// kernel would answer a larger one with `SIGXFSZ`, which kills the process.
+    fn prepare_change(&self) -> u64 {
+        self.has_unsynced_changes.store(true, Ordering::Relaxed);
+        match getrlimit(Resource::RLIMIT_FSIZE) {
+            Ok((limit, _)) if self.is_regular => limit,
+            _ => u64::MAX,
+        }
+    }
+
+    fn check_growth(&self, size: u64) -> Result<()> {
+        if size > self.prepare_change() && size > self.size()? {
+            return Err(self.failure("grow", Errno::EFBIG));
+        }
+        Ok(())
+    }
+
+    fn failure(&self, action: &str, errno: Errno) -> Error {
+        failure(action, &self.path, errno)
+    }
+}
+
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    once(SystemCall::Unlink, || unistd::unlink(path))
+        .map_err(|errno| failure("delete", path, errno))
+}
+
+/// The path that `name` means: itself, or what follows one of ROMIO's file system prefixes.
+pub(crate) fn resolve(name: &Path) -> Result<&Path> {
+    const PREFIXES: [&str; 12] = [
+        "ufs", "nfs", "xfs", "gpfs", "lustre", "panfs", "pvfs2", "testfs", "ime", "daos",
+        "quobyte", "beegfs",
+    ];
+    let bytes = name.as_os_str().as_bytes();
+    if bytes.is_empty() || bytes.contains(&0) {
+        bail!(BadFile, "{name:?} is not a file name");
+    }
+    let Some(colon) = bytes.iter().position(|&byte| byte == b':') else { return Ok(name) };
+    let is_prefix =
+        PREFIXES.iter().any(|known| bytes[..colon].eq_ignore_ascii_case(known.as_bytes()));
+    // A file or directory that really has such a name wins.
+    let is_literal = || name.iter().next().is_some_and(|first| stat::lstat(first).is_ok());
+    if is_prefix && colon + 1 < bytes.len() && !is_literal() {
+        return Ok(Path::new(std::ffi::OsStr::from_bytes(&bytes[colon + 1..])));
+    }
+    Ok(name)
+}
+
+fn kind_of(found: &FileStat) -> SFlag {
+    SFlag::from_bits_truncate(found.st_mode) & SFlag::S_IFMT
+}

@@ -1,0 +1,247 @@
+//! Runs the reads or writes of one file call, on a ring or with plain system calls.
+//!
+//! An operation counts as complete only when every byte has moved, a read has met the end of the
+//! file, or it has failed for good: short transfers and interruptions are resumed here. After
+//! the first failure nothing new starts. Dropping a queue waits for the kernel, so that no
+//! memory is touched after the call that lent it.
+
+use nix::errno::Errno;
+use smallvec::SmallVec;
+use transom_comm::Result;
+
+use super::faults::{self, Fault, SystemCall};
+use super::ring::Ring;
+use super::scatter::Scatter;
+use super::{Backend, Direction, Operation, Storage};
+use crate::report::{Phase, Route};
+
+/// The state of the operations that share a group number.
+#[derive(Clone, Copy, Default)]
+struct Group {
+    pending: usize,
+    end_of_file: Option<u64>,
+}
+
+pub(crate) struct Queue<'a> {
+    storage: &'a Storage,
+    direction: Direction,
+    ring: Option<Box<Ring>>,
+    scatter: Option<Scatter>,
+    groups: SmallVec<[Group; 4]>,
+    failure: Option<Errno>,
+    size_limit: u64,
+}
+
+impl<'a> Queue<'a> {
+    /// `overlaps` says that the caller has other work to do while operations run. Only then does
+    /// a ring repay the kernel thread that it hands buffered writes to.
+    pub fn new(storage: &'a Storage, direction: Direction, overlaps: bool) -> Queue<'a> {
+        let wants_ring = match storage.backend {
+            Backend::Automatic => overlaps,
+            Backend::Uring => true,
+            Backend::Sync => false,
+        };
+        Queue {
+            storage,
+            direction,
+            ring: wants_ring.then(Ring::take).and_then(nix::Result::ok),
+            scatter: None,
+            groups: SmallVec::new(),
+            failure: None,
+            size_limit: match direction {
+                Direction::Read => u64::MAX,
+                Direction::Write => storage.prepare_change(),
+            },
+        }
+    }
+
+    /// Lets streams of short writes go through a mapping. That dirties whole folios, so no rank
+    /// may be writing the file directly.
+    pub fn allow_mapping(&mut self) {
+        let applies = self.direction == Direction::Write && self.storage.backend == Backend::Automatic;
+        self.scatter = applies.then(Scatter::default);
+    }
+
+    /// Adds an operation. Without a ring it is complete after the next poll.
+    pub fn push(&mut self, operation: Operation) {
+        if operation.end() > self.size_limit {
+            self.failure.get_or_insert(Errno::EFBIG);
+        }
+        if let Some(scatter) = &mut self.scatter
+            && scatter.wants(&operation)
+            && self.failure.is_none()
+            && self.storage.mappable().is_some()
+        {
+            if scatter.is_closed_to(&operation) {
+                self.write_held();
+            }
+            return self.scatter.iter_mut().for_each(|scatter| scatter.hold(&operation));
+        }
+        self.issue(operation);
+    }
+
+    #[cold]
+    fn write_held(&mut self) {
+        let Some(mut scatter) = self.scatter.take() else { return };
+        let mut is_refused = false;
+        {
+            // SAFETY: the queue is drained before the scatter is cleared.
+            let mut operations = unsafe { scatter.operations() };
+            // The last piece makes the file long enough. Unlike a truncation, it races with nobody.
+            operations.next().into_iter().for_each(|last| self.issue(last));
+            self.drain();
+            let report = &self.storage.report;
+            let file = self.storage.mappable().filter(|_| self.failure.is_none() && scatter.is_worth_mapping());
+            match file.map(|file| report.time(Phase::Transfer, || scatter.store(file))) {
+                Some(Ok(bytes)) => report.count(Route::MappedBytes, bytes),
+                other => {
+                    is_refused = other.is_some();
+                    operations.for_each(|operation| self.issue(operation));
+                    self.drain();
+                }
+            }
+        }
+        scatter.clear();
+        self.scatter = (!is_refused).then_some(scatter);
+    }
+
+    fn issue(&mut self, operation: Operation) {
+        while self.ring.as_ref().is_some_and(|ring| ring.is_full()) {
+            self.wait();
+        }
+        if self.groups.len() <= operation.group {
+            self.groups.resize(operation.group + 1, Group::default());
+        }
+        self.groups[operation.group].pending += 1;
+        let _timer = self.storage.report.timer(Phase::Transfer);
+        self.start(operation);
+    }
+
+    /// Starts what has been pushed and takes note of what has completed.
+    pub fn poll(&mut self) {
+        if self.scatter.as_ref().is_some_and(|scatter| scatter.held() > 0) {
+            self.write_held();
+        }
+        self.enter(0);
+    }
+
+    /// Sleeps until something completes, if anything is running.
+    pub fn wait(&mut self) {
+        self.enter(usize::from(self.is_busy()));
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.ring.as_ref().is_some_and(|ring| !ring.is_empty())
+    }
+
+    pub fn is_complete(&self, group: usize) -> bool {
+        self.groups.get(group).is_none_or(|group| group.pending == 0)
+    }
+
+    /// The lowest offset at which a read of this complete group found nothing. Resets the group.
+    pub fn take_end_of_file(&mut self, group: usize) -> Option<u64> {
+        self.groups.get_mut(group)?.end_of_file.take()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.failure.map_or(Ok(()), |errno| Err(self.storage.failure(self.direction.verb(), errno)))
+    }
+
+    /// Waits for every operation.
+    pub fn finish(&mut self) -> Result<()> {
+        self.poll();
+        self.drain();
+        self.check()
+    }
+
+    fn drain(&mut self) {
+        while self.is_busy() {
+            self.wait();
+        }
+    }
+
+    fn start(&mut self, mut operation: Operation) {
+        let call = match self.direction {
+            Direction::Read => SystemCall::Read,
+            Direction::Write => SystemCall::Write,
+        };
+        let report = &self.storage.report;
+        while self.failure.is_none() {
+            let fd = self.storage.descriptor(operation.is_direct);
+            let moved = match (faults::before(call), &mut self.ring) {
+                (None, Some(ring)) => {
+                    report.count(Route::RingOperations, 1);
+                    return ring.push(fd, self.direction, operation);
+                }
+                (None, None) => operation.call(fd, self.direction, usize::MAX),
+                (Some(Fault::Short(limit)), _) => operation.call(fd, self.direction, limit),
+                (Some(Fault::Fail(errno)), _) => Err(Errno::from_raw(errno)),
+            };
+            report.count(Route::SystemCalls, 1);
+            if self.settle(&mut operation, moved) {
+                break;
+            }
+        }
+        self.groups[operation.group].pending -= 1;
+    }
+
+    /// Takes note of one attempt and says whether it was the last.
+    fn settle(&mut self, operation: &mut Operation, moved: nix::Result<usize>) -> bool {
+        // The rest of a short transfer is misaligned, so only the first attempt is direct.
+        let was_direct = std::mem::take(&mut operation.is_direct);
+        match moved {
+            Ok(0) if self.direction == Direction::Read => {
+                let end = &mut self.groups[operation.group].end_of_file;
+                *end = Some(end.map_or(operation.offset, |end| end.min(operation.offset)));
+                true
+            }
+            Ok(bytes @ 1..) => {
+                self.storage.report.count(Route::DirectBytes, if was_direct { bytes } else { 0 });
+                if bytes == operation.len() {
+                    return true;
+                }
+                operation.advance(bytes);
+                false
+            }
+            Err(Errno::EINTR | Errno::ECANCELED) => false,
+            Err(Errno::EAGAIN) => {
+                std::thread::yield_now();
+                false
+            }
+            Err(Errno::EINVAL) if was_direct => false,
+            Ok(0) | Err(_) => {
+                self.failure.get_or_insert(moved.err().unwrap_or(Errno::EIO));
+                true
+            }
+        }
+    }
+
+    fn enter(&mut self, completions: usize) {
+        let Some(ring) = &mut self.ring else { return };
+        let _timer = self.storage.report.timer(Phase::Transfer);
+        if ring.enter(completions).is_err() {
+            let abandoned = self.ring.take().map(Ring::abandon).unwrap_or_default();
+            return abandoned.into_iter().for_each(|(rest, moved)| self.resume(rest, moved));
+        }
+        while let Some((operation, moved)) = self.ring.as_mut().and_then(|ring| ring.completed()) {
+            self.resume(operation, moved);
+        }
+    }
+
+    fn resume(&mut self, mut operation: Operation, moved: nix::Result<usize>) {
+        if self.settle(&mut operation, moved) {
+            self.groups[operation.group].pending -= 1;
+        } else {
+            self.start(operation);
+        }
+    }
+}
+
+impl Drop for Queue<'_> {
+    fn drop(&mut self) {
+        self.drain();
+        if let Some(ring) = self.ring.take() {
+            ring.put_back();
+        }
+    }
+}
