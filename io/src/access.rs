@@ -6,14 +6,14 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use transom_comm::{Request, Result, bail};
+use transom_comm::{Error, Request, Result, bail};
 use transom_datatype::Buffer;
 
 use crate::file::{Open, State};
 use crate::meeting::{Call, require_same};
 use crate::report::Strategy;
 use crate::transfer::Transfer;
-use crate::{Direction, File, Mode, independent};
+use crate::{Direction, File, Mode, View, independent};
 
 /// Where in the view an access starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,8 @@ impl Split {
 impl Open {
     pub(crate) fn run_alone(&self, transfer: &Transfer, strategy: Strategy) -> Result<usize> {
         let needs_lock = transfer.is_atomic && !transfer.positions.is_empty();
-        let _lock = needs_lock.then(|| self.control.lock(transfer.share().span(), transfer.direction));
+        let _lock =
+            needs_lock.then(|| self.control.lock(transfer.share().span(), transfer.direction));
         independent::run(&self.storage, transfer, strategy)
     }
 }
@@ -68,7 +69,7 @@ impl File {
     /// Reads or writes, and returns the bytes of the buffer that were moved: fewer than it has
     /// only at the end of the file.
     pub fn transfer(&self, access: Access, buffer: Buffer) -> Result<usize> {
-        let transfer = self.plan(access, buffer);
+        let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
         if !access.is_collective {
             return self.open.run_alone(&transfer?, Strategy::Independent);
         }
@@ -78,13 +79,17 @@ impl File {
 
     /// Starts a [transfer](File::transfer) that goes on without further calls.
     pub fn start(&self, access: Access, buffer: Buffer) -> Result<Request> {
-        let (transfer, open) = (self.plan(access, buffer), self.open.clone());
+        let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
+        let open = self.open.clone();
         if !access.is_collective {
             let transfer = transfer?;
-            return self.independent_lane.start(move || open.run_alone(&transfer, Strategy::Independent));
+            return self
+                .independent_lane
+                .start(move || open.run_alone(&transfer, Strategy::Independent));
         }
         let refusal = transfer.as_ref().err().cloned();
-        let request = self.collective_lane.start(move || open.run_collective(access.direction, transfer));
+        let request =
+            self.collective_lane.start(move || open.run_collective(access.direction, transfer));
         refusal.map_or(request, Err)
     }
 
@@ -104,55 +109,72 @@ impl File {
         let split = self.state().split.take_if(|split| kind(split.access) == kind(access));
         match split {
             Some(split) => split.outcome(),
-            None => bail!(Io, "no split collective access of this kind to {:?} has begun", self.name()),
+            None => {
+                bail!(Io, "no split collective access of this kind to {:?} has begun", self.name())
+            }
         }
     }
 
-    fn plan(&self, access: Access, buffer: Buffer) -> Result<Transfer> {
-        let Access { direction, position, is_collective } = access;
-        let (view, view_number, hints, is_atomic) = {
-            let State { view, view_number, hints, is_atomic, .. } = &*self.state();
-            (view.clone(), *view_number, *hints, *is_atomic)
-        };
-        let len = self.check_access(access).and_then(|()| view.representation().stored_len(&buffer));
-        let after = |start: usize, len: usize| {
-            view.check(start..start.saturating_add(len))?;
-            view.position_of(view.etypes_before(start.saturating_add(len)))
-        };
-        let shared = self.open.control.pointer(view_number);
-        let start = match position {
-            Position::Shared if is_collective => {
-                let call = if direction == Direction::Read { Call::ReadOrdered } else { Call::WriteOrdered };
-                let lens = self.meet(call, len.clone().and_then(|len| after(0, len)))?;
-                let sum = |lens: &[usize]| lens.iter().fold(0, |sum: usize, &len| sum.saturating_add(len));
-                let communicator = &self.open.communicator;
-                let first = (communicator.rank() == 0).then(|| shared.fetch_add(sum(&lens) as u64, SeqCst));
-                let first = communicator.broadcast_value(first.unwrap_or(0), 0)? as usize;
-                first.saturating_add(sum(&lens[..communicator.rank()]))
-            }
-            Position::Shared => shared.fetch_add(after(0, len.clone()?)? as u64, SeqCst) as usize,
-            Position::Individual => {
-                let mut state = self.state();
-                let end = after(state.position, len.clone()?)?;
-                std::mem::replace(&mut state.position, end)
-            }
-            Position::At(etypes) => view.position_of(etypes)?,
-        };
-        let positions = start..after(start, len?)?;
-        Ok(Transfer { direction, buffer, view, positions, hints, is_atomic })
+    /// Takes the place of a collective call for which this rank has no valid arguments, so that
+    /// the call ends with `error` on the other ranks too. Returns the error.
+    pub fn withdraw(&self, error: Error) -> Error {
+        let _ = self.meet::<()>(Call::WriteAll, Err(error.clone()));
+        error
     }
 
-    fn check_access(&self, access: Access) -> Result<()> {
+    /// For an ordered access, collectively: moves the shared pointer past all ranks' data, and
+    /// returns the position of this rank's.
+    fn place_in_order(&self, access: Access, buffer: &Buffer) -> Result<Option<usize>> {
+        if !access.is_collective || access.position != Position::Shared {
+            return Ok(None);
+        }
+        let Open { communicator, control, .. } = &*self.open;
+        let call = match access.direction {
+            Direction::Read => Call::ReadOrdered,
+            Direction::Write => Call::WriteOrdered,
+        };
+        let lens = self.meet(call, self.checked_len(access, &self.view(), buffer))?;
+        let sum = |lens: &[usize]| lens.iter().fold(0, |sum: usize, &len| sum.saturating_add(len));
+        let shared = control.pointer(self.state().view_number);
+        let first = (communicator.rank() == 0).then(|| shared.fetch_add(sum(&lens) as u64, SeqCst));
+        let first = communicator.broadcast_value(first.unwrap_or(0), 0)? as usize;
+        Ok(Some(first.saturating_add(sum(&lens[..communicator.rank()]))))
+    }
+
+    fn plan(&self, access: Access, in_order: Option<usize>, buffer: Buffer) -> Result<Transfer> {
+        // A registered representation calls the program, so no lock is held meanwhile.
+        let view = self.view();
+        let len = self.checked_len(access, &view, &buffer)?;
+        let mut state = self.state();
+        let start = match (access.position, in_order) {
+            (_, Some(start)) => start,
+            (Position::At(etypes), _) => view.position_of(etypes)?,
+            (Position::Individual, _) => state.position,
+            (Position::Shared, _) => {
+                self.open.control.pointer(state.view_number).fetch_add(len as u64, SeqCst) as usize
+            }
+        };
+        let positions = start..start.saturating_add(len);
+        view.check(positions.clone())?;
+        if access.position == Position::Individual {
+            state.position = positions.end;
+        }
+        let State { hints, is_atomic, .. } = *state;
+        Ok(Transfer { direction: access.direction, buffer, view, positions, hints, is_atomic })
+    }
+
+    /// The bytes that an allowed access takes in the view.
+    fn checked_len(&self, access: Access, view: &View, buffer: &Buffer) -> Result<usize> {
         if access.position != Position::Shared {
             self.check_seekable()?;
         }
-        match access.direction {
-            Direction::Read if self.mode().contains(Mode::WRITE_ONLY) => {
-                bail!(Access, "{:?} was opened only for writing", self.name())
-            }
-            Direction::Read => Ok(()),
-            Direction::Write => self.check_writable(),
+        if access.direction == Direction::Write {
+            self.check_writable()?;
+        } else if self.mode().contains(Mode::WRITE_ONLY) {
+            bail!(Access, "{:?} was opened only for writing", self.name());
         }
+        let len = view.representation().stored_len(buffer)?;
+        view.check_len(len).map(|()| len)
     }
 
     /// This rank's file pointer, in etypes.

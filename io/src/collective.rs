@@ -49,7 +49,11 @@ impl Outline {
 
 impl Open {
     /// Collective. A rank whose arguments were bad comes with that error, to end the call everywhere.
-    pub(crate) fn run_collective(&self, direction: Direction, transfer: Result<Transfer>) -> Result<usize> {
+    pub(crate) fn run_collective(
+        &self,
+        direction: Direction,
+        transfer: Result<Transfer>,
+    ) -> Result<usize> {
         let (communicator, storage) = (&self.communicator, &self.storage);
         let mut two_phase = self.two_phase();
         let call = if direction == Direction::Read { Call::ReadAll } else { Call::WriteAll };

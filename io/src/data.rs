@@ -44,7 +44,8 @@ impl Part {
     /// The address and length of each run.
     pub fn runs(&self) -> impl Iterator<Item = (usize, usize)> {
         let whole = self.buffer.contiguous().map(|start| (start + self.from, self.stream.len()));
-        let runs = whole.is_none().then(|| self.buffer.runs(self.from..self.from + self.stream.len()));
+        let runs =
+            whole.is_none().then(|| self.buffer.runs(self.from..self.from + self.stream.len()));
         whole.into_iter().chain(runs.into_iter().flatten())
     }
 }
@@ -74,7 +75,8 @@ impl<'a> Data<'a> {
     /// Ends an access that moved `moved` bytes of the stream. Returns the bytes of the buffer.
     pub fn finish(self, moved: usize) -> Result<usize> {
         let Some(mut chunk) = self.chunk else { return Ok(moved) };
-        self.report.time(Phase::Copy, || chunk.settle(self.transfer, moved - chunk.stream.start))?;
+        self.report
+            .time(Phase::Copy, || chunk.settle(self.transfer, moved - chunk.stream.start))?;
         Ok(chunk.native_start)
     }
 }
@@ -90,7 +92,7 @@ impl Chunk {
         }
         self.native_start += self.native_len;
         if transfer.direction == Direction::Read && stored > 0 {
-            representation.decode(buffer, start..self.native_start, &self.bytes[..stored])?;
+            representation.decode(buffer, start..self.native_start, &mut self.bytes[..stored])?;
         }
         Ok(())
     }

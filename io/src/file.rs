@@ -80,10 +80,14 @@ impl File {
         let communicator = communicator.duplicate()?;
         let mut hints = Hints::initial();
         hints.update(info);
-        let checked = mode.access_flags().and_then(|flags| Ok((flags, storage::resolve(name)?, backend()?)));
+        let checked =
+            mode.access_flags().and_then(|flags| Ok((flags, storage::resolve(name)?, backend()?)));
         let arrival = Arrival { hints: hints.collective, number: mode.bits().into() };
         let arrivals = meet(&communicator, Call::Open, checked.clone().map(|_| arrival))?;
-        require_same("access mode", arrivals.iter().map(|it| Mode::from_bits_retain(it.number as u32)))?;
+        require_same(
+            "access mode",
+            arrivals.iter().map(|it| Mode::from_bits_retain(it.number as u32)),
+        )?;
         hints.collective = arrivals[0].hints;
         let (flags, path, backend) = checked?;
 
@@ -110,8 +114,21 @@ impl File {
         let _ = control.pointer(0).compare_exchange(0, start, SeqCst, SeqCst);
         let (view, position) = (Arc::default(), start as usize);
         Ok(File {
-            open: Arc::new(Open { communicator, storage, control, mode, two_phase: Mutex::default() }),
-            state: Mutex::new(State { view, view_number: 0, position, hints, is_atomic: false, split: None }),
+            open: Arc::new(Open {
+                communicator,
+                storage,
+                control,
+                mode,
+                two_phase: Mutex::default(),
+            }),
+            state: Mutex::new(State {
+                view,
+                view_number: 0,
+                position,
+                hints,
+                is_atomic: false,
+                split: None,
+            }),
             independent_lane: Lane::default(),
             collective_lane: Lane::default(),
             name: name.to_owned(),
@@ -125,7 +142,7 @@ impl File {
         let Open { communicator, storage, mode, .. } = &*self.open;
         self.independent_lane.stop();
         self.collective_lane.stop();
-        let unfinished = self.state().split.take().map_or(Ok(()), Split::outcome);
+        let unfinished = self.state().split.take().map_or(Ok(0), Split::outcome);
         let counts = storage.report.counts();
         let closed = unfinished.and(storage.check_close()).map(|()| u8::from(counts.is_some()));
         let mut closed = self.meet(Call::Close, closed);
@@ -135,7 +152,8 @@ impl File {
                 eprint!("{}", report::describe(&self.name, &counts));
             }
         }
-        let is_misuse = closed.as_ref().is_err_and(|error| error.class() == transom_comm::ErrorClass::NotSame);
+        let is_misuse =
+            closed.as_ref().is_err_and(|error| error.class() == transom_comm::ErrorClass::NotSame);
         if mode.contains(Mode::DELETE_ON_CLOSE) && !is_misuse {
             let removed = self.on_rank_zero(|| storage::remove(&self.absolute_path));
             closed = closed.and_then(|reports| removed.map(|()| reports));
@@ -332,7 +350,9 @@ fn backend() -> Result<Backend> {
         "sync" => Ok(Backend::Sync),
         "uring" => match storage::check_ring() {
             Ok(()) => Ok(Backend::Uring),
-            Err(errno) => bail!(Io, "TRANSOM_IO is uring, but the kernel refuses a ring: {}", errno.desc()),
+            Err(errno) => {
+                bail!(Io, "TRANSOM_IO is uring, but the kernel refuses a ring: {}", errno.desc())
+            }
         },
         _ => Ok(Backend::Automatic),
     }

@@ -94,9 +94,15 @@ fn push_runs(in_file: &Share, part: &Part, queue: &mut Queue) {
     open.into_iter().for_each(|last| queue.push(last));
 }
 
-fn sieve(storage: &Storage, transfer: &Transfer, data: &mut Data, queue: &mut Queue) -> Result<usize> {
+fn sieve(
+    storage: &Storage,
+    transfer: &Transfer,
+    data: &mut Data,
+    queue: &mut Queue,
+) -> Result<usize> {
     let (share, span) = (transfer.share(), transfer.share().span());
-    let room = transfer.hints.independent_buffer(Direction::Read).min((span.end - span.start) as usize);
+    let room =
+        transfer.hints.independent_buffer(Direction::Read).min((span.end - span.start) as usize);
     let scratch = Scratch::bytes(room)?;
     let mut moved = 0;
     while let Some(offset) = share.offset_of(moved) {

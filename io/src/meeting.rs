@@ -54,18 +54,19 @@ pub(crate) fn meet<T: FromBytes + IntoBytes + Immutable>(
     call: Call,
     value: Result<T>,
 ) -> Result<Vec<T>> {
-    let mut mine = Note { call: call as u8, has_failed: value.is_err().into(), ..Note::new_zeroed() };
+    let mut mine =
+        Note { call: call as u8, has_failed: value.is_err().into(), ..Note::new_zeroed() };
     const { assert!(size_of::<T>() <= size_of::<Note>() - 2) };
     if let Ok(value) = &value {
         mine.value[..size_of::<T>()].copy_from_slice(value.as_bytes());
     }
     let notes = communicator.all_gather_value(mine)?;
+    if notes.iter().any(|note| note.has_failed != 0) {
+        communicator.agree(value)?;
+    }
     if let Some(rank) = notes.iter().position(|note| note.call != notes[0].call) {
         let [first, other] = [0, rank].map(|rank| NAMES[notes[rank].call as usize]);
         bail!(NotSame, "rank 0 is in MPI_File_{first}, but rank {rank} is in MPI_File_{other}");
-    }
-    if notes.iter().any(|note| note.has_failed != 0) {
-        communicator.agree(value)?;
     }
     Ok(notes.iter().filter_map(|note| Some(T::read_from_prefix(&note.value).ok()?.0)).collect())
 }

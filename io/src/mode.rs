@@ -32,6 +32,9 @@ impl Mode {
     /// The flags that open the file without creating it. `APPEND` has none: with `O_APPEND` the
     /// kernel would ignore offsets.
     pub(crate) fn access_flags(self) -> Result<OFlag> {
+        if !Mode::all().contains(self) {
+            bail!(Amode, "the access mode has bits that are no MPI_MODE_ constant of files");
+        }
         let flags = match self & (Mode::READ_ONLY | Mode::WRITE_ONLY | Mode::READ_WRITE) {
             Mode::READ_ONLY => OFlag::O_RDONLY,
             Mode::WRITE_ONLY => OFlag::O_WRONLY,

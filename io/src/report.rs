@@ -140,7 +140,8 @@ pub(crate) fn describe(path: &Path, ranks: &[Counts]) -> String {
         let way = direction as usize;
         for (index, strategy) in STRATEGIES.iter().enumerate() {
             let (calls, bytes) = (sum(&|it| it.calls[way][index]), sum(&|it| it.bytes[way][index]));
-            let part = format!("{} in {} call(s): {strategy}", BinaryBytes(bytes), HumanCount(calls));
+            let part =
+                format!("{} in {} call(s): {strategy}", BinaryBytes(bytes), HumanCount(calls));
             line(direction.verb(), (calls > 0).then_some(part).into_iter().collect());
         }
         let sizes = PIECE_SIZES.iter().enumerate().filter_map(|(index, size)| {

@@ -14,8 +14,8 @@ pub trait Converter: Send + Sync {
     fn size_of(&self, scalar: Primitive) -> Result<usize>;
     /// Fills `stored` with the file's form of some `scalars` of `buffer`.
     fn encode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &mut [u8]) -> Result<()>;
-    /// Sets some `scalars` of `buffer` from their form in the file.
-    fn decode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &[u8]) -> Result<()>;
+    /// Sets some `scalars` of `buffer` from their form in the file, which it may overwrite.
+    fn decode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &mut [u8]) -> Result<()>;
 }
 
 /// How values are stored in a file.
@@ -129,7 +129,12 @@ impl Representation {
     }
 
     /// Fills `stored` from the measured packed `bytes` of `buffer`.
-    pub(crate) fn encode(&self, buffer: &Buffer, bytes: Range<usize>, stored: &mut [u8]) -> Result<()> {
+    pub(crate) fn encode(
+        &self,
+        buffer: &Buffer,
+        bytes: Range<usize>,
+        stored: &mut [u8],
+    ) -> Result<()> {
         match self {
             Self::Native | Self::Internal => buffer.pack(bytes.start, stored),
             Self::External32 => _ = external32::encode(buffer, bytes.start, stored)?,
@@ -139,7 +144,12 @@ impl Representation {
     }
 
     /// Sets the measured packed `bytes` of `buffer` from `stored`.
-    pub(crate) fn decode(&self, buffer: &Buffer, bytes: Range<usize>, stored: &[u8]) -> Result<()> {
+    pub(crate) fn decode(
+        &self,
+        buffer: &Buffer,
+        bytes: Range<usize>,
+        stored: &mut [u8],
+    ) -> Result<()> {
         match self {
             Self::Native | Self::Internal => buffer.unpack(bytes.start, stored),
             Self::External32 => _ = external32::decode(buffer, bytes.start, stored),
@@ -150,6 +160,7 @@ impl Representation {
 }
 
 fn scalars(buffer: &Buffer, bytes: Range<usize>) -> Range<usize> {
-    let before = |bytes| buffer.datatype().elements_in(bytes).expect("stretches hold whole scalars");
+    let before =
+        |bytes| buffer.datatype().elements_in(bytes).expect("stretches hold whole scalars");
     before(bytes.start)..before(bytes.end)
 }

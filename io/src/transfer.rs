@@ -33,7 +33,12 @@ impl Transfer {
     /// # Safety
     ///
     /// Those places must be valid memory, and the `stream` must come next in `data`.
-    pub unsafe fn exchange(&self, data: &mut Data, mut stream: Range<usize>, image: Image) -> Result<()> {
+    pub unsafe fn exchange(
+        &self,
+        data: &mut Data,
+        mut stream: Range<usize>,
+        image: Image,
+    ) -> Result<()> {
         while !stream.is_empty() {
             let part = data.part(stream.clone())?;
             let (memory, mut in_memory) = part.in_memory();

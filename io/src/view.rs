@@ -79,10 +79,6 @@ impl View {
         &self.representation
     }
 
-    pub(crate) fn etype_size(&self) -> usize {
-        self.etype_size
-    }
-
     /// The position of an etype.
     pub(crate) fn position_of(&self, etypes: u64) -> Result<usize> {
         match (etypes as usize).checked_mul(self.etype_size) {
@@ -115,20 +111,25 @@ impl View {
         self.position_of(self.etypes_before(self.map.bytes_before(size)))
     }
 
-    /// Checks that the bytes at `positions` exist and have valid offsets.
-    pub(crate) fn check(&self, positions: Range<usize>) -> Result<()> {
-        let len = positions.len();
-        if len == 0 {
-            return Ok(());
-        }
-        if self.map.layout.size() == 0 {
+    /// Checks that the view can take `len` bytes.
+    pub(crate) fn check_len(&self, len: usize) -> Result<()> {
+        if len > 0 && self.map.layout.size() == 0 {
             bail!(Type, "the filetype is empty, so the view has no room for {len} bytes");
         }
         if !len.is_multiple_of(self.etype_size) {
             let size = self.etype_size;
             bail!(Type, "{len} bytes are not a whole number of the view's etypes of {size} bytes");
         }
-        let Range { start, end } = self.map.bounds(positions);
+        Ok(())
+    }
+
+    /// Checks that the bytes at `positions`, of a checked length, have valid offsets.
+    pub(crate) fn check(&self, positions: Range<usize>) -> Result<()> {
+        if positions.end > isize::MAX as usize {
+            bail!(Arg, "the access would pass the largest file offset");
+        }
+        let Range { start, end } =
+            if positions.is_empty() { 0..0 } else { self.map.bounds(positions) };
         if start < 0 || end > i128::from(i64::MAX) {
             bail!(Arg, "the access would reach offsets {start}..{end}, which no file has");
         }
@@ -166,7 +167,10 @@ impl Map {
         let Some((layout, &displacement)) = bytes.split_last_chunk() else {
             bail!(Intern, "a rank sent no description of its view");
         };
-        Ok(Map { displacement: u64::from_le_bytes(displacement), layout: Layout::from_bytes(layout)? })
+        Ok(Map {
+            displacement: u64::from_le_bytes(displacement),
+            layout: Layout::from_bytes(layout)?,
+        })
     }
 
     fn offset_of(&self, position: usize) -> u64 {
@@ -282,7 +286,8 @@ impl<'a> Share<'a> {
 
     /// A base address and a cursor that name its bytes in an image of the file.
     pub fn in_image(&self, image: Image) -> (usize, Cursor<'a>) {
-        let base = image.address.wrapping_add(self.map.displacement.wrapping_sub(image.offset) as usize);
+        let base =
+            image.address.wrapping_add(self.map.displacement.wrapping_sub(image.offset) as usize);
         (base, self.map.layout.cursor_at(self.positions.start))
     }
 }

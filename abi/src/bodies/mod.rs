@@ -11,6 +11,7 @@ pub mod communicators;
 pub mod constructors;
 pub mod environment;
 pub mod errors;
+pub mod files;
 pub mod groups;
 pub mod handles;
 pub mod info;

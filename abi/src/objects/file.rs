@@ -1,10 +1,15 @@
 //! `MPI_File`.
 
+use std::ops::Deref;
+
 use crate::errors::{HandlerCell, HasHandler};
 use crate::handle::kind;
 use crate::prelude::*;
 
 pub struct File {
+    core: transom_io::File,
+    /// The session that it derives from, or the null handle in the world model.
+    pub session: Handle<Session>,
     handler: HandlerCell,
 }
 
@@ -12,8 +17,16 @@ pub struct File {
 static NULL_HANDLER: HandlerCell = HandlerCell::new();
 
 impl File {
-    pub fn new() -> File {
-        File { handler: NULL_HANDLER.clone() }
+    pub fn new(core: transom_io::File, session: Handle<Session>) -> File {
+        File { core, session, handler: NULL_HANDLER.clone() }
+    }
+}
+
+impl Deref for File {
+    type Target = transom_io::File;
+
+    fn deref(&self) -> &transom_io::File {
+        &self.core
     }
 }
 

@@ -68,6 +68,11 @@ impl Communicator {
         async move { steps.all_gather_lists(&bytes).await }
     }
 
+    /// Gives each peer its bytes out of `outgoing`, and returns what each has for the caller.
+    pub fn all_to_all_bytes(&self, outgoing: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
+        block_on(self.library_steps().all_to_all_lists(outgoing))
+    }
+
     /// Returns `outcome` if every rank of an intracommunicator has succeeded, and otherwise the
     /// error of the lowest rank that has not. No rank returns before all have called.
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {

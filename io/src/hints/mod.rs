@@ -237,11 +237,14 @@ impl Hints {
             ("mpi_memory_alloc_kinds", "mpi,system".to_owned()),
         ];
         hints.extend(self.permissions.map(|bits| ("file_perm", format!("{bits:04o}"))));
-        hints.extend(match self.advice {
-            Some(PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL) => Some("sequential"),
-            Some(PosixFadviseAdvice::POSIX_FADV_RANDOM) => Some("random"),
-            _ => None,
-        }.map(|style| ("access_style", style.to_owned())));
+        hints.extend(
+            match self.advice {
+                Some(PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL) => Some("sequential"),
+                Some(PosixFadviseAdvice::POSIX_FADV_RANDOM) => Some("random"),
+                _ => None,
+            }
+            .map(|style| ("access_style", style.to_owned())),
+        );
         hints.into_iter().collect()
     }
 }

@@ -23,7 +23,7 @@ use nix::unistd;
 use transom_comm::{Error, Result, bail};
 
 use self::errors::failure;
-use self::faults::{SystemCall, once, retrying};
+use self::faults::{SystemCall, retrying};
 pub(crate) use self::operation::Operation;
 pub(crate) use self::queue::Queue;
 use self::ring::Ring;
@@ -123,7 +123,13 @@ impl Storage {
     /// Only on a local file system: elsewhere whole pages would travel, other hosts' bytes included.
     fn mappable(&self) -> Option<BorrowedFd<'_>> {
         use nix::sys::statfs::*;
-        let local = [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC];
+        let local = [
+            EXT4_SUPER_MAGIC,
+            XFS_SUPER_MAGIC,
+            BTRFS_SUPER_MAGIC,
+            TMPFS_MAGIC,
+            OVERLAYFS_SUPER_MAGIC,
+        ];
         let open = || {
             let found = retrying(SystemCall::Stat, || fstatfs(&self.fd)).ok()?;
             local.contains(&found.filesystem_type()).then(|| self.reopen(OFlag::O_RDWR))?
@@ -241,7 +247,7 @@ impl Storage {
 }
 
 pub(crate) fn remove(path: &Path) -> Result<()> {
-    once(SystemCall::Unlink, || unistd::unlink(path))
+    retrying(SystemCall::Unlink, || unistd::unlink(path))
         .map_err(|errno| failure("delete", path, errno))
 }
 

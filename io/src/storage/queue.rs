@@ -58,7 +58,8 @@ impl<'a> Queue<'a> {
     /// Lets streams of short writes go through a mapping. That dirties whole folios, so no rank
     /// may be writing the file directly.
     pub fn allow_mapping(&mut self) {
-        let applies = self.direction == Direction::Write && self.storage.backend == Backend::Automatic;
+        let applies =
+            self.direction == Direction::Write && self.storage.backend == Backend::Automatic;
         self.scatter = applies.then(Scatter::default);
     }
 
@@ -91,7 +92,10 @@ impl<'a> Queue<'a> {
             operations.next().into_iter().for_each(|last| self.issue(last));
             self.drain();
             let report = &self.storage.report;
-            let file = self.storage.mappable().filter(|_| self.failure.is_none() && scatter.is_worth_mapping());
+            let file = self
+                .storage
+                .mappable()
+                .filter(|_| self.failure.is_none() && scatter.is_worth_mapping());
             match file.map(|file| report.time(Phase::Transfer, || scatter.store(file))) {
                 Some(Ok(bytes)) => report.count(Route::MappedBytes, bytes),
                 other => {

@@ -45,7 +45,8 @@ impl Scatter {
 
     /// Whether what is held must be written before `operation` can join.
     pub fn is_closed_to(&self, operation: &Operation) -> bool {
-        let (Some(&(first, _)), Some(&(last, len))) = (self.pieces.first(), self.pieces.last()) else {
+        let (Some(&(first, _)), Some(&(last, len))) = (self.pieces.first(), self.pieces.last())
+        else {
             return false;
         };
         operation.offset < last + len as u64
@@ -92,7 +93,8 @@ impl Scatter {
     /// Stores all held pieces, which the file must already be long enough for. Returns their bytes.
     pub fn store(&self, file: BorrowedFd) -> nix::Result<usize> {
         let (first, (last, len)) = (self.pieces[0].0, self.pieces[self.held() - 1]);
-        let map = || MmapOptions::new().offset(first).len((last - first) as usize + len).map_raw(&file);
+        let map =
+            || MmapOptions::new().offset(first).len((last - first) as usize + len).map_raw(&file);
         let map = faults::once(SystemCall::Map, || map().map_err(|_| Errno::ENOMEM))?;
         let place = |offset: u64| map.as_mut_ptr() as usize + (offset - first) as usize;
         let (mut source, mut targets) = (self.bytes.as_ptr() as usize, Vec::new());

@@ -61,7 +61,15 @@ impl<'a> Aggregator<'a> {
             queue.allow_mapping();
         }
         let is_direct = is_direct && !turns.is_empty() && storage.allows_direct();
-        Aggregator { context, direction, is_direct, shares, turns, queue, coverage: Coverage::default() }
+        Aggregator {
+            context,
+            direction,
+            is_direct,
+            shares,
+            turns,
+            queue,
+            coverage: Coverage::default(),
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -109,12 +117,17 @@ impl<'a> Aggregator<'a> {
             self.find_visitors(&mut turn);
         }
         turn.stage = match (self.direction, turn.stage) {
-            (Direction::Write, Stage::Vacant) | (Direction::Read, Stage::InKernel) => self.open(&turn),
-            (Direction::Write, Stage::WithRanks) | (Direction::Read, Stage::Vacant) => self.submit(&turn),
+            (Direction::Write, Stage::Vacant) | (Direction::Read, Stage::InKernel) => {
+                self.open(&turn)
+            }
+            (Direction::Write, Stage::WithRanks) | (Direction::Read, Stage::Vacant) => {
+                self.submit(&turn)
+            }
             (Direction::Write, Stage::InKernel) | (Direction::Read, Stage::WithRanks) => {
                 let staging = self.context.staging;
                 staging.slot_of(turn.window).close();
-                match next_window(self.context, &self.shares, turn.window + staging.slots() as u64) {
+                match next_window(self.context, &self.shares, turn.window + staging.slots() as u64)
+                {
                     Some(window) => turn.window = window,
                     None => return Ok(()),
                 }
@@ -167,7 +180,8 @@ impl<'a> Aggregator<'a> {
     fn mark(&self, coverage: &mut Coverage, turn: &Turn, start: u64) {
         let parts = || turn.visitors.iter().map(|(_, part)| part);
         if self.direction == Direction::Read {
-            let span = parts().map(Share::span).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+            let span =
+                parts().map(Share::span).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
             let Range { start: first, end } = span.unwrap_or(start..start);
             let calls: usize = parts().map(|part| part.len() / part.average_run()).sum();
             let (offset, len) = ((first - start) as usize, (end - first) as usize);
@@ -185,11 +199,14 @@ impl<'a> Aggregator<'a> {
     fn push(&mut self, window: u64, image: Image, run: Range<usize>) {
         const PAGE: usize = DIRECT_ALIGNMENT as usize;
         let pages = run.start.next_multiple_of(PAGE)..run.end / PAGE * PAGE;
-        let is_direct = self.is_direct && !pages.is_empty() && image.offset.is_multiple_of(DIRECT_ALIGNMENT);
+        let is_direct =
+            self.is_direct && !pages.is_empty() && image.offset.is_multiple_of(DIRECT_ALIGNMENT);
         let pages = if is_direct { pages } else { run.end..run.end };
-        let parts = [(run.start..pages.start, false), (pages.clone(), true), (pages.end..run.end, false)];
+        let parts =
+            [(run.start..pages.start, false), (pages.clone(), true), (pages.end..run.end, false)];
         for (bytes, is_direct) in parts.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
-            let (offset, address) = (image.offset + bytes.start as u64, image.address + bytes.start);
+            let (offset, address) =
+                (image.offset + bytes.start as u64, image.address + bytes.start);
             // SAFETY: the run lies in the slot's image, and the staging outlives the queue.
             let mut operation = unsafe { Operation::new(offset, address, bytes.len()) };
             (operation.group, operation.is_direct) = (self.group_of(window), is_direct);

@@ -53,7 +53,12 @@ impl TwoPhase {
     }
 
     /// Collective, and so is a failure. Must come before each [`TwoPhase::run`].
-    pub fn prepare(&mut self, communicator: &Communicator, storage: &Storage, transfer: &Transfer) -> Result<()> {
+    pub fn prepare(
+        &mut self,
+        communicator: &Communicator,
+        storage: &Storage,
+        transfer: &Transfer,
+    ) -> Result<()> {
         let geometry = transfer.hints.collective.geometry(communicator.size(), storage.block_size);
         let staging = match self.staging.take().filter(|staging| staging.geometry == geometry) {
             Some(staging) => staging,
@@ -65,9 +70,14 @@ impl TwoPhase {
         let staging = self.staging.insert(staging);
         staging.begin_access();
         if self.maps.is_none() {
-            let (mine, mut outgoing) = (transfer.view.ordered_map().to_bytes(), vec![Vec::new(); communicator.size()]);
-            (0..geometry.aggregators as u64).for_each(|slot| outgoing[staging.owner_of(slot)].clone_from(&mine));
-            let incoming = communicator.all_to_all_bytes(&outgoing)?.into_iter().filter(|bytes| !bytes.is_empty());
+            let (mine, mut outgoing) =
+                (transfer.view.ordered_map().to_bytes(), vec![Vec::new(); communicator.size()]);
+            (0..geometry.aggregators as u64)
+                .for_each(|slot| outgoing[staging.owner_of(slot)].clone_from(&mine));
+            let incoming = communicator
+                .all_to_all_bytes(&outgoing)?
+                .into_iter()
+                .filter(|bytes| !bytes.is_empty());
             self.maps = Some(incoming.map(|bytes| Map::from_bytes(&bytes)).collect::<Result<_>>()?);
         }
         Ok(())
@@ -90,7 +100,8 @@ impl TwoPhase {
         };
         let context = Context { communicator, storage, staging };
         let shares = maps.iter().zip(positions).map(|(map, positions)| Share { map, positions });
-        let mut aggregator = Aggregator::new(&context, transfer.direction, shares.collect(), is_direct);
+        let mut aggregator =
+            Aggregator::new(&context, transfer.direction, shares.collect(), is_direct);
         let mut visitor = Visitor::new(&context, transfer);
         if let Err(error) = work(&context, &mut aggregator, &mut visitor) {
             staging.abandon();

@@ -25,7 +25,9 @@ fn the_shared_pointer_gives_each_record_its_own_place() {
         let mut records = [[world.rank() as u8; 8]; 50];
         let start = |record: &mut [u8; 8]| file.start(alone(Write, Shared), buffer(record, BYTE));
         let requests: Vec<_> = records.iter_mut().map(start).collect();
-        requests.into_iter().for_each(|request| assert_eq!(request.unwrap().wait().unwrap().bytes, 8));
+        requests
+            .into_iter()
+            .for_each(|request| assert_eq!(request.unwrap().wait().unwrap().bytes, 8));
         let mut tail = vec![b'a' + world.rank() as u8; world.rank()];
         transfer(&file, together(Write, Shared), &mut tail).unwrap();
         assert_eq!(file.shared_position(), 1606);
@@ -83,7 +85,7 @@ fn nonblocking_collectives_finish_while_nobody_calls_in() {
 fn an_independent_call_overtakes_a_collective_that_waits() {
     on_every_back_end(2, |world, path| {
         let file = open(world, path, CREATE, &[]);
-        let (mut first, mut second) = ([1], [2]);
+        let (mut first, mut second) = ([1u8], [2u8]);
         if world.rank() == 1 {
             world.synchronize().unwrap();
         }
@@ -154,7 +156,7 @@ impl Converter for Decimal {
         Ok(())
     }
 
-    fn decode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &[u8]) -> Result<()> {
+    fn decode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &mut [u8]) -> Result<()> {
         for (index, digits) in scalars.zip(stored.chunks(10)) {
             let value: u32 = std::str::from_utf8(digits).unwrap().parse().unwrap();
             buffer.unpack(4 * index, &value.to_ne_bytes());
@@ -167,13 +169,24 @@ impl Converter for Decimal {
 fn a_registered_representation_converts_in_chunks() {
     on_every_back_end(2, |world, path| {
         Representation::register("decimal", Arc::new(Decimal)).unwrap();
-        assert_eq!(class_of(Representation::register("decimal", Arc::new(Decimal))), ErrorClass::DupDatarep);
-        let hints = [("ind_wr_buffer_size", "7"), ("ind_rd_buffer_size", "45"), ("cb_block_size", "64"), ("striping_unit", "64")];
+        assert_eq!(
+            class_of(Representation::register("decimal", Arc::new(Decimal))),
+            ErrorClass::DupDatarep
+        );
+        let hints = [
+            ("ind_wr_buffer_size", "7"),
+            ("ind_rd_buffer_size", "45"),
+            ("cb_block_size", "64"),
+            ("striping_unit", "64"),
+        ];
         let (file, int) = (open(world, path, CREATE, &hints), Datatype::of(Primitive::Uint32));
         let types = (int.clone(), int.vector(101, 1, 2).unwrap());
         file.set_view(Some(10 * world.rank() as u64), types, "decimal", &Info::new()).unwrap();
         let mut values: Vec<u32> = (0..100).map(|index| 2 * index + world.rank() as u32).collect();
-        assert_eq!(file.transfer(together(Write, Individual), buffer(&mut values, int.clone())).unwrap(), 400);
+        assert_eq!(
+            file.transfer(together(Write, Individual), buffer(&mut values, int.clone())).unwrap(),
+            400
+        );
         assert_eq!(file.position().unwrap(), 100);
         let expected: String = (0..200).map(|value| format!("{value:010}")).collect();
         assert_eq!(std::fs::read_to_string(path).unwrap(), expected);
@@ -243,9 +256,15 @@ fn one_rank_s_mistake_is_an_error_on_all() {
         let file = open(world, path, CREATE, &[]);
         assert_eq!(class_of(file.set_size(rank as u64)), ErrorClass::NotSame);
         let offset = [0, i64::MAX as u64][rank];
-        assert_eq!(class_of(transfer(&file, together(Write, At(offset)), &mut [0; 9])), ErrorClass::Arg);
+        assert_eq!(
+            class_of(transfer(&file, together(Write, At(offset)), &mut [0; 9])),
+            ErrorClass::Arg
+        );
         let name = ["native", "ebcdic"][rank];
-        assert_eq!(class_of(file.set_view(Some(0), (BYTE, BYTE), name, &none)), ErrorClass::UnsupportedDatarep);
+        assert_eq!(
+            class_of(file.set_view(Some(0), (BYTE, BYTE), name, &none)),
+            ErrorClass::UnsupportedDatarep
+        );
         assert_eq!(class_of(file.seek(-1, Whence::Current)), ErrorClass::Arg);
         assert_eq!(class_of(file.end(together(Read, Individual))), ErrorClass::Io);
         let outcome = if rank == 0 { file.sync() } else { file.set_atomic(true) };
@@ -257,7 +276,10 @@ fn one_rank_s_mistake_is_an_error_on_all() {
 
         let file = open(world, path, Mode::WRITE_ONLY | Mode::SEQUENTIAL, &[]);
         assert_eq!(class_of(transfer(&file, alone(Read, Shared), &mut [0])), ErrorClass::Access);
-        assert_eq!(class_of(transfer(&file, alone(Write, At(0)), &mut [0])), ErrorClass::UnsupportedOperation);
+        assert_eq!(
+            class_of(transfer(&file, alone(Write, At(0)), &mut [0])),
+            ErrorClass::UnsupportedOperation
+        );
         transfer(&file, together(Write, Shared), &mut [0; 3]).unwrap();
         file.set_view(None, (BYTE, BYTE), "native", &none).unwrap();
         assert_eq!(file.view().displacement(), 6);

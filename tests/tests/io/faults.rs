@@ -46,7 +46,11 @@ fn life(world: &Communicator, path: &Path, (len, gap, pieces, hints): Case) -> R
 }
 
 /// Runs `life` with `fault` at call number `index` of rank `victim`. Returns the call that was hit.
-fn strike(index: usize, fault: Option<Fault>, life: impl FnOnce() -> Result<()>) -> (Option<SystemCall>, Result<()>) {
+fn strike(
+    index: usize,
+    fault: Option<Fault>,
+    life: impl FnOnce() -> Result<()>,
+) -> (Option<SystemCall>, Result<()>) {
     let hit = Arc::new(Mutex::new(None));
     let (seen, mut calls) = (hit.clone(), 0..);
     faults::inject(move |call| {
@@ -83,7 +87,8 @@ fn a_failure_at_any_system_call_is_retried_or_reaches_every_rank() {
                         check_verdict(hit, class, &outcome, path);
                     }
                     struck.extend(hit);
-                    was_reached |= world.broadcast_value(u8::from(hit.is_some()), victim).unwrap() != 0;
+                    was_reached |=
+                        world.broadcast_value(u8::from(hit.is_some()), victim).unwrap() != 0;
                 }
                 if !was_reached {
                     break;
@@ -105,7 +110,12 @@ fn a_failure_at_any_system_call_is_retried_or_reaches_every_rank() {
     });
 }
 
-fn check_verdict(hit: Option<SystemCall>, class: Option<ErrorClass>, outcome: &Result<()>, path: &Path) {
+fn check_verdict(
+    hit: Option<SystemCall>,
+    class: Option<ErrorClass>,
+    outcome: &Result<()>,
+    path: &Path,
+) {
     use SystemCall::*;
     let is_fatal = matches!(hit, Some(Read | Write | Truncate | Allocate | Sync | Close | Unlink));
     match outcome {
@@ -126,7 +136,9 @@ fn transfers_that_are_always_short_or_interrupted_complete() {
         let mut random = fastrand::Rng::with_seed(world.rank() as u64);
         faults::inject(move |call| match random.usize(..4) {
             0 => Some(Fault::Fail(libc::EINTR)),
-            1 if matches!(call, SystemCall::Read | SystemCall::Write) => Some(Fault::Fail(libc::EAGAIN)),
+            1 if matches!(call, SystemCall::Read | SystemCall::Write) => {
+                Some(Fault::Fail(libc::EAGAIN))
+            }
             _ => Some(Fault::Short(random.usize(1..700))),
         });
         CASES.into_iter().for_each(|case| life(world, path, case).unwrap());
@@ -209,7 +221,8 @@ fn a_size_limit_is_an_error_and_not_a_signal() {
 #[test]
 fn a_device_that_is_always_full() {
     on_every_back_end(2, |world, _| {
-        let file = File::open(world, Path::new("/dev/full"), Mode::WRITE_ONLY, &Info::new()).unwrap();
+        let file =
+            File::open(world, Path::new("/dev/full"), Mode::WRITE_ONLY, &Info::new()).unwrap();
         interleave(&file, world, 8, 0);
         let error = transfer(&file, together(Write, Position::At(0)), &mut [1; 800]).unwrap_err();
         assert_eq!(error.class(), ErrorClass::NoSpace);

@@ -51,7 +51,11 @@ impl Shape {
         let len = random.usize(1..=most);
         let (stride, count) = (len + random.usize(..=len), random.usize(1..=most / len + 1));
         let indices = (0..count).flat_map(|block| block * stride..block * stride + len).collect();
-        self.nest(self.datatype.vector(count, len, stride as isize).unwrap(), indices, count * stride)
+        self.nest(
+            self.datatype.vector(count, len, stride as isize).unwrap(),
+            indices,
+            count * stride,
+        )
     }
 
     fn indexed(&self, random: &mut Rng, most: usize, may_descend: bool) -> Shape {
@@ -64,7 +68,8 @@ impl Shape {
         if may_descend {
             random.shuffle(&mut blocks);
         }
-        let (starts, lens): (Vec<_>, Vec<_>) = blocks.iter().map(|&(at, len)| (at as isize, len)).unzip();
+        let (starts, lens): (Vec<_>, Vec<_>) =
+            blocks.iter().map(|&(at, len)| (at as isize, len)).unzip();
         let indices = blocks.iter().flat_map(|&(start, len)| start..start + len).collect();
         self.nest(self.datatype.indexed(&lens, &starts).unwrap(), indices, end + random.usize(..2))
     }
@@ -119,7 +124,8 @@ impl Round {
             } else {
                 (start + random.usize(..300), Shape::random(random, unit, may_descend))
             };
-            let memory = if random.bool() { Shape::unit(unit) } else { Shape::random(random, unit, true) };
+            let memory =
+                if random.bool() { Shape::unit(unit) } else { Shape::random(random, unit, true) };
             let units = span * view.places.len() / view.extent;
             let most = (units / memory.places.len()).min(200_000 / memory.extent);
             let count = [0, random.usize(..=most), most, most, most][random.usize(..5)];
@@ -155,15 +161,26 @@ impl Round {
 }
 
 /// Makes the access in one of the standard's forms, the same on all ranks.
-fn access(random: &mut Rng, file: &File, direction: Direction, part: &Part, memory: &mut [u8]) -> usize {
+fn access(
+    random: &mut Rng,
+    file: &File,
+    direction: Direction,
+    part: &Part,
+    memory: &mut [u8],
+) -> usize {
     // SAFETY: `memory` holds `count` extents, and every form has ended on return.
-    let buffer = unsafe { Buffer::new(memory.as_mut_ptr() as usize, part.count, part.memory.datatype.clone()) };
+    let buffer = unsafe {
+        Buffer::new(memory.as_mut_ptr() as usize, part.count, part.memory.datatype.clone())
+    };
     file.seek(part.first as i64, Whence::Start).unwrap();
-    let position = if random.bool() { Position::At(part.first as u64) } else { Position::Individual };
+    let position =
+        if random.bool() { Position::At(part.first as u64) } else { Position::Individual };
     let access = Access { direction, position, is_collective: random.usize(..4) > 0 };
     match random.usize(..4) {
         0 => file.start(access, buffer).unwrap().wait().unwrap().bytes,
-        1 if access.is_collective => file.begin(access, buffer).and_then(|()| file.end(access)).unwrap(),
+        1 if access.is_collective => {
+            file.begin(access, buffer).and_then(|()| file.end(access)).unwrap()
+        }
         _ => file.transfer(access, buffer).unwrap(),
     }
 }
@@ -176,7 +193,8 @@ fn play(world: &Communicator, path: &Path, rounds: usize) {
         let round = Round::random(random, world.size());
         let (mine, size) = (&round.parts[world.rank()], round.unit.size());
         let types = (Datatype::of(round.unit), mine.view.datatype.clone());
-        file.set_view(Some(mine.displacement as u64), types, round.representation, &round.hints).unwrap();
+        file.set_view(Some(mine.displacement as u64), types, round.representation, &round.hints)
+            .unwrap();
         file.set_atomic(random.usize(..10) == 0).unwrap();
         let what = format!("round {number} on rank {} of {}", world.rank(), world.size());
 
@@ -204,7 +222,9 @@ fn play(world: &Communicator, path: &Path, rounds: usize) {
         bytes.by_ref().take(present).for_each(|(index, offset)| expected[index] = model[offset]);
         assert_eq!(access(random, &file, Direction::Read, mine, &mut memory), present, "{what}");
         // A view that descends may find more of the file after its first missing byte.
-        bytes.filter(|&(_, offset)| offset < model.len()).for_each(|(index, _)| memory[index] = 0xee);
+        bytes
+            .filter(|&(_, offset)| offset < model.len())
+            .for_each(|(index, _)| memory[index] = 0xee);
         assert_same_bytes(&memory, &expected, &what);
     }
     file.close().unwrap();

@@ -31,11 +31,17 @@ fn assert_says(text: &str, wanted: &[&str]) {
 #[test]
 fn the_report_tells_the_strategy_and_the_route() {
     let staged = report("sync", 8, 0, &[]);
-    assert_says(&staged, &["reported\", summed over 2", "128.00 KiB in 2 call(s): collective, two-phase"]);
+    assert_says(
+        &staged,
+        &["reported\", summed over 2", "128.00 KiB in 2 call(s): collective, two-phase"],
+    );
     assert_says(&staged, &["16,384 < 64 B", "kernel  1 system call(s)\n", "copying"]);
     assert_eq!(staged.matches("transom: ").count(), 1);
     assert_says(&report("sync", 65536, 0, &[]), &["bypass", "2 < 256 KiB", "2 system call(s)"]);
-    assert_says(&report("sync", 8, 0, &[("romio_cb_write", "disable")]), &["16,384 system call(s)"]);
+    assert_says(
+        &report("sync", 8, 0, &[("romio_cb_write", "disable")]),
+        &["16,384 system call(s)"],
+    );
     assert_says(&report("auto", 8, 8, &[]), &["two-phase", "mapped"]);
     if back_ends().any(|back_end| back_end == "uring") {
         assert_says(&report("uring", 65536, 0, &[]), &["kernel  2 on io_uring\n"]);
@@ -48,10 +54,15 @@ fn a_refused_ring_is_an_error_only_if_it_was_asked_for() {
     for back_end in ["auto", "uring"] {
         Ranks::new(2).env("TRANSOM_IO", back_end).run(|| {
             in_job(|world| {
-                faults::inject(|call| (call == SystemCall::RingSetup).then_some(Fault::Fail(libc::EPERM)));
+                faults::inject(|call| {
+                    (call == SystemCall::RingSetup).then_some(Fault::Fail(libc::EPERM))
+                });
                 let opened = File::open(world, &folder.path.join("file"), CREATE, &Info::new());
                 if back_end == "uring" {
-                    return assert_says(&opened.err().unwrap().to_string(), &["TRANSOM_IO", "not permitted"]);
+                    return assert_says(
+                        &opened.err().unwrap().to_string(),
+                        &["TRANSOM_IO", "not permitted"],
+                    );
                 }
                 let (file, mut data) = (opened.unwrap(), interleaved(world, 8, 0, 200_000));
                 interleave(&file, world, 8, 0);
