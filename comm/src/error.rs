@@ -151,6 +151,13 @@ impl From<transom_transport::Error> for Error {
     }
 }
 
+/// Lets a program use `?` on its own input and output.
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::new(ErrorClass::Io, cause)
+    }
+}
+
 impl From<TypeError> for Error {
     fn from(cause: TypeError) -> Self {
         let class = match cause.class() {

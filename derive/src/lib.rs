@@ -1,0 +1,46 @@
+//! The derive macro for Transom's `Element` trait. Use it through the `transom` crate.
+
+use proc_macro::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Data, DeriveInput, Error, parse_macro_input, parse_quote};
+
+/// Lets a struct of elements be sent, received and stored. Its padding is never touched.
+#[proc_macro_derive(Element)]
+pub fn derive_element(input: TokenStream) -> TokenStream {
+    let DeriveInput { ident, mut generics, data, .. } = parse_macro_input!(input);
+    let Data::Struct(data) = data else {
+        let reason = "only a struct can be an `Element`: another process may send any bytes, \
+                      which an enum or a union cannot hold safely";
+        return Error::new(ident.span(), reason).into_compile_error().into();
+    };
+    for parameter in generics.type_params_mut() {
+        parameter.bounds.push(parse_quote!(::transom::Element));
+    }
+    let (parameters, arguments, conditions) = generics.split_for_impl();
+    let members = data.fields.members();
+    // Each field's type is inferred from the finished struct, and the pattern must name every field.
+    // So the description is right even if another macro rewrites the struct after this one has run.
+    let fields = data.fields.iter().zip(data.fields.members()).map(|(field, member)| {
+        quote_spanned! {field.ty.span()=>
+            ::transom::__derive::Field::new(
+                ::core::mem::offset_of!(Self, #member),
+                |this: &Self| &raw const this.#member,
+            )
+        }
+    });
+    quote! {
+        #[automatically_derived]
+        unsafe impl #parameters ::transom::Element for #ident #arguments #conditions {
+            fn datatype() -> ::transom::Datatype<Self> {
+                let _ = |Self { #(#members: _),* }: Self| ();
+                let fields = || ::std::vec![#(#fields),*];
+                unsafe { ::transom::__derive::structure(fields) }
+            }
+        }
+
+        #[automatically_derived]
+        impl #parameters ::transom::__derive::NotArray for #ident #arguments #conditions {}
+    }
+    .into()
+}

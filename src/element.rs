@@ -1,0 +1,151 @@
+//! The types that can travel between processes.
+
+use std::any::TypeId;
+use std::marker::PhantomData;
+use std::sync::{PoisonError, RwLock};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use transom_datatype::{self as raw, Primitive, TypeError};
+
+use crate::{Complex, Datatype};
+
+/// Plain data that can be sent, received and stored: numbers, and arrays and structs of elements.
+///
+/// ```
+/// #[derive(Clone, Copy, transom::Element)]
+/// struct Particle {
+///     position: [f64; 3],
+///     id: u32,
+/// }
+/// ```
+///
+/// Another process may send any bytes, so `bool`, `char`, enums and references are not elements:
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, transom::Element)]
+/// struct Cell {
+///     is_alive: bool,
+/// }
+/// ```
+///
+/// ```compile_fail
+/// #[derive(Clone, Copy, transom::Element)]
+/// enum Colour {
+///     Red,
+///     Black,
+/// }
+/// ```
+///
+/// # Safety
+/// Any bytes must make a valid value. The datatype must have the type's size as its extent, cover
+/// every byte but the padding, and be the same object on each call. Use the derive.
+#[diagnostic::on_unimplemented(
+    note = "numbers, arrays of elements and structs with `#[derive(Element)]` are elements",
+    note = "`bool`, `char`, enums and references are not, because a peer may send any bytes"
+)]
+pub unsafe trait Element: Copy + Send + Sync + 'static {
+    /// The datatype of one element, from which others are built.
+    fn datatype() -> Datatype<Self>;
+
+    /// The value whose bytes are all zero.
+    #[inline]
+    fn zeroed() -> Self {
+        // SAFETY: any bytes make a valid value.
+        unsafe { std::mem::zeroed() }
+    }
+}
+
+/// An element that is a buffer of one. An array is a buffer of its members instead.
+pub trait NotArray: Element {}
+
+/// An element that the standard has a name for.
+pub trait Named: NotArray {
+    const PRIMITIVE: Primitive;
+}
+
+macro_rules! named {
+    ($($element:ty => $primitive:ident,)*) => {$(
+        // SAFETY: it is a number with no padding, of the primitive's size.
+        unsafe impl Element for $element {
+            #[inline]
+            fn datatype() -> Datatype<Self> {
+                Datatype::from_raw(raw::Datatype::of(Self::PRIMITIVE))
+            }
+        }
+
+        impl NotArray for $element {}
+
+        impl Named for $element {
+            const PRIMITIVE: Primitive = {
+                assert!(size_of::<Self>() == Primitive::$primitive.size());
+                Primitive::$primitive
+            };
+        }
+    )*};
+}
+
+named! {
+    i8 => Int8,
+    i16 => Int16,
+    i32 => Int32,
+    i64 => Int64,
+    i128 => Integer16,
+    isize => Int64,
+    u8 => Uint8,
+    u16 => Uint16,
+    u32 => Uint32,
+    u64 => Uint64,
+    usize => Uint64,
+    f32 => Float,
+    f64 => Double,
+    Complex<f32> => CFloatComplex,
+    Complex<f64> => CDoubleComplex,
+}
+
+// SAFETY: an array is its members and nothing else.
+unsafe impl<T: Element, const N: usize> Element for [T; N] {
+    fn datatype() -> Datatype<Self> {
+        described_once(|| T::datatype().raw().contiguous(N))
+    }
+}
+
+/// Describes `T` on the first call only. A `static` would be shared by all types of a generic.
+pub(crate) fn described_once<T: Element>(
+    describe: impl FnOnce() -> Result<raw::Datatype, TypeError>,
+) -> Datatype<T> {
+    static KNOWN: RwLock<FxHashMap<TypeId, raw::Datatype>> =
+        RwLock::new(FxHashMap::with_hasher(FxBuildHasher));
+    let id = TypeId::of::<T>();
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
+    Datatype::from_raw(known.unwrap_or_else(|| {
+        let described = describe().expect("a Rust type's size fits in an isize");
+        KNOWN.write().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert(described).clone()
+    }))
+}
+
+/// One field of the struct `T`.
+pub struct Field<T> {
+    offset: usize,
+    datatype: raw::Datatype,
+    of: PhantomData<T>,
+}
+
+impl<T> Field<T> {
+    /// `_select` only names the field's type.
+    pub fn new<F: Element>(offset: usize, _select: fn(&T) -> *const F) -> Self {
+        Field { offset, datatype: F::datatype().into_raw(), of: PhantomData }
+    }
+}
+
+/// The datatype of a struct with these fields, in this order.
+///
+/// # Safety
+/// They must be exactly the fields of `T`.
+pub unsafe fn structure<T: Element>(fields: fn() -> Vec<Field<T>>) -> Datatype<T> {
+    described_once(|| {
+        let (offsets, types): (Vec<_>, Vec<_>) =
+            fields().into_iter().map(|field| (field.offset as isize, field.datatype)).unzip();
+        raw::Datatype::structure(&vec![1; types.len()], &offsets, &types)?
+            .resized(0, size_of::<T>() as isize)
+    })
+}

@@ -1,0 +1,228 @@
+//! Operations for reductions and one-sided accumulation.
+//!
+//! Which operation applies to which element is checked when the program is compiled:
+//!
+//! ```compile_fail,E0277
+//! # fn f(world: &transom::Communicator) {
+//! world.all_reduce_value(1.5, transom::op::BitAnd);
+//! # }
+//! ```
+//!
+//! Arrays are combined member by member. In a reduction, any associative closure
+//! `Fn(T, T) -> T` is an operation too; lower ranks are on its left, so it need not commute.
+
+use std::marker::PhantomData;
+use std::mem::offset_of;
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr;
+use std::sync::Arc;
+
+use transom_comm::bail;
+use transom_datatype::{self as raw, Buffer, Builtin, Op, Reduction, UserOp};
+
+use crate::buffer::Lease;
+use crate::element::{Named, NotArray, described_once};
+use crate::session::abort_because;
+use crate::{Complex, Datatype, Destination, Element, Result, Source};
+
+mod sealed {
+    pub trait Sealed<T> {}
+}
+
+use sealed::Sealed;
+
+/// An operation that reductions can apply to `T`.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot reduce elements of type `{T}`")]
+pub trait Operator<T>: Sealed<T> {
+    #[doc(hidden)]
+    fn into_raw(self, operand: &Buffer) -> Result<Op>;
+}
+
+/// An operation that one-sided accumulation can apply to `T`.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot accumulate elements of type `{T}`")]
+pub trait Accumulator<T>: Sealed<T> {
+    #[doc(hidden)]
+    const BUILTIN: Builtin;
+}
+
+macro_rules! families {
+    ($($(#[$doc:meta])* $family:ident: $($member:ty),*;)*) => {$(
+        $(#[$doc])*
+        pub trait $family: Element {}
+
+        $(impl $family for $member {})*
+        impl<T: $family, const N: usize> $family for [T; N] {}
+    )*};
+}
+
+mod family {
+    use super::{Complex, Element, Located, Named};
+
+    families! {
+        Integer: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize;
+        Ordered: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize, f32, f64;
+        Number: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize, f32, f64, Complex<f32>, Complex<f64>;
+        Pair: ;
+    }
+
+    impl<T: Ordered + Named> Pair for Located<T> {}
+}
+
+use family::{Integer, Number, Ordered, Pair};
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $name:ident = $builtin:ident on $family:ident $(and in $reductions:ident)?;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        impl<T: $family> Sealed<T> for $name {}
+
+        impl<T: $family> Accumulator<T> for $name {
+            const BUILTIN: Builtin = Builtin::$builtin;
+        }
+
+        $(impl<T: $family> $reductions<T> for $name {
+            #[inline]
+            fn into_raw(self, _: &Buffer) -> Result<Op> {
+                Ok(Op::Builtin(Builtin::$builtin))
+            }
+        })?
+    )*};
+}
+
+operations! {
+    /// The sum. Integers wrap around.
+    Sum = Sum on Number and in Operator;
+    /// The product. Integers wrap around.
+    Product = Prod on Number and in Operator;
+    /// The least value.
+    Min = Min on Ordered and in Operator;
+    /// The greatest value.
+    Max = Max on Ordered and in Operator;
+    /// The bits that all integers have.
+    BitAnd = Band on Integer and in Operator;
+    /// The bits that any integer has.
+    BitOr = Bor on Integer and in Operator;
+    /// The bits that an odd number of integers have.
+    BitXor = Bxor on Integer and in Operator;
+    /// 1 if no integer is zero, else 0.
+    LogicalAnd = Land on Integer and in Operator;
+    /// 1 if any integer is not zero, else 0.
+    LogicalOr = Lor on Integer and in Operator;
+    /// 1 if an odd number of integers are not zero, else 0.
+    LogicalXor = Lxor on Integer and in Operator;
+    /// The least [`Located`] value; among equals, the one with the lowest index.
+    MinLoc = MinLoc on Pair and in Operator;
+    /// The greatest [`Located`] value; among equals, the one with the lowest index.
+    MaxLoc = MaxLoc on Pair and in Operator;
+    /// Stores the origin's value: an atomic put.
+    Replace = Replace on Element;
+    /// Keeps the target's value: with a fetch, an atomic get.
+    NoOp = NoOp on Element;
+}
+
+/// A value and where it was found, for [`MinLoc`] and [`MaxLoc`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(C)]
+pub struct Located<T> {
+    /// An integer or a real number.
+    pub value: T,
+    /// Its rank, or any other index.
+    pub index: usize,
+}
+
+// SAFETY: both fields are elements, and a value-index pair is laid out as C lays out this struct.
+unsafe impl<T: Ordered + Named> Element for Located<T> {
+    fn datatype() -> Datatype<Self> {
+        const { assert!(offset_of!(Self, index) == size_of::<T>().next_multiple_of(8)) };
+        described_once(|| raw::Datatype::value_index(T::PRIMITIVE, usize::PRIMITIVE))
+    }
+}
+
+impl<T: Ordered + Named> NotArray for Located<T> {}
+
+impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> Sealed<T> for F {}
+
+impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> Operator<T> for F {
+    fn into_raw(self, operand: &Buffer) -> Result<Op> {
+        if !operand.datatype().is(T::datatype().raw()) {
+            bail!(
+                Op,
+                "a closure reduces plain slices of its elements, not a buffer with a datatype"
+            );
+        }
+        Ok(Op::User(Arc::new(Closure(self, PhantomData))))
+    }
+}
+
+struct Closure<T, F>(F, PhantomData<T>);
+
+impl<T: Element, F: Fn(T, T) -> T> Closure<T, F> {
+    /// # Safety
+    /// There must be `count` whole elements, at any alignment, at each address.
+    unsafe fn combine(&self, left: usize, right: usize, count: usize) {
+        let (left, right) =
+            (ptr::with_exposed_provenance::<T>(left), ptr::with_exposed_provenance_mut::<T>(right));
+        for at in 0..count {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let combined =
+                    self.0(left.add(at).read_unaligned(), right.add(at).read_unaligned());
+                right.add(at).write_unaligned(combined);
+            }
+        }
+    }
+
+    fn combine_buffers(&self, input: &Buffer, inout: &Buffer) {
+        let (count, bytes) = (inout.count(), inout.len());
+        assert!(input.count() == count && input.datatype().is(inout.datatype()));
+        if bytes == count * size_of::<T>() {
+            // SAFETY: `into_raw` saw that the datatype is that of `T`, and it has no padding.
+            return unsafe { self.combine(input.address(), inout.address(), count) };
+        }
+        // The library's own memory need not have room for padding, so work on copies.
+        let mut copies = [vec![T::zeroed(); count], vec![T::zeroed(); count]];
+        // SAFETY: the copies outlive these buffers.
+        let [left, right] = copies.each_mut().map(|copy| copy.lend(unsafe { Lease::new() }));
+        left.copy_from(input, bytes);
+        right.copy_from(inout, bytes);
+        // SAFETY: each copy has `count` elements.
+        unsafe { self.combine(left.address(), right.address(), count) };
+        inout.copy_from(&right, bytes);
+    }
+}
+
+impl<T: Element, F: Fn(T, T) -> T + Send + Sync> UserOp for Closure<T, F> {
+    fn apply(&self, input: &Buffer, inout: &Buffer) {
+        // Unwinding would free buffers that the collective's messages are still headed for.
+        if panic::catch_unwind(AssertUnwindSafe(|| self.combine_buffers(input, inout))).is_err() {
+            abort_because("a reduction's closure panicked");
+        }
+    }
+
+    fn is_commutative(&self) -> bool {
+        false
+    }
+}
+
+/// Sets each element of `inout` to `input op inout`, within this process.
+pub fn reduce_local<T: Element>(
+    mut input: impl Source<Element = T>,
+    mut inout: impl Destination<Element = T>,
+    op: impl Operator<T>,
+) -> Result<()> {
+    // SAFETY: both buffers outlive this call.
+    let lease = unsafe { Lease::new() };
+    let (input, inout) = (input.lend(lease), inout.lend(lease));
+    if input.count() != inout.count() || !input.datatype().is(inout.datatype()) {
+        bail!(
+            Count,
+            "the operands differ in their datatypes or their counts, {} and {}",
+            input.count(),
+            inout.count()
+        );
+    }
+    Reduction::new(&op.into_raw(&inout)?, inout.datatype())?.apply(&input, &inout);
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! Joining and leaving a job.
+
+use std::fmt::Display;
+use std::sync::OnceLock;
+
+use transom_comm::{self as raw, bail};
+
+use crate::{Communicator, Group, Result};
+
+const WORLD_SET: &str = "mpi://WORLD";
+const SELF_SET: &str = "mpi://SELF";
+/// The status of a Rust program that panicked.
+const PANIC_STATUS: i32 = 101;
+
+/// A use of the library by this process, from [`init`] to [`finalize`](Self::finalize).
+///
+/// A program and its libraries may each have their own. Any thread may use anything in one.
+/// A rank that exits without finalizing, say on an error, ends the whole job.
+#[derive(Debug)]
+#[must_use = "a session must be finalized"]
+pub struct Session(());
+
+/// Joins the job that `mpiexec` started. A program that was started alone is a job of one rank.
+pub fn init() -> Result<Session> {
+    raw::init()?;
+    Ok(Session(()))
+}
+
+/// Joins the job as [`init`] does, runs `body` with all its ranks, and finalizes if that succeeds.
+pub fn run<R>(body: impl FnOnce(&Communicator) -> Result<R>) -> Result<R> {
+    let session = init()?;
+    let value = body(&session.world())?;
+    session.finalize()?;
+    Ok(value)
+}
+
+/// Ends every rank of the job at once, with this exit code.
+pub fn abort(code: i32) -> ! {
+    raw::abort(code)
+}
+
+/// For a panic that must not unwind past memory that other processes may be using.
+pub(crate) fn abort_because(reason: impl Display) -> ! {
+    eprintln!("transom: {reason}");
+    abort(PANIC_STATUS)
+}
+
+impl Session {
+    /// All ranks of the job.
+    pub fn world(&self) -> Communicator {
+        static WORLD: OnceLock<Communicator> = OnceLock::new();
+        WORLD.get_or_init(|| Communicator::from_raw(raw::world())).clone()
+    }
+
+    /// This rank alone.
+    pub fn solo(&self) -> Communicator {
+        static SOLO: OnceLock<Communicator> = OnceLock::new();
+        SOLO.get_or_init(|| Communicator::from_raw(raw::solo())).clone()
+    }
+
+    /// The names of the sets of processes that [`group`](Self::group) knows.
+    pub fn process_sets(&self) -> Vec<String> {
+        vec![WORLD_SET.into(), SELF_SET.into()]
+    }
+
+    /// The members of a process set.
+    pub fn group(&self, process_set: &str) -> Result<Group> {
+        match process_set {
+            WORLD_SET => Ok(self.world().group()),
+            SELF_SET => Ok(self.solo().group()),
+            _ => bail!(
+                Arg,
+                "there is no process set {process_set:?}, only {:?}",
+                self.process_sets()
+            ),
+        }
+    }
+
+    /// Leaves the job together with all its ranks. Collective.
+    pub fn finalize(self) -> Result<()> {
+        raw::finalize()
+    }
+
+    /// Leaves without meeting the other ranks, for a session that not all of them have.
+    /// The last session of a process waits until its messages have left.
+    pub fn leave(self) {
+        raw::release();
+    }
+}
