@@ -10,7 +10,7 @@ use spin::mutex::SpinMutex;
 
 use crate::topology::Topology;
 use crate::{
-    Context, Error, ErrorClass, Group, Info, Process, Rank, Result, collective, partitioned,
+    Context, Error, ErrorClass, Group, Info, Process, Rank, Result, collective, partitioned, witness,
 };
 
 /// A handle to a communicator. Clones are the same communicator, which ends with the last of them.
@@ -127,6 +127,10 @@ impl Communicator {
     /// Names it in this process's error messages.
     pub fn set_name(&self, name: &str) {
         name.clone_into(&mut self.0.name.lock());
+        match name {
+            "" => witness::forget_name(self.context()),
+            _ => witness::remember_name(self.context(), name),
+        }
     }
 
     /// Its hints.
@@ -176,9 +180,19 @@ impl Communicator {
 
 impl fmt::Display for Communicator {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.name().as_str() {
-            "" => write!(formatter, "an unnamed communicator"),
-            name => write!(formatter, "communicator {name:?}"),
+        formatter.write_str(&in_words(&self.name()))
+    }
+}
+
+/// How messages refer to a communicator of this name.
+pub(crate) fn in_words(name: &str) -> String {
+    if name.is_empty() { "an unnamed communicator".into() } else { format!("communicator {name:?}") }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if !self.name.get_mut().is_empty() {
+            witness::forget_name(self.context);
         }
     }
 }

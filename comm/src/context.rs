@@ -52,6 +52,14 @@ impl Context {
         Self(hasher.finish() & !COLLECTIVE | NAMED)
     }
 
+    pub(crate) fn is_collective(self) -> bool {
+        self.0 & COLLECTIVE != 0
+    }
+
+    pub(crate) fn for_messages(self) -> Self {
+        Self(self.0 & !COLLECTIVE)
+    }
+
     pub(crate) fn collective(self) -> Self {
         Self(self.0 | COLLECTIVE)
     }

@@ -52,7 +52,7 @@ impl<'a> Exchange<'a> {
 
     /// Starts to receive into `buffer`.
     pub fn receive(&self, buffer: &Buffer, from: Rank) -> Request {
-        engine().start_receive(self.envelope_from(from), buffer)
+        engine().start_receive(Some(self.group.process(from)), self.envelope_from(from), buffer)
     }
 
     fn outgoing(&self, to: Rank, note: u32) -> Outgoing {

@@ -8,6 +8,7 @@
 //! left to the language bindings.
 
 mod collective;
+mod call;
 mod communicator;
 mod construct;
 mod context;
@@ -22,9 +23,11 @@ mod progress;
 mod request;
 mod runtime;
 mod tasks;
+mod witness;
 pub mod topology;
 
 pub use collective::{Blocks, Persistent, Plain, Plan, Root};
+pub use call::Call;
 pub use communicator::Communicator;
 pub use construct::{Bridge, SplitType};
 pub use context::Context;
@@ -35,10 +38,12 @@ pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use point_to_point::{Message, Pattern, SendMode, check_tag};
 pub use progress::{advance, block_on, progress, until, wait_at_most, wait_until};
 pub use request::{Completer, Request, Status};
-pub use runtime::{abort, finalize, host, init, release, solo, world};
+pub use runtime::{abort, finalize, host, init, promise_one_caller, release, solo, world};
 pub use tasks::{spawn, spawn_in_background};
 pub use topology::{Cartesian, Topology, balance_dims};
+pub use transom_diagnose::Need;
 pub use transom_transport::Process;
+pub use witness::lacking;
 
 /// A process's number within a group.
 pub type Rank = usize;

@@ -14,7 +14,7 @@ use transom_datatype::{Buffer, Scratch};
 use crate::engine::{Envelope, Outgoing};
 use crate::runtime::engine;
 use crate::{
-    Communicator, Context, Rank, Request, Result, Status, Tag, bail, host, progress, spawn, until,
+    Communicator, Context, Need, Process, Rank, Request, Result, Status, Tag, bail, host, lacking, progress, spawn, until,
 };
 
 /// Partitions take the tags from 0 up.
@@ -28,6 +28,7 @@ pub(crate) struct Pairings(SpinMutex<FxHashMap<(bool, Rank, Tag), u64>, Yield>);
 #[derive(Clone)]
 struct Channel {
     context: Context,
+    peer: Process,
     buffer: Buffer,
     partitions: usize,
 }
@@ -51,6 +52,7 @@ impl Channel {
         let ends = if sending { (host().me(), to) } else { (to, host().me()) };
         Ok(Self {
             context: Context::named((communicator.context(), ends, tag, *number)),
+            peer: to,
             buffer,
             partitions,
         })
@@ -155,7 +157,11 @@ impl PartitionedSend {
         let announced = engine().start_send(outgoing, &announcement, total);
         let round = self.round.clone();
         spawn(async move {
-            until(|| round.lock().unready == 0).await;
+            until(|| {
+                let unready = round.lock().unready;
+                unready == 0 || lacking(|| Need::thing(format!("this process to mark {unready} more partitions as ready")))
+            })
+            .await;
             let sends = std::mem::take(&mut round.lock().sends);
             all_of(sends.into_iter().flatten().chain([announced]).collect())
                 .await
@@ -216,7 +222,7 @@ impl PartitionedReceive {
         let (channel, buffer) = (&self.channel, &self.channel.buffer);
         let announcement = Scratch::bytes(size_of::<u64>())?;
         let announced =
-            engine().start_receive(channel.envelope(ANNOUNCEMENT), announcement.buffer());
+            engine().start_receive(Some(channel.peer), channel.envelope(ANNOUNCEMENT), announcement.buffer());
         let partitions = announced.await?.note as usize;
         let mut total = [0; size_of::<u64>()];
         announcement.buffer().pack(0, &mut total);
@@ -224,8 +230,7 @@ impl PartitionedReceive {
 
         let receive_parts = |into: &Buffer| -> Vec<Request> {
             let receive = |partition| {
-                engine().start_receive(
-                    channel.envelope(partition as Tag),
+                engine().start_receive(Some(channel.peer), channel.envelope(partition as Tag),
                     &part_of(into, partition, partitions),
                 )
             };

@@ -4,11 +4,11 @@ use transom_datatype::Buffer;
 
 use crate::engine::{Arrival, Direct, Envelope, Outgoing};
 use crate::progress::Patience;
-use crate::request::Outcome;
+use crate::request::{Operation, Outcome};
 use crate::runtime::engine;
 use crate::{
     Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, progress,
-    tasks, wait_until,
+    tasks, wait_until, witness,
 };
 
 /// When a send may finish (section 3.4).
@@ -101,7 +101,7 @@ impl Communicator {
         let Outcome { status, error } = match self.incoming(pattern) {
             Ok((from, envelope)) => from
                 .and_then(|from| receive_directly(from, envelope, buffer))
-                .unwrap_or_else(|| receive_by_posting(envelope, buffer)),
+                .unwrap_or_else(|| receive_by_posting(from, envelope, buffer)),
             Err(error) => Err::<Status, Error>(error).into(),
         };
         (status, error.map_or(Ok(()), Err))
@@ -110,8 +110,8 @@ impl Communicator {
     /// Starts to receive into `buffer`.
     #[inline]
     pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Result<Request> {
-        let (_, envelope) = self.incoming(pattern)?;
-        Ok(engine().start_receive(envelope, buffer))
+        let (from, envelope) = self.incoming(pattern)?;
+        Ok(engine().start_receive(from, envelope, buffer))
     }
 
     /// The status of the message that a receive would take, if one has arrived.
@@ -122,8 +122,8 @@ impl Communicator {
 
     /// Waits for a message and gives its status.
     pub fn probe(&self, pattern: Pattern) -> Result<Status> {
-        let (_, envelope) = self.incoming(pattern)?;
-        Ok(insist(|| engine().probe(envelope)))
+        let (from, envelope) = self.incoming(pattern)?;
+        Ok(insist(Operation::Receive(from, envelope), || engine().probe(envelope)))
     }
 
     /// Takes a message that has arrived out of reach of other receives.
@@ -134,8 +134,8 @@ impl Communicator {
 
     /// Waits for a message and takes it out of reach of other receives.
     pub fn claim(&self, pattern: Pattern) -> Result<Message> {
-        let (_, envelope) = self.incoming(pattern)?;
-        Ok(Message::new(insist(|| engine().claim(envelope))))
+        let (from, envelope) = self.incoming(pattern)?;
+        Ok(Message::new(insist(Operation::Receive(from, envelope), || engine().claim(envelope))))
     }
 
     #[inline]
@@ -168,8 +168,8 @@ fn receive_directly(from: Process, envelope: Envelope, buffer: &Buffer) -> Optio
     None
 }
 
-fn receive_by_posting(envelope: Envelope, buffer: &Buffer) -> Outcome {
-    let request = engine().start_receive(envelope, buffer);
+fn receive_by_posting(from: Option<Process>, envelope: Envelope, buffer: &Buffer) -> Outcome {
+    let request = engine().start_receive(from, envelope, buffer);
     let error = request.wait().err();
     Outcome { status: request.status().unwrap_or_default(), error }
 }
@@ -181,10 +181,13 @@ fn attempt<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     })
 }
 
-fn insist<T>(mut look: impl FnMut() -> Option<T>) -> T {
+fn insist<T>(operation: Operation, mut look: impl FnMut() -> Option<T>) -> T {
     let mut found = None;
     wait_until(|| {
         found = look();
+        if witness::is_asked() {
+            witness::explain_operation(operation);
+        }
         found.is_some()
     });
     found.expect("`wait_until` returns once something is found")

@@ -11,6 +11,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::runtime::engine;
+use crate::witness::Witness;
 use crate::{host, tasks};
 
 /// About twice what it costs to wake a rank whose core has gone idle.
@@ -96,33 +97,29 @@ pub fn wait_at_most(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
 }
 
 fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
-    let mut patience = Patience::new();
+    let (mut patience, mut witness) = (Patience::new(), Witness::default());
     loop {
         let worked = advance();
         if ready() {
-            return;
+            break;
         }
         if worked {
             patience = Patience::new();
         } else if !patience.lasts() {
-            if sleep_unless(ready) {
-                return;
+            if sleep_unless(ready, &mut witness) {
+                break;
             }
             patience = Patience::new();
         }
     }
+    witness.leave();
 }
 
-/// Sleeps until the bell rings, unless there is work to do. Says whether `ready` held.
-pub(crate) fn sleep_unless(ready: &mut dyn FnMut() -> bool) -> bool {
-    let bell = host().doorbell();
-    let ticket = bell.arm();
+/// Sleeps until the bell rings, unless there is work to do. Says whether `ready` has held.
+pub(crate) fn sleep_unless(ready: &mut dyn FnMut() -> bool, witness: &mut Witness) -> bool {
+    let ticket = host().doorbell().arm();
     let worked = advance();
-    let is_ready = ready();
-    if !is_ready && !worked {
-        bell.sleep(ticket);
-    }
-    is_ready
+    ready() || (!worked && witness.sleep(ticket, ready))
 }
 
 /// Runs a future to its end on this thread.

@@ -8,7 +8,7 @@ use std::task::{self, Poll};
 
 use crate::engine::Envelope;
 use crate::runtime::engine;
-use crate::{Error, Rank, Result, Tag, host, progress, wait_until};
+use crate::{Error, Process, Rank, Result, Tag, host, progress, wait_until, witness};
 
 /// What a finished operation reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,12 +60,13 @@ impl From<Result<Status>> for Outcome {
     }
 }
 
-/// Where to find a pending operation again.
+/// What a pending operation is, to cancel it or to describe it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Operation {
-    Send,
-    Receive(Envelope),
-    Other,
+    Send(Process, Envelope),
+    Receive(Option<Process>, Envelope),
+    Task,
+    Manual,
 }
 
 /// The state that a request shares with whoever finishes it.
@@ -113,7 +114,11 @@ impl Request {
 
     /// A request that finishes when its completer says so, from any thread.
     pub fn manual() -> (Self, Completer) {
-        let completion = Completion::new(Operation::Other);
+        Self::completed_by_hand(Operation::Manual)
+    }
+
+    pub(crate) fn completed_by_hand(operation: Operation) -> (Self, Completer) {
+        let completion = Completion::new(operation);
         (Self::watching(completion.clone()), Completer(completion))
     }
 
@@ -175,7 +180,12 @@ impl Request {
     fn outcome(&self) -> Option<&Outcome> {
         match &self.0 {
             State::Finished(outcome) => Some(outcome),
-            State::Shared(completion) => completion.outcome.get(),
+            State::Shared(completion) => completion.outcome.get().or_else(|| {
+                if witness::is_asked() {
+                    witness::explain_operation(completion.operation);
+                }
+                None
+            }),
         }
     }
 }

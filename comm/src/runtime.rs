@@ -4,14 +4,16 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
-use transom_transport::{Host, RankState};
+use transom_diagnose::{Logbook, Reaction};
+use transom_transport::{Host, RankState, settings};
 
 use crate::collective::{Purpose, Steps};
 use crate::engine::Engine;
-use crate::{Communicator, Context, Group, Process, Result, block_on, wait_until};
+use crate::{Call, Communicator, Context, Group, Process, Result, block_on, wait_until};
 
 struct Runtime {
     host: &'static Host,
+    logbook: &'static Logbook,
     /// Held for one step of progress at most, never across a sleep or a user's callback.
     engine: SpinMutex<Engine, Yield>,
     world: Communicator,
@@ -32,6 +34,16 @@ pub(crate) fn engine() -> SpinMutexGuard<'static, Engine> {
     runtime().engine.lock()
 }
 
+#[inline]
+pub(crate) fn logbook() -> &'static Logbook {
+    runtime().logbook
+}
+
+#[inline]
+pub(crate) fn try_logbook() -> Option<&'static Logbook> {
+    RUNTIME.get().map(|runtime| runtime.logbook)
+}
+
 pub(crate) fn me() -> Option<Process> {
     RUNTIME.get().map(|runtime| runtime.host.me())
 }
@@ -41,6 +53,13 @@ pub fn init() -> Result<()> {
     let mut users = USERS.lock().unwrap_or_else(PoisonError::into_inner);
     if RUNTIME.get().is_none() {
         let (host, endpoint) = Host::join()?;
+        let logbook: &Logbook = host.observer().logbook(host.me());
+        logbook.set_reaction(match settings::DEADLOCK.choice()? {
+            "abort" => Reaction::Abort,
+            "warn" => Reaction::Warn,
+            _ => Reaction::Off,
+        });
+        logbook.sighted("MPI_Init");
         let predefined = |name, context, processes: Vec<Process>| {
             let communicator =
                 Communicator::new(Group::seen_by(Some(host.me()), processes), None, context, None);
@@ -49,6 +68,7 @@ pub fn init() -> Result<()> {
         };
         RUNTIME.get_or_init(|| Runtime {
             host,
+            logbook,
             engine: SpinMutex::new(Engine::new(host, endpoint)),
             world: predefined(
                 "MPI_COMM_WORLD",
@@ -59,12 +79,21 @@ pub fn init() -> Result<()> {
         });
     }
     *users += 1;
+    logbook().set_one_caller(false);
     host().set_state(RankState::Running);
     Ok(())
 }
 
+/// Notes that the user who has just called [`init`] wants less than `MPI_THREAD_MULTIPLE`.
+///
+/// If it is the only one, other threads cannot end a wait, and need not be idle for a hang to be proven.
+pub fn promise_one_caller() {
+    logbook().set_one_caller(*USERS.lock().unwrap_or_else(PoisonError::into_inner) == 1);
+}
+
 /// Ends the world model. Collective, so that no rank leaves while another still needs it to make progress.
 pub fn finalize() -> Result<()> {
+    let _call = Call::enter("MPI_Finalize");
     let met = block_on(Steps::blocking(&runtime().world, Purpose::Finalize).barrier());
     // Every rank has finished its receives, so what is still unsent will never be wanted.
     leave(|| true);
@@ -85,13 +114,17 @@ fn leave(is_quiet: impl FnMut() -> bool) {
     }
 }
 
-/// Ends the whole job with this exit code.
-pub fn abort(code: i32) -> ! {
+/// Writes out what the program has printed, before it is ended.
+pub(crate) fn flush_output() {
     use std::io::Write;
-    // What the program has printed must not be lost; nothing can be done if it is.
     let _ = std::io::stdout().flush();
     // SAFETY: a null stream asks the C library to flush all of them.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Ends the whole job with this exit code.
+pub fn abort(code: i32) -> ! {
+    flush_output();
     if let Some(runtime) = RUNTIME.get() {
         runtime.host.set_state(RankState::Aborted(code));
     }

@@ -11,6 +11,8 @@ use spin::Yield;
 use spin::mutex::SpinMutex;
 
 use crate::progress::sleep_unless;
+use crate::request::Operation;
+use crate::witness::Witness;
 use crate::{Completer, Request, Result, Status, host};
 
 type Work = Pin<Box<dyn Future<Output = Result<Status>> + Send>>;
@@ -62,13 +64,14 @@ pub fn spawn_in_background(work: impl Future<Output = Result<Status>> + Send + '
 fn serve() {
     loop {
         // Spinning would take the core from the computation that this thread is there to overlap.
-        while !sleep_unless(&mut || UNFINISHED_IN_BACKGROUND.load(SeqCst) == 0) {}
+        let mut witness = Witness::default();
+        while !sleep_unless(&mut || UNFINISHED_IN_BACKGROUND.load(SeqCst) == 0, &mut witness) {}
         thread::park();
     }
 }
 
 fn enlist(work: Work, in_background: bool) -> Request {
-    let (request, completer) = Request::manual();
+    let (request, completer) = Request::completed_by_hand(Operation::Task);
     UNFINISHED.fetch_add(1, Relaxed);
     SPAWNED.lock().push(Task { work, completer, in_background });
     // Another thread may have taken in the task's messages and gone to sleep since the first poll.

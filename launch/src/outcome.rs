@@ -100,6 +100,8 @@ pub enum Failure {
         /// What it did.
         cause: Cause,
     },
+    /// No rank could go on; this is the report.
+    Deadlocked(String),
     /// The job ran for longer than this.
     TimedOut(Duration),
     /// The launcher got this signal again, after the ranks had ignored it.
@@ -122,7 +124,7 @@ impl Failure {
             },
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => status_after(signal),
-            Failure::OutputLost(_) => 1,
+            Failure::OutputLost(_) | Failure::Deadlocked(_) => 1,
         }
     }
 }
@@ -167,6 +169,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Failure::Rank { rank, size, cause } => write!(out, "rank {rank} of {size} {cause}"),
+            Failure::Deadlocked(report) => out.write_str(report),
             Failure::TimedOut(limit) => {
                 write!(out, "the job timed out after {} s", limit.as_secs_f64())
             }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, raise};
+use transom_diagnose::Watch;
 use transom_transport::{Job, RankState};
 
 use crate::output::{Channel, Output};
@@ -47,6 +48,7 @@ pub(crate) fn run(plan: &Plan, output: &mut Output) -> Result<Option<Failure>, E
         failure: None,
         phase: Phase::Running,
         asked_to_end: None,
+        watch: Watch::default(),
     };
     supervisor.start(plan)?;
     while !supervisor.is_over() {
@@ -89,6 +91,7 @@ struct Supervisor<'a> {
     phase: Phase,
     /// When SIGINT or SIGTERM first came.
     asked_to_end: Option<Instant>,
+    watch: Watch,
 }
 
 impl Supervisor<'_> {
@@ -229,6 +232,11 @@ impl Supervisor<'_> {
             self.phase = Phase::Terminated(now);
         } else if let Some(limit) = self.timeout.filter(|&limit| now - self.started >= limit) {
             self.end(Failure::TimedOut(limit), now);
+        } else if let Some(deadlock) = self.watch.look(self.job.observer(), |rank| self.ranks[rank.index()].exit().is_some()) {
+            match deadlock.is_fatal {
+                true => self.end(Failure::Deadlocked(deadlock.report), Instant::now()),
+                false => self.output.warn(&deadlock.report),
+            }
         }
     }
 

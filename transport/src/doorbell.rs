@@ -23,7 +23,7 @@ pub struct Doorbell(AtomicU32);
 
 /// The state of a doorbell when it was armed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(pub(crate) u32);
+pub struct Ticket(pub u32);
 
 impl Doorbell {
     /// Announces that the caller is about to sleep.
@@ -42,6 +42,11 @@ impl Doorbell {
     /// The same, for no longer than `limit`.
     pub fn sleep_at_most(&self, ticket: Ticket, limit: Option<Duration>) {
         futex_wait(&self.0, ticket.0, limit);
+    }
+
+    /// Whether the bell has stayed silent since `ticket` was taken.
+    pub fn is_silent_since(&self, ticket: Ticket) -> bool {
+        self.0.load(SeqCst) == ticket.0
     }
 
     /// Wakes every sleeper. What the caller stored before is visible to them.

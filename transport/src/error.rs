@@ -17,6 +17,8 @@ pub enum Error {
     Setting { variable: &'static str, value: String, choices: String },
     #[error("cannot join the job that TRANSOM_JOB names: {0}")]
     Join(&'static str),
+    #[error("cannot find a job at process {pid}: {reason}")]
+    NoJob { pid: u32, reason: &'static str },
     #[error("cannot allocate {wanted} bytes of shared memory: the host has {total} bytes in all")]
     TooLarge { wanted: usize, total: u64 },
     #[error(

@@ -77,6 +77,9 @@ pub struct Job {
 }
 
 impl Job {
+    /// How `/proc` names a job's memory.
+    pub const MEMORY_PATH: &str = "/memfd:transom (deleted)";
+
     /// Makes the memory for `size` ranks, with the calling process as their launcher.
     pub fn create(size: usize) -> Result<Self> {
         if !(1..=MAX_RANKS).contains(&size) {

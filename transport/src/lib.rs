@@ -12,6 +12,7 @@ mod host;
 mod job;
 pub mod lifeline;
 mod memory;
+mod observer;
 mod pool;
 mod ring;
 mod segment;
@@ -25,6 +26,7 @@ pub use error::{Error, Result};
 pub use host::Host;
 pub use job::{Job, MAX_RANKS, RankState, is_launched, usable_cores};
 pub use memory::{Shareable, SharedId, SharedMemory};
+pub use observer::{Observed, Observer};
 pub use segment::{TRANSFERS, Transfer};
 pub use single_copy::Span;
 

@@ -1,13 +1,15 @@
 //! The layout of a job's memfd.
 //!
 //! ```text
-//! preamble | a slot per rank | a ring per ordered pair | a pool per rank | heap ...
+//! preamble | a slot per rank | a ring per ordered pair | a pool per rank | a logbook per rank | heap ...
 //! ```
 //!
 //! Zeroes are a valid start for all of it, so ranks need not wait for each other
 //! to join, and only pages that are used take memory.
 
 use std::fs::File;
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 
@@ -25,6 +27,7 @@ const RING_BUDGET: usize = 512 << 10;
 const MIN_LINES: usize = 16;
 /// A multiple of every page size.
 pub(crate) const ALIGNMENT: usize = 64 << 10;
+pub(crate) const LOGBOOK_BYTES: usize = 64 << 10;
 /// How many long sends of a rank can be copied by both ends at once.
 pub const TRANSFERS: usize = 8;
 
@@ -72,6 +75,7 @@ struct Offsets {
     ring_stride: usize,
     rings: usize,
     pools: usize,
+    logbooks: usize,
     heap: usize,
 }
 
@@ -82,7 +86,8 @@ impl Offsets {
         let ring_stride = size_of::<Control>() + ring_lines * size_of::<Line>();
         let rings = size_of::<Preamble>() + size * size_of::<Slot>();
         let pools = (rings + size * size * ring_stride).next_multiple_of(ALIGNMENT);
-        Self { ring_lines, ring_stride, rings, pools, heap: pools + size * CELLS * CELL_BYTES }
+        let logbooks = pools + size * CELLS * CELL_BYTES;
+        Self { ring_lines, ring_stride, rings, pools, logbooks, heap: logbooks + size * LOGBOOK_BYTES }
     }
 }
 
@@ -121,6 +126,13 @@ impl Segment {
             ));
         }
         Ok(segment)
+    }
+
+    /// Maps a job of whatever size.
+    pub fn open_any(file: File) -> Result<Self> {
+        let mut size = [0; size_of::<u32>()];
+        file.read_exact_at(&mut size, offset_of!(Preamble, size) as u64).map_err(Error::trying_to("read the job's memory"))?;
+        Self::open(file, (u32::from_ne_bytes(size) as usize).min(MAX_RANKS))
     }
 
     fn map(file: File, size: usize) -> Result<Self> {
@@ -162,6 +174,12 @@ impl Segment {
         self.map
             .as_mut_ptr()
             .wrapping_add(self.offsets.pools + (owner.index() * CELLS + cell) * CELL_BYTES)
+    }
+
+    /// The first of the `LOGBOOK_BYTES` bytes of `owner`'s logbook.
+    pub fn logbook(&self, owner: Process) -> *const u8 {
+        assert!(owner.index() < self.size);
+        self.map.as_ptr().wrapping_add(self.offsets.logbooks + owner.index() * LOGBOOK_BYTES)
     }
 
     /// # Safety

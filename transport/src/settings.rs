@@ -52,8 +52,15 @@ pub static ROMIO_HINTS: Setting = Setting {
     description: "The same as TRANSOM_IO_HINTS, which wins if both are set.",
 };
 
+/// What happens when no rank can go on.
+pub static DEADLOCK: Setting = Setting {
+    variable: "TRANSOM_DEADLOCK",
+    choices: &["abort", "warn", "off"],
+    description: "When no rank can go on: report it and end the job, only report it, or do nothing.",
+};
+
 /// All settings.
-pub static ALL: &[&Setting] = &[&SINGLE_COPY, &IO, &IO_REPORT, &IO_HINTS, &ROMIO_HINTS];
+pub static ALL: &[&Setting] = &[&SINGLE_COPY, &DEADLOCK, &IO, &IO_REPORT, &IO_HINTS, &ROMIO_HINTS];
 
 /// Values that the program has set, by variable. They win over the environment.
 static OVERRIDES: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());

@@ -21,7 +21,7 @@ use super::arguments::length_class;
 use super::fingerprint::Fingerprint;
 use super::operation::Call;
 use super::steps::Steps;
-use crate::{Communicator, Error, Rank, Result, block_on, host, wait_until};
+use crate::{Communicator, Error, Need, Rank, Result, block_on, host, lacking, wait_until};
 
 /// A communicator gets its board after this many blocking collectives, so that short-lived ones
 /// never pay for the system calls.
@@ -163,7 +163,7 @@ impl Board {
             {
                 next += 1;
             }
-            next == self.ranks
+            next == self.ranks || posts.explain_absent(comm)
         });
     }
 
@@ -176,7 +176,7 @@ impl Board {
             released.store(turn, Release);
             wake_others(comm);
         } else {
-            wait_until(|| released.load(Acquire) >= turn);
+            wait_until(|| released.load(Acquire) >= turn || Posts { board: self, turn }.explain_absent(comm));
         }
     }
 }
@@ -217,6 +217,16 @@ pub(super) struct Posts<'a> {
 }
 
 impl Posts<'_> {
+    /// Names the ranks that have not posted yet, should a report ask.
+    #[inline]
+    fn explain_absent(&self, comm: &Communicator) -> bool {
+        lacking(|| {
+            let is_absent = |&rank: &Rank| self.header(rank)[0].load(Relaxed) >> 32 != self.turn & 0xffff_ffff;
+            let absent = (0..self.board.ranks).filter(is_absent).map(|rank| comm.group().process(rank));
+            Need::of(absent, format!("to take part in a collective call on {comm}"))
+        })
+    }
+
     #[inline]
     fn offset(&self, rank: Rank) -> usize {
         let Board { ranks, slot_bytes, .. } = *self.board;

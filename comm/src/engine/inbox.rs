@@ -119,6 +119,10 @@ impl Inbox {
         self.unexpected.push(Envelope::of(arrival.header), arrival);
     }
 
+    pub fn unexpected(&self) -> impl Iterator<Item = &Arrival> {
+        self.unexpected.iter()
+    }
+
     pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {
         self.unexpected.peek(pattern).map(Arrival::status)
     }

@@ -52,6 +52,11 @@ impl<T, const HOLDS_PATTERNS: bool> Queue<T, HOLDS_PATTERNS> {
         self.listed.push_back((envelope, entry));
     }
 
+    /// All entries, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.listed.iter().chain(self.indexed.values()).map(|(_, entry)| entry)
+    }
+
     /// The oldest entry that matches.
     pub fn peek(&mut self, key: Envelope) -> Option<&T> {
         Some(match self.find(key, |_| true)? {

@@ -98,7 +98,7 @@ impl Engine {
     }
 
     fn queue_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Request {
-        let completion = Completion::owning(Operation::Send, copy);
+        let completion = Completion::owning(Operation::Send(outgoing.to, outgoing.envelope), copy);
         let request = Request::watching(completion.clone());
         if self.is_eager(outgoing, buffer) {
             let parcel = Parcel {
@@ -147,16 +147,21 @@ impl Engine {
         }
     }
 
-    pub fn start_receive(&mut self, pattern: Envelope, buffer: &Buffer) -> Request {
+    pub fn start_receive(&mut self, from: Option<Process>, pattern: Envelope, buffer: &Buffer) -> Request {
         if let Some(arrival) = self.claim(pattern) {
             return self.accept(arrival, buffer);
         }
-        let completion = Completion::new(Operation::Receive(pattern));
+        let completion = Completion::new(Operation::Receive(from, pattern));
         self.protocol
             .inbox
             .posted
             .push(pattern, Receive { buffer: buffer.clone(), completion: completion.clone() });
         Request::watching(completion)
+    }
+
+    /// The sender, envelope and length of each message that no receive has matched.
+    pub fn unexpected(&self) -> impl Iterator<Item = (Process, Envelope, usize)> {
+        self.protocol.inbox.unexpected().map(|arrival| (arrival.from, Envelope::of(arrival.header), arrival.status().bytes))
     }
 
     pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {
@@ -174,7 +179,7 @@ impl Engine {
             Body::Data(data) => return Request::finished(deliver(header, &data, buffer)),
             Body::Offer(offer) => offer,
         };
-        let completion = Completion::new(Operation::Receive(Envelope::of(header)));
+        let completion = Completion::new(Operation::Receive(Some(from), Envelope::of(header)));
         self.protocol.take_offer(
             from,
             header,
@@ -190,8 +195,8 @@ impl Engine {
     pub fn cancel(&mut self, completion: &Arc<Completion>) {
         let Protocol { inbox, outbox, offers, .. } = &mut self.protocol;
         match completion.operation {
-            Operation::Send => offers.withdraw(completion, outbox),
-            Operation::Receive(pattern) => {
+            Operation::Send(..) => offers.withdraw(completion, outbox),
+            Operation::Receive(_, pattern) => {
                 if inbox
                     .posted
                     .take_if(pattern, |receive| Arc::ptr_eq(&receive.completion, completion))
@@ -201,7 +206,7 @@ impl Engine {
                     self.host.doorbell().ring();
                 }
             }
-            Operation::Other => {}
+            Operation::Task | Operation::Manual => {}
         }
         self.flush();
     }

@@ -79,6 +79,11 @@ impl Envelope {
         Self { context: Context(header.context), source: header.source, tag: header.tag }
     }
 
+    /// The tag, unless it is the wildcard.
+    pub fn tag(self) -> Option<Tag> {
+        (self.tag != ANY_TAG).then_some(self.tag)
+    }
+
     /// Whether a receive with this envelope takes `message`.
     #[inline]
     pub fn accepts(self, message: Envelope) -> bool {

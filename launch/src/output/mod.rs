@@ -128,6 +128,14 @@ impl Output {
             .map_err(|error| Failure::OutputLost(error.to_string()))
     }
 
+    /// Adds a report of the launcher's to the standard error of a job that goes on.
+    pub(crate) fn warn(&mut self, report: &str) {
+        let no_stream = self.streams.len();
+        if let Some(sink) = self.sinks.last_mut() {
+            sink.push(no_stream, "", format!("{report}\n").as_bytes());
+        }
+    }
+
     /// Makes sure that the launcher's own report, if it has one, starts a line.
     pub(crate) fn end_last_error_line(&mut self) {
         if let Some(sink) = self.sinks.last_mut() {

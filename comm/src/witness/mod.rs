@@ -1,0 +1,133 @@
+//! A waiting thread's side of hang reports and `transom status`.
+//!
+//! Nothing is described in advance. Asked what it waits for, a thread evaluates its
+//! condition once more, and whatever is found not to be ready says what it is [`lacking`].
+
+mod alone;
+mod messages;
+
+use std::cell::RefCell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(crate) use messages::{explain_operation, forget_name, remember_name};
+use transom_diagnose::{LIBRARY_THREAD_PREFIX, Location, Moment, Need, Question, Testimony};
+use transom_transport::Ticket;
+
+use crate::runtime::logbook;
+use crate::{Call, host, tasks};
+
+/// A wait on a million requests is told by its first few.
+const MOST_NEEDS: usize = 16;
+
+/// How many threads are collecting explanations. Nearly always none.
+static LISTENERS: AtomicUsize = AtomicUsize::new(0);
+
+thread_local!(static HEARD: RefCell<Option<Heard>> = const { RefCell::new(None) });
+
+#[derive(Default)]
+struct Heard {
+    needs: Vec<Need>,
+    receives: Vec<messages::Wanted>,
+    awaits_task: bool,
+}
+
+/// False, with a reason: a condition reads `is_there || lacking(|| what is missing)`.
+///
+/// It costs one load unless somebody is asking.
+#[inline]
+pub fn lacking(need: impl FnOnce() -> Need) -> bool {
+    if is_asked() {
+        hear(|heard| heard.add(need()));
+    }
+    false
+}
+
+#[inline]
+pub(crate) fn is_asked() -> bool {
+    LISTENERS.load(Relaxed) != 0
+}
+
+#[cold]
+fn hear(note: impl FnOnce(&mut Heard)) {
+    HEARD.with_borrow_mut(|heard| heard.as_mut().filter(|heard| heard.needs.len() < MOST_NEEDS).map(note));
+}
+
+impl Heard {
+    /// The same thing wanted from several ranks is one need.
+    fn add(&mut self, need: Need) {
+        let Some(known) = self.needs.iter_mut().find(|known| known.action == need.action) else { return self.needs.push(need) };
+        known.ranks.extend(need.ranks);
+        known.ranks.sort_unstable();
+        known.ranks.dedup();
+    }
+}
+
+/// One blocking wait of one thread.
+#[derive(Default)]
+pub(crate) struct Witness {
+    since: Option<Moment>,
+    answered: Question,
+}
+
+impl Witness {
+    /// Answers a new question or else sleeps. Says whether `ready` has held meanwhile.
+    pub fn sleep(&mut self, ticket: Ticket, ready: &mut dyn FnMut() -> bool) -> bool {
+        let since = *self.since.get_or_insert_with(Moment::now);
+        if let Some(question) = logbook().new_question(self.answered) {
+            self.answered = question;
+            return testify(question, since, ready);
+        }
+        if is_library_thread() {
+            // Its sleep says nothing about the program, which may be computing.
+            host().doorbell().sleep(ticket);
+        } else if host().appnum().is_some() || alone::is_watched_after_a_nap(ticket) {
+            logbook().sleep(host().doorbell(), ticket);
+        }
+        false
+    }
+
+    /// Notes, for `transom status`, when a wait that slept has ended.
+    pub fn leave(self) {
+        if self.since.is_some() && logbook().wants_sighting() {
+            logbook().sighted(Call::current());
+        }
+    }
+}
+
+fn is_library_thread() -> bool {
+    thread_local!(static IS: bool = std::thread::current().name().is_some_and(|name| name.starts_with(LIBRARY_THREAD_PREFIX)));
+    IS.with(|is| *is)
+}
+
+#[cold]
+fn testify(question: Question, since: Moment, ready: &mut dyn FnMut() -> bool) -> bool {
+    LISTENERS.fetch_add(1, Relaxed);
+    HEARD.set(Some(Heard::default()));
+    let is_ready = ready();
+    if HEARD.with_borrow(|heard| heard.as_ref().is_some_and(|heard| heard.awaits_task)) {
+        tasks::poll_all();
+    }
+    let Heard { needs, receives, .. } = HEARD.take().unwrap_or_default();
+    LISTENERS.fetch_sub(1, Relaxed);
+    if is_ready {
+        return true;
+    }
+    let mut testimony = Testimony {
+        thread: nix::unistd::gettid().as_raw(),
+        call: if is_library_thread() { "a nonblocking operation" } else { Call::current() }.into(),
+        location: None,
+        since,
+        needs,
+        hints: messages::near_misses(&receives),
+        is_provisional: question.is_deadlocked(),
+    };
+    logbook().testify(&testimony);
+    if question.is_deadlocked() {
+        // Either step may be slow or wait for a lock, and then the first answer must do.
+        testimony.location = (!is_library_thread()).then(Location::describe_caller).flatten();
+        crate::runtime::flush_output();
+        logbook().testify(&Testimony { is_provisional: false, ..testimony });
+    }
+    false
+}

@@ -1,0 +1,178 @@
+//! What a rank keeps in shared memory about itself, and the questions that others leave there.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use transom_transport::{Doorbell, Shareable, Ticket};
+
+use crate::{Moment, Testimony};
+
+const CALL_NAME_BYTES: usize = 40;
+const TESTIMONY_BYTES: usize = 60 << 10;
+/// Set in `attention` when the rank should note its next call.
+const SIGHTING_WANTED: u32 = 1;
+
+/// What a deadlock leads to, the mildest last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reaction {
+    /// A report, and the end of the job.
+    Abort,
+    /// A report.
+    Warn,
+    /// Nothing.
+    Off,
+}
+
+/// A request for testimony. It lapses by itself, in case whoever asked is killed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Question(u64);
+
+impl Question {
+    pub(crate) fn new(lapses: Moment, is_deadlocked: bool) -> Self {
+        Self(lapses.0 & !1 | u64::from(is_deadlocked))
+    }
+
+    /// Whether the job is known to be stuck, so that a slow and thorough answer harms nobody.
+    pub fn is_deadlocked(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    pub(crate) fn has_lapsed(self) -> bool {
+        Moment::now() > Moment(self.0)
+    }
+}
+
+/// One rank's logbook.
+#[repr(C)]
+pub struct Logbook {
+    attention: AtomicU32,
+    reaction: AtomicU32,
+    has_one_caller: AtomicU32,
+    /// The ticket of the latest sleep in the high half; in the low, how many threads sleep on it.
+    asleep: AtomicU64,
+    question: AtomicU64,
+    sighted_at: AtomicU64,
+    sighted_in: [AtomicU8; CALL_NAME_BYTES],
+    testimony_len: AtomicU32,
+    /// Lines of JSON.
+    testimony: [AtomicU8; TESTIMONY_BYTES],
+}
+
+// SAFETY: it holds only atomic integers.
+unsafe impl Shareable for Logbook {}
+
+/// The rank's side.
+impl Logbook {
+    /// Whether the next MPI call should be [`sighted`](Self::sighted).
+    #[inline]
+    pub fn wants_sighting(&self) -> bool {
+        self.attention.load(Relaxed) != 0
+    }
+
+    /// Notes that the rank is in this call now.
+    #[cold]
+    pub fn sighted(&self, call: &str) {
+        self.attention.fetch_and(!SIGHTING_WANTED, Relaxed);
+        let padded = call.bytes().chain(std::iter::repeat(0));
+        self.sighted_in.iter().zip(padded).for_each(|(place, byte)| place.store(byte, Relaxed));
+        // Pairs with the Acquire load in `last_sighting`.
+        self.sighted_at.store(Moment::now().0, Release);
+    }
+
+    /// Chooses what a deadlock leads to.
+    pub fn set_reaction(&self, reaction: Reaction) {
+        self.reaction.store(reaction as u32, Relaxed);
+    }
+
+    /// Says whether the program has promised that no second thread calls MPI while one is in it.
+    pub fn set_one_caller(&self, promised: bool) {
+        self.has_one_caller.store(promised.into(), SeqCst);
+    }
+
+    /// Sleeps on `bell` as a thread that can do nothing until another rank or thread rings it.
+    pub fn sleep(&self, bell: &Doorbell, ticket: Ticket) {
+        let is_mine = |asleep: u64| (asleep >> 32) as u32 == ticket.0;
+        let enter = |asleep| {
+            let others = if is_mine(asleep) { asleep } else { u64::from(ticket.0) << 32 };
+            bell.is_silent_since(ticket).then_some(others + 1)
+        };
+        if self.asleep.fetch_update(SeqCst, SeqCst, enter).is_ok() {
+            bell.sleep(ticket);
+            // With another ticket in place, this thread's count has already gone.
+            let _ = self.asleep.fetch_update(SeqCst, SeqCst, |asleep| is_mine(asleep).then(|| asleep - 1));
+        }
+    }
+
+    /// The open question, unless it is the one that this thread has `answered`.
+    #[inline]
+    pub fn new_question(&self, answered: Question) -> Option<Question> {
+        // Pairs with the Release store in `ask`.
+        let question = Question(self.question.load(Acquire));
+        (question != answered && question != Question::default() && !question.has_lapsed()).then_some(question)
+    }
+
+    /// Adds one thread's answer, if there is room for it.
+    pub fn testify(&self, testimony: &Testimony) {
+        let line = serde_json::to_string(testimony).unwrap_or_default() + "\n";
+        let grow = |len: u32| Some(len as usize + line.len()).filter(|&end| end <= TESTIMONY_BYTES).map(|end| end as u32);
+        if let Ok(start) = self.testimony_len.fetch_update(Relaxed, Relaxed, grow) {
+            self.testimony[start as usize..].iter().zip(line.bytes()).for_each(|(place, byte)| place.store(byte, Relaxed));
+        }
+    }
+}
+
+/// The observer's side.
+impl Logbook {
+    pub(crate) fn ask_for_sighting(&self) {
+        if self.attention.load(Relaxed) & SIGHTING_WANTED == 0 {
+            self.attention.fetch_or(SIGHTING_WANTED, Relaxed);
+        }
+    }
+
+    pub(crate) fn last_sighting(&self) -> Option<(String, Moment)> {
+        let at = self.sighted_at.load(Acquire);
+        (at != 0).then(|| (text_of(&self.sighted_in).trim_end_matches('\0').to_owned(), Moment(at)))
+    }
+
+    pub(crate) fn reaction(&self) -> Reaction {
+        [Reaction::Abort, Reaction::Warn, Reaction::Off][self.reaction.load(Relaxed).min(2) as usize]
+    }
+
+    pub(crate) fn has_one_caller(&self) -> bool {
+        self.has_one_caller.load(SeqCst) != 0
+    }
+
+    /// The sleep that some threads are in, and their number, if nobody has rung since it began.
+    pub(crate) fn sleepers(&self, bell: &Doorbell) -> Option<(Ticket, usize)> {
+        let asleep = self.asleep.load(SeqCst);
+        let (ticket, count) = (Ticket((asleep >> 32) as u32), asleep as u32 as usize);
+        (count > 0 && bell.is_silent_since(ticket)).then_some((ticket, count))
+    }
+
+    pub(crate) fn is_being_asked(&self) -> bool {
+        self.new_question(Question::default()).is_some()
+    }
+
+    pub(crate) fn ask(&self, question: Question) {
+        self.written().iter().for_each(|place| place.store(0, Relaxed));
+        self.testimony_len.store(0, Relaxed);
+        self.question.store(question.0, Release);
+    }
+
+    pub(crate) fn close(&self, question: Question) {
+        let _ = self.question.compare_exchange(question.0, 0, Relaxed, Relaxed);
+    }
+
+    /// The answers so far. One that is still being written holds zeroes, and so does not parse.
+    pub(crate) fn testimonies(&self) -> Vec<Testimony> {
+        text_of(self.written()).lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    fn written(&self) -> &[AtomicU8] {
+        &self.testimony[..TESTIMONY_BYTES.min(self.testimony_len.load(Relaxed) as usize)]
+    }
+}
+
+fn text_of(bytes: &[AtomicU8]) -> String {
+    String::from_utf8_lossy(&bytes.iter().map(|byte| byte.load(Relaxed)).collect::<Vec<u8>>()).into_owned()
+}

@@ -1,0 +1,87 @@
+//! The proof that no rank can go on.
+//!
+//! A rank sleeps only after it has armed its bell and found nothing to do, and whoever
+//! gives it something to do rings that bell. So if two passes over all ranks find each
+//! in the same unrung sleep, with no other thread that has run or could, then between
+//! the passes all slept at once, and nobody was left to ring.
+
+use std::time::{Duration, Instant};
+
+use transom_transport::{Observer, Process, Ticket};
+
+use crate::testimony::interview;
+use crate::threads::{Stillness, stillness};
+use crate::{Logbook, Reaction, report};
+
+/// The proof needs no delay. This keeps a job that waits for its disk from being examined all the time.
+const QUIET_TIME: Duration = Duration::from_millis(250);
+/// How long the ranks may take to look up their source lines.
+const ANSWER_TIME: Duration = Duration::from_millis(1500);
+
+/// A proven deadlock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deadlock {
+    /// Who waits for what, over several lines.
+    pub report: String,
+    /// Whether the job should end.
+    pub is_fatal: bool,
+}
+
+/// Each rank's sleep, or `None` for one that has exited.
+type Sleeps = Vec<Option<(Ticket, usize)>>;
+
+/// Looks at a job again and again.
+#[derive(Default)]
+pub struct Watch {
+    quiet: Option<(Sleeps, Instant)>,
+    has_warned: bool,
+}
+
+impl Watch {
+    /// Takes a look, which is cheap unless the job has been quiet for a while. Call it many times a second.
+    pub fn look(&mut self, job: Observer<'_>, has_exited: impl Fn(Process) -> bool) -> Option<Deadlock> {
+        let logbooks = || ranks(job).map(|rank| job.logbook::<Logbook>(rank));
+        logbooks().for_each(Logbook::ask_for_sighting);
+        let Some(sleeps) = sleeps(job, &has_exited) else {
+            self.quiet = None;
+            return None;
+        };
+        match &self.quiet {
+            Some((earlier, since)) if *earlier == sleeps && since.elapsed() < QUIET_TIME => return None,
+            Some((earlier, _)) if *earlier == sleeps => self.quiet = None,
+            _ => {
+                self.quiet = Some((sleeps, Instant::now()));
+                return None;
+            }
+        }
+        let reaction = logbooks().map(Logbook::reaction).max()?;
+        if reaction == Reaction::Off || self.has_warned {
+            return None;
+        }
+        let threads = threads(job, &sleeps)?;
+        if self::threads(job, &sleeps)? != threads || self::sleeps(job, &has_exited)? != sleeps {
+            return None;
+        }
+        self.has_warned = true;
+        let exited: Vec<bool> = sleeps.iter().map(Option::is_none).collect();
+        let report = report::deadlock(&interview(job, true, ANSWER_TIME), &exited);
+        Some(Deadlock { report, is_fatal: reaction == Reaction::Abort })
+    }
+}
+
+fn ranks(job: Observer<'_>) -> impl Iterator<Item = Process> + use<> {
+    (0..job.size()).map(Process::new)
+}
+
+fn sleeps(job: Observer<'_>, has_exited: impl Fn(Process) -> bool) -> Option<Sleeps> {
+    let sleep = |rank| match has_exited(rank) {
+        true => Some(None),
+        false => job.logbook::<Logbook>(rank).sleepers(job.bell(rank)).map(Some),
+    };
+    ranks(job).map(sleep).collect::<Option<Sleeps>>().filter(|sleeps| sleeps.iter().any(Option::is_some))
+}
+
+fn threads(job: Observer<'_>, sleeps: &Sleeps) -> Option<Vec<Vec<Stillness>>> {
+    let sleeping = ranks(job).zip(sleeps).filter_map(|(rank, sleep)| Some((rank, sleep.as_ref()?.1)));
+    sleeping.map(|(rank, sleepers)| stillness(job.pid(rank), sleepers, job.logbook::<Logbook>(rank).has_one_caller())).collect()
+}

@@ -1,0 +1,82 @@
+//! A look at a job from the side: for its launcher, and for tools that report on it.
+
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::segment::{LOGBOOK_BYTES, Segment};
+use crate::{Doorbell, Error, Host, Job, Process, RankState, Result, Shareable};
+
+/// Read access to the state of a job's ranks on this host.
+#[derive(Clone, Copy)]
+pub struct Observer<'a>(&'a Segment);
+
+impl<'a> Observer<'a> {
+    /// The number of ranks.
+    pub fn size(self) -> usize {
+        self.0.size
+    }
+
+    /// How far `process` has come.
+    pub fn state(self, process: Process) -> RankState {
+        self.0.slot(process).state()
+    }
+
+    /// Its process id, or 0 before it has joined.
+    pub fn pid(self, process: Process) -> i32 {
+        self.0.slot(process).pid.load(Relaxed)
+    }
+
+    /// The bell on which it sleeps.
+    pub fn bell(self, process: Process) -> &'a Doorbell {
+        &self.0.slot(process).bell
+    }
+
+    /// Its logbook: memory that starts as zeroes and that the transport itself never uses.
+    pub fn logbook<T: Shareable>(self, process: Process) -> &'a T {
+        const { assert!(size_of::<T>() <= LOGBOOK_BYTES && align_of::<T>() <= 4096) };
+        // SAFETY: a logbook is page-aligned, long enough and mapped for `'a`, and any bytes are a `T`.
+        unsafe { &*self.0.logbook(process).cast() }
+    }
+}
+
+impl Host {
+    /// This rank's own job.
+    pub fn observer(&self) -> Observer<'_> {
+        Observer(&self.segment)
+    }
+}
+
+impl Job {
+    /// The state of the ranks.
+    pub fn observer(&self) -> Observer<'_> {
+        Observer(&self.segment)
+    }
+}
+
+/// The job of some other process.
+pub struct Observed(Segment);
+
+impl Observed {
+    /// Opens the job that `pid` launches or is a rank of. The kernel allows that to the job's owner alone.
+    pub fn open(pid: u32) -> Result<Self> {
+        let refused = |cause: io::Error| match cause.kind() {
+            io::ErrorKind::NotFound => Error::NoJob { pid, reason: "there is no such process" },
+            io::ErrorKind::PermissionDenied => Error::NoJob { pid, reason: "it belongs to another user" },
+            _ => Error::System { action: "look at the process", cause },
+        };
+        for entry in fs::read_dir(format!("/proc/{pid}/fd")).map_err(refused)? {
+            let path = entry.map_err(refused)?.path();
+            if fs::read_link(&path).is_ok_and(|target| target.as_os_str() == Job::MEMORY_PATH) {
+                let file = OpenOptions::new().read(true).write(true).open(path).map_err(refused)?;
+                return Segment::open_any(file).map(Self);
+            }
+        }
+        Err(Error::NoJob { pid, reason: "it is neither a launcher nor a rank" })
+    }
+
+    /// The state of the ranks.
+    pub fn observer(&self) -> Observer<'_> {
+        Observer(&self.0)
+    }
+}
