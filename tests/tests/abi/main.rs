@@ -1,0 +1,78 @@
+//! The C interface, through both ABIs.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use transom_tests::{Abi, CProgram, Finished, prefix, run_on_both_abis};
+
+#[test]
+fn messages() {
+    run_on_both_abis("abi_messages", &[1, 3]);
+}
+
+#[test]
+fn requests() {
+    run_on_both_abis("abi_requests", &[1]);
+}
+
+#[test]
+fn attributes_names_and_info() {
+    run_on_both_abis("abi_attributes", &[2]);
+}
+
+#[test]
+fn errors_are_returned() {
+    run_on_both_abis("abi_errors", &[1]);
+}
+
+#[test]
+fn sessions_and_tools() {
+    run_on_both_abis("abi_sessions", &[1, 3]);
+}
+
+#[test]
+fn threads() {
+    run_on_both_abis("abi_threads", &[2]);
+}
+
+#[test]
+fn a_profiler_sees_each_call_once() {
+    run_on_both_abis("abi_profiling", &[2]);
+}
+
+#[test]
+fn a_fatal_error_names_the_rank_the_call_and_the_value() {
+    let reports = [
+        ("early", "MPI_Comm_rank failed with MPI_ERR_OTHER\n  MPI is not initialised"),
+        ("running", "rank 1 of 2: MPI_Send failed with MPI_ERR_RANK\n  rank 5 is not in"),
+        ("late", "MPI_Comm_rank failed with MPI_ERR_OTHER\n  MPI_Finalize has been called"),
+    ];
+    for abi in Abi::ALL {
+        let program = CProgram::build("abi_errors", abi);
+        for (when, report) in reports {
+            let job = Finished::of(program.command(2).arg(when));
+            assert!(job.status != 0 && job.stderr.contains(report), "{when}: {job:?}");
+        }
+    }
+}
+
+#[test]
+fn each_library_exports_what_its_header_declares() {
+    let faces = [
+        ("include/mpi.h", "lib/libmpi_abi.so.1", 664),
+        ("include/mpich/mpi.h", "lib/mpich/libmpi.so.12", 702),
+    ];
+    for (header, library, count) in faces {
+        let header = std::fs::read_to_string(prefix().join(header)).unwrap();
+        let declared: BTreeSet<_> = header
+            .lines()
+            .filter(|line| line.ends_with(");") && !line.starts_with(['#', ' ', 't']))
+            .filter_map(|line| line.split([' ', '(']).nth(1))
+            .filter(|name| name.contains("MPI_"))
+            .collect();
+        let symbols = Finished::of(Command::new("nm").args(["-D", "--defined-only"]).arg(prefix().join(library))).expect_success();
+        let exported: BTreeSet<_> = symbols.lines().filter_map(|line| Some(line.split_once(" T ")?.1)).filter(|name| name.contains("MPI_")).collect();
+        assert_eq!(declared, exported);
+        assert_eq!(exported.len(), 2 * count);
+    }
+}
