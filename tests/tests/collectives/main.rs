@@ -1,5 +1,6 @@
 //! Collectives, communicator constructors and topologies between real processes.
 
+mod c_programs;
 mod constructors;
 mod mismatches;
 mod movement;

@@ -1,0 +1,18 @@
+/* Every rank says where it runs.
+ *
+ *     mpicc -o hello hello.c && mpiexec -n 4 ./hello
+ */
+#include <mpi.h>
+#include <stdio.h>
+
+int main(int argc, char **argv) {
+    int rank, size, length;
+    char host[MPI_MAX_PROCESSOR_NAME];
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    MPI_Get_processor_name(host, &length);
+    printf("Hello from rank %d of %d on %s\n", rank, size, host);
+    return MPI_Finalize();
+}
