@@ -77,11 +77,13 @@ impl Case {
 /// Prints, on rank 0, a title and the names of a row's columns.
 pub fn heading(title: &str) {
     if transom_comm::world().rank() == 0 {
-        println!(
-            "\n{title:<46} {:>14}  {:<20} {:>14} {:>7}  target",
-            "Transom", "floor", "", "ratio"
-        );
+        println!("{}", columns(title));
     }
+}
+
+/// A title and the names of a row's columns.
+pub fn columns(title: &str) -> String {
+    format!("\n{title:<46} {:>14}  {:<20} {:>14} {:>7}  target", "Transom", "floor", "", "ratio")
 }
 
 impl fmt::Display for Row {

@@ -9,6 +9,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "transom", version)]
 enum Command {
+    /// Measure Transom beside what this machine does with no MPI in the way
+    Bench(transom_bench::Args),
     /// Run programs as the ranks of one job, as mpiexec does
     #[command(disable_help_flag = true)]
     Run {
@@ -19,6 +21,10 @@ enum Command {
 
 fn main() -> ExitCode {
     match Command::parse() {
+        Command::Bench(args) => match transom_bench::run(args) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => transom_cli::complain("transom bench", error, 1),
+        },
         Command::Run { words } => transom_cli::mpiexec::main("transom run", words),
     }
 }
