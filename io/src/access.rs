@@ -69,6 +69,7 @@ impl File {
     /// Reads or writes, and returns the bytes of the buffer that were moved: fewer than it has
     /// only at the end of the file.
     pub fn transfer(&self, access: Access, buffer: Buffer) -> Result<usize> {
+        let _turn = access.is_collective.then(|| self.take_turn());
         let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
         if !access.is_collective {
             return self.open.run_alone(&transfer?, Strategy::Independent);
@@ -79,6 +80,7 @@ impl File {
 
     /// Starts a [transfer](File::transfer) that goes on without further calls.
     pub fn start(&self, access: Access, buffer: Buffer) -> Result<Request> {
+        let _turn = access.is_collective.then(|| self.take_turn());
         let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
         let open = self.open.clone();
         if !access.is_collective {
@@ -118,6 +120,7 @@ impl File {
     /// Takes the place of a collective call for which this rank has no valid arguments, so that
     /// the call ends with `error` on the other ranks too. Returns the error.
     pub fn withdraw(&self, error: Error) -> Error {
+        let _turn = self.take_turn();
         let _ = self.meet::<()>(Call::WriteAll, Err(error.clone()));
         error
     }
@@ -206,6 +209,7 @@ impl File {
 
     /// Collective: moves the shared file pointer likewise.
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
+        let _turn = self.take_turn();
         let arguments = self.check_seekable().map(|()| [offset, whence as i64]);
         let arguments = self.meet(Call::SeekShared, arguments)?;
         require_same("offset", arguments.iter().map(|[offset, _]| offset))?;

@@ -15,6 +15,8 @@ use crate::transfer::Transfer;
 /// From these lengths on, a call for each run beats a second copy. Chosen with `transom bench io`.
 const LONG_READ_RUN: u32 = 32 << 10;
 const LONG_WRITE_RUN: u32 = 256 << 10;
+/// From this size on, reserving blocks first costs little beside the third that it saves on ext4.
+const LARGE_WRITE: u64 = 4 << 20;
 
 /// What the other ranks need to know of a share.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -70,6 +72,12 @@ impl Open {
             two_phase.prepare(communicator, storage, &transfer)?;
         }
         timer.take();
+        if direction == Direction::Write
+            && communicator.rank() == 0
+            && let Some(span) = filled_span(&outlines)
+        {
+            storage.report.time(Phase::Transfer, || storage.reserve(span, is_direct && is_staged));
+        }
         let moved = if is_staged {
             let positions = outlines.iter().map(Outline::positions);
             two_phase.run((communicator, storage), &transfer, positions, is_direct)
@@ -78,6 +86,14 @@ impl Open {
         };
         storage.report.time(Phase::Wait, || communicator.agree(moved))
     }
+}
+
+/// The bytes from the first to the last, if they are many and the ranks have data enough for all.
+fn filled_span(outlines: &[Outline]) -> Option<Range<u64>> {
+    let spans = outlines.iter().map(Outline::span).filter(|span| !span.is_empty());
+    let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
+    let bytes = outlines.iter().fold(0, |sum: u64, it| sum.saturating_add(it.positions().len() as u64));
+    (LARGE_WRITE..=bytes).contains(&(span.end - span.start)).then_some(span)
 }
 
 /// Atomic mode needs each rank's bytes to land as one, which only the range locks give.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use transom_comm::Result;
+use transom_comm::{Result, bail};
 use transom_datatype::{Buffer, Cursor};
 
 use crate::report::{Phase, Report};
@@ -104,6 +104,9 @@ impl Chunk {
         let stretch = loop {
             match representation.measure(buffer, self.native_start, room)? {
                 stretch if stretch.stored > 0 => break stretch,
+                _ if self.native_start == buffer.len() => {
+                    bail!(Conversion, "the sizes of {:?} have changed", representation.name())
+                }
                 _ => room *= 2,
             }
         };

@@ -32,6 +32,7 @@ pub struct File {
     /// Independent calls have their own lane, so that they never wait behind another rank.
     pub(crate) independent_lane: Lane,
     pub(crate) collective_lane: Lane,
+    turn: Mutex<()>,
     name: PathBuf,
     /// Where the file was at the open, whatever the working directory is at the close.
     absolute_path: PathBuf,
@@ -131,14 +132,16 @@ impl File {
             }),
             independent_lane: Lane::default(),
             collective_lane: Lane::default(),
+            turn: Mutex::new(()),
             name: name.to_owned(),
             absolute_path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
         })
     }
 
     /// Collective: completes what is under way and reports any error that the file system held
-    /// back. It does not wait for the disk. The file must not be used afterwards.
+    /// back. It does not wait for the disk.
     pub fn close(&self) -> Result<()> {
+        let _turn = self.take_turn();
         let Open { communicator, storage, mode, .. } = &*self.open;
         self.independent_lane.stop();
         self.collective_lane.stop();
@@ -197,6 +200,7 @@ impl File {
     }
 
     fn resize(&self, call: Call, size: u64, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
+        let _turn = self.take_turn();
         self.independent_lane.wait();
         let checked = self.check_writable().and(self.check_seekable()).and_then(|()| match size {
             ..=0x7fff_ffff_ffff_ffff => Ok(size),
@@ -208,6 +212,7 @@ impl File {
 
     /// Collective: makes everything that has been written durable.
     pub fn sync(&self) -> Result<()> {
+        let _turn = self.take_turn();
         let storage = &self.open.storage;
         self.independent_lane.wait();
         self.meet(Call::Sync, Ok(()))?;
@@ -221,6 +226,7 @@ impl File {
 
     /// Collective: sets [`File::is_atomic`] for the calls that start from now on.
     pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
+        let _turn = self.take_turn();
         let flags = self.meet(Call::SetAtomicity, Ok(u8::from(is_atomic)))?;
         require_same("atomicity", flags.iter().map(|&flag| flag != 0))?;
         self.state().is_atomic = is_atomic;
@@ -239,6 +245,7 @@ impl File {
 
     /// Collective: changes the hints that `info` names.
     pub fn set_info(&self, info: &Info) -> Result<()> {
+        let _turn = self.take_turn();
         let mut hints = self.state().hints;
         hints.update(info);
         hints.collective = self.meet(Call::SetInfo, Ok(hints.collective))?[0];
@@ -269,6 +276,7 @@ impl File {
         representation: &str,
         info: &Info,
     ) -> Result<()> {
+        let _turn = self.take_turn();
         let Open { communicator, control, mode, .. } = &*self.open;
         let (old, number, mut hints) = {
             let state = self.state();
@@ -310,6 +318,12 @@ impl File {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Makes a rank's threads take turns with collective calls. Whatever order results, the ranks
+    /// then either change views and hints between the same accesses, or learn that they differ.
+    pub(crate) fn take_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Opens a blocking collective call, after the nonblocking ones that came before it.
     pub(crate) fn meet<T>(&self, call: Call, value: Result<T>) -> Result<Vec<T>>
     where
@@ -338,6 +352,12 @@ impl File {
             bail!(UnsupportedOperation, "{name:?} is in sequential mode: use the shared pointer");
         }
         Ok(())
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        self.independent_lane.stop();
     }
 }
 

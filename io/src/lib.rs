@@ -26,6 +26,7 @@ mod view;
 
 pub use access::{Access, Position, Whence};
 pub use file::File;
+pub use hints::parse_size;
 pub use mode::Mode;
 pub use representation::{Converter, Representation};
 pub use storage::{Direction, faults};

@@ -4,8 +4,8 @@ use nix::fcntl::OFlag;
 use transom_comm::{Result, bail};
 
 bitflags::bitflags! {
-    /// How a file is opened. The bits are those of MPICH's `MPI_MODE_` constants.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    /// How a file is opened.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Mode: u32 {
         /// Create the file if it does not exist.
         const CREATE = 1;
@@ -25,6 +25,8 @@ bitflags::bitflags! {
         const APPEND = 128;
         /// Only use the shared pointer, and never move it back.
         const SEQUENTIAL = 256;
+        /// Empty the file. The standard has no such mode.
+        const TRUNCATE = 512;
     }
 }
 
@@ -44,17 +46,21 @@ impl Mode {
         if self.contains(Mode::READ_ONLY) && self.intersects(Mode::CREATE | Mode::EXCLUSIVE) {
             bail!(Amode, "the access mode RDONLY cannot go with CREATE or EXCL");
         }
+        if self.contains(Mode::READ_ONLY | Mode::TRUNCATE) {
+            bail!(Amode, "a file that is only read cannot be emptied");
+        }
         if self.contains(Mode::READ_WRITE | Mode::SEQUENTIAL) {
             bail!(Amode, "the access mode RDWR cannot go with SEQUENTIAL");
         }
         Ok(flags)
     }
 
+    /// The flags that only the first rank to open the file gives.
     pub(crate) fn creation_flags(self) -> OFlag {
-        match (self.contains(Mode::CREATE), self.contains(Mode::EXCLUSIVE)) {
-            (true, true) => OFlag::O_CREAT | OFlag::O_EXCL,
-            (true, false) => OFlag::O_CREAT,
-            (false, _) => OFlag::empty(),
-        }
+        let mut flags = OFlag::empty();
+        flags.set(OFlag::O_CREAT, self.contains(Mode::CREATE));
+        flags.set(OFlag::O_EXCL, self.contains(Mode::CREATE | Mode::EXCLUSIVE));
+        flags.set(OFlag::O_TRUNC, self.contains(Mode::TRUNCATE));
+        flags
     }
 }

@@ -161,7 +161,7 @@ impl Hints {
         const WRITE: usize = Direction::Write as usize;
         let value = value.trim();
         let switch = || Switch::parse(value).ok_or(Unused::Value("enable, disable or automatic"));
-        let size = || parse_size(value).ok_or(Unused::Value("a size such as 65536 or 4M"));
+        let size = || parse_size(value).map(|size| size.min(LARGEST_BUFFER)).ok_or(Unused::Value("a size such as 65536 or 4M"));
         let collective = &mut self.collective;
         match key.trim().to_ascii_lowercase().as_str() {
             "cb_buffer_size" => collective.buffer_size = size()? as u32,
@@ -254,7 +254,7 @@ fn parse_count(text: &str) -> Result<u32, Unused> {
 }
 
 /// A positive number of bytes. `K`, `M` and `G` are powers of 1024 however they are spelled.
-fn parse_size(text: &str) -> Option<usize> {
+pub fn parse_size(text: &str) -> Option<usize> {
     let (digits, unit) = text.split_at(text.rfind(|c: char| c.is_ascii_digit())? + 1);
     let shift = match unit.trim().to_ascii_lowercase().as_str() {
         "" | "b" => 0,
@@ -264,7 +264,7 @@ fn parse_size(text: &str) -> Option<usize> {
         _ => return None,
     };
     let number = digits.parse::<usize>().ok().filter(|&number| number > 0)?;
-    Some(number.saturating_mul(1 << shift).min(LARGEST_BUFFER))
+    Some(number.saturating_mul(1 << shift))
 }
 
 #[cfg(test)]

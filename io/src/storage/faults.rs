@@ -19,6 +19,7 @@ pub enum SystemCall {
     Store,
     Truncate,
     Allocate,
+    Reserve,
     Sync,
     Close,
     Unlink,

@@ -9,6 +9,7 @@ mod queue;
 mod ring;
 mod scatter;
 
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, OFlag, PosixFadviseAdvice};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
+use nix::sys::statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, FsType, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC, fstatfs};
 use nix::unistd;
 use transom_comm::{Error, Result, bail};
 
@@ -110,7 +112,7 @@ impl Storage {
             fd,
             direct: OnceLock::new(),
             mappable: OnceLock::new(),
-            has_unsynced_changes: AtomicBool::new(flags.contains(OFlag::O_CREAT)),
+            has_unsynced_changes: AtomicBool::new(flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC)),
             lost_data: OnceLock::new(),
         })
     }
@@ -122,7 +124,6 @@ impl Storage {
 
     /// Only on a local file system: elsewhere whole pages would travel, other hosts' bytes included.
     fn mappable(&self) -> Option<BorrowedFd<'_>> {
-        use nix::sys::statfs::*;
         let local = [
             EXT4_SUPER_MAGIC,
             XFS_SUPER_MAGIC,
@@ -130,10 +131,7 @@ impl Storage {
             TMPFS_MAGIC,
             OVERLAYFS_SUPER_MAGIC,
         ];
-        let open = || {
-            let found = retrying(SystemCall::Stat, || fstatfs(&self.fd)).ok()?;
-            local.contains(&found.filesystem_type()).then(|| self.reopen(OFlag::O_RDWR))?
-        };
+        let open = || self.is_on(&local).then(|| self.reopen(OFlag::O_RDWR))?;
         self.mappable.get_or_init(open).as_ref().map(AsFd::as_fd)
     }
 
@@ -176,6 +174,22 @@ impl Storage {
             Err(Errno::EOPNOTSUPP | Errno::ENOSYS) => Ok(false),
             Err(errno) => Err(self.failure("reserve space for", errno)),
         }
+    }
+
+    /// Reserves the blocks that a large write is about to fill, where that beats allocating them
+    /// page by page. Direct writes run side by side only inside the file, so for them it `grows`.
+    /// A failure is left for the writes to find.
+    pub fn reserve(&self, bytes: Range<u64>, grows: bool) {
+        let flags = if grows { FallocateFlags::empty() } else { FallocateFlags::FALLOC_FL_KEEP_SIZE };
+        let (offset, len) = (bytes.start as i64, (bytes.end - bytes.start) as i64);
+        if self.is_on(&[EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC]) && bytes.end <= self.prepare_change() {
+            let _ = retrying(SystemCall::Reserve, || fcntl::fallocate(&self.fd, flags, offset, len));
+        }
+    }
+
+    fn is_on(&self, file_systems: &[FsType]) -> bool {
+        let found = retrying(SystemCall::Stat, || fstatfs(&self.fd));
+        found.is_ok_and(|found| file_systems.contains(&found.filesystem_type()))
     }
 
     /// Reserves the first `size` bytes. Without `fallocate` that means writing zeros, which is

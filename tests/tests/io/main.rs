@@ -3,5 +3,11 @@
 mod access;
 mod faults;
 mod model;
+mod safe;
 mod settings;
 mod support;
+
+#[test]
+fn through_c() {
+    transom_tests::run_on_both_abis("files", &[1, 3]);
+}
