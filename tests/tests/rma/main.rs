@@ -1,5 +1,6 @@
 //! One-sided communication between real processes, with and without single copy.
 
+mod c;
 mod fixture;
 mod locks;
 mod memory;
