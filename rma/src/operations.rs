@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use transom_comm::{Result, bail};
-use transom_datatype::{Buffer, Builtin, Kernel};
+use transom_datatype::{Buffer, Builtin, Kernel, Scratch};
 
 use crate::latch::Latch;
 use crate::locate::Place;
@@ -80,23 +80,26 @@ impl Window {
     ) -> Result<()> {
         let fetched = fit(target.len()?, "target", result.len(), "result")?;
         check_elements(result, "result", target)?;
-        let mut combined = 0;
-        let run = |op, packed| {
+        let run = |op, operand: &Buffer, packed| {
             let kernel = Kernel::for_datatype(op, target.datatype)?;
-            self.perform(
-                "accumulate into",
-                Action::Accumulate { kernel, operand, result: Some(result) },
-                target,
-                packed,
-            )
+            let action = Action::Accumulate { kernel, operand, result: Some(result) };
+            self.perform("accumulate into", action, target, packed)
         };
+        let mut combined = 0;
         if op != Builtin::NoOp {
             combined = fit(operand.len(), "origin", fetched, "target")?;
             check_elements(operand, "origin", target)?;
-            run(op, 0..combined)?;
+            if operand.address() == result.address() {
+                // The standard forbids this, but it is an easy slip and its meaning is plain.
+                let copy = Scratch::bytes(combined)?;
+                copy.buffer().copy_from(operand, combined);
+                run(op, copy.buffer(), 0..combined)?;
+            } else {
+                run(op, operand, 0..combined)?;
+            }
         }
         if op == Builtin::NoOp || combined < fetched {
-            run(Builtin::NoOp, combined..fetched)?;
+            run(Builtin::NoOp, operand, combined..fetched)?;
         }
         self.pace.read(target.digest());
         Ok(())
