@@ -26,7 +26,8 @@ type Format = fn(&[Row]) -> Result<Vec<u8>>;
 
 impl Export {
     fn files(&self) -> impl Iterator<Item = (&Path, Format)> {
-        let formats: [(_, Format); 3] = [(&self.json, json), (&self.csv, csv), (&self.chart, chart)];
+        let formats: [(_, Format); 3] =
+            [(&self.json, json), (&self.csv, csv), (&self.chart, chart)];
         formats.into_iter().filter_map(|(path, format)| Some((path.as_deref()?, format)))
     }
 
@@ -35,7 +36,9 @@ impl Export {
         self.files().try_for_each(|(path, _)| {
             let folder = path.parent().filter(|folder| *folder != Path::new(""));
             match folder.unwrap_or(Path::new(".")).is_dir() {
-                true if path.is_dir() => Err(format!("cannot write {path:?}: it is a folder").into()),
+                true if path.is_dir() => {
+                    Err(format!("cannot write {path:?}: it is a folder").into())
+                }
                 true => Ok(()),
                 false => Err(format!("cannot write {path:?}: there is no such folder").into()),
             }
@@ -45,7 +48,8 @@ impl Export {
     /// Writes the files that were asked for.
     pub fn save(&self, rows: &[Row]) -> Result<()> {
         self.files().try_for_each(|(path, format)| {
-            std::fs::write(path, format(rows)?).map_err(|error| format!("cannot write {path:?}: {error}").into())
+            std::fs::write(path, format(rows)?)
+                .map_err(|error| format!("cannot write {path:?}: {error}").into())
         })
     }
 }
@@ -56,14 +60,31 @@ fn json(rows: &[Row]) -> Result<Vec<u8>> {
 
 fn csv(rows: &[Row]) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(["work", "unit", "figure", "floor", "floor_figure", "ratio", "at_least", "at_most"])?;
+    writer.write_record([
+        "work",
+        "unit",
+        "figure",
+        "floor",
+        "floor_figure",
+        "ratio",
+        "at_least",
+        "at_most",
+    ])?;
     for Row { case, figure, floor_figure, ratio } in rows {
         let limits = match case.target {
             Some(Target::AtLeast(limit)) => (Some(limit), None),
             Some(Target::AtMost(limit)) => (None, Some(limit)),
             None => (None, None),
         };
-        writer.serialize((&case.work, case.unit, figure, case.floor, floor_figure, ratio, limits))?;
+        writer.serialize((
+            &case.work,
+            case.unit,
+            figure,
+            case.floor,
+            floor_figure,
+            ratio,
+            limits,
+        ))?;
     }
     Ok(writer.into_inner()?)
 }
@@ -76,7 +97,12 @@ fn chart(rows: &[Row]) -> Result<Vec<u8>> {
     let scale = BARS / rows.iter().map(|row| row.ratio).fold(1.0, f64::max);
     let text = |x: f64, y: f64, words: &str| Text::new(words).set("x", x).set("y", y);
     let area = |x: f64, y: f64, width: f64, height: f64, colour: &str| {
-        Rectangle::new().set("x", x).set("y", y).set("width", width).set("height", height).set("fill", colour)
+        Rectangle::new()
+            .set("x", x)
+            .set("y", y)
+            .set("width", width)
+            .set("height", height)
+            .set("fill", colour)
     };
     let mut chart = Document::new()
         .set("viewBox", (0.0, 0.0, width, height))

@@ -10,7 +10,8 @@ use spin::mutex::SpinMutex;
 
 use crate::topology::Topology;
 use crate::{
-    Context, Error, ErrorClass, Group, Info, Process, Rank, Result, collective, partitioned, witness,
+    Context, Error, ErrorClass, Group, Info, Process, Rank, Result, collective, partitioned,
+    witness,
 };
 
 /// A handle to a communicator. Clones are the same communicator, which ends with the last of them.
@@ -186,7 +187,11 @@ impl fmt::Display for Communicator {
 
 /// How messages refer to a communicator of this name.
 pub(crate) fn in_words(name: &str) -> String {
-    if name.is_empty() { "an unnamed communicator".into() } else { format!("communicator {name:?}") }
+    if name.is_empty() {
+        "an unnamed communicator".into()
+    } else {
+        format!("communicator {name:?}")
+    }
 }
 
 impl Drop for Shared {

@@ -7,8 +7,8 @@
 //! that the memory outlasts them, so they are safe functions. `MPI_PROC_NULL` is
 //! left to the language bindings.
 
-mod collective;
 mod call;
+mod collective;
 mod communicator;
 mod construct;
 mod context;
@@ -23,11 +23,11 @@ mod progress;
 mod request;
 mod runtime;
 mod tasks;
-mod witness;
 pub mod topology;
+mod witness;
 
-pub use collective::{Blocks, Persistent, Plain, Plan, Root};
 pub use call::Call;
+pub use collective::{Blocks, Persistent, Plain, Plan, Root};
 pub use communicator::Communicator;
 pub use construct::{Bridge, SplitType};
 pub use context::Context;

@@ -14,7 +14,8 @@ use transom_datatype::{Buffer, Scratch};
 use crate::engine::{Envelope, Outgoing};
 use crate::runtime::engine;
 use crate::{
-    Communicator, Context, Need, Process, Rank, Request, Result, Status, Tag, bail, host, lacking, progress, spawn, until,
+    Communicator, Context, Need, Process, Rank, Request, Result, Status, Tag, bail, host, lacking,
+    progress, spawn, until,
 };
 
 /// Partitions take the tags from 0 up.
@@ -159,7 +160,12 @@ impl PartitionedSend {
         spawn(async move {
             until(|| {
                 let unready = round.lock().unready;
-                unready == 0 || lacking(|| Need::thing(format!("this process to mark {unready} more partitions as ready")))
+                unready == 0
+                    || lacking(|| {
+                        Need::thing(format!(
+                            "this process to mark {unready} more partitions as ready"
+                        ))
+                    })
             })
             .await;
             let sends = std::mem::take(&mut round.lock().sends);
@@ -221,8 +227,11 @@ impl PartitionedReceive {
     async fn receive_round(&self) -> Result<Status> {
         let (channel, buffer) = (&self.channel, &self.channel.buffer);
         let announcement = Scratch::bytes(size_of::<u64>())?;
-        let announced =
-            engine().start_receive(Some(channel.peer), channel.envelope(ANNOUNCEMENT), announcement.buffer());
+        let announced = engine().start_receive(
+            Some(channel.peer),
+            channel.envelope(ANNOUNCEMENT),
+            announcement.buffer(),
+        );
         let partitions = announced.await?.note as usize;
         let mut total = [0; size_of::<u64>()];
         announcement.buffer().pack(0, &mut total);
@@ -230,7 +239,9 @@ impl PartitionedReceive {
 
         let receive_parts = |into: &Buffer| -> Vec<Request> {
             let receive = |partition| {
-                engine().start_receive(Some(channel.peer), channel.envelope(partition as Tag),
+                engine().start_receive(
+                    Some(channel.peer),
+                    channel.envelope(partition as Tag),
                     &part_of(into, partition, partitions),
                 )
             };

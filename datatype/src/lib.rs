@@ -23,5 +23,5 @@ pub use describe::{Constructor, Datatype, Distributed, Distribution, Order, Sign
 pub use error::{TypeError, TypeErrorClass};
 pub use layout::{Batch, Cursor, Layout, Runs};
 pub use moves::{Strided, move_run, move_strided};
-pub use primitive::{Primitive, TypeClass, Unit};
+pub use primitive::{Format, Primitive, TypeClass, Unit};
 pub use reduce::{Builtin, Kernel, Op, Reduction, UserOp};

@@ -4,7 +4,8 @@ use std::fmt;
 
 /// How the bytes of a scalar are to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Format {
+#[allow(missing_docs, reason = "the names say it")]
+pub enum Format {
     Opaque,
     Bytes,
     Text,
@@ -177,7 +178,8 @@ impl Primitive {
         }
     }
 
-    pub(crate) const fn format(self) -> Format {
+    /// How its bytes are to be read.
+    pub const fn format(self) -> Format {
         match self.facts() {
             Facts::Scalar { format, .. } => format,
             Facts::Pair(..) => Format::Opaque,

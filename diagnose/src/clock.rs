@@ -12,7 +12,10 @@ pub struct Moment(pub u64);
 impl Moment {
     /// The present.
     pub fn now() -> Self {
-        Self(clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| Duration::from(time).as_nanos() as u64))
+        Self(
+            clock_gettime(ClockId::CLOCK_MONOTONIC)
+                .map_or(0, |time| Duration::from(time).as_nanos() as u64),
+        )
     }
 
     /// The time since then.

@@ -35,9 +35,15 @@ impl Location {
 
     /// The innermost frame outside Transom, as `file:line` or else by its function or program.
     pub fn describe(&self) -> Option<String> {
-        let is_shared_library = |module: &Module| module.file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libmpi"));
+        let is_shared_library = |module: &Module| {
+            module
+                .file
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libmpi"))
+        };
         let frames = self.0.iter().map(|&address| (address, Module::at(address)));
-        let mut outside = frames.filter(|(_, module)| !module.as_ref().is_some_and(is_shared_library));
+        let mut outside =
+            frames.filter(|(_, module)| !module.as_ref().is_some_and(is_shared_library));
         outside.find_map(|(address, module)| describe_frame(address, module))
     }
 }
@@ -54,7 +60,10 @@ impl Module {
         unsafe {
             let mut info: libc::Dl_info = std::mem::zeroed();
             let found = libc::dladdr(pointer(address), &mut info) != 0 && !info.dli_fname.is_null();
-            found.then(|| Self { file: CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned().into(), base: info.dli_fbase.addr() })
+            found.then(|| Self {
+                file: CStr::from_ptr(info.dli_fname).to_string_lossy().into_owned().into(),
+                base: info.dli_fbase.addr(),
+            })
         }
     }
 }
@@ -76,16 +85,22 @@ fn describe_frame(address: usize, module: Option<Module>) -> Option<String> {
             });
         }
     });
-    let by_address = || module.map(|module| format!("{}+{:#x}", shortened(&module.file).display(), address - module.base));
+    let by_address = || {
+        module.map(|module| {
+            format!("{}+{:#x}", shortened(&module.file).display(), address - module.base)
+        })
+    };
     if has_symbols { found } else { by_address() }
 }
 
 fn is_ours(name: &str, file: Option<&Path>) -> bool {
     let Some(file) = file else {
-        return name.is_empty() || OUR_NAMES.iter().any(|prefix| name.trim_start_matches('<').starts_with(prefix));
+        return name.is_empty()
+            || OUR_NAMES.iter().any(|prefix| name.trim_start_matches('<').starts_with(prefix));
     };
     let this_crate = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let folder = this_crate.parent().and_then(|root| file.strip_prefix(root).ok()?.iter().next()?.to_str());
+    let folder =
+        this_crate.parent().and_then(|root| file.strip_prefix(root).ok()?.iter().next()?.to_str());
     // From a registry, our crates lie side by side under their full names.
     folder.is_some_and(|folder| OUR_FOLDERS.contains(&folder) || folder.starts_with("transom-"))
         || file.starts_with("/rustc")
@@ -94,5 +109,8 @@ fn is_ours(name: &str, file: Option<&Path>) -> bool {
 
 /// A path as it would be typed in the working directory.
 pub(crate) fn shortened(file: &Path) -> &Path {
-    std::env::current_dir().ok().and_then(|directory| file.strip_prefix(directory).ok()).unwrap_or(file)
+    std::env::current_dir()
+        .ok()
+        .and_then(|directory| file.strip_prefix(directory).ok())
+        .unwrap_or(file)
 }

@@ -99,7 +99,9 @@ impl Logbook {
         if self.asleep.fetch_update(SeqCst, SeqCst, enter).is_ok() {
             bell.sleep(ticket);
             // With another ticket in place, this thread's count has already gone.
-            let _ = self.asleep.fetch_update(SeqCst, SeqCst, |asleep| is_mine(asleep).then(|| asleep - 1));
+            let _ = self
+                .asleep
+                .fetch_update(SeqCst, SeqCst, |asleep| is_mine(asleep).then(|| asleep - 1));
         }
     }
 
@@ -108,15 +110,23 @@ impl Logbook {
     pub fn new_question(&self, answered: Question) -> Option<Question> {
         // Pairs with the Release store in `ask`.
         let question = Question(self.question.load(Acquire));
-        (question != answered && question != Question::default() && !question.has_lapsed()).then_some(question)
+        (question != answered && question != Question::default() && !question.has_lapsed())
+            .then_some(question)
     }
 
     /// Adds one thread's answer, if there is room for it.
     pub fn testify(&self, testimony: &Testimony) {
         let line = serde_json::to_string(testimony).unwrap_or_default() + "\n";
-        let grow = |len: u32| Some(len as usize + line.len()).filter(|&end| end <= TESTIMONY_BYTES).map(|end| end as u32);
+        let grow = |len: u32| {
+            Some(len as usize + line.len())
+                .filter(|&end| end <= TESTIMONY_BYTES)
+                .map(|end| end as u32)
+        };
         if let Ok(start) = self.testimony_len.fetch_update(Relaxed, Relaxed, grow) {
-            self.testimony[start as usize..].iter().zip(line.bytes()).for_each(|(place, byte)| place.store(byte, Relaxed));
+            self.testimony[start as usize..]
+                .iter()
+                .zip(line.bytes())
+                .for_each(|(place, byte)| place.store(byte, Relaxed));
         }
     }
 }
@@ -135,7 +145,8 @@ impl Logbook {
     }
 
     pub(crate) fn reaction(&self) -> Reaction {
-        [Reaction::Abort, Reaction::Warn, Reaction::Off][self.reaction.load(Relaxed).min(2) as usize]
+        [Reaction::Abort, Reaction::Warn, Reaction::Off]
+            [self.reaction.load(Relaxed).min(2) as usize]
     }
 
     pub(crate) fn has_one_caller(&self) -> bool {
@@ -174,5 +185,6 @@ impl Logbook {
 }
 
 fn text_of(bytes: &[AtomicU8]) -> String {
-    String::from_utf8_lossy(&bytes.iter().map(|byte| byte.load(Relaxed)).collect::<Vec<u8>>()).into_owned()
+    String::from_utf8_lossy(&bytes.iter().map(|byte| byte.load(Relaxed)).collect::<Vec<u8>>())
+        .into_owned()
 }

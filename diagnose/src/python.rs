@@ -31,15 +31,20 @@ pub(crate) fn current_line() -> Option<String> {
         let frame: extern "C" fn() -> Object = function(c"PyEval_GetFrame")?;
         let line_of: extern "C" fn(Object) -> c_int = function(c"PyFrame_GetLineNumber")?;
         let code_of: extern "C" fn(Object) -> Object = function(c"PyFrame_GetCode")?;
-        let attribute: extern "C" fn(Object, *const c_char) -> Object = function(c"PyObject_GetAttrString")?;
-        let text_of: extern "C" fn(Object, *mut isize) -> *const c_char = function(c"PyUnicode_AsUTF8AndSize")?;
+        let attribute: extern "C" fn(Object, *const c_char) -> Object =
+            function(c"PyObject_GetAttrString")?;
+        let text_of: extern "C" fn(Object, *mut isize) -> *const c_char =
+            function(c"PyUnicode_AsUTF8AndSize")?;
         if is_initialized() == 0 || thread_state().is_null() {
             return None;
         }
         let present = |object: Object| (!object.is_null()).then_some(object);
         let state = lock();
         let line = present(frame()).and_then(|frame| {
-            let file = text_of(present(attribute(code_of(frame), c"co_filename".as_ptr()))?, std::ptr::null_mut());
+            let file = text_of(
+                present(attribute(code_of(frame), c"co_filename".as_ptr()))?,
+                std::ptr::null_mut(),
+            );
             let file = (!file.is_null()).then(|| CStr::from_ptr(file).to_string_lossy())?;
             Some(format!("{}:{}", shortened(Path::new(&*file)).display(), line_of(frame)))
         });

@@ -11,7 +11,8 @@ const MOST_HINTS: usize = 6;
 
 /// The report on a job whose ranks have all either `exited` or given these answers.
 pub(crate) fn deadlock(answers: &[Vec<Testimony>], exited: &[bool]) -> String {
-    let mut lines = vec!["deadlock: no rank can go on (ranks are those of MPI_COMM_WORLD)".to_owned()];
+    let mut lines =
+        vec!["deadlock: no rank can go on (ranks are those of MPI_COMM_WORLD)".to_owned()];
     let groups = alike(answers);
     for group in groups.iter().take(MOST_GROUPS) {
         lines.push(format!("  {}: {}", Ranks(&group.ranks()), group.place()));
@@ -20,17 +21,27 @@ pub(crate) fn deadlock(answers: &[Vec<Testimony>], exited: &[bool]) -> String {
     if groups.len() > MOST_GROUPS {
         lines.push(format!("  and {} more kinds of wait", groups.len() - MOST_GROUPS));
     }
-    let ranks_where = |is_so: &dyn Fn(usize) -> bool| (0..answers.len()).filter(|&rank| is_so(rank)).map(|rank| rank as u32).collect::<Vec<_>>();
+    let ranks_where = |is_so: &dyn Fn(usize) -> bool| {
+        (0..answers.len()).filter(|&rank| is_so(rank)).map(|rank| rank as u32).collect::<Vec<_>>()
+    };
     let silent = ranks_where(&|rank| !exited[rank] && answers[rank].is_empty());
     let gone = ranks_where(&|rank| exited[rank]);
-    for (ranks, state) in [(silent, "in an MPI call, but gave no answer in time"), (gone, "exited")] {
+    for (ranks, state) in [(silent, "in an MPI call, but gave no answer in time"), (gone, "exited")]
+    {
         if !ranks.is_empty() {
             lines.push(format!("  {}: {state}", Ranks(&ranks)));
         }
     }
-    lines.extend(missing_partner(answers, exited).or_else(|| cycle(answers)).map(|cause| format!("  cause: {cause}")));
+    lines.extend(
+        missing_partner(answers, exited)
+            .or_else(|| cycle(answers))
+            .map(|cause| format!("  cause: {cause}")),
+    );
     let hints = answers.iter().enumerate().flat_map(|(rank, threads)| {
-        threads.iter().flat_map(|thread| &thread.hints).map(move |hint| format!("  near miss at rank {rank}: {hint}"))
+        threads
+            .iter()
+            .flat_map(|thread| &thread.hints)
+            .map(move |hint| format!("  near miss at rank {rank}: {hint}"))
     });
     lines.extend(hints.take(MOST_HINTS));
     lines.join("\n")
@@ -44,7 +55,8 @@ pub(crate) fn alike(answers: &[Vec<Testimony>]) -> Vec<Alike<'_>> {
     for (rank, threads) in (0..).zip(answers) {
         for thread in threads {
             let actions: Vec<&str> = thread.needs.iter().map(|need| need.action.as_str()).collect();
-            let place = *places.entry((&thread.call, &thread.location, actions)).or_insert(groups.len());
+            let place =
+                *places.entry((&thread.call, &thread.location, actions)).or_insert(groups.len());
             if place == groups.len() {
                 groups.push(Alike(Vec::new()));
             }
@@ -63,7 +75,9 @@ impl Alike<'_> {
 
     pub fn place(&self) -> String {
         let Testimony { call, location, .. } = self.0[0].1;
-        location.as_ref().map_or_else(|| format!("in {call}"), |location| format!("in {call} at {location}"))
+        location
+            .as_ref()
+            .map_or_else(|| format!("in {call}"), |location| format!("in {call} at {location}"))
     }
 
     /// A line for each of the first few needs.
@@ -88,12 +102,20 @@ impl Alike<'_> {
 }
 
 fn awaited(threads: &[Testimony]) -> impl Iterator<Item = usize> {
-    threads.iter().flat_map(|thread| &thread.needs).flat_map(|need| &need.ranks).map(|&rank| rank as usize)
+    threads
+        .iter()
+        .flat_map(|thread| &thread.needs)
+        .flat_map(|need| &need.ranks)
+        .map(|&rank| rank as usize)
 }
 
 /// A rank that is waited for but has finished its work.
 fn missing_partner(answers: &[Vec<Testimony>], exited: &[bool]) -> Option<String> {
-    let is_finalizing = |rank: usize| answers.get(rank).is_some_and(|threads| threads.iter().any(|thread| thread.call == "MPI_Finalize"));
+    let is_finalizing = |rank: usize| {
+        answers
+            .get(rank)
+            .is_some_and(|threads| threads.iter().any(|thread| thread.call == "MPI_Finalize"))
+    };
     (0..answers.len()).find_map(|rank| {
         awaited(&answers[rank]).find_map(|partner| {
             let fate = match exited.get(partner) {
@@ -110,16 +132,24 @@ fn missing_partner(answers: &[Vec<Testimony>], exited: &[bool]) -> Option<String
 fn cycle(answers: &[Vec<Testimony>]) -> Option<String> {
     let mut unvisited: Vec<_> = answers.iter().map(|threads| Some(awaited(threads))).collect();
     for start in 0..answers.len() {
-        let mut path: Vec<_> = unvisited[start].take().map(|partners| (start, partners)).into_iter().collect();
+        let mut path: Vec<_> =
+            unvisited[start].take().map(|partners| (start, partners)).into_iter().collect();
         while let Some((_, partners)) = path.last_mut() {
             let Some(partner) = partners.next() else {
                 path.pop();
                 continue;
             };
             if let Some(position) = path.iter().position(|(rank, _)| *rank == partner) {
-                return Some(word_cycle(&path[position..].iter().map(|(rank, _)| *rank).collect::<Vec<_>>()));
+                return Some(word_cycle(
+                    &path[position..].iter().map(|(rank, _)| *rank).collect::<Vec<_>>(),
+                ));
             }
-            path.extend(unvisited.get_mut(partner).and_then(Option::take).map(|partners| (partner, partners)));
+            path.extend(
+                unvisited
+                    .get_mut(partner)
+                    .and_then(Option::take)
+                    .map(|partners| (partner, partners)),
+            );
         }
     }
     None
@@ -131,7 +161,11 @@ fn word_cycle(ranks: &[usize]) -> String {
         [first, second] => format!("ranks {first} and {second} wait for each other"),
         _ => {
             let circle = listed(ranks.iter().map(usize::to_string), " -> ");
-            format!("{} ranks wait for each other in a cycle: {circle} -> {}", ranks.len(), ranks[0])
+            format!(
+                "{} ranks wait for each other in a cycle: {circle} -> {}",
+                ranks.len(),
+                ranks[0]
+            )
         }
     }
 }
@@ -147,7 +181,12 @@ mod tests {
 
     #[test]
     fn alike_ranks_share_lines_and_the_cycle_leaves_out_bystanders() {
-        let answers = [waiting("MPI_Barrier", 1), waiting("MPI_Recv", 2), waiting("MPI_Recv", 3), waiting("MPI_Recv", 1)];
+        let answers = [
+            waiting("MPI_Barrier", 1),
+            waiting("MPI_Recv", 2),
+            waiting("MPI_Recv", 3),
+            waiting("MPI_Recv", 1),
+        ];
         let expected = "\
 deadlock: no rank can go on (ranks are those of MPI_COMM_WORLD)
   rank 0: in MPI_Barrier
@@ -163,6 +202,8 @@ deadlock: no rank can go on (ranks are those of MPI_COMM_WORLD)
         let report = deadlock(&[waiting("MPI_Finalize", 1), waiting("MPI_Recv", 0)], &[false; 2]);
         assert!(report.ends_with("cause: rank 1 waits for rank 0, which has reached MPI_Finalize"));
         let report = deadlock(&[vec![], waiting("MPI_Recv", 0)], &[true, false]);
-        assert!(report.ends_with("rank 0: exited\n  cause: rank 1 waits for rank 0, which has exited"));
+        assert!(
+            report.ends_with("rank 0: exited\n  cause: rank 1 waits for rank 0, which has exited")
+        );
     }
 }

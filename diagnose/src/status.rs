@@ -19,12 +19,17 @@ pub fn status(job: Observer<'_>) -> String {
     let mut lines = Vec::new();
     for (rank, threads) in answers.iter().enumerate() {
         let (pid, state) = (job.pid(Process::new(rank)), job.state(Process::new(rank)));
-        let name = if pid == 0 { format!("rank {rank}") } else { format!("rank {rank} (pid {pid})") };
+        let name =
+            if pid == 0 { format!("rank {rank}") } else { format!("rank {rank} (pid {pid})") };
         if threads.is_empty() {
             lines.push(format!("{name}: {}", outside_a_wait(state, pid, logbook(rank))));
         }
         for group in alike(std::slice::from_ref(threads)) {
-            lines.push(format!("{name}: {} for {}", group.place(), seconds(group.0[0].1.since.elapsed())));
+            lines.push(format!(
+                "{name}: {} for {}",
+                group.place(),
+                seconds(group.0[0].1.since.elapsed())
+            ));
             lines.extend(group.needs().map(|need| format!("    {need}")));
         }
     }

@@ -50,8 +50,13 @@ pub struct Testimony {
 }
 
 /// Wakes the sleeping threads of every rank for a moment, and returns each rank's answers.
-pub(crate) fn interview(job: Observer<'_>, is_deadlocked: bool, patience: Duration) -> Vec<Vec<Testimony>> {
-    let logbooks: Vec<(Process, &Logbook)> = (0..job.size()).map(Process::new).map(|rank| (rank, job.logbook(rank))).collect();
+pub(crate) fn interview(
+    job: Observer<'_>,
+    is_deadlocked: bool,
+    patience: Duration,
+) -> Vec<Vec<Testimony>> {
+    let logbooks: Vec<(Process, &Logbook)> =
+        (0..job.size()).map(Process::new).map(|rank| (rank, job.logbook(rank))).collect();
     while logbooks.iter().any(|(_, logbook)| logbook.is_being_asked()) {
         std::thread::sleep(PAUSE);
     }
@@ -65,8 +70,11 @@ pub(crate) fn interview(job: Observer<'_>, is_deadlocked: bool, patience: Durati
     let expected: Vec<usize> = logbooks.iter().map(ask).collect();
     loop {
         std::thread::sleep(PAUSE);
-        let answers: Vec<Vec<Testimony>> = logbooks.iter().map(|(_, logbook)| latest(logbook.testimonies())).collect();
-        let is_whole = |(answers, &expected): (&Vec<Testimony>, &usize)| answers.iter().filter(|answer| !answer.is_provisional).count() >= expected;
+        let answers: Vec<Vec<Testimony>> =
+            logbooks.iter().map(|(_, logbook)| latest(logbook.testimonies())).collect();
+        let is_whole = |(answers, &expected): (&Vec<Testimony>, &usize)| {
+            answers.iter().filter(|answer| !answer.is_provisional).count() >= expected
+        };
         if answers.iter().zip(&expected).all(is_whole) || question.has_lapsed() {
             logbooks.iter().for_each(|(_, logbook)| logbook.close(question));
             return answers;

@@ -27,7 +27,8 @@ impl Thread {
     fn read(pid: i32, id: i32) -> Option<Self> {
         let status = fs::read(format!("/proc/{pid}/task/{id}/status")).ok()?;
         let status = String::from_utf8_lossy(&status);
-        let field = |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let field =
+            |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let count = |name| field(name).and_then(|value| value.parse::<u64>().ok()).unwrap_or(0);
         Some(Self {
             id,
@@ -38,12 +39,16 @@ impl Thread {
     }
 
     fn is_dormant(&self, pid: i32) -> bool {
-        let Ok(call) = fs::read_to_string(format!("/proc/{pid}/task/{}/syscall", self.id)) else { return false };
+        let Ok(call) = fs::read_to_string(format!("/proc/{pid}/task/{}/syscall", self.id)) else {
+            return false;
+        };
         let mut fields = call.split_whitespace();
         if fields.next().and_then(|number| number.parse().ok()) != Some(libc::SYS_futex) {
             return false;
         }
-        let arguments: Vec<u64> = fields.filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect();
+        let arguments: Vec<u64> = fields
+            .filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok())
+            .collect();
         let [address, operation, _, time_limit, ..] = arguments[..] else { return false };
         let operation = operation as i32;
         matches!(operation & libc::FUTEX_CMD_MASK, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET)
@@ -58,7 +63,9 @@ fn belongs_to_job(pid: i32, address: u64) -> bool {
         let (range, rest) = line.split_once(' ')?;
         let (start, end) = range.split_once('-')?;
         let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        range.contains(&address).then(|| rest.as_bytes().get(3) == Some(&b'p') || rest.ends_with(Job::MEMORY_PATH))
+        range
+            .contains(&address)
+            .then(|| rest.as_bytes().get(3) == Some(&b'p') || rest.ends_with(Job::MEMORY_PATH))
     };
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
     String::from_utf8_lossy(&maps).lines().find_map(verdict).unwrap_or(false)
@@ -66,7 +73,10 @@ fn belongs_to_job(pid: i32, address: u64) -> bool {
 
 fn threads_of(pid: i32) -> Option<Vec<Thread>> {
     let id = |entry: std::io::Result<fs::DirEntry>| entry.ok()?.file_name().to_str()?.parse().ok();
-    fs::read_dir(format!("/proc/{pid}/task")).ok()?.map(|entry| Thread::read(pid, id(entry)?)).collect()
+    fs::read_dir(format!("/proc/{pid}/task"))
+        .ok()?
+        .map(|entry| Thread::read(pid, id(entry)?))
+        .collect()
 }
 
 /// The threads that matter, if none of them can go on by itself; `sleepers` of them sleep in MPI.
@@ -77,17 +87,24 @@ pub(crate) fn stillness(pid: i32, sleepers: usize, has_one_caller: bool) -> Opti
         return None;
     }
     let observer = nix::unistd::gettid().as_raw();
-    threads.retain(|thread| thread.id != observer && thread.state != 'Z' && !thread.name.starts_with(KERNEL_PREFIX));
+    threads.retain(|thread| {
+        thread.id != observer && thread.state != 'Z' && !thread.name.starts_with(KERNEL_PREFIX)
+    });
     let are_all_in_mpi = threads.len() == sleepers;
     if has_one_caller {
         threads.retain(|thread| thread.name.starts_with(LIBRARY_THREAD_PREFIX));
     }
-    let is_still = |thread: &Thread| thread.state == 'S' && (are_all_in_mpi || thread.is_dormant(pid));
+    let is_still =
+        |thread: &Thread| thread.state == 'S' && (are_all_in_mpi || thread.is_dormant(pid));
     threads.iter().map(|thread| is_still(thread).then_some((thread.id, thread.switches))).collect()
 }
 
 /// The kernel's state letter for a process, unless it has ended.
 pub(crate) fn state_of(pid: i32) -> Option<char> {
-    let living: Vec<char> = threads_of(pid)?.iter().map(|thread| thread.state).filter(|state| !matches!(state, 'Z' | 'X')).collect();
+    let living: Vec<char> = threads_of(pid)?
+        .iter()
+        .map(|thread| thread.state)
+        .filter(|state| !matches!(state, 'Z' | 'X'))
+        .collect();
     "tTRD".chars().find(|state| living.contains(state)).or(living.first().copied())
 }

@@ -39,7 +39,11 @@ pub struct Watch {
 
 impl Watch {
     /// Takes a look, which is cheap unless the job has been quiet for a while. Call it many times a second.
-    pub fn look(&mut self, job: Observer<'_>, has_exited: impl Fn(Process) -> bool) -> Option<Deadlock> {
+    pub fn look(
+        &mut self,
+        job: Observer<'_>,
+        has_exited: impl Fn(Process) -> bool,
+    ) -> Option<Deadlock> {
         let logbooks = || ranks(job).map(|rank| job.logbook::<Logbook>(rank));
         logbooks().for_each(Logbook::ask_for_sighting);
         let Some(sleeps) = sleeps(job, &has_exited) else {
@@ -47,7 +51,9 @@ impl Watch {
             return None;
         };
         match &self.quiet {
-            Some((earlier, since)) if *earlier == sleeps && since.elapsed() < QUIET_TIME => return None,
+            Some((earlier, since)) if *earlier == sleeps && since.elapsed() < QUIET_TIME => {
+                return None;
+            }
             Some((earlier, _)) if *earlier == sleeps => self.quiet = None,
             _ => {
                 self.quiet = Some((sleeps, Instant::now()));
@@ -78,10 +84,18 @@ fn sleeps(job: Observer<'_>, has_exited: impl Fn(Process) -> bool) -> Option<Sle
         true => Some(None),
         false => job.logbook::<Logbook>(rank).sleepers(job.bell(rank)).map(Some),
     };
-    ranks(job).map(sleep).collect::<Option<Sleeps>>().filter(|sleeps| sleeps.iter().any(Option::is_some))
+    ranks(job)
+        .map(sleep)
+        .collect::<Option<Sleeps>>()
+        .filter(|sleeps| sleeps.iter().any(Option::is_some))
 }
 
 fn threads(job: Observer<'_>, sleeps: &Sleeps) -> Option<Vec<Vec<Stillness>>> {
-    let sleeping = ranks(job).zip(sleeps).filter_map(|(rank, sleep)| Some((rank, sleep.as_ref()?.1)));
-    sleeping.map(|(rank, sleepers)| stillness(job.pid(rank), sleepers, job.logbook::<Logbook>(rank).has_one_caller())).collect()
+    let sleeping =
+        ranks(job).zip(sleeps).filter_map(|(rank, sleep)| Some((rank, sleep.as_ref()?.1)));
+    sleeping
+        .map(|(rank, sleepers)| {
+            stillness(job.pid(rank), sleepers, job.logbook::<Logbook>(rank).has_one_caller())
+        })
+        .collect()
 }

@@ -14,7 +14,12 @@ impl fmt::Display for Ranks<'_> {
             [first, _, .., last] => vec![format!("{first}-{last}")],
             short => short.iter().map(u32::to_string).collect(),
         });
-        write!(formatter, "{} {}", if self.0.len() == 1 { "rank" } else { "ranks" }, listed(runs, ", "))
+        write!(
+            formatter,
+            "{} {}",
+            if self.0.len() == 1 { "rank" } else { "ranks" },
+            listed(runs, ", ")
+        )
     }
 }
 

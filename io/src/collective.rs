@@ -92,7 +92,8 @@ impl Open {
 fn filled_span(outlines: &[Outline]) -> Option<Range<u64>> {
     let spans = outlines.iter().map(Outline::span).filter(|span| !span.is_empty());
     let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
-    let bytes = outlines.iter().fold(0, |sum: u64, it| sum.saturating_add(it.positions().len() as u64));
+    let bytes =
+        outlines.iter().fold(0, |sum: u64, it| sum.saturating_add(it.positions().len() as u64));
     (LARGE_WRITE..=bytes).contains(&(span.end - span.start)).then_some(span)
 }
 

@@ -232,7 +232,9 @@ impl Supervisor<'_> {
             self.phase = Phase::Terminated(now);
         } else if let Some(limit) = self.timeout.filter(|&limit| now - self.started >= limit) {
             self.end(Failure::TimedOut(limit), now);
-        } else if let Some(deadlock) = self.watch.look(self.job.observer(), |rank| self.ranks[rank.index()].exit().is_some()) {
+        } else if let Some(deadlock) =
+            self.watch.look(self.job.observer(), |rank| self.ranks[rank.index()].exit().is_some())
+        {
             match deadlock.is_fatal {
                 true => self.end(Failure::Deadlocked(deadlock.report), Instant::now()),
                 false => self.output.warn(&deadlock.report),

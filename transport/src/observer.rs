@@ -62,7 +62,9 @@ impl Observed {
     pub fn open(pid: u32) -> Result<Self> {
         let refused = |cause: io::Error| match cause.kind() {
             io::ErrorKind::NotFound => Error::NoJob { pid, reason: "there is no such process" },
-            io::ErrorKind::PermissionDenied => Error::NoJob { pid, reason: "it belongs to another user" },
+            io::ErrorKind::PermissionDenied => {
+                Error::NoJob { pid, reason: "it belongs to another user" }
+            }
             _ => Error::System { action: "look at the process", cause },
         };
         for entry in fs::read_dir(format!("/proc/{pid}/fd")).map_err(refused)? {

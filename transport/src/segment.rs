@@ -87,7 +87,14 @@ impl Offsets {
         let rings = size_of::<Preamble>() + size * size_of::<Slot>();
         let pools = (rings + size * size * ring_stride).next_multiple_of(ALIGNMENT);
         let logbooks = pools + size * CELLS * CELL_BYTES;
-        Self { ring_lines, ring_stride, rings, pools, logbooks, heap: logbooks + size * LOGBOOK_BYTES }
+        Self {
+            ring_lines,
+            ring_stride,
+            rings,
+            pools,
+            logbooks,
+            heap: logbooks + size * LOGBOOK_BYTES,
+        }
     }
 }
 
@@ -131,7 +138,8 @@ impl Segment {
     /// Maps a job of whatever size.
     pub fn open_any(file: File) -> Result<Self> {
         let mut size = [0; size_of::<u32>()];
-        file.read_exact_at(&mut size, offset_of!(Preamble, size) as u64).map_err(Error::trying_to("read the job's memory"))?;
+        file.read_exact_at(&mut size, offset_of!(Preamble, size) as u64)
+            .map_err(Error::trying_to("read the job's memory"))?;
         Self::open(file, (u32::from_ne_bytes(size) as usize).min(MAX_RANKS))
     }
 

@@ -6,6 +6,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard chooses the parameters")]
 
 pub mod attributes;
+pub mod checkpoints;
 pub mod collectives;
 pub mod communicators;
 pub mod constructors;

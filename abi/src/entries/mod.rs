@@ -58,6 +58,7 @@ fn unsupported() -> Result<()> {
 
 #[rustfmt::skip]
 pub mod attributes;
+pub mod checkpoints;
 #[rustfmt::skip]
 pub mod collectives;
 #[rustfmt::skip]

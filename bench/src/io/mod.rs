@@ -65,13 +65,17 @@ fn parse_file_size(text: &str) -> std::result::Result<usize, String> {
     let memory = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());
     match parse_size(text)? {
         ..SMALLEST_FILE => Err("it must be at least 8M".into()),
-        size if size as u64 > memory / 2 => Err(format!("this machine has only {} of memory", BinaryBytes(memory))),
+        size if size as u64 > memory / 2 => {
+            Err(format!("this machine has only {} of memory", BinaryBytes(memory)))
+        }
         size => Ok(size),
     }
 }
 
 fn parse_piece(text: &str) -> std::result::Result<usize, &'static str> {
-    Some(parse_size(text)?).filter(|size| size.is_multiple_of(WORD)).ok_or("it must be a multiple of 8")
+    Some(parse_size(text)?)
+        .filter(|size| size.is_multiple_of(WORD))
+        .ok_or("it must be a multiple of 8")
 }
 
 fn parse_hint(text: &str) -> std::result::Result<(String, String), &'static str> {
@@ -110,7 +114,9 @@ impl Trial {
             _ => "",
         };
         let target = self.target().filter(|_| self.bytes == TARGET_JOB.0 && back_end.is_empty());
-        let eased = |target: f64| if args.ranks > TARGET_JOB.1 { (target / 0.015).round() / 100.0 } else { target };
+        let eased = |target: f64| {
+            if args.ranks > TARGET_JOB.1 { (target / 0.015).round() / 100.0 } else { target }
+        };
         Case::rate(format!("{who} {verb}, {}{back_end}", self.pattern), floor, target.map(eased))
     }
 
@@ -120,7 +126,9 @@ impl Trial {
             _ if !self.is_collective => None,
             (Work::CachedWrite, Interleaved(1024..) | Blocks) => Some(0.85),
             (Work::CachedRead, Interleaved(0x40_0000..)) => Some(0.85),
-            (Work::CachedWrite, Interleaved(_)) | (Work::CachedRead, Interleaved(1024..)) => Some(0.5),
+            (Work::CachedWrite, Interleaved(_)) | (Work::CachedRead, Interleaved(1024..)) => {
+                Some(0.5)
+            }
             (Work::CachedRead, Interleaved(_)) => Some(0.3),
             _ => None,
         }
@@ -141,21 +149,33 @@ fn trials(args: &Args) -> Vec<Trial> {
     ];
     let mut trials = Vec::new();
     for &(back_end, works, patterns) in &sections[..if args.quick { 1 } else { sections.len() }] {
-        for (work, &pattern) in works.iter().flat_map(|&work| patterns.iter().map(move |it| (work, it))) {
+        for (work, &pattern) in
+            works.iter().flat_map(|&work| patterns.iter().map(move |it| (work, it)))
+        {
             let bytes = match pattern {
-                Pattern::Interleaved(piece) => args.size.min(piece.saturating_mul(MOST_INDEPENDENT_PIECES)),
+                Pattern::Interleaved(piece) => {
+                    args.size.min(piece.saturating_mul(MOST_INDEPENDENT_PIECES))
+                }
                 _ => args.size,
             };
             trials.push(Trial { back_end, work, pattern, is_collective: false, bytes });
             if pattern != Pattern::FilePerProcess {
-                trials.push(Trial { back_end, work, pattern, is_collective: true, bytes: args.size });
+                trials.push(Trial {
+                    back_end,
+                    work,
+                    pattern,
+                    is_collective: true,
+                    bytes: args.size,
+                });
             }
         }
     }
     let words = args.only.as_deref().unwrap_or_default().to_lowercase();
     trials.retain(|trial| {
         let name = trial.case(args).work.to_lowercase();
-        words.split([' ', ',']).all(|word| word.is_empty() || name.split([' ', ',']).any(|it| it == word))
+        words
+            .split([' ', ','])
+            .all(|word| word.is_empty() || name.split([' ', ',']).any(|it| it == word))
     });
     trials
 }
@@ -166,7 +186,10 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
     if trials.is_empty() {
         return Err("no row has all the words of --only".into());
     }
-    println!("{}", columns(&format!("Files of {:.0} on {} ranks", BinaryBytes(args.size as u64), args.ranks)));
+    println!(
+        "{}",
+        columns(&format!("Files of {:.0} on {} ranks", BinaryBytes(args.size as u64), args.ranks))
+    );
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>4}  {msg}")?;
     let progress = ProgressBar::new(trials.len() as u64).with_style(style);
     let mut rows = Vec::new();
@@ -196,7 +219,8 @@ fn launch(args: &Args, trial: &Trial) -> std::result::Result<[f64; 2], String> {
         let in_job = || {
             transom_comm::init()?;
             let row = trial::measure(args, trial);
-            let figures = row.map(|row| [row.figure, row.floor_figure]).map_err(|it| it.to_string());
+            let figures =
+                row.map(|row| [row.figure, row.floor_figure]).map_err(|it| it.to_string());
             if transom_comm::world().rank() == 0 {
                 println!("{}", serde_json::to_string(&figures)?);
             }
@@ -210,5 +234,6 @@ fn launch(args: &Args, trial: &Trial) -> std::result::Result<[f64; 2], String> {
     if !transom_transport::is_launched() {
         eprint!("{}", job.stderr);
     }
-    serde_json::from_str(job.stdout.lines().last().unwrap_or_default()).map_err(|it| it.to_string())?
+    serde_json::from_str(job.stdout.lines().last().unwrap_or_default())
+        .map_err(|it| it.to_string())?
 }

@@ -23,7 +23,9 @@ impl fmt::Display for Pattern {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Pattern::Contiguous => write!(formatter, "contiguous"),
-            Pattern::Interleaved(piece) => write!(formatter, "{:.0} pieces", BinaryBytes(piece as u64)),
+            Pattern::Interleaved(piece) => {
+                write!(formatter, "{:.0} pieces", BinaryBytes(piece as u64))
+            }
             Pattern::Blocks => write!(formatter, "3-D blocks"),
             Pattern::FilePerProcess => write!(formatter, "file per process"),
         }
@@ -49,7 +51,9 @@ impl Pattern {
         Ok(match self {
             Pattern::Contiguous => rows_of(words),
             Pattern::Interleaved(piece) => rows_of((piece / WORD).min(words)),
-            Pattern::FilePerProcess => Block { sizes: [1, 1, words], lens: [1, 1, words], corner: [0; 3] },
+            Pattern::FilePerProcess => {
+                Block { sizes: [1, 1, words], lens: [1, 1, words], corner: [0; 3] }
+            }
             Pattern::Blocks => {
                 let mut cuts = [0; 3];
                 transom_comm::topology::balance_dims(ranks, &mut cuts)?;
@@ -75,13 +79,19 @@ impl Block {
     }
 
     pub fn filetype(&self) -> Result<Datatype> {
-        Ok(Datatype::of(Primitive::Uint64).subarray(&self.sizes, &self.lens, &self.corner, Order::C)?)
+        Ok(Datatype::of(Primitive::Uint64).subarray(
+            &self.sizes,
+            &self.lens,
+            &self.corner,
+            Order::C,
+        )?)
     }
 
     /// The index in the file of each of its words.
     pub fn indices(&self) -> impl Iterator<Item = u64> {
         let along = |axis: usize| self.corner[axis]..self.corner[axis] + self.lens[axis];
-        let rows = along(0).flat_map(move |plane| along(1).map(move |row| plane * self.sizes[1] + row));
+        let rows =
+            along(0).flat_map(move |plane| along(1).map(move |row| plane * self.sizes[1] + row));
         rows.flat_map(move |row| along(2).map(move |at| (row * self.sizes[2] + at) as u64))
     }
 }

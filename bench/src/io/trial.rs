@@ -47,7 +47,8 @@ impl Nameless {
     }
 
     fn evict(&self) -> Result<()> {
-        let evict = || Ok(posix_fadvise(&self.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?);
+        let evict =
+            || Ok(posix_fadvise(&self.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?);
         agree(self.file.sync_data().and_then(|()| evict()), "empty the page cache")
     }
 }
@@ -113,7 +114,10 @@ impl<'a> Floor<'a> {
             Work::UncachedRead => source.evict()?,
         }
         rate(self.bytes(), || {
-            agree(self.chunks().try_for_each(|(chunk, at)| source.file.read_exact_at(chunk, at)), "read")
+            agree(
+                self.chunks().try_for_each(|(chunk, at)| source.file.read_exact_at(chunk, at)),
+                "read",
+            )
         })
     }
 }
@@ -127,13 +131,19 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn access(&mut self, target: &Nameless, direction: Direction, is_collective: bool) -> Result<f64> {
+    fn access(
+        &mut self,
+        target: &Nameless,
+        direction: Direction,
+        is_collective: bool,
+    ) -> Result<f64> {
         let hints: Info = self.args.hints.iter().cloned().collect();
         let file = File::open(&self.users, &target.path, Mode::READ_WRITE, &hints)?;
         let word = Datatype::of(Primitive::Uint64);
         let types = (word.clone(), self.block.filetype()?);
         // SAFETY: the words outlive the blocking call that uses the buffer.
-        let buffer = unsafe { Buffer::new(self.words.as_mut_ptr() as usize, self.words.len(), word) };
+        let buffer =
+            unsafe { Buffer::new(self.words.as_mut_ptr() as usize, self.words.len(), word) };
         let rate = rate(buffer.len() * world().size(), || {
             file.set_view(Some(0), types, "native", &Info::new())?;
             let access = Access { direction, position: Position::At(0), is_collective };

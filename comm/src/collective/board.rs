@@ -176,7 +176,9 @@ impl Board {
             released.store(turn, Release);
             wake_others(comm);
         } else {
-            wait_until(|| released.load(Acquire) >= turn || Posts { board: self, turn }.explain_absent(comm));
+            wait_until(|| {
+                released.load(Acquire) >= turn || Posts { board: self, turn }.explain_absent(comm)
+            });
         }
     }
 }
@@ -221,8 +223,10 @@ impl Posts<'_> {
     #[inline]
     fn explain_absent(&self, comm: &Communicator) -> bool {
         lacking(|| {
-            let is_absent = |&rank: &Rank| self.header(rank)[0].load(Relaxed) >> 32 != self.turn & 0xffff_ffff;
-            let absent = (0..self.board.ranks).filter(is_absent).map(|rank| comm.group().process(rank));
+            let is_absent =
+                |&rank: &Rank| self.header(rank)[0].load(Relaxed) >> 32 != self.turn & 0xffff_ffff;
+            let absent =
+                (0..self.board.ranks).filter(is_absent).map(|rank| comm.group().process(rank));
             Need::of(absent, format!("to take part in a collective call on {comm}"))
         })
     }

@@ -147,7 +147,12 @@ impl Engine {
         }
     }
 
-    pub fn start_receive(&mut self, from: Option<Process>, pattern: Envelope, buffer: &Buffer) -> Request {
+    pub fn start_receive(
+        &mut self,
+        from: Option<Process>,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Request {
         if let Some(arrival) = self.claim(pattern) {
             return self.accept(arrival, buffer);
         }
@@ -161,7 +166,10 @@ impl Engine {
 
     /// The sender, envelope and length of each message that no receive has matched.
     pub fn unexpected(&self) -> impl Iterator<Item = (Process, Envelope, usize)> {
-        self.protocol.inbox.unexpected().map(|arrival| (arrival.from, Envelope::of(arrival.header), arrival.status().bytes))
+        self.protocol
+            .inbox
+            .unexpected()
+            .map(|arrival| (arrival.from, Envelope::of(arrival.header), arrival.status().bytes))
     }
 
     pub fn probe(&mut self, pattern: Envelope) -> Option<Status> {

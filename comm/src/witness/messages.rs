@@ -27,7 +27,9 @@ pub(crate) fn forget_name(context: Context) {
 }
 
 fn communicator(context: Context) -> String {
-    crate::communicator::in_words(NAMES.lock().get(&context.for_messages()).map_or("", String::as_str))
+    crate::communicator::in_words(
+        NAMES.lock().get(&context.for_messages()).map_or("", String::as_str),
+    )
 }
 
 /// A receive that no message has matched.
@@ -39,10 +41,17 @@ pub struct Wanted {
 #[cold]
 pub(crate) fn explain_operation(operation: Operation) {
     hear(|heard| match operation {
-        Operation::Send(peer, envelope) | Operation::Receive(Some(peer), envelope) if envelope.context.is_collective() => {
-            heard.add(Need::of([peer], format!("to take part in a collective call on {}", communicator(envelope.context))));
+        Operation::Send(peer, envelope) | Operation::Receive(Some(peer), envelope)
+            if envelope.context.is_collective() =>
+        {
+            heard.add(Need::of(
+                [peer],
+                format!("to take part in a collective call on {}", communicator(envelope.context)),
+            ));
         }
-        Operation::Send(to, envelope) => heard.add(Need::of([to], format!("to receive {}", message(envelope)))),
+        Operation::Send(to, envelope) => {
+            heard.add(Need::of([to], format!("to receive {}", message(envelope))))
+        }
         Operation::Receive(from, pattern) => {
             let who = if from.is_some() { "" } else { "any rank " };
             heard.add(Need::of(from, format!("{who}to send {}", message(pattern))));
@@ -51,7 +60,9 @@ pub(crate) fn explain_operation(operation: Operation) {
             }
         }
         Operation::Task => heard.awaits_task = true,
-        Operation::Manual => heard.add(Need::thing("a request that this process must complete itself")),
+        Operation::Manual => {
+            heard.add(Need::thing("a request that this process must complete itself"))
+        }
     });
 }
 
@@ -66,14 +77,27 @@ pub fn near_misses(receives: &[Wanted]) -> Vec<String> {
         let difference = receives.iter().find_map(|wanted| {
             let differences = [
                 (wanted.from.is_some_and(|from| from != sender), "comes from another rank"),
-                (wanted.pattern.tag().is_some_and(|tag| Some(tag) != envelope.tag()), "has another tag"),
+                (
+                    wanted.pattern.tag().is_some_and(|tag| Some(tag) != envelope.tag()),
+                    "has another tag",
+                ),
                 (wanted.pattern.context != envelope.context, "is on another communicator"),
             ];
-            let mut differences = differences.into_iter().filter_map(|(differs, how)| differs.then_some(how));
+            let mut differences =
+                differences.into_iter().filter_map(|(differs, how)| differs.then_some(how));
             differences.next().filter(|_| differences.next().is_none())
         })?;
-        Some(format!("rank {} has sent {} ({bytes} bytes), but it {difference}", sender.0, message(envelope)))
+        Some(format!(
+            "rank {} has sent {} ({bytes} bytes), but it {difference}",
+            sender.0,
+            message(envelope)
+        ))
     };
     let waiting: Vec<_> = engine().unexpected().take(MOST_EXAMINED).collect();
-    waiting.into_iter().filter(|(_, envelope, _)| !envelope.context.is_collective()).filter_map(hint).take(MOST_HINTS).collect()
+    waiting
+        .into_iter()
+        .filter(|(_, envelope, _)| !envelope.context.is_collective())
+        .filter_map(hint)
+        .take(MOST_HINTS)
+        .collect()
 }

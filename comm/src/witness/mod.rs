@@ -50,13 +50,17 @@ pub(crate) fn is_asked() -> bool {
 
 #[cold]
 fn hear(note: impl FnOnce(&mut Heard)) {
-    HEARD.with_borrow_mut(|heard| heard.as_mut().filter(|heard| heard.needs.len() < MOST_NEEDS).map(note));
+    HEARD.with_borrow_mut(|heard| {
+        heard.as_mut().filter(|heard| heard.needs.len() < MOST_NEEDS).map(note)
+    });
 }
 
 impl Heard {
     /// The same thing wanted from several ranks is one need.
     fn add(&mut self, need: Need) {
-        let Some(known) = self.needs.iter_mut().find(|known| known.action == need.action) else { return self.needs.push(need) };
+        let Some(known) = self.needs.iter_mut().find(|known| known.action == need.action) else {
+            return self.needs.push(need);
+        };
         known.ranks.extend(need.ranks);
         known.ranks.sort_unstable();
         known.ranks.dedup();

@@ -161,7 +161,11 @@ impl Hints {
         const WRITE: usize = Direction::Write as usize;
         let value = value.trim();
         let switch = || Switch::parse(value).ok_or(Unused::Value("enable, disable or automatic"));
-        let size = || parse_size(value).map(|size| size.min(LARGEST_BUFFER)).ok_or(Unused::Value("a size such as 65536 or 4M"));
+        let size = || {
+            parse_size(value)
+                .map(|size| size.min(LARGEST_BUFFER))
+                .ok_or(Unused::Value("a size such as 65536 or 4M"))
+        };
         let collective = &mut self.collective;
         match key.trim().to_ascii_lowercase().as_str() {
             "cb_buffer_size" => collective.buffer_size = size()? as u32,

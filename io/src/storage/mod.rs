@@ -20,7 +20,10 @@ use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, OFlag, PosixFadviseAdvice};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
-use nix::sys::statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, FsType, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC, fstatfs};
+use nix::sys::statfs::{
+    BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, FsType, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,
+    XFS_SUPER_MAGIC, fstatfs,
+};
 use nix::unistd;
 use transom_comm::{Error, Result, bail};
 
@@ -112,7 +115,9 @@ impl Storage {
             fd,
             direct: OnceLock::new(),
             mappable: OnceLock::new(),
-            has_unsynced_changes: AtomicBool::new(flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC)),
+            has_unsynced_changes: AtomicBool::new(
+                flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC),
+            ),
             lost_data: OnceLock::new(),
         })
     }
@@ -180,10 +185,12 @@ impl Storage {
     /// page by page. Direct writes run side by side only inside the file, so for them it `grows`.
     /// A failure is left for the writes to find.
     pub fn reserve(&self, bytes: Range<u64>, grows: bool) {
-        let flags = if grows { FallocateFlags::empty() } else { FallocateFlags::FALLOC_FL_KEEP_SIZE };
+        let flags =
+            if grows { FallocateFlags::empty() } else { FallocateFlags::FALLOC_FL_KEEP_SIZE };
         let (offset, len) = (bytes.start as i64, (bytes.end - bytes.start) as i64);
         if self.is_on(&[EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC]) && bytes.end <= self.prepare_change() {
-            let _ = retrying(SystemCall::Reserve, || fcntl::fallocate(&self.fd, flags, offset, len));
+            let _ =
+                retrying(SystemCall::Reserve, || fcntl::fallocate(&self.fd, flags, offset, len));
         }
     }
 

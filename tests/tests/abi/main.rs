@@ -70,8 +70,15 @@ fn each_library_exports_what_its_header_declares() {
             .filter_map(|line| line.split([' ', '(']).nth(1))
             .filter(|name| name.contains("MPI_"))
             .collect();
-        let symbols = Finished::of(Command::new("nm").args(["-D", "--defined-only"]).arg(prefix().join(library))).expect_success();
-        let exported: BTreeSet<_> = symbols.lines().filter_map(|line| Some(line.split_once(" T ")?.1)).filter(|name| name.contains("MPI_")).collect();
+        let symbols = Finished::of(
+            Command::new("nm").args(["-D", "--defined-only"]).arg(prefix().join(library)),
+        )
+        .expect_success();
+        let exported: BTreeSet<_> = symbols
+            .lines()
+            .filter_map(|line| Some(line.split_once(" T ")?.1))
+            .filter(|name| name.contains("MPI_"))
+            .collect();
         assert_eq!(declared, exported);
         assert_eq!(exported.len(), 2 * count);
     }

@@ -2,7 +2,9 @@
 
 use std::io::SeekFrom;
 
-use transom::{Conversion, Element, Error, ErrorClass, File, Representation, Result, Scalar, launch, scope};
+use transom::{
+    Conversion, Element, Error, ErrorClass, File, Representation, Result, Scalar, launch, scope,
+};
 
 use crate::support::Folder;
 
@@ -49,10 +51,14 @@ fn structs_go_to_external32_and_back_in_every_form() -> Result<()> {
         let mine = vec![Particle { id: 0x0102 + world.rank() as u16, mass: 1.5 }; 3];
         let mine = file.nonblocking().write_at_all(30 * world.rank() as u64, mine)?.wait()?;
         let stored = std::fs::read(file.path()).unwrap();
-        assert_eq!((stored.len(), &stored[30..40]), (60, &[1, 3, 0x3f, 0xf8, 0, 0, 0, 0, 0, 0][..]));
+        assert_eq!(
+            (stored.len(), &stored[30..40]),
+            (60, &[1, 3, 0x3f, 0xf8, 0, 0, 0, 0, 0, 0][..])
+        );
 
         let mut back = [Particle::default(); 7];
-        let status = scope(|scope| Ok(file.within(scope).read_at(0, &mut back)?.wait_with_status()?.1))?;
+        let status =
+            scope(|scope| Ok(file.within(scope).read_at(0, &mut back)?.wait_with_status()?.1))?;
         assert_eq!((status.count::<Particle>(), &back[3 * world.rank()..][..3]), (6, &mine[..]));
         file.close()
     })
@@ -70,7 +76,11 @@ impl Conversion for Narrow {
         native.as_chunks().0.iter().zip(stored.as_chunks_mut().0).try_for_each(|(from, to)| {
             let value = f64::from_ne_bytes(*from) as f32;
             *to = value.to_ne_bytes();
-            if value.is_finite() { Ok(()) } else { Err(Error::new(ErrorClass::Conversion, "too large")) }
+            if value.is_finite() {
+                Ok(())
+            } else {
+                Err(Error::new(ErrorClass::Conversion, "too large"))
+            }
         })
     }
 
@@ -87,9 +97,14 @@ fn a_program_s_own_representation() -> Result<()> {
     launch(2, |world| {
         let file = File::create(world, folder.path.join("file"))?;
         let every_other = f64::datatype().vector(200_000, 1, 2)?;
-        file.set_view_as(4 * world.rank() as u64, &every_other, &Representation::register("narrow", Narrow)?)?;
+        file.set_view_as(
+            4 * world.rank() as u64,
+            &every_other,
+            &Representation::register("narrow", Narrow)?,
+        )?;
         assert_eq!(file.extent_of(&f64::datatype())?, 4);
-        let values: Vec<f64> = (0..200_000).map(|index| (2 * index + world.rank()) as f64).collect();
+        let values: Vec<f64> =
+            (0..200_000).map(|index| (2 * index + world.rank()) as f64).collect();
         file.write_all(&values)?;
         let expected = (0..400_000).flat_map(|index| (index as f32).to_ne_bytes());
         assert!(std::fs::read(file.path()).unwrap().into_iter().eq(expected));

@@ -5,13 +5,16 @@ use transom_tests::{Abi, CProgram, Finished};
 use crate::SINGLE_COPY;
 
 fn run(program: &CProgram, ranks: usize, single_copy: &str, arguments: &[&str]) {
-    Finished::of(program.command(ranks).args(arguments).env("TRANSOM_SINGLE_COPY", single_copy)).expect_success();
+    Finished::of(program.command(ranks).args(arguments).env("TRANSOM_SINGLE_COPY", single_copy))
+        .expect_success();
 }
 
 fn run_every_way(name: &str, rank_counts: &[usize]) {
     for abi in Abi::ALL {
         let program = CProgram::build(name, abi);
-        for (&ranks, single_copy) in rank_counts.iter().flat_map(|ranks| SINGLE_COPY.map(|on| (ranks, on))) {
+        for (&ranks, single_copy) in
+            rank_counts.iter().flat_map(|ranks| SINGLE_COPY.map(|on| (ranks, on)))
+        {
             println!("{name} on {ranks} ranks, {abi:?} ABI, single copy {single_copy}");
             run(&program, ranks, single_copy, &[]);
         }

@@ -1,5 +1,7 @@
 //! The `transom` command.
 
+mod checkpoint;
+
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -17,6 +19,9 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         words: Vec<OsString>,
     },
+    /// Show or check a folder of checkpoints
+    #[command(subcommand)]
+    Checkpoint(checkpoint::Command),
 }
 
 fn main() -> ExitCode {
@@ -26,5 +31,9 @@ fn main() -> ExitCode {
             Err(error) => transom_cli::complain("transom bench", error, 1),
         },
         Command::Run { words } => transom_cli::mpiexec::main("transom run", words),
+        Command::Checkpoint(command) => match command.run() {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => transom_cli::complain("transom checkpoint", error, 1),
+        },
     }
 }

@@ -1,0 +1,213 @@
+//! Checkpoints: named arrays, a step number and some notes, saved all or not at all.
+//!
+//! All ranks write and read the arrays together. Rank 0 alone handles the folder (see `store`),
+//! and every step ends in an agreement, so that all ranks succeed or get the same error.
+
+mod checksum;
+mod inspect;
+mod manifest;
+mod restore;
+mod save;
+mod store;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use memmap2::{Advice, MmapMut};
+use transom_comm::{Communicator, Error, ErrorClass, Result, bail};
+use transom_datatype::Order;
+
+use crate::Piece;
+use crate::collective::{check_same, own_communicator, path_from_first_rank};
+pub use inspect::{Listed, list};
+pub use manifest::{Entry, Manifest};
+pub use restore::Restored;
+use store::Store;
+
+/// One more than is needed, so that there is one to fall back on.
+const KEPT_BY_DEFAULT: usize = 2;
+
+/// This rank's piece of each array, under the array's name.
+pub type Pieces = Vec<(String, Piece)>;
+
+/// What to save.
+#[derive(Clone, Debug, Default)]
+pub struct Contents {
+    /// The step that the program has reached.
+    pub step: u64,
+    /// The program's notes; rank 0's are saved.
+    pub metadata: BTreeMap<String, String>,
+    /// The arrays.
+    pub arrays: Pieces,
+}
+
+/// What the ranks of a job share of a folder.
+struct Folder {
+    /// Its own, so that a save in the background mixes with none of the program's calls.
+    communicator: Communicator,
+    root: PathBuf,
+    /// On rank 0.
+    store: Option<Store>,
+}
+
+/// A folder of checkpoints that this job alone may write.
+///
+/// Dropping it waits for a save in the background.
+pub struct Checkpoints {
+    /// For the checks that the program's own thread makes, perhaps during a save.
+    communicator: Communicator,
+    /// Shared with the thread of a save in the background, while there is one.
+    folder: Arc<Folder>,
+    keep: usize,
+    background: Option<JoinHandle<(Result<()>, MmapMut)>>,
+    /// Where the arrays were last copied to. Fresh pages would cost more than the copy.
+    room: Option<MmapMut>,
+}
+
+impl Checkpoints {
+    /// Creates the folder that rank 0 names if need be, and locks it. Collective.
+    pub fn open(parent: &Communicator, path: &Path) -> Result<Checkpoints> {
+        let communicator = own_communicator(parent)?;
+        let mut store = None;
+        let root = path_from_first_rank(&communicator, || {
+            Ok(store.insert(Store::open(path)?).root().into())
+        })?;
+        let folder = Arc::new(Folder { communicator: communicator.duplicate()?, root, store });
+        Ok(Checkpoints {
+            communicator,
+            folder,
+            keep: KEPT_BY_DEFAULT,
+            background: None,
+            room: None,
+        })
+    }
+
+    /// Sets how many checkpoints remain after a save. Rank 0's number counts.
+    pub fn set_keep(&mut self, count: usize) -> Result<()> {
+        if count == 0 {
+            bail!(Arg, "at least 1 checkpoint must be kept");
+        }
+        self.keep = count;
+        Ok(())
+    }
+
+    /// Checks a box that the program has chosen for this rank against those of the others,
+    /// and gives all ranks the error of any. Collective.
+    pub fn check_box(&self, name: &str, piece: Result<Piece>) -> Result<Piece> {
+        self.check_arrays(0, &vec![(name.into(), self.communicator.agree(piece.clone())?)])?;
+        piece.and_then(|piece| piece.check_cover(&self.communicator).map(|()| piece))
+    }
+
+    /// Returns once a new checkpoint is durable. Collective.
+    pub fn save(&mut self, contents: Contents) -> Result<()> {
+        let manifest = self.prepare(&contents)?;
+        self.folder.save(manifest, &contents.arrays, self.keep)
+    }
+
+    /// Copies the arrays and returns; a thread saves the copy. Collective.
+    pub fn save_in_background(&mut self, contents: Contents) -> Result<()> {
+        let manifest = self.prepare(&contents)?;
+        let (start, started) = std::sync::mpsc::channel();
+        let (folder, keep) = (self.folder.clone(), self.keep);
+        let spawned = self.copy(&contents.arrays).and_then(|(pieces, room)| {
+            // A rank's thread must not begin its collective calls unless every rank has one.
+            let save = move || {
+                (started.recv().map_or(Ok(()), |()| folder.save(manifest, &pieces, keep)), room)
+            };
+            let thread = thread::Builder::new().name("transom-save".into()).spawn(save);
+            thread.map_err(|cause| {
+                Error::new(ErrorClass::Other, format!("cannot start a thread: {cause}"))
+            })
+        });
+        let ready = self.communicator.agree(spawned.as_ref().map(drop).map_err(Error::clone));
+        self.background = spawned.ok();
+        ready.map(|()| start.send(()).unwrap_or_default())
+    }
+
+    /// Waits for the save in the background, if there is one, and tells how it went. Local.
+    pub fn wait(&mut self) -> Result<()> {
+        let Some(thread) = self.background.take() else { return Ok(()) };
+        let (outcome, room) =
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.room = Some(room);
+        outcome
+    }
+
+    /// Fills `arrays` from the newest sound checkpoint, or returns `None` if there are no
+    /// checkpoints. After an error they may hold anything. Collective.
+    pub fn restore(&mut self, arrays: &Pieces) -> Result<Option<Restored>> {
+        self.wait()?;
+        self.check_arrays(0, arrays)?;
+        Arc::get_mut(&mut self.folder).expect("no thread is left to share it").restore(arrays)
+    }
+
+    fn prepare(&mut self, contents: &Contents) -> Result<Manifest> {
+        self.wait()?;
+        self.check_arrays(contents.step, &contents.arrays)?;
+        self.communicator.agree(save::draft_manifest(contents))
+    }
+
+    fn check_arrays(&self, step: u64, arrays: &Pieces) -> Result<()> {
+        let described = arrays
+            .iter()
+            .map(|(name, piece)| (name, piece.scalar, &piece.shape, piece.order == Order::C));
+        let description = (step, described.collect::<Vec<_>>());
+        check_same(&self.communicator, description, "step or list of arrays for a checkpoint")?;
+        manifest::check_names(arrays.iter().map(|(name, _)| name.as_str()))
+    }
+
+    fn copy(&mut self, arrays: &Pieces) -> Result<(Pieces, MmapMut)> {
+        let needed = arrays.iter().map(|(_, piece)| piece.len() * piece.scalar.bytes).sum();
+        let mut room = match self.room.take().filter(|room| room.len() >= needed) {
+            Some(room) => room,
+            None => new_room(needed)?,
+        };
+        let mut rest = &mut room[..];
+        let mut copy = |(name, piece): &(String, Piece)| {
+            let place = rest.split_off_mut(..piece.len() * piece.scalar.bytes).unwrap_or_default();
+            // SAFETY: the room goes with the copies, and is not used again until they are saved.
+            Ok((name.clone(), unsafe { piece.copied_to(place) }?))
+        };
+        Ok((arrays.iter().map(&mut copy).collect::<Result<_>>()?, room))
+    }
+}
+
+fn new_room(bytes: usize) -> Result<MmapMut> {
+    let refused = |cause| {
+        Error::new(ErrorClass::NoMem, format!("cannot copy {bytes} bytes of arrays: {cause}"))
+    };
+    let room = MmapMut::map_anon(bytes).map_err(refused)?;
+    // Only speed depends on it.
+    let _ = room.advise(Advice::HugePage);
+    Ok(room)
+}
+
+impl Drop for Checkpoints {
+    fn drop(&mut self) {
+        if let Err(error) = self.wait() {
+            self.folder.warn(format_args!("a save in the background failed: {error}"));
+        }
+    }
+}
+
+impl Folder {
+    /// Tells the user, once for the job.
+    fn warn(&self, text: std::fmt::Arguments) {
+        use std::io::Write;
+        if self.store.is_some() {
+            let _ = std::io::stderr().write_all(format!("transom: warning: {text}\n").as_bytes());
+        }
+    }
+
+    /// Runs `work` on rank 0, and gives all ranks its error. Collective.
+    fn with_store(&self, work: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
+        self.communicator.agree(self.store.as_ref().map_or(Ok(()), work))
+    }
+
+    /// The store, in work that only rank 0 does.
+    fn store(&self) -> &Store {
+        self.store.as_ref().expect("rank 0 has the store")
+    }
+}

@@ -1,0 +1,62 @@
+//! Writing a checkpoint.
+
+use std::path::Path;
+
+use transom_comm::{Error, Info, Result};
+use transom_io::Mode;
+
+use super::{Contents, Entry, Folder, Manifest, Pieces, checksum};
+use crate::Piece;
+use crate::collective::path_from_first_rank;
+use crate::npy::{self, Header};
+
+/// The manifest of `contents`, but for the checksums.
+pub(super) fn draft_manifest(contents: &Contents) -> Result<Manifest> {
+    let entry = |(name, piece): &(String, Piece)| Entry {
+        name: name.clone(),
+        scalar: piece.scalar,
+        shape: piece.shape.clone(),
+        bytes: Header::of(piece).file_len(),
+        crc32: 0,
+    };
+    Manifest::new(
+        contents.step,
+        contents.metadata.clone(),
+        contents.arrays.iter().map(entry).collect(),
+    )
+}
+
+impl Folder {
+    pub(super) fn save(&self, mut manifest: Manifest, arrays: &Pieces, keep: usize) -> Result<()> {
+        let partial = path_from_first_rank(&self.communicator, || self.store().begin())?;
+        let written = manifest.arrays.iter_mut().zip(arrays).try_for_each(|(entry, (_, piece))| {
+            entry.crc32 = self.write_array(&partial.join(entry.file_name()), piece)?;
+            Ok(())
+        });
+        if let Err(error) =
+            written.and_then(|()| self.with_store(|store| store.commit(&partial, &manifest)))
+        {
+            // A full disk should get its room back. If this fails too, the next save tries again.
+            let _ = self.with_store(|store| store.clear_leftovers());
+            return Err(error);
+        }
+        self.with_store(|store| store.prune(keep)).map_err(|error| {
+            Error::new(
+                error.class(),
+                format!("the checkpoint is saved, but an old one remains: {error}"),
+            )
+        })
+    }
+
+    /// Writes a durable file, and returns its checksum.
+    fn write_array(&self, path: &Path, piece: &Piece) -> Result<u32> {
+        let (communicator, header) = (&self.communicator, Header::of(piece));
+        let hints: Info = [("direct_write", "true")].into_iter().collect();
+        let mode = Mode::WRITE_ONLY | Mode::CREATE | Mode::EXCLUSIVE;
+        npy::with_file(communicator, path, mode, &hints, |file| {
+            npy::write_contents(communicator, file, &header, piece)?;
+            file.sync()
+        })?;
+        checksum::of_array(communicator, &header, piece)
+    }
+}
