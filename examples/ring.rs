@@ -19,7 +19,7 @@ fn main() -> transom::Result<()> {
         if rank == 0 {
             world.receive(&mut token, previous, 0)?;
             println!("after {} hops, the ranks add up to {}", token.hops, token.sum);
-            assert_eq!(token.sum, (0..size).sum());
+            assert_eq!(token.sum, (0..size).sum::<usize>());
         }
         Ok(())
     })

@@ -7,7 +7,7 @@ fn main() -> transom::Result<()> {
         let parity = world.rank() % 2;
         let team = world.split(parity)?;
         let total = team.all_reduce_value(world.rank(), Sum)?;
-        assert_eq!(total, (parity..world.size()).step_by(2).sum());
+        assert_eq!(total, (parity..world.size()).step_by(2).sum::<usize>());
         if team.rank() == 0 {
             println!("the {} ranks of team {parity} add up to {total}", team.size());
         }

@@ -19,6 +19,7 @@ mod buffer;
 mod communicator;
 mod datatype;
 mod element;
+mod file;
 pub mod form;
 mod group;
 mod launch;
@@ -40,6 +41,7 @@ pub use communicator::{
 };
 pub use datatype::Datatype;
 pub use element::Element;
+pub use file::{Conversion, File, FileOptions, Representation, Scalar};
 pub use group::Group;
 pub use launch::{Launch, launch};
 pub use num_complex::Complex;

@@ -65,7 +65,12 @@ macro_rules! accesses {
 /// its [`Status`] has the count, and the rest of the buffer stays as it was.
 impl<F> File<F> {
     /// `buffer` must be a [`Destination`] if the access reads.
-    fn perform<B: Source, R>(&self, access: Access, buffer: B, outcome: fn(usize) -> R) -> Outcome<F, B, R>
+    fn perform<B: Source, R>(
+        &self,
+        access: Access,
+        buffer: B,
+        outcome: fn(usize) -> R,
+    ) -> Outcome<F, B, R>
     where
         F: Form<B>,
     {

@@ -77,7 +77,8 @@ impl<C: Conversion> ByScalar<C> {
         mut stored: &mut [u8],
         mut convert: impl FnMut(Scalar, usize, &mut [u8], &mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let (mut at, mut left) = (buffer.datatype().bytes_of_elements(scalars.start), scalars.len());
+        let (mut at, mut left) =
+            (buffer.datatype().bytes_of_elements(scalars.start), scalars.len());
         let mut native = Vec::new();
         for (scalar, count) in buffer.datatype().signature(at) {
             let (scalar, count) = (Scalar(scalar), count.min(left));

@@ -41,7 +41,7 @@ fn shifting_along_a_line_ends_in_nobody() {
         let (from, to) = ring.shift(0, 1)?;
         let swapped = ring.nonblocking().send_receive_in_place(vec![rank; LONG], to, from, 0)?;
         assert_eq!(swapped.wait()?, vec![(rank + 2) % 3; LONG]);
-        assert_eq!(world.receive_vec::<u8>(None, 0)?.0, []);
+        assert!(world.receive_vec::<u8>(None, 0)?.0.is_empty());
         Ok(())
     });
 }
