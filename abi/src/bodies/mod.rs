@@ -10,6 +10,7 @@ pub mod checkpoints;
 pub mod collectives;
 pub mod communicators;
 pub mod constructors;
+pub mod datatypes;
 pub mod environment;
 pub mod errors;
 pub mod files;

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use transom_datatype::Primitive;
+use transom_datatype::{Constructor, Primitive};
 
 use crate::handle::kind;
 use crate::prelude::*;
@@ -63,8 +63,33 @@ impl Type {
     pub fn handle_for(datatype: &Datatype) -> Result<Handle<Type>> {
         match datatype.as_primitive() {
             Some(primitive) => Ok(Type::predefined(primitive)),
+            None if datatype.is_predefined() => Type::unnamed(datatype),
             None => Ok(Ref::new(Type::committed_from(datatype.clone()))?.handle()),
         }
+    }
+
+    /// The one handle of a Fortran kind or a value-index pair, which is never freed.
+    fn unnamed(datatype: &Datatype) -> Result<Handle<Type>> {
+        use Constructor::*;
+        static KNOWN: Lock<Vec<Ref<Type>>> = Lock::new(Vec::new());
+        let is_same = |known: &&Ref<Type>| match (known.contents(), datatype.contents()) {
+            (F90Integer { range: a }, F90Integer { range: b }) => a == b,
+            (F90Real { precision: p, range: a }, F90Real { precision: q, range: b })
+            | (F90Complex { precision: p, range: a }, F90Complex { precision: q, range: b }) => {
+                (p, a) == (q, b)
+            }
+            (ValueIndex { value: v, index: i }, ValueIndex { value: w, index: j }) => {
+                (v, i) == (w, j)
+            }
+            _ => false,
+        };
+        let mut known = KNOWN.lock();
+        if let Some(found) = known.iter().find(is_same) {
+            return Ok(found.handle());
+        }
+        let made = Ref::new(Type::committed_from(datatype.clone()))?;
+        known.push(made);
+        Ok(made.handle())
     }
 
     /// Runs `callback` with a handle to `datatype`: `known`, unless the program has freed that.
@@ -78,7 +103,7 @@ impl Type {
         }
         let handle = Type::handle_for(datatype)?;
         let result = callback(handle);
-        if !handle.is_predefined() {
+        if !datatype.is_predefined() {
             handle.remove()?;
         }
         Ok(result)

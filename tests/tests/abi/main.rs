@@ -11,6 +11,11 @@ fn messages() {
 }
 
 #[test]
+fn datatypes() {
+    run_on_both_abis("abi_datatypes", &[1]);
+}
+
+#[test]
 fn requests() {
     run_on_both_abis("abi_requests", &[1]);
 }
