@@ -41,17 +41,34 @@ impl Launch {
 
     /// Runs the job. A rank that fails or panics says why and ends it, and then this call fails.
     pub fn run(self, body: impl FnOnce(&Communicator) -> Result<()>) -> Result<()> {
-        let ended = self.0.try_run(|| {
-            let mut who = String::from("transom");
-            let outcome = crate::run(|world| {
-                who = format!("rank {} of {}", world.rank(), world.size());
-                body(world)
-            });
-            if let Err(error) = outcome {
-                eprintln!("{who}: {error:?}");
-                abort(1);
-            }
-        });
+        let ended = self.0.try_run(|| in_job(body));
         ended.failure.map_or(Ok(()), |failure| Err(Error::new(ErrorClass::ProcAborted, failure)))
     }
+
+    /// Like [`run`](Self::run), for a program that reports its own errors: each rank ends with the
+    /// exit status that `body` gives, and the first that is not 0 is returned without a word.
+    pub fn run_for_status(self, body: impl FnOnce(&Communicator) -> Result<u8>) -> Result<u8> {
+        let ended = self.0.try_run(|| match in_job(body) {
+            0 => {}
+            status => std::process::exit(status.into()),
+        });
+        match ended.failure {
+            Some(failure) if !ended.is_plain_exit => {
+                Err(Error::new(ErrorClass::ProcAborted, failure))
+            }
+            _ => Ok(ended.status as u8),
+        }
+    }
+}
+
+fn in_job<R>(body: impl FnOnce(&Communicator) -> Result<R>) -> R {
+    let mut who = String::from("transom");
+    let outcome = crate::run(|world| {
+        who = format!("rank {} of {}", world.rank(), world.size());
+        body(world)
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("{who}: {error:?}");
+        abort(1)
+    })
 }

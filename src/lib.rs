@@ -15,6 +15,7 @@
 //! Start with [`launch`] or [`run`], and then [`Communicator`]. Safe code cannot cause undefined
 //! behaviour here: ranks that disagree about a type get wrong numbers or an error, never worse.
 
+pub mod array;
 mod buffer;
 mod communicator;
 mod datatype;
@@ -30,6 +31,7 @@ mod request;
 mod scope;
 mod session;
 mod status;
+pub mod window;
 
 pub use buffer::{
     Blocks, Buffers, Destination, DestinationBlocks, InPlace, Memory, Operand, Source,
@@ -55,6 +57,7 @@ pub use transom_comm::{Error, ErrorClass, Info, Rank, Result, Root, SendMode, Si
 pub use transom_datatype::{Distributed, Distribution, Order};
 pub use transom_derive::Element;
 pub use transom_launch::once;
+pub use window::Window;
 
 /// How the ranks of a communicator can be arranged.
 pub mod topology {

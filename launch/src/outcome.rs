@@ -191,6 +191,8 @@ pub struct Captured {
     pub status: i32,
     /// The launcher's line on why the job failed, if it did.
     pub failure: Option<String>,
+    /// Whether that failure is only an exit status, which a rank gave outside MPI.
+    pub is_plain_exit: bool,
     /// What the ranks wrote to their standard output.
     pub stdout: String,
     /// What they wrote to their standard error, then the line of `failure`.

@@ -10,7 +10,7 @@ use std::{env, process, thread};
 
 use crate::journal::{self, Entry, Step};
 use crate::output::Output;
-use crate::{Binding, Captured, Error, Failure, Input, Plan, Program, supervisor};
+use crate::{Binding, Captured, Cause, Error, Failure, Input, Plan, Program, supervisor};
 
 /// A rank writes this on reaching its call; what came before only repeats the launcher.
 const START_MARK: &[u8] = b"\0transom: the rank starts here\n";
@@ -149,7 +149,15 @@ impl Ranks {
         let [stdout, stderr] = texts.try_into().unwrap_or_default();
         let captured = Captured { stdout, stderr, ..Captured::default() };
         Ok(match (failure.or(lost), output.rank_without_mark()) {
-            (Some(failure), _) => failed(failure.status(), failure.to_string(), captured),
+            (Some(failure), _) => {
+                let is_plain_exit =
+                    matches!(failure, Failure::Rank { cause: Cause::Exited(_), .. });
+                failed(
+                    failure.status(),
+                    failure.to_string(),
+                    Captured { is_plain_exit, ..captured },
+                )
+            }
             (None, Some(rank)) => {
                 failed(1, format!("rank {rank} ended before the call that started it"), captured)
             }
@@ -163,14 +171,18 @@ fn failed(status: u8, failure: String, captured: Captured) -> Captured {
 }
 
 fn to_entry(captured: &Captured) -> Entry {
-    let Captured { status, failure, stdout, stderr } = captured.clone();
-    [status.to_string(), stdout, stderr].into_iter().chain(failure).collect()
+    let Captured { status, failure, is_plain_exit, stdout, stderr } = captured.clone();
+    [status.to_string(), is_plain_exit.to_string(), stdout, stderr]
+        .into_iter()
+        .chain(failure)
+        .collect()
 }
 
 fn from_entry(entry: Entry) -> Captured {
     let mut fields = entry.into_iter();
     Captured {
         status: fields.next().and_then(|status| status.parse().ok()).unwrap_or_default(),
+        is_plain_exit: fields.next().is_some_and(|flag| flag == "true"),
         stdout: fields.next().unwrap_or_default(),
         stderr: fields.next().unwrap_or_default(),
         failure: fields.next(),

@@ -58,7 +58,9 @@ pub struct Restored {
 impl Checkpoints {
     /// Collective: creates the folder if need be, and locks it against other jobs.
     pub fn open(communicator: &Communicator, folder: impl AsRef<Path>) -> Result<Checkpoints> {
-        Ok(Checkpoints { inner: checkpoint::Checkpoints::open(communicator.inner(), folder.as_ref())? })
+        Ok(Checkpoints {
+            inner: checkpoint::Checkpoints::open(communicator.raw(), folder.as_ref())?,
+        })
     }
 
     /// Sets how many checkpoints remain after each save: at least 1, and 2 by default.

@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 use std::path::Path;
 use std::{fmt, ptr};
 
-use ndarray::{ArrayView, ArrayViewMut, Dimension, IntoDimension, RawArrayViewMut, ShapeBuilder, Slice};
+use ndarray::{
+    ArrayView, ArrayViewMut, Dimension, IntoDimension, RawArrayViewMut, ShapeBuilder, Slice,
+};
 use transom_array::{Piece, npy};
 
 use super::number::scalar_of;
@@ -37,7 +39,7 @@ fn dimension_of<D: Dimension>(lens: &[usize]) -> D {
 impl<T: Number, D: Dimension> Array<T, D> {
     /// Collective: makes an array of zeros. All ranks give the same decomposition.
     pub fn new(communicator: &Communicator, decomposition: &Decomposition<D>) -> Result<Self> {
-        let (parent, synchronization) = (communicator.inner(), decomposition.synchronization);
+        let (parent, synchronization) = (communicator.raw(), decomposition.synchronization);
         let checked = parent.agree(decomposition.checked())?;
         let inner = transom_array::Array::new(parent, scalar_of::<T>(), checked, synchronization)?;
         Ok(Array {
@@ -143,7 +145,9 @@ impl<T: Number, D: Dimension> Array<T, D> {
             _ => ptr::with_exposed_provenance_mut(self.inner.address()),
         };
         // SAFETY: the window holds a dense, aligned block of this shape, whose size was checked.
-        unsafe { RawArrayViewMut::from_shape_ptr(self.padded_shape.clone().set_f(is_fortran), start) }
+        unsafe {
+            RawArrayViewMut::from_shape_ptr(self.padded_shape.clone().set_f(is_fortran), start)
+        }
     }
 
     fn owned(&self) -> RawArrayViewMut<T, D> {

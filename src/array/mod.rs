@@ -18,8 +18,8 @@
 mod checkpoint;
 mod decomposition;
 mod distributed;
-mod number;
 pub mod npy;
+mod number;
 
 pub use checkpoint::{Checkpoints, Restore, Restored, Save};
 pub use decomposition::Decomposition;

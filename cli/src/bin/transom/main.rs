@@ -1,6 +1,7 @@
 //! The `transom` command.
 
 mod checkpoint;
+mod heat;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -11,6 +12,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "transom", version)]
 enum Command {
+    /// Simulate diffusion in a 3-D array, with one-sided halo exchange and collective files
+    Heat(heat::Args),
     /// Measure Transom beside what this machine does with no MPI in the way
     Bench(transom_bench::Args),
     /// Run programs as the ranks of one job, as mpiexec does
@@ -26,6 +29,7 @@ enum Command {
 
 fn main() -> ExitCode {
     match Command::parse() {
+        Command::Heat(args) => heat::main(&args),
         Command::Bench(args) => match transom_bench::run(args) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => transom_cli::complain("transom bench", error, 1),
