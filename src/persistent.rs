@@ -48,11 +48,13 @@ impl<B: Send> Persistent<B> {
     where
         B: 'static,
     {
+        let _call = raw::Call::enter("Persistent::start");
         self.activate()
     }
 
     /// Starts the operation and waits for it.
     pub fn run(&mut self) -> Result<Status> {
+        let _call = raw::Call::enter("Persistent::run");
         self.activate()?;
         self.wait()
     }
@@ -70,12 +72,14 @@ impl<B: Send> Persistent<B> {
 
     /// Blocks until the operation is done. If it is not under way, the status is empty.
     pub fn wait(&mut self) -> Result<Status> {
+        let _call = raw::Call::enter("Persistent::wait");
         let Some(request) = self.active.take() else { return Ok(Status::default()) };
         Ok(Status::from_raw(request.wait()?, self.has_source))
     }
 
     /// Makes progress, and says whether waiting would return at once.
     pub fn test(&self) -> bool {
+        let _call = raw::Call::enter("Persistent::test");
         self.active.as_ref().is_none_or(|request| request.test().is_some())
     }
 

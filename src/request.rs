@@ -50,6 +50,7 @@ impl<'scope, B: Send> Request<'scope, B> {
 
     /// Makes progress, and says whether waiting would return at once.
     pub fn test(&self) -> bool {
+        let _call = raw::Call::enter("Request::test");
         self.raw.test().is_some()
     }
 
@@ -60,6 +61,7 @@ impl<'scope, B: Send> Request<'scope, B> {
 
     #[inline]
     fn finish(&mut self) -> Result<(B, Status)> {
+        let _call = raw::Call::enter("Request::wait");
         let result = self.raw.wait();
         if let Some(ticket) = self.ticket.take() {
             ticket.settle();
@@ -114,6 +116,7 @@ pub fn wait_all<'scope, B: Send>(
 
 /// Waits until one of `requests` is done and gives its index; `None` if there are none.
 pub fn wait_any<B: Send>(requests: &[Request<'_, B>]) -> Option<usize> {
+    let _call = raw::Call::enter("wait_any");
     let find = || requests.iter().position(|request| request.raw.is_complete());
     if !requests.is_empty() {
         raw::wait_until(|| find().is_some());
@@ -125,6 +128,7 @@ pub fn wait_any<B: Send>(requests: &[Request<'_, B>]) -> Option<usize> {
 ///
 /// The future must wait for nothing but requests.
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    let _call = raw::Call::enter("block_on");
     let mut future = std::pin::pin!(future.into_future());
     // A future that awaits no request needs no session.
     match future.as_mut().poll(&mut Context::from_waker(std::task::Waker::noop())) {

@@ -78,6 +78,7 @@ pub fn scope<'env, R>(
     if outcome.is_err() {
         requests.values().for_each(raw::Request::cancel);
     }
+    let _call = raw::Call::enter("the end of a scope");
     let waited =
         requests.values().map(|request| request.wait().map(drop)).fold(Ok(()), Result::and);
     outcome.and_then(|value| waited.map(|()| value))

@@ -78,12 +78,14 @@ impl Session {
 
     /// Leaves the job together with all its ranks. Collective.
     pub fn finalize(self) -> Result<()> {
+        let _call = raw::Call::enter("Session::finalize");
         raw::finalize()
     }
 
     /// Leaves without meeting the other ranks, for a session that not all of them have.
     /// The last session of a process waits until its messages have left.
     pub fn leave(self) {
+        let _call = raw::Call::enter("Session::leave");
         raw::release();
     }
 }

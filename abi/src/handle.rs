@@ -9,7 +9,7 @@ use crate::arguments::{FromC, Pointer};
 use crate::errors::{Failure, Result, bail};
 use crate::face::{Constant, Face};
 use crate::table::{self, Slot, Table};
-use transom_comm::ErrorClass;
+use transom_comm::{ErrorClass, check};
 
 /// A kind of object that has handles.
 pub trait Kind: Send + Sync + Sized + 'static {
@@ -20,6 +20,9 @@ pub trait Kind: Send + Sync + Sized + 'static {
     const CLASS: ErrorClass;
     /// Its handles are pointers on the MPICH face too.
     const IS_POINTER: bool = false;
+
+    /// What `--check` says of one that is left at the end, if anything.
+    const LEAK: Option<&'static str> = None;
 
     fn table() -> &'static Table<Self>;
 
@@ -125,7 +128,14 @@ impl<K: Kind> Handle<K> {
     /// Takes the object out of the table, which makes every copy of the handle stale.
     #[inline]
     pub fn remove(self) -> Result<K> {
+        self.excuse();
         K::table().remove(self.0).ok_or_else(|| self.invalid())
+    }
+
+    /// Tells `--check` that the program need not free it.
+    #[inline]
+    pub fn excuse(self) {
+        K::LEAK.into_iter().for_each(|leak| check::freed(leak, self.0.into()));
     }
 
     pub fn predefine(self, object: K) {
@@ -164,7 +174,10 @@ impl<K: Kind> Ref<K> {
         // Kinds begin at different generations, so that a handle of the wrong kind is seldom valid.
         let first_generation = (K::NULL.standard / 8 * 37) as u8;
         match K::table().insert(object, first_generation) {
-            Some(slot) => Ok(Ref(slot)),
+            Some(slot) => {
+                K::LEAK.into_iter().for_each(|leak| check::made(leak, slot.handle().into()));
+                Ok(Ref(slot))
+            }
             None => {
                 bail!(NoMem, "all {} {} handles are in use: free some", table::CAPACITY, K::NAME)
             }

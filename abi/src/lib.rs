@@ -11,6 +11,7 @@
 
 mod arguments;
 mod bodies;
+mod calls;
 #[rustfmt::skip]
 mod constants;
 #[doc(hidden)]
@@ -25,4 +26,8 @@ mod process;
 mod shared;
 mod table;
 
+#[doc(hidden)]
+pub use calls::Label;
 pub use face::Face;
+#[doc(hidden)]
+pub use transom_comm::Call;

@@ -24,6 +24,7 @@ pub const THREAD_LEVELS: [Constant; 4] =
 
 /// Joins the job, for the world model or for a session.
 pub fn join() -> Result<()> {
+    transom_comm::Call::recognise_by(crate::calls::name_at);
     transom_comm::init()?;
     HAS_JOINED.store(true, Ordering::Release);
     Ok(())
@@ -50,6 +51,9 @@ impl World {
             );
         }
         join()?;
+        if thread_level != mpi::THREAD_MULTIPLE {
+            transom_comm::promise_one_caller();
+        }
         for (name, core) in
             [(mpi::COMM_WORLD, transom_comm::world()), (mpi::COMM_SELF, transom_comm::solo())]
         {

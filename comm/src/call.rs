@@ -1,49 +1,101 @@
-//! Which MPI call each thread is in, for reports. The language bindings say so on entry.
+//! Which MPI call each thread is in, for reports, checks and traces.
+//!
+//! The Rust interface says so on entry. In a shared library a thread-local variable is too slow
+//! for that, so the C interface says so only [when somebody is watching](Call::is_watched), and
+//! otherwise lets its calls be [recognised on the stack](Call::recognise_by).
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU32};
+
+use transom_diagnose::{Begun, Logbook, Moment, Recorder, find_on_stack};
 
 use crate::runtime::try_logbook;
+use crate::{Result, host};
 
-thread_local!(static CURRENT: Cell<&'static str> = const { Cell::new("an MPI call") });
+/// Gives the name of the MPI call whose code begins at an address.
+type Recogniser = fn(usize) -> Option<&'static str>;
+
+thread_local!(static CURRENT: Cell<Option<&'static str>> = const { Cell::new(None) });
+
+static NO_ATTENTION: AtomicU32 = AtomicU32::new(0);
+/// The logbook's word, which is not zero while calls must be noted.
+static ATTENTION: AtomicPtr<AtomicU32> = AtomicPtr::new((&raw const NO_ATTENTION).cast_mut());
+static RECOGNISER: OnceLock<Recogniser> = OnceLock::new();
+static RECORDER: OnceLock<Recorder> = OnceLock::new();
 
 /// Marks the calling thread as inside an MPI call until it is dropped.
 #[must_use]
 pub struct Call {
-    /// The call from whose callback this one is made. `None` if this one did not replace it.
+    /// The call from whose callback this one is made.
     outer: Option<&'static str>,
+    traced: Option<Begun>,
     _on_this_thread: PhantomData<*const ()>,
 }
 
 impl Call {
-    /// Enters the call that the standard names `name`.
+    /// Enters the call that the program knows as `name`.
     #[inline]
     pub fn enter(name: &'static str) -> Self {
-        let mut call = Self::enter_nonblocking(name);
-        call.outer = Some(CURRENT.replace(name));
-        call
+        let traced = if Self::is_watched() { note(name) } else { None };
+        Self { outer: CURRENT.replace(Some(name)), traced, _on_this_thread: PhantomData }
     }
 
-    /// The same for a call that never waits for another rank, which spares it the thread-local access.
-    #[inline]
-    pub fn enter_nonblocking(name: &'static str) -> Self {
-        if let Some(logbook) = try_logbook().filter(|logbook| logbook.wants_sighting()) {
-            logbook.sighted(name);
-        }
-        Self { outer: None, _on_this_thread: PhantomData }
+    /// Runs `work` as the call `name`, which never waits for another rank. Unwatched, that is free.
+    #[inline(always)]
+    pub fn local<R>(name: &'static str, work: impl FnOnce() -> R) -> R {
+        let _call = Self::is_watched().then(|| Self::enter(name));
+        work()
+    }
+
+    /// Whether a trace, the checks or `transom status` need to hear of the next call.
+    #[inline(always)]
+    pub fn is_watched() -> bool {
+        // SAFETY: it points to a static or into the job's memory, which stays mapped.
+        unsafe { &*ATTENTION.load(Relaxed) }.load(Relaxed) != 0
+    }
+
+    /// Says how to find the calls that were not entered.
+    pub fn recognise_by(recogniser: Recogniser) {
+        RECOGNISER.get_or_init(|| recogniser);
     }
 
     /// The name of the call that this thread is in.
     pub fn current() -> &'static str {
-        CURRENT.get()
+        CURRENT.get().or_else(|| find_on_stack(RECOGNISER.get()?)).unwrap_or("an MPI call")
     }
+}
+
+#[cold]
+fn note(name: &'static str) -> Option<Begun> {
+    if let Some(logbook) = try_logbook().filter(|logbook| logbook.wants_sighting()) {
+        logbook.sighted(name);
+    }
+    RECORDER.get().map(|recorder| recorder.begin(name, Moment::now()))
+}
+
+/// Begins to heed the logbook, at the end of an initialisation that began at `start`.
+pub(crate) fn attend(logbook: &'static Logbook, start: Moment) -> Result<()> {
+    logbook.sighted("MPI_Init");
+    if logbook.wants_trace() {
+        let recorder = Recorder::new(host(), logbook)?;
+        let recorder = RECORDER.get_or_init(|| recorder);
+        recorder.end(recorder.begin("MPI_Init", start), true);
+    }
+    ATTENTION.store(std::ptr::from_ref(logbook.attention()).cast_mut(), Relaxed);
+    Ok(())
 }
 
 impl Drop for Call {
     #[inline]
     fn drop(&mut self) {
-        if let Some(outer) = self.outer {
-            CURRENT.set(outer);
+        CURRENT.set(self.outer);
+        if let Some(begun) = self.traced
+            && let Some(recorder) = RECORDER.get()
+        {
+            recorder.end(begun, self.outer.is_none());
         }
     }
 }

@@ -129,9 +129,14 @@ impl Communicator {
     pub fn set_name(&self, name: &str) {
         name.clone_into(&mut self.0.name.lock());
         match name {
-            "" => witness::forget_name(self.context()),
-            _ => witness::remember_name(self.context(), name),
+            "" => witness::forget_title(self.context()),
+            _ => self.set_title(format!("communicator {name:?}")),
         }
+    }
+
+    /// Says how messages refer to it: for one of the library's own, by the window or file that it serves.
+    pub fn set_title(&self, title: String) {
+        witness::remember_title(self.context(), title);
     }
 
     /// Its hints.
@@ -181,24 +186,13 @@ impl Communicator {
 
 impl fmt::Display for Communicator {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&in_words(&self.name()))
-    }
-}
-
-/// How messages refer to a communicator of this name.
-pub(crate) fn in_words(name: &str) -> String {
-    if name.is_empty() {
-        "an unnamed communicator".into()
-    } else {
-        format!("communicator {name:?}")
+        formatter.write_str(&witness::title(self.context()))
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if !self.name.get_mut().is_empty() {
-            witness::forget_name(self.context);
-        }
+        witness::forget_title(self.context);
     }
 }
 

@@ -8,6 +8,7 @@
 //! left to the language bindings.
 
 mod call;
+pub mod check;
 mod collective;
 mod communicator;
 mod construct;
@@ -43,7 +44,7 @@ pub use tasks::{spawn, spawn_in_background};
 pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_diagnose::Need;
 pub use transom_transport::Process;
-pub use witness::lacking;
+pub use witness::{is_asked, lacking};
 
 /// A process's number within a group.
 pub type Rank = usize;

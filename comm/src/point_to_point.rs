@@ -7,8 +7,8 @@ use crate::progress::Patience;
 use crate::request::{Operation, Outcome};
 use crate::runtime::engine;
 use crate::{
-    Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, progress,
-    tasks, wait_until, witness,
+    Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, check,
+    progress, tasks, wait_until, witness,
 };
 
 /// When a send may finish (section 3.4).
@@ -47,6 +47,9 @@ impl Communicator {
     /// Sends `buffer`, and returns when it may be used again.
     #[inline]
     pub fn send(&self, buffer: &Buffer, to: Rank, tag: Tag, mode: SendMode) -> Result<()> {
+        if check::is_on() && mode != SendMode::Buffered {
+            return check::send(self.outgoing(to, tag)?, buffer, mode, true)?.wait().map(drop);
+        }
         if matches!(mode, SendMode::Standard | SendMode::Ready)
             && engine().try_send(self.outgoing(to, tag)?, buffer)
         {
@@ -69,6 +72,9 @@ impl Communicator {
                 .start_send_of_copy(buffer, to, tag)
                 .map(|_| Request::done(Ok(Status::default())));
         }
+        if check::is_on() {
+            return check::send(self.outgoing(to, tag)?, buffer, mode, false);
+        }
         let outgoing =
             Outgoing { synchronous: mode == SendMode::Synchronous, ..self.outgoing(to, tag)? };
         Ok(engine().start_send(outgoing, buffer, Vec::new()))
@@ -77,15 +83,10 @@ impl Communicator {
     /// Sends a private copy of `buffer`, which is free at once. The request finishes when the copy has left.
     pub fn start_send_of_copy(&self, buffer: &Buffer, to: Rank, tag: Tag) -> Result<Request> {
         let outgoing = self.outgoing(to, tag)?;
-        let mut copy = Vec::new();
-        if copy.try_reserve_exact(buffer.len()).is_err() {
-            bail!(NoMem, "there is no memory for a copy of the {} bytes to send", buffer.len());
+        if check::is_on() {
+            return check::send(outgoing, buffer, SendMode::Buffered, false);
         }
-        copy.resize(buffer.len(), 0);
-        buffer.pack(0, &mut copy);
-        // SAFETY: the send owns `copy` until it has finished, and moving a `Vec` leaves its bytes in place.
-        let packed = unsafe { Buffer::of_bytes(copy.as_ptr().expose_provenance(), copy.len()) };
-        Ok(engine().start_send(outgoing, &packed, copy))
+        start_copy(outgoing, buffer)
     }
 
     /// Receives into `buffer`.
@@ -100,6 +101,7 @@ impl Communicator {
     pub fn receive_with_status(&self, buffer: &Buffer, pattern: Pattern) -> (Status, Result<()>) {
         let Outcome { status, error } = match self.incoming(pattern) {
             Ok((from, envelope)) => from
+                .filter(|_| !check::is_on())
                 .and_then(|from| receive_directly(from, envelope, buffer))
                 .unwrap_or_else(|| receive_by_posting(from, envelope, buffer)),
             Err(error) => Err::<Status, Error>(error).into(),
@@ -111,7 +113,7 @@ impl Communicator {
     #[inline]
     pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Result<Request> {
         let (from, envelope) = self.incoming(pattern)?;
-        Ok(engine().start_receive(from, envelope, buffer))
+        Ok(post(from, envelope, buffer))
     }
 
     /// The status of the message that a receive would take, if one has arrived.
@@ -153,6 +155,18 @@ impl Communicator {
     }
 }
 
+pub(crate) fn start_copy(outgoing: Outgoing, buffer: &Buffer) -> Result<Request> {
+    let mut copy = Vec::new();
+    if copy.try_reserve_exact(buffer.len()).is_err() {
+        bail!(NoMem, "there is no memory for a copy of the {} bytes to send", buffer.len());
+    }
+    copy.resize(buffer.len(), 0);
+    buffer.pack(0, &mut copy);
+    // SAFETY: the send owns `copy` until it has finished, and moving a `Vec` leaves its bytes in place.
+    let packed = unsafe { Buffer::of_bytes(copy.as_ptr().expose_provenance(), copy.len()) };
+    Ok(engine().start_send(outgoing, &packed, copy))
+}
+
 /// Watches one ring while nothing else is going on, so that the common receive needs no request.
 #[inline]
 fn receive_directly(from: Process, envelope: Envelope, buffer: &Buffer) -> Option<Outcome> {
@@ -168,8 +182,14 @@ fn receive_directly(from: Process, envelope: Envelope, buffer: &Buffer) -> Optio
     None
 }
 
+#[inline]
+fn post(from: Option<Process>, envelope: Envelope, buffer: &Buffer) -> Request {
+    let start = || engine().start_receive(from, envelope, buffer);
+    if check::is_on() { check::receive(buffer, start) } else { start() }
+}
+
 fn receive_by_posting(from: Option<Process>, envelope: Envelope, buffer: &Buffer) -> Outcome {
-    let request = engine().start_receive(from, envelope, buffer);
+    let request = post(from, envelope, buffer);
     let error = request.wait().err();
     Outcome { status: request.status().unwrap_or_default(), error }
 }
@@ -210,7 +230,12 @@ impl Message {
     }
 
     /// Starts to receive it into `buffer`.
-    pub fn start_receive(mut self, buffer: &Buffer) -> Request {
+    pub fn start_receive(self, buffer: &Buffer) -> Request {
+        let start = || self.start_unchecked(buffer);
+        if check::is_on() { check::receive(buffer, start) } else { start() }
+    }
+
+    pub(crate) fn start_unchecked(mut self, buffer: &Buffer) -> Request {
         self.accept(buffer)
     }
 

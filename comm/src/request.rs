@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll};
 
+use crate::check::Checked;
 use crate::engine::Envelope;
 use crate::runtime::engine;
 use crate::{Error, Process, Rank, Result, Tag, host, progress, wait_until, witness};
@@ -103,6 +104,7 @@ pub struct Request(State);
 enum State {
     Finished(Outcome),
     Shared(Arc<Completion>),
+    Checked(Arc<Checked>),
 }
 
 impl Request {
@@ -115,6 +117,11 @@ impl Request {
     /// A request that finishes when its completer says so, from any thread.
     pub fn manual() -> (Self, Completer) {
         Self::completed_by_hand(Operation::Manual)
+    }
+
+    /// The same, for work on a thread of the library, which speaks for itself in reports.
+    pub fn in_background() -> (Self, Completer) {
+        Self::completed_by_hand(Operation::Task)
     }
 
     pub(crate) fn completed_by_hand(operation: Operation) -> (Self, Completer) {
@@ -130,6 +137,10 @@ impl Request {
     #[inline]
     pub(crate) fn watching(completion: Arc<Completion>) -> Self {
         Self(State::Shared(completion))
+    }
+
+    pub(crate) fn checked(checked: Checked) -> Self {
+        Self(State::Checked(Arc::new(checked)))
     }
 
     /// Whether it has finished. This makes no progress.
@@ -171,13 +182,15 @@ impl Request {
 
     /// Withdraws a send or receive that is not yet matched. Its status then tells whether that worked.
     pub fn cancel(&self) {
-        if let State::Shared(completion) = &self.0 {
-            engine().cancel(completion);
+        match &self.0 {
+            State::Finished(_) => {}
+            State::Shared(completion) => engine().cancel(completion),
+            State::Checked(checked) => checked.cancel(),
         }
     }
 
     #[inline]
-    fn outcome(&self) -> Option<&Outcome> {
+    pub(crate) fn outcome(&self) -> Option<&Outcome> {
         match &self.0 {
             State::Finished(outcome) => Some(outcome),
             State::Shared(completion) => completion.outcome.get().or_else(|| {
@@ -186,6 +199,7 @@ impl Request {
                 }
                 None
             }),
+            State::Checked(checked) => checked.outcome(),
         }
     }
 }

@@ -4,12 +4,15 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
-use transom_diagnose::{Logbook, Reaction};
+use transom_diagnose::{Logbook, Moment, Reaction};
 use transom_transport::{Host, RankState, settings};
 
 use crate::collective::{Purpose, Steps};
 use crate::engine::Engine;
-use crate::{Call, Communicator, Context, Group, Process, Result, block_on, wait_until};
+use crate::{
+    Communicator, Context, Group, Need, Process, Result, advance, block_on, call, check, lacking,
+    wait_until,
+};
 
 struct Runtime {
     host: &'static Host,
@@ -52,6 +55,7 @@ pub(crate) fn me() -> Option<Process> {
 pub fn init() -> Result<()> {
     let mut users = USERS.lock().unwrap_or_else(PoisonError::into_inner);
     if RUNTIME.get().is_none() {
+        let start = Moment::now();
         let (host, endpoint) = Host::join()?;
         let logbook: &Logbook = host.observer().logbook(host.me());
         logbook.set_reaction(match settings::DEADLOCK.choice()? {
@@ -59,7 +63,6 @@ pub fn init() -> Result<()> {
             "warn" => Reaction::Warn,
             _ => Reaction::Off,
         });
-        logbook.sighted("MPI_Init");
         let predefined = |name, context, processes: Vec<Process>| {
             let communicator =
                 Communicator::new(Group::seen_by(Some(host.me()), processes), None, context, None);
@@ -77,6 +80,8 @@ pub fn init() -> Result<()> {
             ),
             solo: predefined("MPI_COMM_SELF", Context::SOLO, vec![host.me()]),
         });
+        check::begin(logbook)?;
+        call::attend(logbook, start)?;
     }
     *users += 1;
     logbook().set_one_caller(false);
@@ -93,8 +98,17 @@ pub fn promise_one_caller() {
 
 /// Ends the world model. Collective, so that no rank leaves while another still needs it to make progress.
 pub fn finalize() -> Result<()> {
-    let _call = Call::enter("MPI_Finalize");
-    let met = block_on(Steps::blocking(&runtime().world, Purpose::Finalize).barrier());
+    let meet = || block_on(Steps::blocking(&runtime().world, Purpose::Finalize).barrier());
+    let mut met = meet();
+    if check::is_on() {
+        // Each rank first matches what has come for it, and then takes in the answers to its sends.
+        while advance() {}
+        met = met.and_then(|()| meet());
+        while advance() {}
+        if met.is_ok() {
+            check::report_unreceived();
+        }
+    }
     // Every rank has finished its receives, so what is still unsent will never be wanted.
     leave(|| true);
     met
@@ -102,7 +116,9 @@ pub fn finalize() -> Result<()> {
 
 /// Ends a session. It waits only until this process's sends have left it.
 pub fn release() {
-    leave(|| engine().has_sent_everything());
+    leave(|| {
+        engine().has_sent_everything() || lacking(|| Need::thing("its messages to be received"))
+    });
 }
 
 fn leave(is_quiet: impl FnMut() -> bool) {
@@ -110,6 +126,7 @@ fn leave(is_quiet: impl FnMut() -> bool) {
     *users = users.saturating_sub(1);
     if *users == 0 {
         wait_until(is_quiet);
+        check::report_leaks();
         host().set_state(RankState::Finalized);
     }
 }

@@ -6,6 +6,7 @@
 //! for a [`Testimony`] and words one report from them.
 
 mod clock;
+mod findings;
 mod location;
 mod logbook;
 mod python;
@@ -13,13 +14,16 @@ mod report;
 mod status;
 mod testimony;
 mod threads;
+mod trace;
 mod watch;
 mod words;
 
 pub use clock::Moment;
-pub use location::Location;
-pub use logbook::{Logbook, Question, Reaction};
+pub use findings::Findings;
+pub use location::{Location, find_on_stack};
+pub use logbook::{Logbook, Motive, Question, Reaction};
 pub use status::status;
 pub use testimony::{Need, Testimony};
 pub use threads::LIBRARY_THREAD_PREFIX;
-pub use watch::{Deadlock, Watch};
+pub use trace::{Begun, Recorder, Trace};
+pub use watch::{Deadlock, NUDGE_PERIOD, Watch};

@@ -5,43 +5,61 @@ use std::path::{Path, PathBuf};
 
 use crate::python;
 
-const MOST_FRAMES: usize = 64;
+const MOST_FRAMES: usize = 32;
 /// How the names of functions begin that are not the user's.
 const OUR_NAMES: &[&str] = &["transom::", "transom_", "core::", "std::", "alloc::", "backtrace::"];
 /// Our crates' folders. Inlined functions may have only short names, but their files tell.
 const OUR_FOLDERS: &[&str] = &["src", "abi", "array", "comm", "diagnose", "io", "rma"];
 
-/// A call stack. Taking one is cheap; wording it reads the program's debug information.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Location(Vec<usize>);
+/// A place in the program. Taking one is cheap; wording it reads the program's debug information.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location(Whereabouts);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Whereabouts {
+    Stack(Vec<usize>),
+    Script(String),
+}
+
+/// What `recognise` says of the innermost function on this thread's stack that it knows by its address.
+pub fn find_on_stack<T>(recognise: impl Fn(usize) -> Option<T>) -> Option<T> {
+    let mut found = None;
+    backtrace::trace(|frame| {
+        found = recognise(frame.symbol_address().addr());
+        found.is_none()
+    });
+    found
+}
 
 impl Location {
-    /// The stack of the calling thread.
+    /// The calling thread's place: for a Python program, in the script.
+    ///
+    /// This may wait for Python's interpreter lock.
     pub fn here() -> Self {
-        let mut frames = Vec::new();
+        if let Some(line) = python::current_line() {
+            return Self(Whereabouts::Script(line));
+        }
+        let mut frames = Vec::with_capacity(MOST_FRAMES);
         backtrace::trace(|frame| {
             frames.push(frame.ip().expose_provenance());
             frames.len() < MOST_FRAMES
         });
-        Self(frames)
-    }
-
-    /// The calling thread's place in the program: for a Python program, in the script.
-    ///
-    /// This may wait for Python's interpreter lock.
-    pub fn describe_caller() -> Option<String> {
-        python::current_line().or_else(|| Self::here().describe())
+        Self(Whereabouts::Stack(frames))
     }
 
     /// The innermost frame outside Transom, as `file:line` or else by its function or program.
     pub fn describe(&self) -> Option<String> {
+        let stack = match &self.0 {
+            Whereabouts::Script(line) => return Some(line.clone()),
+            Whereabouts::Stack(stack) => stack,
+        };
         let is_shared_library = |module: &Module| {
             module
                 .file
                 .file_name()
                 .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libmpi"))
         };
-        let frames = self.0.iter().map(|&address| (address, Module::at(address)));
+        let frames = stack.iter().map(|&address| (address, Module::at(address)));
         let mut outside =
             frames.filter(|(_, module)| !module.as_ref().is_some_and(is_shared_library));
         outside.find_map(|(address, module)| describe_frame(address, module))

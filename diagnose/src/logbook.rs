@@ -3,14 +3,17 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-use transom_transport::{Doorbell, Shareable, Ticket};
+use transom_transport::{Doorbell, Shareable, SharedId, Ticket};
 
-use crate::{Moment, Testimony};
+use crate::{Findings, Moment, Testimony};
 
 const CALL_NAME_BYTES: usize = 40;
 const TESTIMONY_BYTES: usize = 60 << 10;
 /// Set in `attention` when the rank should note its next call.
 const SIGHTING_WANTED: u32 = 1;
+/// Set for good when it should record every call, or know the name of each.
+const TRACE_WANTED: u32 = 2;
+const NAMES_WANTED: u32 = 4;
 
 /// What a deadlock leads to, the mildest last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,18 +26,29 @@ pub enum Reaction {
     Off,
 }
 
+/// Why a question is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motive {
+    /// Somebody wants to know, and the job must not be held up.
+    Curiosity,
+    /// No rank can go on: sends that `--check` is holding back should be let go.
+    Release,
+    /// The job is stuck for good, so a slow and thorough answer harms nobody.
+    Deadlock,
+}
+
 /// A request for testimony. It lapses by itself, in case whoever asked is killed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Question(u64);
 
 impl Question {
-    pub(crate) fn new(lapses: Moment, is_deadlocked: bool) -> Self {
-        Self(lapses.0 & !1 | u64::from(is_deadlocked))
+    pub(crate) fn new(lapses: Moment, motive: Motive) -> Self {
+        Self(lapses.0 & !3 | motive as u64)
     }
 
-    /// Whether the job is known to be stuck, so that a slow and thorough answer harms nobody.
-    pub fn is_deadlocked(self) -> bool {
-        self.0 & 1 != 0
+    /// Why it is asked.
+    pub fn motive(self) -> Motive {
+        [Motive::Curiosity, Motive::Release, Motive::Deadlock][(self.0 & 3).min(2) as usize]
     }
 
     pub(crate) fn has_lapsed(self) -> bool {
@@ -45,7 +59,9 @@ impl Question {
 /// One rank's logbook.
 #[repr(C)]
 pub struct Logbook {
+    /// Read on every call, so it has a cache line to itself.
     attention: AtomicU32,
+    _apart: [AtomicU32; 31],
     reaction: AtomicU32,
     has_one_caller: AtomicU32,
     /// The ticket of the latest sleep in the high half; in the low, how many threads sleep on it.
@@ -53,6 +69,8 @@ pub struct Logbook {
     question: AtomicU64,
     sighted_at: AtomicU64,
     sighted_in: [AtomicU8; CALL_NAME_BYTES],
+    reel: [AtomicU64; 2],
+    pub(crate) findings: Findings,
     testimony_len: AtomicU32,
     /// Lines of JSON.
     testimony: [AtomicU8; TESTIMONY_BYTES],
@@ -63,10 +81,30 @@ unsafe impl Shareable for Logbook {}
 
 /// The rank's side.
 impl Logbook {
+    /// A word that is zero unless the rank must take note of its next call.
+    pub fn attention(&self) -> &AtomicU32 {
+        &self.attention
+    }
+
+    /// Keeps the [`attention`](Self::attention) up from now on.
+    pub fn note_every_call(&self) {
+        self.attention.fetch_or(NAMES_WANTED, Relaxed);
+    }
+
+    /// Whether the launcher wants every call recorded.
+    pub fn wants_trace(&self) -> bool {
+        self.attention.load(Relaxed) & TRACE_WANTED != 0
+    }
+
+    pub(crate) fn set_reel(&self, reel: SharedId) {
+        let words: [u64; 2] = zerocopy::transmute!(reel);
+        self.reel.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
+    }
+
     /// Whether the next MPI call should be [`sighted`](Self::sighted).
     #[inline]
     pub fn wants_sighting(&self) -> bool {
-        self.attention.load(Relaxed) != 0
+        self.attention.load(Relaxed) & SIGHTING_WANTED != 0
     }
 
     /// Notes that the rank is in this call now.
@@ -137,6 +175,15 @@ impl Logbook {
         if self.attention.load(Relaxed) & SIGHTING_WANTED == 0 {
             self.attention.fetch_or(SIGHTING_WANTED, Relaxed);
         }
+    }
+
+    pub(crate) fn ask_for_trace(&self) {
+        self.attention.fetch_or(TRACE_WANTED, Relaxed);
+    }
+
+    pub(crate) fn reel(&self) -> Option<SharedId> {
+        let words = self.reel.each_ref().map(|word| word.load(Relaxed));
+        (!words.contains(&0)).then(|| zerocopy::transmute!(words))
     }
 
     pub(crate) fn last_sighting(&self) -> Option<(String, Moment)> {

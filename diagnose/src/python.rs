@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use crate::location::shortened;
 
@@ -21,8 +22,14 @@ unsafe fn function<F>(name: &CStr) -> Option<F> {
 
 /// `script.py:line`, if this thread is running Python code.
 pub(crate) fn current_line() -> Option<String> {
+    // SAFETY: the address is not used.
+    static IS_LOADED: LazyLock<bool> =
+        LazyLock::new(|| unsafe { function::<usize>(c"Py_IsInitialized").is_some() });
+    if !*IS_LOADED {
+        return None;
+    }
     // SAFETY: these are the signatures in `Python.h`. Objects are used only under the interpreter
-    // lock, each after a check for null. Two references leak, in a job that will never go on.
+    // lock, each after a check for null. The code object keeps the name alive.
     unsafe {
         let is_initialized: extern "C" fn() -> c_int = function(c"Py_IsInitialized")?;
         let thread_state: extern "C" fn() -> Object = function(c"PyGILState_GetThisThreadState")?;
@@ -31,6 +38,7 @@ pub(crate) fn current_line() -> Option<String> {
         let frame: extern "C" fn() -> Object = function(c"PyEval_GetFrame")?;
         let line_of: extern "C" fn(Object) -> c_int = function(c"PyFrame_GetLineNumber")?;
         let code_of: extern "C" fn(Object) -> Object = function(c"PyFrame_GetCode")?;
+        let let_go: extern "C" fn(Object) = function(c"Py_DecRef")?;
         let attribute: extern "C" fn(Object, *const c_char) -> Object =
             function(c"PyObject_GetAttrString")?;
         let text_of: extern "C" fn(Object, *mut isize) -> *const c_char =
@@ -41,10 +49,12 @@ pub(crate) fn current_line() -> Option<String> {
         let present = |object: Object| (!object.is_null()).then_some(object);
         let state = lock();
         let line = present(frame()).and_then(|frame| {
-            let file = text_of(
-                present(attribute(code_of(frame), c"co_filename".as_ptr()))?,
-                std::ptr::null_mut(),
-            );
+            // The frame keeps its code alive.
+            let code = code_of(frame);
+            let name = attribute(code, c"co_filename".as_ptr());
+            let_go(code);
+            let_go(name);
+            let file = text_of(present(name)?, std::ptr::null_mut());
             let file = (!file.is_null()).then(|| CStr::from_ptr(file).to_string_lossy())?;
             Some(format!("{}:{}", shortened(Path::new(&*file)).display(), line_of(frame)))
         });

@@ -112,9 +112,11 @@ fn awaited(threads: &[Testimony]) -> impl Iterator<Item = usize> {
 /// A rank that is waited for but has finished its work.
 fn missing_partner(answers: &[Vec<Testimony>], exited: &[bool]) -> Option<String> {
     let is_finalizing = |rank: usize| {
-        answers
-            .get(rank)
-            .is_some_and(|threads| threads.iter().any(|thread| thread.call == "MPI_Finalize"))
+        answers.get(rank).is_some_and(|threads| {
+            threads
+                .iter()
+                .any(|thread| ["MPI_Finalize", "Session::finalize"].contains(&&*thread.call))
+        })
     };
     (0..answers.len()).find_map(|rank| {
         awaited(&answers[rank]).find_map(|partner| {

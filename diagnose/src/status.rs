@@ -6,7 +6,7 @@ use transom_transport::{Observer, Process, RankState};
 
 use crate::report::alike;
 use crate::testimony::interview;
-use crate::{Logbook, threads};
+use crate::{Logbook, Motive, threads};
 
 /// Sleeping ranks answer at once, unless they are stopped or the machine is overloaded.
 const ANSWER_TIME: Duration = Duration::from_millis(500);
@@ -15,7 +15,7 @@ const ANSWER_TIME: Duration = Duration::from_millis(500);
 pub fn status(job: Observer<'_>) -> String {
     let logbook = |rank| job.logbook::<Logbook>(Process::new(rank));
     (0..job.size()).for_each(|rank| logbook(rank).ask_for_sighting());
-    let answers = interview(job, false, ANSWER_TIME);
+    let (answers, _) = interview(job, Motive::Curiosity, ANSWER_TIME);
     let mut lines = Vec::new();
     for (rank, threads) in answers.iter().enumerate() {
         let (pid, state) = (job.pid(Process::new(rank)), job.state(Process::new(rank)));

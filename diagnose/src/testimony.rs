@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use transom_transport::{Observer, Process};
 
-use crate::{Logbook, Moment, Question};
+use crate::{Logbook, Moment, Motive, Question};
 
 const PAUSE: Duration = Duration::from_millis(5);
 
@@ -47,20 +47,23 @@ pub struct Testimony {
     pub hints: Vec<String>,
     /// Whether a fuller answer follows.
     pub is_provisional: bool,
+    /// Whether the wait ended just as the question came.
+    pub has_ended: bool,
 }
 
-/// Wakes the sleeping threads of every rank for a moment, and returns each rank's answers.
+/// Wakes the sleeping threads of every rank for a moment, and returns the answers of those that
+/// are still waiting, by rank. Says too whether all have answered in full.
 pub(crate) fn interview(
     job: Observer<'_>,
-    is_deadlocked: bool,
+    motive: Motive,
     patience: Duration,
-) -> Vec<Vec<Testimony>> {
+) -> (Vec<Vec<Testimony>>, bool) {
     let logbooks: Vec<(Process, &Logbook)> =
         (0..job.size()).map(Process::new).map(|rank| (rank, job.logbook(rank))).collect();
     while logbooks.iter().any(|(_, logbook)| logbook.is_being_asked()) {
         std::thread::sleep(PAUSE);
     }
-    let question = Question::new(Moment::now().after(patience), is_deadlocked);
+    let question = Question::new(Moment::now().after(patience), motive);
     let ask = |&(rank, logbook): &(Process, &Logbook)| {
         let sleepers = logbook.sleepers(job.bell(rank)).map_or(0, |(_, count)| count);
         logbook.ask(question);
@@ -70,14 +73,16 @@ pub(crate) fn interview(
     let expected: Vec<usize> = logbooks.iter().map(ask).collect();
     loop {
         std::thread::sleep(PAUSE);
-        let answers: Vec<Vec<Testimony>> =
+        let mut answers: Vec<Vec<Testimony>> =
             logbooks.iter().map(|(_, logbook)| latest(logbook.testimonies())).collect();
         let is_whole = |(answers, &expected): (&Vec<Testimony>, &usize)| {
             answers.iter().filter(|answer| !answer.is_provisional).count() >= expected
         };
-        if answers.iter().zip(&expected).all(is_whole) || question.has_lapsed() {
+        let are_whole = answers.iter().zip(&expected).all(is_whole);
+        if are_whole || question.has_lapsed() {
             logbooks.iter().for_each(|(_, logbook)| logbook.close(question));
-            return answers;
+            answers.iter_mut().for_each(|threads| threads.retain(|thread| !thread.has_ended));
+            return (answers, are_whole);
         }
     }
 }

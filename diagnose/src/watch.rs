@@ -11,12 +11,15 @@ use transom_transport::{Observer, Process, Ticket};
 
 use crate::testimony::interview;
 use crate::threads::{Stillness, stillness};
-use crate::{Logbook, Reaction, report};
+use crate::{Findings, Logbook, Motive, Reaction, report};
 
 /// The proof needs no delay. This keeps a job that waits for its disk from being examined all the time.
 const QUIET_TIME: Duration = Duration::from_millis(250);
 /// How long the ranks may take to look up their source lines.
 const ANSWER_TIME: Duration = Duration::from_millis(1500);
+
+/// Under `--check`, sleeping ranks are woken this often, to let go of sends that they have held for long.
+pub const NUDGE_PERIOD: Duration = Duration::from_secs(1);
 
 /// A proven deadlock.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +38,7 @@ type Sleeps = Vec<Option<(Ticket, usize)>>;
 pub struct Watch {
     quiet: Option<(Sleeps, Instant)>,
     has_warned: bool,
+    nudged: Option<Instant>,
 }
 
 impl Watch {
@@ -46,6 +50,11 @@ impl Watch {
     ) -> Option<Deadlock> {
         let logbooks = || ranks(job).map(|rank| job.logbook::<Logbook>(rank));
         logbooks().for_each(Logbook::ask_for_sighting);
+        let findings = Findings::of(job);
+        if findings.is_checking() && self.nudged.is_none_or(|at| at.elapsed() >= NUDGE_PERIOD) {
+            self.nudged = Some(Instant::now());
+            ranks(job).for_each(|rank| job.bell(rank).ring());
+        }
         let Some(sleeps) = sleeps(job, &has_exited) else {
             self.quiet = None;
             return None;
@@ -61,16 +70,24 @@ impl Watch {
             }
         }
         let reaction = logbooks().map(Logbook::reaction).max()?;
-        if reaction == Reaction::Off || self.has_warned {
+        let is_wanted = reaction != Reaction::Off && !self.has_warned;
+        if !is_wanted && !findings.is_checking() {
             return None;
         }
+        let releases = findings.releases();
         let threads = threads(job, &sleeps)?;
         if self::threads(job, &sleeps)? != threads || self::sleeps(job, &has_exited)? != sleeps {
             return None;
         }
+        if findings.is_checking() {
+            let (_, have_all_heard) = interview(job, Motive::Release, ANSWER_TIME);
+            if !is_wanted || !have_all_heard || findings.releases() != releases {
+                return None;
+            }
+        }
         self.has_warned = true;
         let exited: Vec<bool> = sleeps.iter().map(Option::is_none).collect();
-        let report = report::deadlock(&interview(job, true, ANSWER_TIME), &exited);
+        let report = report::deadlock(&interview(job, Motive::Deadlock, ANSWER_TIME).0, &exited);
         Some(Deadlock { report, is_fatal: reaction == Reaction::Abort })
     }
 }

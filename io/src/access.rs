@@ -6,6 +6,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use transom_comm::check::{self, Site};
 use transom_comm::{Error, Request, Result, bail};
 use transom_datatype::Buffer;
 
@@ -147,6 +148,9 @@ impl File {
     fn plan(&self, access: Access, in_order: Option<usize>, buffer: Buffer) -> Result<Transfer> {
         // A registered representation calls the program, so no lock is held meanwhile.
         let view = self.view();
+        let is_checked =
+            check::is_on() && access.is_collective && access.direction == Direction::Write;
+        let site = is_checked.then(Site::here);
         let len = self.checked_len(access, &view, &buffer)?;
         let mut state = self.state();
         let start = match (access.position, in_order) {
@@ -163,7 +167,15 @@ impl File {
             state.position = positions.end;
         }
         let State { hints, is_atomic, .. } = *state;
-        Ok(Transfer { direction: access.direction, buffer, view, positions, hints, is_atomic })
+        Ok(Transfer {
+            direction: access.direction,
+            buffer,
+            view,
+            positions,
+            hints,
+            is_atomic,
+            site,
+        })
     }
 
     /// The bytes that an allowed access takes in the view.

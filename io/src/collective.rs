@@ -63,6 +63,10 @@ impl Open {
         let mut timer = storage.report.timer(Phase::Agree);
         let outlines = meet(communicator, call, outline)?;
         let transfer = transfer?;
+        if let Some(site) = transfer.site {
+            let spans = outlines.iter().map(Outline::span).collect();
+            crate::overlaps::check_write(communicator, &transfer, site, spans)?;
+        }
 
         let is_direct = transfer.hints.collective.direct(direction).unwrap_or_else(|| false);
         let is_staged = can_stage(&transfer, &outlines)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use transom_comm::{Communicator, Group, Info, Result, bail};
+use transom_comm::{Communicator, Group, Info, Result, bail, check};
 use transom_datatype::Datatype;
 use transom_transport::settings;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -22,6 +22,7 @@ use crate::{Mode, Representation, View};
 
 /// `MPI_MAX_INFO_VAL`.
 const LONGEST_INFO_VALUE: usize = 1024;
+const LEAK: &str = "a file was never closed";
 
 /// A file that the ranks of a communicator have opened together.
 ///
@@ -79,6 +80,7 @@ impl File {
             bail!(Comm, "a file cannot be opened on an intercommunicator");
         }
         let communicator = communicator.duplicate()?;
+        communicator.set_title(format!("file {name:?}"));
         let mut hints = Hints::initial();
         hints.update(info);
         let checked =
@@ -114,6 +116,7 @@ impl File {
         // The first rank to get here sets it; the others may already have moved it on.
         let _ = control.pointer(0).compare_exchange(0, start, SeqCst, SeqCst);
         let (view, position) = (Arc::default(), start as usize);
+        check::made(LEAK, communicator.context().0);
         Ok(File {
             open: Arc::new(Open {
                 communicator,
@@ -143,6 +146,7 @@ impl File {
     pub fn close(&self) -> Result<()> {
         let _turn = self.take_turn();
         let Open { communicator, storage, mode, .. } = &*self.open;
+        check::freed(LEAK, communicator.context().0);
         self.independent_lane.stop();
         self.collective_lane.stop();
         let unfinished = self.state().split.take().map_or(Ok(0), Split::outcome);

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
-use transom_comm::{Request, Result, Status, abort, bail, host, wait_until};
+use transom_comm::{Need, Request, Result, Status, abort, bail, host, lacking, wait_until};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -29,7 +29,8 @@ impl Lane {
             Some(running) => running,
             none => none.insert(start_thread()?),
         };
-        let ((request, completer), unfinished) = (Request::manual(), self.unfinished.clone());
+        let ((request, completer), unfinished) =
+            (Request::in_background(), self.unfinished.clone());
         unfinished.fetch_add(1, Ordering::Relaxed);
         let job = move || {
             completer.complete(call().map(Status::of_bytes));
@@ -46,7 +47,9 @@ impl Lane {
         // Pairs with the Release in `start`.
         let is_idle = || self.unfinished.load(Ordering::Acquire) == 0;
         if !is_idle() {
-            wait_until(is_idle);
+            wait_until(|| {
+                is_idle() || lacking(|| Need::thing("its nonblocking calls on the file"))
+            });
         }
     }
 

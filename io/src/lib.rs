@@ -17,6 +17,7 @@ mod independent;
 mod lane;
 mod meeting;
 mod mode;
+mod overlaps;
 mod report;
 mod representation;
 mod storage;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use transom_comm::Result;
+use transom_comm::check::Site;
 use transom_datatype::{Buffer, copy};
 
 use crate::data::Data;
@@ -21,6 +22,8 @@ pub(crate) struct Transfer {
     pub positions: Range<usize>,
     pub hints: Hints,
     pub is_atomic: bool,
+    /// Under `--check`, the call of a collective write.
+    pub site: Option<Site>,
 }
 
 impl Transfer {

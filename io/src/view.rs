@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use transom_comm::check::Footprint;
 use transom_comm::{Result, bail};
 use transom_datatype::{Batch, Cursor, Datatype, Layout, Primitive};
 
@@ -230,6 +231,10 @@ impl<'a> Share<'a> {
             let bounds = self.map.bounds(start..end);
             bounds.start as u64..bounds.end as u64
         }
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        Footprint::new(self.map.displacement as isize, &self.map.layout, self.positions.clone())
     }
 
     /// An estimate that costs nothing.

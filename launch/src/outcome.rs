@@ -39,6 +39,14 @@ pub enum Error {
         /// What is wrong with it.
         source: io::Error,
     },
+    /// The timeline could not be written.
+    #[error("cannot write the trace to {}: {source}", path.display())]
+    Trace {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
     /// A rank's program did not start.
     #[error("cannot start {} as rank {rank}: {source}", program.display())]
     Start {
@@ -102,6 +110,8 @@ pub enum Failure {
     },
     /// No rank could go on; this is the report.
     Deadlocked(String),
+    /// The ranks' checks found and printed this many errors.
+    Checked(u32),
     /// The job ran for longer than this.
     TimedOut(Duration),
     /// The launcher got this signal again, after the ranks had ignored it.
@@ -124,7 +134,7 @@ impl Failure {
             },
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => status_after(signal),
-            Failure::OutputLost(_) | Failure::Deadlocked(_) => 1,
+            Failure::OutputLost(_) | Failure::Deadlocked(_) | Failure::Checked(_) => 1,
         }
     }
 }
@@ -170,6 +180,8 @@ impl fmt::Display for Failure {
         match self {
             Failure::Rank { rank, size, cause } => write!(out, "rank {rank} of {size} {cause}"),
             Failure::Deadlocked(report) => out.write_str(report),
+            Failure::Checked(1) => out.write_str("the checks found 1 error"),
+            Failure::Checked(errors) => write!(out, "the checks found {errors} errors"),
             Failure::TimedOut(limit) => {
                 write!(out, "the job timed out after {} s", limit.as_secs_f64())
             }

@@ -48,6 +48,8 @@ pub struct Plan {
     pub binding: Binding,
     /// Who reads the standard input.
     pub input: Input,
+    /// Where to write a timeline of the ranks' calls.
+    pub trace: Option<PathBuf>,
     /// A descriptor that ranks inherit, besides the job's own.
     pub(crate) inherited: Option<RawFd>,
 }

@@ -3,7 +3,8 @@
 //! Whatever wakes the loop, it looks at every rank's state in [`Supervisor::judge`],
 //! and it wakes at least once a [`TICK`].
 
-use std::io::{self, IsTerminal};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, raise};
-use transom_diagnose::Watch;
+use transom_diagnose::{Findings, Trace, Watch};
 use transom_transport::{Job, RankState};
 
 use crate::output::{Channel, Output};
@@ -37,6 +38,9 @@ pub(crate) fn run(plan: &Plan, output: &mut Output) -> Result<Option<Failure>, E
         return Err(Error::NoRanks);
     }
     let job = Job::create(size).map_err(|error| Error::Job { size, reason: error.to_string() })?;
+    let unwritable = |source| Error::Trace { path: plan.trace.clone().unwrap_or_default(), source };
+    let file = plan.trace.as_ref().map(File::create).transpose().map_err(unwritable)?;
+    let trace = file.map(|file| (Trace::request(job.observer()), BufWriter::new(file)));
     let mut supervisor = Supervisor {
         ranks: Vec::new(),
         job,
@@ -54,6 +58,19 @@ pub(crate) fn run(plan: &Plan, output: &mut Output) -> Result<Option<Failure>, E
     while !supervisor.is_over() {
         supervisor.wait()?;
         supervisor.advance(Instant::now());
+    }
+    let job = supervisor.job.observer();
+    if let Some((trace, mut file)) = trace {
+        match trace.write(job, &mut file).map_err(unwritable) {
+            Ok(summary) => supervisor.output.warn(&summary),
+            Err(error) if supervisor.failure.is_some() => {
+                supervisor.output.warn(&error.to_string())
+            }
+            Err(error) => supervisor.failure = Some(Failure::OutputLost(error.to_string())),
+        }
+    }
+    if let errors @ 1.. = Findings::of(job).errors() {
+        supervisor.failure.get_or_insert(Failure::Checked(errors));
     }
     if supervisor.failure.is_some() {
         supervisor.output.end_last_error_line();

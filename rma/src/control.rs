@@ -2,7 +2,7 @@
 //!
 //! Every kind of window has one, which is why synchronisation never needs the target's help.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use transom_transport::{Shareable, SharedMemory};
 
@@ -33,7 +33,7 @@ pub(crate) struct Control {
 impl Control {
     /// The bytes before the data.
     pub fn bytes(ranks: usize) -> usize {
-        exposures_offset(ranks) + Exposures::<AtomicU64>::words(ranks) * size_of::<u64>()
+        standings_offset(ranks, ranks)
     }
 
     pub fn new(memory: SharedMemory, ranks: usize) -> Self {
@@ -60,6 +60,12 @@ impl Control {
         Locks::new(self.memory.atomics(locks_offset(self.ranks), words), self.ranks)
     }
 
+    /// What `origin` has at each target, and then at all.
+    #[inline]
+    pub fn standings(&self, origin: usize) -> &[AtomicU8] {
+        self.memory.atomics(standings_offset(self.ranks, origin), self.ranks + 1)
+    }
+
     pub fn exposures(&self) -> Exposures<'_, AtomicU64> {
         let words = Exposures::<AtomicU64>::words(self.ranks);
         Exposures::new(self.memory.atomics(exposures_offset(self.ranks), words), self.ranks)
@@ -72,4 +78,9 @@ fn locks_offset(ranks: usize) -> usize {
 
 fn exposures_offset(ranks: usize) -> usize {
     locks_offset(ranks) + Locks::<AtomicU64>::words(ranks) * size_of::<u64>()
+}
+
+fn standings_offset(ranks: usize, origin: usize) -> usize {
+    let first = exposures_offset(ranks) + Exposures::<AtomicU64>::words(ranks) * size_of::<u64>();
+    first + origin * (ranks + 1).next_multiple_of(align_of::<Header>())
 }

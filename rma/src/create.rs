@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use transom_comm::{Communicator, Error, ErrorClass, Info, Rank, Result, bail, host};
+use transom_comm::{Communicator, Error, ErrorClass, Info, Rank, Result, bail, check, host};
 use transom_transport::{SharedId, SharedMemory};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -14,7 +14,7 @@ use crate::control::Control;
 use crate::epoch::Epochs;
 use crate::heap::{self, Home};
 use crate::remote::{Connection, Latches, Office};
-use crate::window::{Peer, Route};
+use crate::window::{LEAK, Peer, Route};
 use crate::{Flavor, Segment, Window, hints};
 
 /// Allocated parts start on pages of their own, which then lie near the rank that touches them first.
@@ -131,7 +131,8 @@ impl Window {
             let allocated = control.address() + arrangement.offsets[target] + shift;
             make_peer(flavor, &offers[target], approach, allocated, &control, target)
         };
-        Ok(Window {
+        let window = Window {
+            ledger: check::is_on().then(Box::default),
             peers: approaches?.into_iter().enumerate().map(peer).collect(),
             permit: Default::default(),
             pace: Default::default(),
@@ -145,7 +146,10 @@ impl Window {
             name: Default::default(),
             empty_regions: Default::default(),
             freed: Default::default(),
-        })
+        };
+        window.communicator.set_title(window.title());
+        check::made(LEAK, window.communicator.context().0);
+        Ok(window)
     }
 }
 
@@ -285,5 +289,6 @@ fn make_peer(
         // This rank's own memory, or none.
         (Flavor::Create, None, _) => at(address, None),
     };
-    Peer { permit: Default::default(), mapped, latch, route }
+    let direct_len = if check::is_on() { 0 } else { mapped.len };
+    Peer { permit: Default::default(), mapped, direct_len, latch, route }
 }

@@ -162,7 +162,7 @@ impl Window {
     fn locate_run(&self, target: Target, len: usize) -> Option<(&Peer, usize)> {
         let peer = self.peers.get(target.rank)?;
         let offset = (target.displacement as usize).checked_mul(peer.mapped.unit)?;
-        let fits = offset < peer.mapped.len && len <= peer.mapped.len - offset;
+        let fits = offset < peer.direct_len && len <= peer.direct_len - offset;
         (fits && self.permits(&peer.permit)).then(|| (peer, peer.mapped.address + offset))
     }
 }

@@ -6,9 +6,10 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, fence};
 
-use transom_comm::{Error, ErrorClass, Group, Rank, Result, progress};
+use transom_comm::{Error, ErrorClass, Group, Rank, Result, lacking, progress};
 
 use crate::Window;
+use crate::needs::{Awaited, Standing};
 use crate::protocol::{LockMode, Scope};
 use crate::wait::Ranks;
 
@@ -92,6 +93,12 @@ impl Window {
             epochs.access = if opens { Access::AfterFence } else { Access::Closed };
             self.permit.0.store(0, Relaxed);
         }
+        self.meet()?;
+        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.fence(self))
+    }
+
+    #[inline]
+    fn meet(&self) -> Result<()> {
         let Some(office) = &self.office else { return self.communicator.synchronize() };
         let completed = office.complete(None);
         let barrier = self.communicator.barrier().start();
@@ -108,7 +115,8 @@ impl Window {
             epochs.exposed = true;
             epochs.completions_due += origins.len() as u64;
         }
-        self.control.exposures().post(origins, &Ranks(self));
+        self.ledger.iter().for_each(|ledger| ledger.post(origins));
+        self.control.exposures().post(origins, &Ranks(self, Awaited::Completions));
         Ok(())
     }
 
@@ -121,7 +129,10 @@ impl Window {
             epochs.access = Access::Started;
             targets.clone_into(&mut epochs.started);
         }
-        self.control.exposures().start(targets, &Ranks(self));
+        for &target in targets {
+            self.control.exposures().start(&[target], &Ranks(self, Awaited::Post));
+            self.post_standing(Some(target), Standing::Started);
+        }
         targets.iter().for_each(|&target| self.peers[target].permit.0.store(ACTIVE, Relaxed));
         Ok(())
     }
@@ -135,9 +146,13 @@ impl Window {
             }
             std::mem::take(&mut epochs.started)
         };
-        targets.iter().for_each(|&target| self.peers[target].permit.0.store(0, Relaxed));
-        let completed = self.complete_operations(None);
-        self.control.exposures().complete(&targets, &Ranks(self));
+        for &target in &targets {
+            self.peers[target].permit.0.store(0, Relaxed);
+            self.post_standing(Some(target), Standing::Nothing);
+        }
+        let told = self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.hand_over(self, &targets));
+        let completed = self.complete_operations(None).and(told);
+        self.control.exposures().complete(&targets, &Ranks(self, Awaited::Post));
         let mut epochs = self.epochs.lock();
         (epochs.access, epochs.started) = (Access::Closed, targets);
         completed
@@ -147,16 +162,26 @@ impl Window {
     pub fn wait(&self) -> Result<()> {
         let due = self.completions_due()?;
         let exposures = self.control.exposures();
-        self.wait_for(None, || exposures.has_seen(self.rank, due));
+        self.wait_for(None, || {
+            exposures.has_seen(self.rank, due) || lacking(|| self.need(Awaited::Completions))
+        });
+        self.end_exposure()
+    }
+
+    fn end_exposure(&self) -> Result<()> {
         self.epochs.lock().exposed = false;
-        Ok(())
+        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.end_exposure(self))
+    }
+
+    pub(crate) fn started_targets(&self) -> Vec<Rank> {
+        self.epochs.lock().started.clone()
     }
 
     /// Does what [`wait`](Self::wait) does if that would not block, and tells whether it did.
     pub fn test(&self) -> Result<bool> {
         let ended = self.control.exposures().has_seen(self.rank, self.completions_due()?);
         if ended {
-            self.epochs.lock().exposed = false;
+            self.end_exposure()?;
         } else {
             progress();
         }
@@ -186,7 +211,13 @@ impl Window {
             epochs.holds[target] = Some(Hold { mode, taken: take });
         }
         if take {
-            self.control.locks().acquire(Scope::One(target, mode), &Ranks(self));
+            let scope = Scope::One(target, mode);
+            self.control.locks().acquire(scope, &Ranks(self, Awaited::Lock(scope)));
+            let is_shared = mode == LockMode::Shared;
+            self.post_standing(
+                Some(target),
+                if is_shared { Standing::Shared } else { Standing::Exclusive },
+            );
         }
         peer.permit.0.store(PASSIVE, Relaxed);
         Ok(())
@@ -220,7 +251,8 @@ impl Window {
             epochs.access = Access::LockAll(Hold { mode: LockMode::Shared, taken: take });
         }
         if take {
-            self.control.locks().acquire(Scope::All, &Ranks(self));
+            self.control.locks().acquire(Scope::All, &Ranks(self, Awaited::Lock(Scope::All)));
+            self.post_standing(None, Standing::Shared);
         }
         self.permit.0.store(PASSIVE, Relaxed);
         Ok(())
@@ -276,6 +308,7 @@ impl Window {
     #[inline]
     pub fn complete_reads(&self, target: Option<Rank>) -> Result<()> {
         self.pace.tick();
+        self.ledger.iter().for_each(|ledger| ledger.complete(target, true));
         match &self.office {
             None => Ok(()),
             Some(office) => office.complete_reads(target.map(|target| self.process(target))),
@@ -284,6 +317,7 @@ impl Window {
 
     #[inline]
     fn complete_operations(&self, target: Option<Rank>) -> Result<()> {
+        self.ledger.iter().for_each(|ledger| ledger.complete(target, false));
         match &self.office {
             None => Ok(()),
             Some(office) => office.complete(target.map(|target| self.process(target))),
@@ -293,7 +327,8 @@ impl Window {
     fn release(&self, hold: Hold, scope: Scope, target: Option<Rank>) -> Result<()> {
         let completed = self.complete_operations(target);
         if hold.taken {
-            self.control.locks().release(scope, &Ranks(self));
+            self.post_standing(target, Standing::Nothing);
+            self.control.locks().release(scope, &Ranks(self, Awaited::Lock(scope)));
             self.pace.tick();
         } else {
             self.sync();

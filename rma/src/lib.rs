@@ -9,6 +9,7 @@
 //! | Private, in long runs or a few short ones | `process_vm_writev` and `readv` |
 //! | Private, otherwise or where those are refused | Commands for the target's service thread |
 
+mod conflicts;
 mod control;
 mod create;
 mod direct;
@@ -17,6 +18,7 @@ mod heap;
 mod hints;
 mod latch;
 mod locate;
+mod needs;
 mod operations;
 mod pace;
 mod protocol;

@@ -165,7 +165,11 @@ impl Window {
         target: Target,
         packed: Range<usize>,
     ) -> Result<()> {
-        match self.locate(verb, target, packed.is_empty())? {
+        let found = self.locate(verb, target, packed.is_empty())?;
+        if let Some(ledger) = self.ledger.as_ref().filter(|_| found.is_some()) {
+            ledger.record(self, &action, target, packed.clone());
+        }
+        match found {
             None => Ok(()),
             Some((peer, Place::Here { address, _block })) => {
                 // SAFETY: `locate` found all of its data inside the window.

@@ -4,9 +4,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
-use transom_comm::{host, wait_at_most, wait_until};
+use transom_comm::{host, lacking, wait_at_most, wait_until};
 
 use crate::Window;
+use crate::needs::Awaited;
 use crate::protocol::{Scheduler, Time};
 
 pub(crate) fn until(timeout: Option<Duration>, ready: impl FnMut() -> bool) {
@@ -31,8 +32,8 @@ impl Window {
     }
 }
 
-/// The window as the protocols see it.
-pub(crate) struct Ranks<'a>(pub &'a Window);
+/// The window as the protocols see it, and what it waits for if it does.
+pub(crate) struct Ranks<'a>(pub &'a Window, pub Awaited);
 
 impl Scheduler for Ranks<'_> {
     #[inline]
@@ -55,7 +56,7 @@ impl Scheduler for Ranks<'_> {
             });
         }
         if !done {
-            self.0.wait_for(None, ready);
+            self.0.wait_for(None, || ready() || lacking(|| self.0.need(self.1)));
         }
     }
 

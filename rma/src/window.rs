@@ -4,9 +4,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use transom_comm::{Communicator, Error, ErrorClass, Group, Info, Rank, Result, bail};
+use transom_comm::{Communicator, Error, ErrorClass, Group, Info, Rank, Result, bail, check};
 use transom_transport::{Process, SharedMemory};
 
+use crate::conflicts::Ledger;
 use crate::control::Control;
 use crate::epoch::{Epochs, Permit};
 use crate::hints;
@@ -14,6 +15,8 @@ use crate::pace::Pace;
 use crate::regions::Attachments;
 use crate::remote::{Link, Office};
 use crate::wait::locked;
+
+pub(crate) const LEAK: &str = "a window was never freed";
 
 /// Memory of a group of processes that each of them can access.
 ///
@@ -24,6 +27,8 @@ pub struct Window {
     pub(crate) pace: Pace,
     /// Present on all ranks or none: on all if any may expose private memory to another.
     pub(crate) office: Option<Arc<Office>>,
+    /// Present under `--check`.
+    pub(crate) ledger: Option<Box<Ledger>>,
     pub(crate) rank: Rank,
     pub(crate) control: Arc<Control>,
     pub(crate) epochs: spin::mutex::SpinMutex<Epochs, spin::relax::Yield>,
@@ -66,6 +71,8 @@ pub(crate) struct Peer {
     pub permit: Permit,
     /// What this process can load from and store to: all of the target's part, or nothing.
     pub mapped: Segment,
+    /// How many of those bytes the short way may reach: none under `--check`.
+    pub direct_len: usize,
     /// The address of the target's `Header::accumulating`.
     pub latch: usize,
     pub route: Route,
@@ -143,6 +150,7 @@ impl Window {
     /// Names the window on this rank.
     pub fn set_name(&self, name: &str) {
         name.clone_into(&mut locked(&self.name));
+        self.communicator.set_title(self.title());
     }
 
     /// Returns once no rank will access the window again. Collective.
@@ -164,6 +172,7 @@ impl Window {
             );
         }
         self.freed.store(true, Relaxed);
+        check::freed(LEAK, self.communicator.context().0);
         Ok(())
     }
 

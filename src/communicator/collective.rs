@@ -57,6 +57,7 @@ impl<F> Communicator<F> {
     where
         F: Form<()>,
     {
+        let _call = raw::Call::enter("Communicator::barrier");
         self.form.perform((), |(), _| Ok(self.raw().barrier()))
     }
 
@@ -65,6 +66,7 @@ impl<F> Communicator<F> {
     where
         F: Form<B>,
     {
+        let _call = raw::Call::enter("Communicator::broadcast");
         self.form.perform(buffer, |buffer, lease| self.raw().broadcast(buffer.lend(lease), root))
     }
 
@@ -78,6 +80,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::gather");
         self.form.perform((send, receive), |(send, receive), lease| {
             self.raw().gather(send.lend_operand(lease), receive.lend_blocks(lease), root)
         })
@@ -92,6 +95,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::all_gather");
         self.form.perform((send, receive), |(send, receive), lease| {
             self.raw().all_gather(send.lend_operand(lease), receive.lend_blocks(lease))
         })
@@ -107,6 +111,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::scatter");
         self.form.perform((send, receive), |(send, receive), lease| {
             self.raw().scatter(send.lend_blocks(lease), Some(receive.lend(lease)), root)
         })
@@ -117,6 +122,7 @@ impl<F> Communicator<F> {
     where
         F: Form<S>,
     {
+        let _call = raw::Call::enter("Communicator::scatter_in_place");
         self.form.perform(send, |send, lease| {
             self.raw().scatter(send.lend_blocks(lease), None, self.rank())
         })
@@ -131,6 +137,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::all_to_all");
         self.form.perform((send, receive), |(send, receive), lease| {
             self.raw().all_to_all(Some(send.lend_blocks(lease)), receive.lend_blocks(lease))
         })
@@ -141,6 +148,7 @@ impl<F> Communicator<F> {
     where
         F: Form<B>,
     {
+        let _call = raw::Call::enter("Communicator::all_to_all_in_place");
         self.form
             .perform(buffer, |buffer, lease| self.raw().all_to_all(None, buffer.lend_blocks(lease)))
     }
@@ -156,6 +164,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::reduce");
         self.form.perform((send, receive), |(send, receive), lease| {
             let (send, receive, op) = operands(send, receive, op, lease)?;
             self.raw().reduce(send, receive, &op, root)
@@ -172,6 +181,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::all_reduce");
         self.form.perform((send, receive), |(send, receive), lease| {
             let (send, receive, op) = operands(send, receive, op, lease)?;
             self.raw().all_reduce(send, receive, &op)
@@ -189,6 +199,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::reduce_scatter_block");
         self.form.perform((send, receive), |(send, receive), lease| {
             let (send, receive, op) = operands(send, receive, op, lease)?;
             self.raw().reduce_scatter_block(send, receive, &op)
@@ -207,6 +218,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::reduce_scatter");
         self.form.perform((send, receive), |(send, receive), lease| {
             let (send, receive, op) = operands(send, receive, op, lease)?;
             self.raw().reduce_scatter(send, receive, counts, &op)
@@ -223,6 +235,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::scan");
         self.form.perform((send, receive), |(send, receive), lease| {
             let (send, receive, op) = operands(send, receive, op, lease)?;
             self.raw().scan(send, receive, &op)
@@ -239,6 +252,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::exclusive_scan");
         self.form.perform((send, receive), |(send, receive), lease| {
             let (send, receive, op) = operands(send, receive, op, lease)?;
             self.raw().exclusive_scan(send, receive, &op)
@@ -254,6 +268,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::neighbor_all_gather");
         self.form.perform((send, receive), |(send, receive), lease| {
             self.raw().neighbor_all_gather(send.lend(lease), receive.lend_blocks(lease))
         })
@@ -268,6 +283,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::neighbor_all_to_all");
         self.form.perform((send, receive), |(send, receive), lease| {
             self.raw().neighbor_all_to_all(send.lend_blocks(lease), receive.lend_blocks(lease))
         })

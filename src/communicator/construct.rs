@@ -13,11 +13,13 @@ pub(super) fn wrap(made: Result<Option<raw::Communicator>>) -> Result<Option<Com
 impl Communicator {
     /// A communicator with the same ranks and topology, but messages of its own. Collective.
     pub fn duplicate(&self) -> Result<Communicator> {
+        let _call = raw::Call::enter("Communicator::duplicate");
         Ok(self.twin(self.raw().duplicate()?))
     }
 
     /// The nonblocking form of [`duplicate`](Self::duplicate). Collective.
     pub fn start_duplicate(&self) -> Request<'static, Communicator> {
+        let _call = raw::Call::enter("Communicator::start_duplicate");
         let (duplicate, request) = self.raw().start_duplicate();
         Request::new(request, Lent::new(self.twin(duplicate)), false)
     }
@@ -41,11 +43,13 @@ impl Communicator {
 
     /// Like [`split`](Self::split), in the order of `key`. A rank without a colour gets `None`. Collective.
     pub fn split_ordered(&self, color: Option<usize>, key: i64) -> Result<Option<Communicator>> {
+        let _call = raw::Call::enter("Communicator::split");
         wrap(self.raw().split(color.map(|color| color as i64), key))
     }
 
     /// The communicator of the ranks that can share memory with this one. Collective.
     pub fn split_shared(&self) -> Result<Communicator> {
+        let _call = raw::Call::enter("Communicator::split_shared");
         match wrap(self.raw().split_by_type(Some(SplitType::Shared), 0, &Info::new()))? {
             Some(part) => Ok(part),
             None => {
@@ -57,18 +61,21 @@ impl Communicator {
     /// The communicator of the ranks that are confined to the same `"core"`, `"numanode"`, `"package"`
     /// or the like as this one. A rank that is not confined to one gets `None`. Collective.
     pub fn split_by_hardware(&self, resource: &str) -> Result<Option<Communicator>> {
+        let _call = raw::Call::enter("Communicator::split_by_hardware");
         let hints = Info::from_iter([("mpi_hw_resource_type", resource)]);
         wrap(self.raw().split_by_type(Some(SplitType::HardwareGuided), 0, &hints))
     }
 
     /// The communicator of `group`, for its members. Collective over this whole communicator.
     pub fn create(&self, group: &Group) -> Result<Option<Communicator>> {
+        let _call = raw::Call::enter("Communicator::create");
         wrap(self.raw().create(&group.0))
     }
 
     /// The communicator of `group`, for its members. Collective over them alone.
     /// The `tag` tells apart calls that are made at the same time.
     pub fn from_group(group: &Group, tag: &str) -> Result<Option<Communicator>> {
+        let _call = raw::Call::enter("Communicator::from_group");
         wrap(raw::Communicator::from_group(&group.0, tag))
     }
 
@@ -82,6 +89,7 @@ impl Communicator {
         remote_leader: Rank,
         tag: Tag,
     ) -> Result<Communicator> {
+        let _call = raw::Call::enter("Communicator::connect");
         let bridge = || Ok(Bridge { comm: bridge.raw().clone(), remote_leader, tag });
         self.raw().connect(leader, bridge).map(Communicator::from_raw)
     }
@@ -92,6 +100,7 @@ impl Communicator {
         remote: (&Group, Rank),
         tag: &str,
     ) -> Result<Communicator> {
+        let _call = raw::Call::enter("Communicator::connect_groups");
         let remote = || Ok((remote.0.0.clone(), remote.1));
         raw::Communicator::connect_groups(&local.0.0, local.1, remote, tag)
             .map(Communicator::from_raw)
@@ -99,6 +108,7 @@ impl Communicator {
 
     /// One communicator of both sides of an intercommunicator, with the `high` side last. Collective.
     pub fn merge(&self, high: bool) -> Result<Communicator> {
+        let _call = raw::Call::enter("Communicator::merge");
         self.raw().merge(high).map(Communicator::from_raw)
     }
 }

@@ -97,6 +97,7 @@ impl<T: Element> PartitionedSend<T> {
         (0..is_sent.len())
             .filter(|&index| !is_sent[index])
             .for_each(|index| release(&self.raw, index));
+        let _call = raw::Call::enter("PartitionedSend::round");
         request.wait().map(|_| value)
     }
 
@@ -165,6 +166,7 @@ impl<T: Element> PartitionedReceive<T> {
     pub fn round<R>(&mut self, consume: impl FnOnce(Arrivals<'_, T>) -> Result<R>) -> Result<R> {
         let request = self.raw.start();
         let outcome = without_unwinding(|| consume(Arrivals(self)));
+        let _call = raw::Call::enter("PartitionedReceive::round");
         request.wait().and(outcome)
     }
 
@@ -188,6 +190,7 @@ impl<'round, T: Element> Arrivals<'round, T> {
 
     /// Blocks until a partition has arrived.
     pub fn wait(&self, partition: usize) -> Result<&'round [T]> {
+        let _call = raw::Call::enter("Arrivals::wait");
         loop {
             match self.try_get(partition)? {
                 Some(elements) => return Ok(elements),

@@ -36,6 +36,7 @@ impl<F> Communicator<F> {
     where
         F: Form<B>,
     {
+        let _call = raw::Call::enter("Communicator::send");
         self.form.perform(buffer, |buffer, lease| {
             Ok(Transfer(
                 self.raw(),
@@ -55,6 +56,7 @@ impl<F> Communicator<F> {
     where
         F: Form<B>,
     {
+        let _call = raw::Call::enter("Communicator::receive");
         self.form.perform(buffer, |buffer, lease| {
             Ok(Transfer(
                 self.raw(),
@@ -75,6 +77,7 @@ impl<F> Communicator<F> {
     where
         F: Form<(S, D)>,
     {
+        let _call = raw::Call::enter("Communicator::send_receive");
         self.form.perform((send, receive), |(send, receive), lease| {
             let outgoing = Outgoing {
                 buffer: send.lend(lease),
@@ -98,6 +101,7 @@ impl<F> Communicator<F> {
     where
         F: Form<B>,
     {
+        let _call = raw::Call::enter("Communicator::send_receive_in_place");
         self.form.perform(buffer, |buffer, lease| {
             let buffer = buffer.lend(lease);
             let outgoing =
@@ -148,6 +152,7 @@ impl Communicator {
         from: impl Into<SourcePattern>,
         tag: impl Into<TagPattern>,
     ) -> Result<Status> {
+        let _call = raw::Call::enter("Communicator::probe");
         let Some(pattern) = pattern(from, tag) else { return Ok(Status::default()) };
         Ok(Status::from_raw(self.raw().probe(pattern)?, true))
     }
@@ -158,6 +163,7 @@ impl Communicator {
         from: impl Into<SourcePattern>,
         tag: impl Into<TagPattern>,
     ) -> Result<Option<Status>> {
+        let _call = raw::Call::enter("Communicator::try_probe");
         let Some(pattern) = pattern(from, tag) else { return Ok(Some(Status::default())) };
         Ok(self.raw().try_probe(pattern)?.map(|status| Status::from_raw(status, true)))
     }
@@ -168,6 +174,7 @@ impl Communicator {
         from: impl Into<SourcePattern>,
         tag: impl Into<TagPattern>,
     ) -> Result<Message> {
+        let _call = raw::Call::enter("Communicator::claim");
         pattern(from, tag).map(|pattern| self.raw().claim(pattern)).transpose().map(Message)
     }
 
@@ -177,6 +184,7 @@ impl Communicator {
         from: impl Into<SourcePattern>,
         tag: impl Into<TagPattern>,
     ) -> Result<Option<Message>> {
+        let _call = raw::Call::enter("Communicator::try_claim");
         let Some(pattern) = pattern(from, tag) else { return Ok(Some(Message(None))) };
         Ok(self.raw().try_claim(pattern)?.map(|message| Message(Some(message))))
     }
@@ -203,12 +211,14 @@ impl Message {
 
     /// Receives it into the start of `buffer`.
     pub fn receive(self, mut buffer: impl Destination) -> Result<()> {
+        let _call = raw::Call::enter("Message::receive");
         // SAFETY: the receive is over before `buffer` is dropped.
         self.accept(&buffer.lend(unsafe { Lease::new() })).wait().map(drop)
     }
 
     /// Starts to receive it into the start of `buffer`.
     pub fn start_receive<B: Destination + 'static>(self, buffer: B) -> Request<'static, B> {
+        let _call = raw::Call::enter("Message::start_receive");
         let (has_source, mut buffer) = (self.0.is_some(), Lent::new(buffer));
         // SAFETY: the request keeps the buffer, which borrows nothing, until the receive is over.
         let request = self.accept(&buffer.get().lend(unsafe { Lease::new() }));

@@ -21,22 +21,26 @@ impl Communicator {
 
     /// Arranges the first ranks in a grid of `dims`. Those left over get `None`. Collective.
     pub fn cartesian(&self, dims: &[usize], periods: &[bool]) -> Result<Option<Communicator>> {
+        let _call = transom_comm::Call::enter("Communicator::cartesian");
         wrap(self.raw().cartesian(dims, periods))
     }
 
     /// The smaller grid through this rank that spans the axes to `keep`. Collective.
     pub fn subgrid(&self, keep: &[bool]) -> Result<Communicator> {
+        let _call = transom_comm::Call::enter("Communicator::subgrid");
         self.raw().subgrid(keep).map(Communicator::from_raw)
     }
 
     /// Arranges the first ranks in a graph, where `neighbors[i]` lists those of rank `i`.
     /// Those left over get `None`. Collective.
     pub fn graph(&self, neighbors: Vec<Vec<Rank>>) -> Result<Option<Communicator>> {
+        let _call = transom_comm::Call::enter("Communicator::graph");
         wrap(self.raw().graph(neighbors))
     }
 
     /// Arranges the ranks in a graph of which each gives its own incoming and outgoing edges. Collective.
     pub fn adjacent_graph(&self, sources: &[Rank], destinations: &[Rank]) -> Result<Communicator> {
+        let _call = transom_comm::Call::enter("Communicator::adjacent_graph");
         let list =
             |ranks: &[Rank]| ranks.iter().map(|&rank| Neighbor { rank, weight: 1 }).collect();
         self.raw()
@@ -46,6 +50,7 @@ impl Communicator {
 
     /// Arranges the ranks in a weighted graph of which each gives any of the edges. Collective.
     pub fn distributed_graph(&self, edges: &[Edge]) -> Result<Communicator> {
+        let _call = transom_comm::Call::enter("Communicator::distributed_graph");
         self.raw().distributed_graph(edges, true).map(Communicator::from_raw)
     }
 }

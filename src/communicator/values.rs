@@ -171,6 +171,7 @@ impl Communicator {
 
     /// This rank's `outcome` if all ranks succeeded, and else the lowest failing rank's error on every rank.
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        let _call = transom_comm::Call::enter("Communicator::agree");
         self.raw().agree(outcome)
     }
 }

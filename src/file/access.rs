@@ -46,6 +46,7 @@ macro_rules! accesses {
         where
             F: Form<B>,
         {
+            let _call = transom_comm::Call::enter(concat!("File::", stringify!($read)));
             let access = Access { direction: Direction::Read, position: $position, is_collective: $is_collective };
             self.perform(access, buffer, |bytes| Status::from_raw(RawStatus::of_bytes(bytes), false))
         }
@@ -55,6 +56,7 @@ macro_rules! accesses {
         where
             F: Form<B>,
         {
+            let _call = transom_comm::Call::enter(concat!("File::", stringify!($write)));
             let access = Access { direction: Direction::Write, position: $position, is_collective: $is_collective };
             self.perform(access, buffer, drop)
         }

@@ -69,6 +69,7 @@ impl File {
     /// Collective: completes what is under way, and reports errors that the file system has held
     /// back. It does not wait for the disk; [`sync`](File::sync) does.
     pub fn close(self) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::close");
         self.raw.close()
     }
 
@@ -97,6 +98,7 @@ impl File {
         filetype: &Datatype<T>,
         representation: &Representation,
     ) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::set_view");
         let types = (T::datatype().into_raw(), filetype.raw().clone());
         self.raw.set_view(displacement.into(), types, representation.name(), &Info::new())
     }
@@ -139,6 +141,7 @@ impl File {
 
     /// Collective: moves the shared pointer.
     pub fn seek_shared(&self, to: SeekFrom) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::seek_shared");
         let (offset, whence) = parts_of(to).map_err(|error| self.raw.withdraw(error))?;
         self.raw.seek_shared(offset, whence)
     }
@@ -150,17 +153,20 @@ impl File {
 
     /// Collective: cuts or extends the file to `size` bytes.
     pub fn set_size(&self, size: u64) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::set_size");
         self.raw.set_size(size)
     }
 
     /// Collective: reserves space for the first `size` bytes, and extends the file if it is shorter.
     pub fn preallocate(&self, size: u64) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::preallocate");
         self.raw.preallocate(size)
     }
 
     /// Collective: waits until all that has been written is on the disk. Once that has failed,
     /// data may be lost, so every later `sync` and `close` fails too.
     pub fn sync(&self) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::sync");
         self.raw.sync()
     }
 
@@ -171,6 +177,7 @@ impl File {
 
     /// Collective: turns [atomic mode](File::is_atomic) on or off.
     pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::set_atomic");
         self.raw.set_atomic(is_atomic)
     }
 
@@ -181,6 +188,7 @@ impl File {
 
     /// Collective: changes the hints that `info` names.
     pub fn set_info(&self, info: &Info) -> Result<()> {
+        let _call = transom_comm::Call::enter("File::set_info");
         self.raw.set_info(info)
     }
 

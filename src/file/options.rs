@@ -72,6 +72,7 @@ impl FileOptions {
 
     /// Collective: opens the file that `path` names on every rank.
     pub fn open(&self, communicator: &Communicator, path: impl AsRef<Path>) -> Result<File> {
+        let _call = transom_comm::Call::enter("File::open");
         let mut mode = self.mode;
         if mode.contains(Mode::READ_ONLY | Mode::WRITE_ONLY) {
             mode.toggle(Mode::READ_ONLY | Mode::WRITE_ONLY | Mode::READ_WRITE);

@@ -22,7 +22,7 @@ use crate::{Doorbell, Error, Host, Result};
 )]
 #[repr(C)]
 pub struct SharedId {
-    offset: u64,
+    pub(crate) offset: u64,
     len: u64,
 }
 

@@ -2,10 +2,14 @@
 
 use std::fs::{self, OpenOptions};
 use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 
+use zerocopy::IntoBytes;
+
 use crate::segment::{LOGBOOK_BYTES, Segment};
-use crate::{Doorbell, Error, Host, Job, Process, RankState, Result, Shareable};
+use crate::{Doorbell, Error, Host, Job, Process, RankState, Result, Shareable, SharedId};
 
 /// Read access to the state of a job's ranks on this host.
 #[derive(Clone, Copy)]
@@ -37,6 +41,13 @@ impl<'a> Observer<'a> {
         const { assert!(size_of::<T>() <= LOGBOOK_BYTES && align_of::<T>() <= 4096) };
         // SAFETY: a logbook is page-aligned, long enough and mapped for `'a`, and any bytes are a `T`.
         unsafe { &*self.0.logbook(process).cast() }
+    }
+
+    /// A copy of some `words` of a block that a rank has allocated and never freed.
+    pub fn read_words(self, block: SharedId, words: Range<usize>) -> io::Result<Vec<u64>> {
+        let mut copy = vec![0; words.len()];
+        let offset = block.offset + (words.start * size_of::<u64>()) as u64;
+        self.0.file.read_exact_at(copy.as_mut_bytes(), offset).map(|()| copy)
     }
 }
 

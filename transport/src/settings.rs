@@ -59,8 +59,16 @@ pub static DEADLOCK: Setting = Setting {
     description: "When no rank can go on: report it and end the job, only report it, or do nothing.",
 };
 
+/// Whether the checks that cost time are on.
+pub static CHECK: Setting = Setting {
+    variable: "TRANSOM_CHECK",
+    choices: &["0", "1"],
+    description: "Look for the mistakes that cost time to find, as `mpiexec --check` does.",
+};
+
 /// All settings.
-pub static ALL: &[&Setting] = &[&SINGLE_COPY, &DEADLOCK, &IO, &IO_REPORT, &IO_HINTS, &ROMIO_HINTS];
+pub static ALL: &[&Setting] =
+    &[&SINGLE_COPY, &DEADLOCK, &CHECK, &IO, &IO_REPORT, &IO_HINTS, &ROMIO_HINTS];
 
 /// Values that the program has set, by variable. They win over the environment.
 static OVERRIDES: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());

@@ -228,6 +228,9 @@ fn all(
     let look = || {
         while let Some(request) = unsettled.peek() {
             if request.peek().stage()? == Stage::Pending {
+                if transom_comm::is_asked() {
+                    unsettled.clone().skip(1).for_each(|later| drop(later.peek().stage()));
+                }
                 return Ok(None);
             }
             unsettled.next();

@@ -9,19 +9,37 @@ use crate::bodies;
 use crate::errors::{AbortOnPanic, raise};
 use crate::prelude::*;
 
-/// Exports a function under each of the names. Each is a jump, so that none calls another and a
-/// profiling library sees every call once.
+/// Exports a function under its name and its twin's. Each is a test and a jump, so that neither
+/// calls the other and a profiling library sees every call once.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! export {
     ([] $($rest:tt)*) => {};
-    ([$name:ident $($names:ident)*] $entry:path => ($($parameter:ident: $type:ty),*) -> $result:ty) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($parameter: $type),*) -> $result {
+    ([$name:ident $($twin:ident)?] $entry:path => $parameters:tt -> $result:ty) => {
+        const _: () = {
+            #[used]
+            #[unsafe(link_section = "transom_calls")]
+            static LABEL: $crate::Label = $crate::Label($entry as *const (), stringify!($name));
+            $crate::export! { @watched $name $entry => $parameters -> $result }
+            $crate::export! { @symbol $name $entry => $parameters -> $result }
+            $($crate::export! { @symbol $twin $entry => $parameters -> $result })?
+        };
+    };
+    (@watched $name:ident $entry:path => ($($parameter:ident: $type:ty),*) -> $result:ty) => {
+        #[cold]
+        #[inline(never)]
+        unsafe extern "C" fn watched($($parameter: $type),*) -> $result {
+            let _call = $crate::Call::enter(stringify!($name));
             // SAFETY: the program passes what the standard demands of this function.
             unsafe { $entry($($parameter),*) }
         }
-        $crate::export! { [$($names)*] $entry => ($($parameter: $type),*) -> $result }
+    };
+    (@symbol $name:ident $entry:path => ($($parameter:ident: $type:ty),*) -> $result:ty) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> $result {
+            // SAFETY: the program passes what the standard demands of this function.
+            unsafe { if $crate::Call::is_watched() { watched($($parameter),*) } else { $entry($($parameter),*) } }
+        }
     };
 }
 

@@ -137,4 +137,5 @@ pub struct Message {
 
 impl Kind for Message {
     kind!(Message, "message", MESSAGE_NULL, Request);
+    const LEAK: Option<&str> = Some("a matched message was never received");
 }

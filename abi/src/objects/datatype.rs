@@ -33,6 +33,7 @@ static PREDEFINED: LazyLock<Vec<Handle<Type>>> = LazyLock::new(|| {
 
 impl Kind for Type {
     kind!(Type, "datatype", DATATYPE_NULL, Type);
+    const LEAK: Option<&str> = Some("a datatype was never freed");
 
     fn predefine(_: Handle<Type>) -> Result<()> {
         LazyLock::force(&PREDEFINED);

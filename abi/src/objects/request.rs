@@ -47,6 +47,7 @@ pub enum Stage {
 
 impl Kind for Request {
     kind!(Request, "request", REQUEST_NULL, Request);
+    const LEAK: Option<&str> = Some("a request was never completed or freed");
 
     fn predefine(_: Handle<Request>) -> Result<()> {
         let work = Work::Once(Started::done(Ok(Status::default())));
@@ -65,7 +66,10 @@ impl Out<Request> {
     /// The same, for an operation whose status says nothing.
     #[inline]
     pub fn set_sent(self, request: Started, blame: impl Into<Blame>) -> Result<()> {
-        if let Some(Ok(_)) = request.result() {
+        // The checks examine a send when the program, not the library, finds it complete.
+        if !transom_comm::check::is_on()
+            && let Some(Ok(_)) = request.result()
+        {
             self.set(Handle::new(SENT));
             return Ok(());
         }

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use transom_launch::{Binding, Input, Plan, Program};
+use transom_transport::settings;
 
 use crate::complain;
 use crate::installation::Abi;
@@ -47,6 +48,7 @@ fn plan(parts: &[Part]) -> Result<Plan, String> {
     let mut plan = Plan::default();
     plan.programs = parts.iter().map(|part| program(part, parts)).collect::<Result<_, _>>()?;
     plan.label = parts.iter().any(|part| part.label);
+    plan.trace = last(parts, |part| part.trace.clone());
     plan.timeout = timeout(parts)?.filter(|limit| !limit.is_zero());
     plan.binding = match last(parts, |part| part.bind_to) {
         None | Some(Unit::None) => Binding::None,
@@ -84,6 +86,9 @@ fn program(part: &Part, parts: &[Part]) -> Result<Program, String> {
         });
     }
     environment.extend(pairs(&part.env));
+    if parts.iter().any(|part| part.check) {
+        environment.push((settings::CHECK.variable.into(), "1".into()));
+    }
     if environment.iter().any(|(name, _)| name.is_empty()) {
         return Err("a variable needs a name".into());
     }

@@ -62,6 +62,12 @@ pub(super) struct Part {
     /// End the job after this long [default: MPIEXEC_TIMEOUT, or never]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = WHOLE_JOB)]
     pub timeout: Option<Duration>,
+    /// Also look for the mistakes that cost time to find, such as mismatched types and leaks
+    #[arg(long, help_heading = WHOLE_JOB)]
+    pub check: bool,
+    /// Write a timeline of all MPI calls for Perfetto, and print the time by call and by rank
+    #[arg(long, value_name = "FILE", help_heading = WHOLE_JOB)]
+    pub trace: Option<PathBuf>,
     /// With `mpich`, make programs built for MPICH load Transom instead
     #[arg(long, ignore_case = true, help_heading = WHOLE_JOB)]
     pub abi: Option<Abi>,

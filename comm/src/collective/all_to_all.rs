@@ -37,11 +37,11 @@ pub(super) struct AllToAll {
 }
 
 impl AllToAll {
-    fn outgoing(&self) -> &Blocks {
+    pub fn outgoing(&self) -> &Blocks {
         self.send.as_ref().unwrap_or(&self.receive)
     }
 
-    fn is_even(&self) -> bool {
+    pub fn is_even(&self) -> bool {
         self.outgoing().is_even() && self.receive.is_even()
     }
 }

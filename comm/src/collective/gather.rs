@@ -45,9 +45,9 @@ impl Communicator {
 }
 
 pub(super) struct Gather {
-    send: Option<Buffer>,
-    receive: Blocks,
-    root: Root,
+    pub send: Option<Buffer>,
+    pub receive: Blocks,
+    pub root: Root,
 }
 
 /// Describes a gather or a scatter, in which each rank has its `own` block and the root has `all`.

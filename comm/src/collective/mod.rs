@@ -21,6 +21,7 @@ mod plan;
 mod reduce;
 mod scatter;
 mod steps;
+mod types;
 mod values;
 
 use std::sync::atomic::AtomicU64;

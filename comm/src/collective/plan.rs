@@ -28,6 +28,9 @@ impl<'c> Plan<'c> {
     /// Blocks until this rank's part is done. It may wait for every other rank to arrive.
     #[inline]
     pub fn run(self) -> Result<()> {
+        if crate::check::is_on() {
+            return super::types::run_checked(&self.steps, &self.operation);
+        }
         self.steps.run(&self.operation)
     }
 

@@ -32,9 +32,9 @@ impl Communicator {
 }
 
 pub(super) struct Scatter {
-    send: Blocks,
-    receive: Option<Buffer>,
-    root: Root,
+    pub send: Blocks,
+    pub receive: Option<Buffer>,
+    pub root: Root,
 }
 
 impl Algorithm for Scatter {

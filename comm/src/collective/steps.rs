@@ -34,6 +34,10 @@ impl<'c> Steps<'c> {
         &self.comm
     }
 
+    pub(super) fn sequence(&self) -> u32 {
+        self.sequence
+    }
+
     /// Performs `operation` in this call's form.
     pub(super) async fn perform(&self, operation: &impl Algorithm) -> Result<()> {
         if self.blocks {

@@ -15,21 +15,20 @@ use crate::{Context, Process};
 const MOST_HINTS: usize = 3;
 const MOST_EXAMINED: usize = 10_000;
 
-/// An envelope holds only the context, so the names of communicators are kept here too.
-static NAMES: SpinMutex<BTreeMap<Context, String>, Yield> = SpinMutex::new(BTreeMap::new());
+/// How messages refer to each communicator. An envelope holds only the context, so that is the key.
+static TITLES: SpinMutex<BTreeMap<Context, String>, Yield> = SpinMutex::new(BTreeMap::new());
 
-pub(crate) fn remember_name(context: Context, name: &str) {
-    NAMES.lock().insert(context, name.into());
+pub(crate) fn remember_title(context: Context, title: String) {
+    TITLES.lock().insert(context, title);
 }
 
-pub(crate) fn forget_name(context: Context) {
-    NAMES.lock().remove(&context);
+pub(crate) fn forget_title(context: Context) {
+    TITLES.lock().remove(&context);
 }
 
-fn communicator(context: Context) -> String {
-    crate::communicator::in_words(
-        NAMES.lock().get(&context.for_messages()).map_or("", String::as_str),
-    )
+pub(crate) fn title(context: Context) -> String {
+    let title = TITLES.lock().get(&context.for_messages()).cloned();
+    title.unwrap_or_else(|| "an unnamed communicator".into())
 }
 
 /// A receive that no message has matched.
@@ -46,7 +45,7 @@ pub(crate) fn explain_operation(operation: Operation) {
         {
             heard.add(Need::of(
                 [peer],
-                format!("to take part in a collective call on {}", communicator(envelope.context)),
+                format!("to take part in a collective call on {}", title(envelope.context)),
             ));
         }
         Operation::Send(to, envelope) => {
@@ -66,9 +65,9 @@ pub(crate) fn explain_operation(operation: Operation) {
     });
 }
 
-fn message(envelope: Envelope) -> String {
+pub(crate) fn message(envelope: Envelope) -> String {
     let tag = envelope.tag().map_or("any tag".into(), |tag| format!("tag {tag}"));
-    format!("a message with {tag} on {}", communicator(envelope.context))
+    format!("a message with {tag} on {}", title(envelope.context))
 }
 
 /// The unexpected messages that differ from one of these receives in just one respect.

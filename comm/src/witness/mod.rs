@@ -9,9 +9,12 @@ mod messages;
 use std::cell::RefCell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-pub(crate) use messages::{explain_operation, forget_name, remember_name};
-use transom_diagnose::{LIBRARY_THREAD_PREFIX, Location, Moment, Need, Question, Testimony};
+pub(crate) use messages::{explain_operation, forget_title, message, remember_title, title};
+use transom_diagnose::{
+    LIBRARY_THREAD_PREFIX, Location, Moment, Motive, Need, Question, Testimony,
+};
 use transom_transport::Ticket;
 
 use crate::runtime::logbook;
@@ -19,6 +22,9 @@ use crate::{Call, host, tasks};
 
 /// A wait on a million requests is told by its first few.
 const MOST_NEEDS: usize = 16;
+
+/// The end of a shorter wait than this is not worth noting.
+const LONG_WAIT: Duration = Duration::from_millis(50);
 
 /// How many threads are collecting explanations. Nearly always none.
 static LISTENERS: AtomicUsize = AtomicUsize::new(0);
@@ -30,6 +36,7 @@ struct Heard {
     needs: Vec<Need>,
     receives: Vec<messages::Wanted>,
     awaits_task: bool,
+    is_releasing: bool,
 }
 
 /// False, with a reason: a condition reads `is_there || lacking(|| what is missing)`.
@@ -43,9 +50,15 @@ pub fn lacking(need: impl FnOnce() -> Need) -> bool {
     false
 }
 
+/// Whether a condition should look at all that it waits for, not only at the first thing that lacks.
 #[inline]
-pub(crate) fn is_asked() -> bool {
+pub fn is_asked() -> bool {
     LISTENERS.load(Relaxed) != 0
+}
+
+/// Whether this thread has been told that no rank can go on unless held sends are let go.
+pub(crate) fn is_releasing() -> bool {
+    HEARD.with_borrow(|heard| heard.as_ref().is_some_and(|heard| heard.is_releasing))
 }
 
 #[cold]
@@ -93,7 +106,8 @@ impl Witness {
 
     /// Notes, for `transom status`, when a wait that slept has ended.
     pub fn leave(self) {
-        if self.since.is_some() && logbook().wants_sighting() {
+        if self.since.is_some_and(|since| since.elapsed() > LONG_WAIT) && logbook().wants_sighting()
+        {
             logbook().sighted(Call::current());
         }
     }
@@ -107,16 +121,20 @@ fn is_library_thread() -> bool {
 #[cold]
 fn testify(question: Question, since: Moment, ready: &mut dyn FnMut() -> bool) -> bool {
     LISTENERS.fetch_add(1, Relaxed);
-    HEARD.set(Some(Heard::default()));
+    HEARD.set(Some(Heard {
+        is_releasing: question.motive() == Motive::Release,
+        ..Heard::default()
+    }));
     let is_ready = ready();
     if HEARD.with_borrow(|heard| heard.as_ref().is_some_and(|heard| heard.awaits_task)) {
         tasks::poll_all();
     }
-    let Heard { needs, receives, .. } = HEARD.take().unwrap_or_default();
-    LISTENERS.fetch_sub(1, Relaxed);
-    if is_ready {
-        return true;
+    let Heard { mut needs, receives, awaits_task, .. } = HEARD.take().unwrap_or_default();
+    if awaits_task && needs.is_empty() {
+        needs.push(Need::thing("a nonblocking operation"));
     }
+    LISTENERS.fetch_sub(1, Relaxed);
+    let is_deadlocked = !is_ready && question.motive() == Motive::Deadlock;
     let mut testimony = Testimony {
         thread: nix::unistd::gettid().as_raw(),
         call: if is_library_thread() { "a nonblocking operation" } else { Call::current() }.into(),
@@ -124,14 +142,15 @@ fn testify(question: Question, since: Moment, ready: &mut dyn FnMut() -> bool) -
         since,
         needs,
         hints: messages::near_misses(&receives),
-        is_provisional: question.is_deadlocked(),
+        is_provisional: is_deadlocked,
+        has_ended: is_ready,
     };
     logbook().testify(&testimony);
-    if question.is_deadlocked() {
+    if is_deadlocked {
         // Either step may be slow or wait for a lock, and then the first answer must do.
-        testimony.location = (!is_library_thread()).then(Location::describe_caller).flatten();
+        testimony.location = (!is_library_thread()).then(|| Location::here().describe()).flatten();
         crate::runtime::flush_output();
         logbook().testify(&Testimony { is_provisional: false, ..testimony });
     }
-    false
+    is_ready
 }

@@ -52,6 +52,11 @@ impl<'a, W: Word> Exposures<'a, W> {
         self.completions_at(target).get() >= total
     }
 
+    /// Whether `target` has posted to `origin`, which has yet to start.
+    pub fn is_posted(&self, target: usize, origin: usize) -> bool {
+        self.posted_to(origin).contains(target)
+    }
+
     fn completions_at(&self, target: usize) -> &W {
         &self.words[target * stride(self.ranks)]
     }

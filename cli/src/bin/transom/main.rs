@@ -4,6 +4,7 @@ mod checkpoint;
 mod heat;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -22,6 +23,11 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         words: Vec<OsString>,
     },
+    /// Show what every rank of a running job is doing
+    Status {
+        /// The process id of the job's launcher, or of any of its ranks
+        pid: u32,
+    },
     /// Show or check a folder of checkpoints
     #[command(subcommand)]
     Checkpoint(checkpoint::Command),
@@ -35,6 +41,14 @@ fn main() -> ExitCode {
             Err(error) => transom_cli::complain("transom bench", error, 1),
         },
         Command::Run { words } => transom_cli::mpiexec::main("transom run", words),
+        Command::Status { pid } => match transom_transport::Observed::open(pid) {
+            Ok(job) => {
+                // A reader such as `head` may leave early.
+                let _ = writeln!(std::io::stdout(), "{}", transom_diagnose::status(job.observer()));
+                ExitCode::SUCCESS
+            }
+            Err(error) => transom_cli::complain("transom status", error, 1),
+        },
         Command::Checkpoint(command) => match command.run() {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => transom_cli::complain("transom checkpoint", error, 1),

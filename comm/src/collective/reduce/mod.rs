@@ -190,7 +190,7 @@ impl Reduce {
     }
 
     #[inline]
-    fn input(&self) -> &Buffer {
+    pub fn input(&self) -> &Buffer {
         self.send.as_ref().unwrap_or(&self.receive)
     }
 

@@ -1,0 +1,183 @@
+//! The exact bytes that an operation touches, and whether two operations share any.
+//!
+//! Spans settle most questions. The rest take a walk along both layouts, whose verdict is
+//! remembered, since a program asks the same in each of its steps.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{LazyLock, Mutex};
+
+use rustc_hash::FxHashSet;
+use transom_datatype::{Buffer, Layout};
+
+use super::{digest, locked};
+
+const MOST_REMEMBERED: usize = 1 << 20;
+
+/// Bytes of memory, of a window or of a file.
+#[derive(Clone)]
+pub struct Footprint {
+    span: Range<isize>,
+    /// `None` if it is all of the span.
+    pieces: Option<Pieces>,
+}
+
+#[derive(Clone)]
+struct Pieces {
+    base: isize,
+    layout: Layout,
+    packed: Range<usize>,
+    digest: u64,
+}
+
+impl Footprint {
+    /// The `packed` bytes of items with `layout`, the first of which lies at `base`.
+    pub fn new(base: isize, layout: &Layout, packed: Range<usize>) -> Footprint {
+        if packed.is_empty() {
+            return Footprint { span: 0..0, pieces: None };
+        }
+        let span = if layout.is_monotonic() {
+            layout.offset_of(packed.start)..layout.offset_of(packed.end - 1) + 1
+        } else {
+            let [first, last] = [packed.start, packed.end - 1]
+                .map(|position| (position / layout.size()) as isize * layout.extent());
+            let data = layout.true_bounds();
+            first.min(last) + data.start..first.max(last) + data.end
+        };
+        let is_one_run = layout.is_monotonic() && span.len() == packed.len();
+        let pieces = (!is_one_run).then(|| {
+            let digest = digest((layout.to_bytes(), &packed));
+            Pieces { base, layout: layout.clone(), packed, digest }
+        });
+        Footprint { span: base.wrapping_add(span.start)..base.wrapping_add(span.end), pieces }
+    }
+
+    pub(super) fn of(buffer: &Buffer) -> Footprint {
+        Footprint::new(buffer.address() as isize, buffer.datatype().layout(), 0..buffer.len())
+    }
+
+    /// The lowest run of bytes that both have.
+    pub fn overlap(&self, other: &Footprint) -> Option<Range<isize>> {
+        static DISJOINT: LazyLock<Mutex<FxHashSet<u64>>> = LazyLock::new(Mutex::default);
+        let common = intersection(&self.span, &other.span)?;
+        if self.pieces.is_none() && other.pieces.is_none() {
+            return Some(common);
+        }
+        let shape = |it: &Footprint| (it.span.len(), it.pieces.as_ref().map(|it| it.digest));
+        let question = digest((shape(self), shape(other), self.span.start - other.span.start));
+        if locked(&DISJOINT).contains(&question) {
+            return None;
+        }
+        let (mut ours, mut theirs) = (self.runs().peekable(), other.runs().peekable());
+        while let (Some(our), Some(their)) = (ours.peek(), theirs.peek()) {
+            if let Some(common) = intersection(our, their) {
+                return Some(common);
+            }
+            if our.end <= their.end {
+                ours.next()
+            } else {
+                theirs.next()
+            };
+        }
+        let mut disjoint = locked(&DISJOINT);
+        if disjoint.len() == MOST_REMEMBERED {
+            disjoint.clear();
+        }
+        disjoint.insert(question);
+        None
+    }
+
+    /// In ascending order.
+    fn runs(&self) -> Box<dyn Iterator<Item = Range<isize>> + '_> {
+        let Some(Pieces { base, layout, packed, .. }) = &self.pieces else {
+            return Box::new(std::iter::once(self.span.clone()));
+        };
+        let runs = layout.runs(packed.clone()).map(|(offset, len)| {
+            let start = base.wrapping_add(offset);
+            start..start + len as isize
+        });
+        if layout.is_monotonic() {
+            return Box::new(runs);
+        }
+        let mut runs: Vec<_> = runs.collect();
+        runs.sort_unstable_by_key(|run| run.start);
+        Box::new(runs.into_iter())
+    }
+
+    /// Appends it and a `label`, for another rank to [`read`](Self::read).
+    pub fn write(&self, label: &str, out: &mut Vec<u8>) {
+        let (place, layout) = match &self.pieces {
+            None => ([0, self.span.start as usize, self.span.end as usize], Vec::new()),
+            Some(it) => ([it.base as usize, it.packed.start, it.packed.end], it.layout.to_bytes()),
+        };
+        out.extend(
+            place.into_iter().chain([layout.len(), label.len()]).flat_map(usize::to_le_bytes),
+        );
+        out.extend(layout);
+        out.extend(label.as_bytes());
+    }
+
+    /// Takes one footprint and its label off the front of `bytes`.
+    pub fn read<'a>(bytes: &mut &'a [u8]) -> Option<(Footprint, &'a str)> {
+        let mut word = || Some(usize::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?));
+        let [base, start, end, layout, label] = [word()?, word()?, word()?, word()?, word()?];
+        let footprint = match bytes.split_off(..layout)? {
+            [] => Footprint { span: start as isize..end as isize, pieces: None },
+            layout => Footprint::new(base as isize, &Layout::from_bytes(layout).ok()?, start..end),
+        };
+        Some((footprint, str::from_utf8(bytes.split_off(..label)?).ok()?))
+    }
+}
+
+fn intersection(one: &Range<isize>, other: &Range<isize>) -> Option<Range<isize>> {
+    Some(one.start.max(other.start)..one.end.min(other.end)).filter(|common| !common.is_empty())
+}
+
+/// Tells an entry of [`Footprints`] from the others.
+pub(super) type Key = (isize, u64);
+
+/// Footprints, each with an owner, among which a search passes only those that lie near.
+pub struct Footprints<T> {
+    by_start: BTreeMap<Key, (Footprint, T)>,
+    longest: usize,
+    inserted: u64,
+}
+
+impl<T> Footprints<T> {
+    /// None.
+    pub const fn new() -> Self {
+        Footprints { by_start: BTreeMap::new(), longest: 0, inserted: 0 }
+    }
+
+    /// Adds one.
+    pub fn insert(&mut self, footprint: Footprint, owner: T) -> Key {
+        self.longest =
+            footprint.span.len().max(if self.by_start.is_empty() { 0 } else { self.longest });
+        self.inserted += 1;
+        let key = (footprint.span.start, self.inserted);
+        self.by_start.insert(key, (footprint, owner));
+        key
+    }
+
+    pub(super) fn remove(&mut self, key: Key) {
+        self.by_start.remove(&key);
+    }
+
+    /// The owner of one that overlaps `footprint`, and bytes that both have.
+    pub fn find(&self, footprint: &Footprint) -> Option<(&T, Range<isize>)> {
+        let Range { start, end } = footprint.span;
+        let near = self.by_start.range((start.saturating_sub_unsigned(self.longest), 0)..(end, 0));
+        near.rev().find_map(|(_, (other, owner))| Some((owner, footprint.overlap(other)?)))
+    }
+
+    /// All of them.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &(Footprint, T)> {
+        self.by_start.values()
+    }
+}
+
+impl<T> Default for Footprints<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,95 @@
+//! `mpiexec --check`: the checks that cost time. While they are off, each hook costs one load.
+//!
+//! A finding never changes what the program computes. It is printed once for each place in the
+//! program, by whichever rank gets there first; an error also makes the launcher fail at the end.
+
+mod footprint;
+mod leaks;
+mod notes;
+mod receives;
+mod request;
+mod sends;
+mod signature;
+mod site;
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use footprint::{Footprint, Footprints};
+pub(crate) use leaks::report_leaks;
+pub use leaks::{freed, made};
+pub use notes::{send_note, take_note};
+pub(crate) use receives::receive;
+pub(crate) use request::Checked;
+pub(crate) use sends::{report_unreceived, send};
+pub use signature::Signature;
+pub use site::Site;
+use transom_diagnose::{Findings, Logbook};
+use transom_transport::settings;
+
+use crate::{Result, bail, host};
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+
+/// Whether the checks are on. All ranks of a job give the same answer.
+#[inline(always)]
+pub fn is_on() -> bool {
+    IS_ON.load(Relaxed)
+}
+
+pub(crate) fn begin(logbook: &Logbook) -> Result<()> {
+    let is_on = settings::CHECK.is_on()?;
+    if !findings().agree_to_check(is_on) {
+        bail!(NotSame, "TRANSOM_CHECK is set for some ranks only; use `mpiexec --check`");
+    }
+    if is_on {
+        logbook.note_every_call();
+        IS_ON.store(true, Relaxed);
+    }
+    Ok(())
+}
+
+fn findings() -> &'static Findings {
+    Findings::of(host().observer())
+}
+
+/// Reports that the call at `site` breaks the standard.
+pub fn error(headline: &'static str, site: Site, details: impl FnOnce() -> String) {
+    report(true, headline, site, details);
+}
+
+/// Reports something that did no harm in this run.
+fn warning(headline: &'static str, site: Site, details: impl FnOnce() -> String) {
+    report(false, headline, site, details);
+}
+
+#[cold]
+fn report(is_error: bool, headline: &'static str, site: Site, details: impl FnOnce() -> String) {
+    static SEEN: Mutex<BTreeSet<(&str, Site)>> = Mutex::new(BTreeSet::new());
+    if !locked(&SEEN).insert((headline, site))
+        || !findings().add(digest((headline, site.text())), is_error)
+    {
+        return;
+    }
+    let (rank, size) = (host().me().index(), host().size());
+    let severity = if is_error { "error" } else { "warning" };
+    let mut text = format!("rank {rank} of {size}: {severity}: {headline}\n  in {site}\n");
+    text.extend(details().lines().map(|line| format!("  {line}\n")));
+    // One write, so that the reports of several ranks do not mix.
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// The same in every process of a job.
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,58 @@
+//! Receives whose buffers overlap, and receives of other types than were sent.
+
+use std::sync::Mutex;
+
+use transom_datatype::Buffer;
+
+use super::footprint::Key;
+use super::request::Duty;
+use super::{Checked, Footprint, Footprints, Signature, Site, error, locked};
+use crate::request::Outcome;
+use crate::{Request, Status};
+
+/// The buffers of the receives that the program has not yet seen complete.
+static PENDING: Mutex<Footprints<Site>> = Mutex::new(Footprints::new());
+
+struct Receive {
+    site: Site,
+    buffer: Buffer,
+    key: Key,
+}
+
+/// Checks the receive into `buffer` that `start` starts.
+#[cold]
+pub(crate) fn receive(buffer: &Buffer, start: impl FnOnce() -> Request) -> Request {
+    let (site, footprint) = (Site::here(), Footprint::of(buffer));
+    let mut pending = locked(&PENDING);
+    let rival = pending.find(&footprint).map(|(&other, bytes)| (other, bytes));
+    let key = pending.insert(footprint, site);
+    drop(pending);
+    if let Some((other, bytes)) = rival {
+        error("two pending receives write to the same memory", site, || {
+            let (len, start) = (bytes.len(), bytes.start);
+            format!("the {len} bytes at {start:#x} also belong to the unfinished {other}")
+        });
+    }
+    Checked::request(start(), Receive { site, buffer: buffer.clone(), key })
+}
+
+impl Duty for Receive {
+    fn on_completion(&self, outcome: &Outcome) {
+        locked(&PENDING).remove(self.key);
+        let Status { source, tag, bytes, note, .. } = outcome.status;
+        let (sent, wanted) = (Signature(note), Signature::of_start(self.buffer.datatype(), bytes));
+        if outcome.error.is_none() && sent.contradicts(wanted) {
+            error("the types of sender and receiver do not match", self.site, || {
+                format!(
+                    "rank {source} sent {bytes} bytes of {sent} with tag {tag}, but they are received as {wanted}"
+                )
+            });
+        }
+    }
+}
+
+impl Drop for Receive {
+    fn drop(&mut self) {
+        locked(&PENDING).remove(self.key);
+    }
+}
