@@ -1,0 +1,7 @@
+//! A job never hangs in silence: each kind of mistake draws its report, and its correct twin none.
+
+mod checked;
+mod rust;
+mod stuck;
+mod support;
+mod watching;
