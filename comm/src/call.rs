@@ -43,6 +43,13 @@ impl Call {
         Self { outer: CURRENT.replace(Some(name)), traced, _on_this_thread: PhantomData }
     }
 
+    /// Runs `work` as the call `name`.
+    #[inline(always)]
+    pub fn run<R>(name: &'static str, work: impl FnOnce() -> R) -> R {
+        let _call = Self::enter(name);
+        work()
+    }
+
     /// Runs `work` as the call `name`, which never waits for another rank. Unwatched, that is free.
     #[inline(always)]
     pub fn local<R>(name: &'static str, work: impl FnOnce() -> R) -> R {

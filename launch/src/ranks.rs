@@ -129,7 +129,9 @@ impl Ranks {
             Some(test) => {
                 plan.input = Input::Nobody;
                 plan.timeout.get_or_insert(TEST_TIMEOUT);
-                [&test, "--exact", "--include-ignored", "--nocapture"].map(OsString::from).into()
+                // With more threads the harness waits on a timer, and no deadlock could be proven.
+                let options = ["--exact", "--include-ignored", "--nocapture", "--test-threads=1"];
+                [&*test].into_iter().chain(options).map(OsString::from).collect()
             }
             None => env::args_os().skip(1).collect(),
         };

@@ -58,6 +58,7 @@ pub struct Restored {
 impl Checkpoints {
     /// Collective: creates the folder if need be, and locks it against other jobs.
     pub fn open(communicator: &Communicator, folder: impl AsRef<Path>) -> Result<Checkpoints> {
+        let _call = transom_comm::Call::enter("Checkpoints::open");
         Ok(Checkpoints {
             inner: checkpoint::Checkpoints::open(communicator.raw(), folder.as_ref())?,
         })
@@ -82,6 +83,7 @@ impl Checkpoints {
     ///
     /// The next save or restore does this too. So does dropping, which can only print the error.
     pub fn wait(&mut self) -> Result<()> {
+        let _call = transom_comm::Call::enter("Checkpoints::wait");
         self.inner.wait()
     }
 }
@@ -107,6 +109,7 @@ impl<'a> Save<'a> {
 
     /// Collective: returns once the checkpoint is durable and the oldest are removed.
     pub fn write(self) -> Result<()> {
+        let _call = transom_comm::Call::enter("Save::write");
         self.checkpoints.inner.save(self.contents?)
     }
 
@@ -114,6 +117,7 @@ impl<'a> Save<'a> {
     ///
     /// [`Checkpoints::wait`] tells how that went. The copy's memory is kept for the next save.
     pub fn write_in_background(self) -> Result<()> {
+        let _call = transom_comm::Call::enter("Save::write_in_background");
         self.checkpoints.inner.save_in_background(self.contents?)
     }
 }
@@ -134,6 +138,7 @@ impl<'a> Restore<'a> {
     ///
     /// It fails if all are damaged, and the arrays may then hold anything. Halos are not restored.
     pub fn read(self) -> Result<Option<Restored>> {
+        let _call = transom_comm::Call::enter("Restore::read");
         Ok(self.checkpoints.inner.restore(&self.arrays?)?.map(|inner| Restored { inner }))
     }
 }

@@ -39,6 +39,7 @@ fn dimension_of<D: Dimension>(lens: &[usize]) -> D {
 impl<T: Number, D: Dimension> Array<T, D> {
     /// Collective: makes an array of zeros. All ranks give the same decomposition.
     pub fn new(communicator: &Communicator, decomposition: &Decomposition<D>) -> Result<Self> {
+        let _call = transom_comm::Call::enter("Array::new");
         let (parent, synchronization) = (communicator.raw(), decomposition.synchronization);
         let checked = parent.agree(decomposition.checked())?;
         let inner = transom_array::Array::new(parent, scalar_of::<T>(), checked, synchronization)?;
@@ -108,11 +109,13 @@ impl<T: Number, D: Dimension> Array<T, D> {
 
     /// Collective: fills the halos from the neighbours' elements.
     pub fn exchange_halos(&mut self) -> Result<()> {
+        let _call = transom_comm::Call::enter("Array::exchange_halos");
         self.begin_halo_exchange()?.end()
     }
 
     /// Collective: starts to fill the halos, so that work that needs none can be done meanwhile.
     pub fn begin_halo_exchange(&mut self) -> Result<HaloExchange<'_, T, D>> {
+        let _call = transom_comm::Call::enter("Array::begin_halo_exchange");
         self.inner.begin_exchange()?;
         Ok(HaloExchange { array: self })
     }
@@ -121,12 +124,14 @@ impl<T: Number, D: Dimension> Array<T, D> {
     ///
     /// Other numeric types are converted: to floats by rounding, to integers only if exact.
     pub fn read_npy(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let _call = transom_comm::Call::enter("Array::read_npy");
         // SAFETY: the array is borrowed mutably for as long as the piece exists.
         npy::read(self.inner.communicator(), path.as_ref(), &unsafe { self.piece() }?)
     }
 
     /// Collective: writes a `.npy` file. If that fails, a file of that name stays as it was.
     pub fn write_npy(&self, path: impl AsRef<Path>) -> Result<()> {
+        let _call = transom_comm::Call::enter("Array::write_npy");
         // SAFETY: the array is borrowed for as long as the piece exists, which is only read.
         npy::write(self.inner.communicator(), path.as_ref(), &unsafe { self.piece() }?)
     }
@@ -169,6 +174,7 @@ impl<'a, T: Number, D: Dimension> HaloExchange<'a, T, D> {
 
     /// Collective: returns once the halos are filled and the neighbours have what they need.
     pub fn end(self) -> Result<()> {
+        let _call = transom_comm::Call::enter("HaloExchange::end");
         self.array.inner.end_exchange()
     }
 }

@@ -80,6 +80,7 @@ impl<T: Element> Window<T> {
     ///
     /// Operations on it name their place by an [`Address`].
     pub fn dynamic(communicator: &Communicator) -> Result<Self> {
+        let _call = transom_comm::Call::enter("Window::dynamic");
         raw::Window::dynamic(communicator.raw(), &Info::new()).map(Self::new)
     }
 

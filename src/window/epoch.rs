@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use transom_comm::Call;
 use transom_datatype::Builtin;
 
 use super::{Address, Place, Window};
@@ -95,8 +96,9 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let Some(rank) = target.into().0 else { return Ok(()) };
         // SAFETY: a put has read its source when it returns.
         let source = source.lend(unsafe { Lease::new() });
-        at.into()
-            .with_target(self.window, rank, &source, |target| self.window.raw.put(&source, target))
+        at.into().with_target(self.window, rank, &source, |target| {
+            Call::local("Epoch::put", || self.window.raw.put(&source, target))
+        })
     }
 
     /// Fills `result` from a place on the target.
@@ -165,7 +167,9 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         // SAFETY: an accumulate has read its operand when it returns.
         let operand = operand.lend(unsafe { Lease::new() });
         at.into().with_target(self.window, rank, &operand, |target| {
-            self.window.raw.accumulate(&operand, target, Op::BUILTIN)
+            Call::local("Epoch::accumulate", || {
+                self.window.raw.accumulate(&operand, target, Op::BUILTIN)
+            })
         })
     }
 
@@ -237,7 +241,9 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let [new, expected, old] =
             values.each_mut().map(|mut value| value.lend(unsafe { Lease::new() }));
         let issued = at.into().with_target(self.window, target, &old, |target| {
-            self.window.raw.compare_and_swap(&new, &expected, &old, target)
+            Call::local("Epoch::compare_and_swap", || {
+                self.window.raw.compare_and_swap(&new, &expected, &old, target)
+            })
         });
         self.settle(target, issued).map(|()| values[2][0])
     }
@@ -253,7 +259,9 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let result = result.lend(unsafe { Lease::new() });
-        at.with_target(self.window, rank, &result, |target| self.window.raw.get(&result, target))
+        at.with_target(self.window, rank, &result, |target| {
+            Call::local("Epoch::get", || self.window.raw.get(&result, target))
+        })
     }
 
     /// # Safety
@@ -272,9 +280,13 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let (operand, result, raw) = (operand.lend(lease), result.lend(lease), &self.window.raw);
         at.with_target(self.window, rank, &result, |target| {
             if target.count == 1 && target.datatype.is_predefined() {
-                raw.fetch_and_op(&operand, &result, target, op)
+                Call::local("Epoch::fetch_and_op", || {
+                    raw.fetch_and_op(&operand, &result, target, op)
+                })
             } else {
-                raw.get_accumulate(&operand, &result, target, op)
+                Call::local("Epoch::get_accumulate", || {
+                    raw.get_accumulate(&operand, &result, target, op)
+                })
             }
         })
     }
@@ -312,12 +324,12 @@ impl<T: Element> Epoch<'_, T, Passive> {
     /// ```
     #[inline]
     pub fn flush(&self, target: Rank) -> Result<()> {
-        self.window.raw.flush(target)
+        Call::local("Epoch::flush", || self.window.raw.flush(target))
     }
 
     /// The same for all targets.
     pub fn flush_all(&self) -> Result<()> {
-        self.window.raw.flush_all()
+        Call::local("Epoch::flush_all", || self.window.raw.flush_all())
     }
 }
 

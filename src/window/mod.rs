@@ -90,6 +90,7 @@ impl<T: Element> Window<T> {
 
     /// The same with hints, such as `mpi_minimum_memory_alignment`. Collective.
     pub fn allocate_with(communicator: &Communicator, len: usize, info: &Info) -> Result<Self> {
+        let _call = transom_comm::Call::enter("Window::allocate");
         let bytes = communicator.agree(bytes_of::<T>(len))?;
         Self::aligned(
             communicator,
@@ -99,6 +100,7 @@ impl<T: Element> Window<T> {
 
     /// Like [`allocate`](Self::allocate), with the ranks' parts in one row of memory. Collective.
     pub fn allocate_shared(communicator: &Communicator, len: usize) -> Result<Self> {
+        let _call = transom_comm::Call::enter("Window::allocate_shared");
         let (bytes, info) = (communicator.agree(bytes_of::<T>(len))?, Info::new());
         let raw = raw::Window::allocate_shared(communicator.raw(), bytes, unit::<T>(), &info)?;
         Self::aligned(communicator, raw)
@@ -106,6 +108,7 @@ impl<T: Element> Window<T> {
 
     /// Makes a window of these elements, which [`into_vec`](Self::into_vec) gives back. Collective.
     pub fn from_vec(communicator: &Communicator, elements: Vec<T>) -> Result<Self> {
+        let _call = transom_comm::Call::enter("Window::from_vec");
         let block = Block::from_vec(elements);
         // SAFETY: the block is released only after the window has been freed.
         let raw =
@@ -125,8 +128,9 @@ impl<T: Element> Window<T> {
         let (address, len) = (elements.as_mut_ptr().expose_provenance(), size_of_val(elements));
         let segment = raw::Segment { address, len, unit: unit::<T>() };
         // SAFETY: this call does not end, nor does the borrow, unless the window has been freed.
-        let mut window =
-            Self::new(unsafe { raw::Window::create(communicator.raw(), segment, &Info::new()) }?);
+        let mut window = Self::new(transom_comm::Call::run("Window::lend", || unsafe {
+            raw::Window::create(communicator.raw(), segment, &Info::new())
+        })?);
         let serial = window.serial;
         let outcome = or_abort("a window on borrowed memory", || body(&mut window));
         if window.serial != serial {
@@ -155,11 +159,13 @@ impl<T: Element> Window<T> {
 
     /// Ends the window once all ranks are done with it. Collective.
     pub fn free(mut self) -> Result<()> {
+        let _call = transom_comm::Call::enter("Window::free");
         self.close().map(drop)
     }
 
     /// Like [`free`](Self::free), and gives this rank's elements. Collective.
     pub fn into_vec(mut self) -> Result<Vec<T>> {
+        let _call = transom_comm::Call::enter("Window::into_vec");
         let brought = self.close()?;
         // SAFETY: no rank accesses a freed window, whose own part stays in place until it is dropped.
         Ok(brought.unwrap_or_else(|| unsafe { memory::slice_of(self.raw.local()) }.to_vec()))

@@ -6,6 +6,8 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
 
+use transom_comm::Call;
+
 use super::{Epoch, LockMode, Passive, Window};
 use crate::session::abort_because;
 use crate::{Element, Rank, Result};
@@ -40,7 +42,8 @@ impl<T: Element> Window<T> {
     ) -> Result<R> {
         let window = &*self;
         let fence = |opens| {
-            window.raw.fence(opens).inspect_err(|error| _ = window.failure.set(error.clone()))
+            Call::run("Window::fence", || window.raw.fence(opens))
+                .inspect_err(|error| _ = window.failure.set(error.clone()))
         };
         window.in_step().and_then(|_| fence(true))?;
         // SAFETY: the second fence completes all reads, and a panic does not return.
@@ -69,10 +72,14 @@ impl<T: Element> Window<T> {
         body: impl FnOnce(&Exposure<'env, T>) -> Result<R>,
     ) -> Result<R> {
         let window = &*self;
-        window.in_step()?.post(origins)?;
+        Call::run("Window::expose", || window.in_step()?.post(origins))?;
         let exposure = Exposure { window, has_ended: Cell::new(false) };
         let outcome = or_abort("an exposure epoch", || body(&exposure));
-        let waited = if exposure.has_ended.get() { Ok(()) } else { window.raw.wait() };
+        let waited = if exposure.has_ended.get() {
+            Ok(())
+        } else {
+            Call::run("Window::expose", || window.raw.wait())
+        };
         outcome.and_then(|value| waited.map(|()| value))
     }
 
@@ -91,10 +98,10 @@ impl<T: Element> Window<T> {
         targets: &[Rank],
         body: impl FnOnce(&Epoch<'env, T>) -> Result<R>,
     ) -> Result<R> {
-        self.in_step()?.start(targets)?;
+        Call::run("Window::access", || self.in_step()?.start(targets))?;
         // SAFETY: `complete` completes all reads, and a panic does not return.
         let outcome = or_abort("an access epoch", || body(&unsafe { Epoch::new(self) }));
-        let completed = self.raw.complete();
+        let completed = Call::run("Window::access", || self.raw.complete());
         outcome.and_then(|value| completed.map(|()| value))
     }
 }
@@ -112,9 +119,12 @@ impl<T: Element> Window<T> {
         body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
     ) -> Result<R> {
         let window = &*self;
-        window.in_step()?.lock(target, mode, true)?;
+        Call::run("Window::lock", || window.in_step()?.lock(target, mode, true))?;
         // SAFETY: unlocking completes the reads from the only target.
-        then(|| body(&unsafe { Epoch::new(window) }), || window.raw.unlock(target))
+        then(
+            || body(&unsafe { Epoch::new(window) }),
+            || Call::local("Window::lock", || window.raw.unlock(target)),
+        )
     }
 
     /// Runs `body` under a lock on each of several targets. They are taken in the order of their
@@ -130,9 +140,9 @@ impl<T: Element> Window<T> {
         let mut locks: Vec<_> = locks.into_iter().take(raw.size() + 1).collect();
         locks.sort_by_key(|lock| lock.0);
         let mut held = Vec::with_capacity(locks.len());
-        let taken = locks
-            .iter()
-            .try_for_each(|&(rank, mode)| raw.lock(rank, mode, true).map(|()| held.push(rank)));
+        let taken = locks.iter().try_for_each(|&(rank, mode)| {
+            Call::run("Window::lock_each", || raw.lock(rank, mode, true)).map(|()| held.push(rank))
+        });
         then(
             // SAFETY: unlocking completes the reads from each target.
             || taken.and_then(|()| body(&unsafe { Epoch::new(window) })),
@@ -166,9 +176,12 @@ impl<T: Element> Window<T> {
         take: bool,
         body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
     ) -> Result<R> {
-        self.in_step()?.lock_all(take)?;
+        Call::run("Window::lock_all", || self.in_step()?.lock_all(take))?;
         // SAFETY: unlocking completes all reads.
-        then(|| body(&unsafe { Epoch::new(self) }), || self.raw.unlock_all())
+        then(
+            || body(&unsafe { Epoch::new(self) }),
+            || Call::local("Window::lock_all", || self.raw.unlock_all()),
+        )
     }
 }
 

@@ -64,7 +64,7 @@ impl Type {
     pub fn handle_for(datatype: &Datatype) -> Result<Handle<Type>> {
         match datatype.as_primitive() {
             Some(primitive) => Ok(Type::predefined(primitive)),
-            None if datatype.is_predefined() => Type::unnamed(datatype),
+            None if datatype.is_predefined() => Type::unnamed(datatype).inspect(|it| it.excuse()),
             None => Ok(Ref::new(Type::committed_from(datatype.clone()))?.handle()),
         }
     }

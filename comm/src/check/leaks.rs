@@ -39,8 +39,6 @@ pub(crate) fn report_leaks() {
         *counts.entry((site, leak)).or_default() += 1;
     }
     for ((site, leak), count) in counts {
-        warning(leak, site, || {
-            format!("{count} that this call made remained when MPI was finalized")
-        });
+        warning(leak, site, || format!("left at the end, of those made here: {count}"));
     }
 }

@@ -82,7 +82,12 @@ fn what_the_ranks_have_printed_is_not_lost() {
 #[test]
 fn a_program_without_a_launcher_reports_itself() {
     let mut program = Command::new(STUCK.path());
-    let ended = Finished::of(program.args(["ring", "wrong"]).env_remove("LD_LIBRARY_PATH"));
+    let ended = Finished::of(
+        program
+            .current_dir(env!("CARGO_TARGET_TMPDIR"))
+            .args(["ring", "wrong"])
+            .env_remove("LD_LIBRARY_PATH"),
+    );
     assert_eq!(ended.status, 1);
     STUCK.expect_phrases(&ended.stderr, &["in MPI_Recv at @receive\n", "rank 0 waits for itself"]);
 }

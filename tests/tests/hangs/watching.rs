@@ -47,8 +47,9 @@ fn status_shows_each_rank_and_leaves_the_job_running() {
 
 #[test]
 fn status_refuses_what_is_no_job() {
-    let ended =
-        Finished::of(installed("transom").args(["status", &std::process::id().to_string()]));
+    let mut other = spawn(&mut Command::new("cat"));
+    let ended = Finished::of(installed("transom").args(["status", &other.id().to_string()]));
+    other.wait().unwrap();
     assert!(
         ended.status == 1 && ended.stderr.contains("neither a launcher nor a rank"),
         "{ended:?}"
