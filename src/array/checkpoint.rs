@@ -1,5 +1,6 @@
 //! Checkpoints of arrays.
 
+use std::fmt;
 use std::path::Path;
 
 use ndarray::Dimension;
@@ -36,6 +37,17 @@ pub struct Checkpoints {
 }
 
 /// A checkpoint to be saved. All ranks give the same step and the same arrays in the same order.
+///
+/// An array cannot change between being added and being written:
+///
+/// ```compile_fail,E0502
+/// # use transom::array::{Array, Checkpoints, ndarray::Ix1};
+/// # fn f(checkpoints: &mut Checkpoints, array: &mut Array<f64, Ix1>) {
+/// let save = checkpoints.save(1).array("a", array);
+/// array.local_mut().fill(0.0);
+/// save.write();
+/// # }
+/// ```
 #[must_use = "nothing is saved until it is written"]
 pub struct Save<'a> {
     checkpoints: &'a mut Checkpoints,
@@ -85,6 +97,12 @@ impl Checkpoints {
     pub fn wait(&mut self) -> Result<()> {
         let _call = transom_comm::Call::enter("Checkpoints::wait");
         self.inner.wait()
+    }
+}
+
+impl fmt::Debug for Checkpoints {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Checkpoints").field(&self.inner.folder()).finish()
     }
 }
 

@@ -24,7 +24,15 @@ pub struct Array<T, D> {
     element: PhantomData<T>,
 }
 
-/// A halo exchange that is under way. The rank's own elements can be read meanwhile.
+/// A halo exchange that is under way. The rank's own elements can be read meanwhile, but not its halos:
+///
+/// ```compile_fail,E0502
+/// # fn f(array: &mut transom::array::Array<f64, transom::array::ndarray::Ix1>) {
+/// let exchange = array.begin_halo_exchange().unwrap();
+/// let ghost = array.with_halos()[0];
+/// exchange.end();
+/// # }
+/// ```
 #[must_use = "the halos are filled only once the exchange is ended"]
 pub struct HaloExchange<'a, T, D> {
     array: &'a Array<T, D>,

@@ -84,6 +84,11 @@ impl Checkpoints {
         })
     }
 
+    /// The folder's absolute name.
+    pub fn folder(&self) -> &Path {
+        &self.folder.root
+    }
+
     /// Sets how many checkpoints remain after a save. Rank 0's number counts.
     pub fn set_keep(&mut self, count: usize) -> Result<()> {
         if count == 0 {

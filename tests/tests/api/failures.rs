@@ -1,6 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use transom::{Communicator, ErrorClass, Launch, Result, scope};
+use transom::{Communicator, ErrorClass, Launch, Result, Window, scope};
 use transom_launch::Ranks;
 
 use crate::{class_of, on};
@@ -28,6 +28,32 @@ fn a_panic_cannot_free_a_buffer_in_use() {
     aborts("a panic left a round", |world| {
         world.partitioned_send(vec![0], 1, 0, 0)?.round(|_| panic!("while filling"))
     });
+}
+
+#[test]
+fn nothing_frees_memory_that_a_window_exposes() {
+    aborts("a panic left a fence epoch", |world| {
+        Window::<u8>::allocate(world, 1)?.fence(|_| panic!("between the fences"))
+    });
+    aborts("a panic left a window on borrowed memory", |world| {
+        Window::lend(world, &mut [0u8], |_| panic!("with the memory exposed"))
+    });
+    aborts("moved out of its closure", |world| {
+        let mut other = Window::allocate(world, 1)?;
+        Window::lend(world, &mut [0u8], |window| {
+            std::mem::swap(window, &mut other);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn a_program_can_end_with_a_status_of_its_own() {
+    assert_eq!(Launch::new(2).run_for_status(|world| Ok(7 * world.rank() as u8)), Ok(7));
+    assert_eq!(
+        class_of(Launch::new(2).run_for_status(|_| transom::abort(7))),
+        ErrorClass::ProcAborted
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The safe Rust API for messages and collectives, used as a program would use it.
+//! The safe Rust API for messages, collectives and windows, used as a program would use it.
 #![forbid(unsafe_code)]
 
 mod collectives;
@@ -7,6 +7,7 @@ mod elements;
 mod failures;
 mod messages;
 mod requests;
+mod windows;
 
 use transom::{Communicator, ErrorClass, Result};
 

@@ -13,13 +13,11 @@ fn sweep(how: &str, errno: i32, words: &str) {
     for call in 0..calls {
         let (output, log) = shim.run(&saver, &format!("1 {how} 2"), Some((call, errno)));
         let failed = &log[call];
-        // Creating the folder that exists is the one call whose failure means nothing.
-        let errors = if failed[..2] == ["mkdir", "/run/saved"] { 0 } else { 2 };
-        assert_eq!(output.matches(words).count(), errors, "{failed:?}: {output}");
+        assert_eq!(output.matches(words).count(), 2, "{failed:?}: {output}");
         transom("checkpoint verify", &saver.folder).expect_success();
 
         let was_renamed = log[..call].iter().any(|earlier| earlier[0] == "rename");
-        let step = if was_renamed || errors == 0 { 2 } else { 1 };
+        let step = if was_renamed { 2 } else { 1 };
         assert_eq!(saver.run(3, "1 restore save 1"), format!("restored {step}\n"), "{failed:?}");
         assert_eq!(names_in(&saver.folder).len(), 2, "leftovers after {failed:?}");
     }

@@ -1,7 +1,9 @@
-//! Distributed arrays, their files and checkpoints, and `transom heat`.
+//! Distributed arrays, their files and checkpoints.
 
 mod bindings;
 mod disk_faults;
 mod folders;
+mod halos;
 mod power_cut;
+mod restarts;
 mod support;

@@ -1,0 +1,6 @@
+//! `transom heat`, run as a user runs it.
+
+mod inputs;
+mod interruptions;
+mod results;
+mod support;
