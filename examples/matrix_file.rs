@@ -27,7 +27,13 @@ fn main() -> Result<()> {
             world.all_reduce_value(rows.iter().enumerate().filter(is_right).count(), Sum)?;
         if rank == 0 {
             println!("{right} of {} values came back right", SIDE * SIDE);
+            assert_eq!(right, SIDE * SIDE);
         }
         file.close()
     })
+}
+
+#[test]
+fn runs() {
+    main().unwrap();
 }

@@ -30,6 +30,7 @@ mod dynamic;
 mod epoch;
 mod mapped;
 mod memory;
+mod own;
 mod place;
 mod synchronization;
 
@@ -42,6 +43,7 @@ pub use dynamic::Address;
 pub use epoch::{Active, Arrival, Comparable, Epoch, Passive};
 pub use mapped::Mapped;
 use memory::Block;
+pub use own::Own;
 pub use place::Place;
 pub use synchronization::Exposure;
 use synchronization::or_abort;

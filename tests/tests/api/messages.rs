@@ -50,8 +50,11 @@ fn shifting_along_a_line_ends_in_nobody() {
 fn threads_claim_messages_of_unknown_length() {
     on(2, |world| {
         if world.rank() == 0 {
-            return (0..40)
-                .try_for_each(|len| world.send(&vec![len as u32; len * 500], 1, len as i32));
+            // Nothing is received before the last has been sent, so these must not block.
+            let send =
+                |len: usize| world.nonblocking().send(vec![len as u32; len * 500], 1, len as i32);
+            return transom::wait_all((0..40).map(send).collect::<transom::Result<Vec<_>>>()?)
+                .map(drop);
         }
         assert_eq!(world.probe(0, 39)?.count::<u32>(), 39 * 500);
         thread::scope(|threads| {

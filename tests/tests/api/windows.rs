@@ -97,6 +97,27 @@ fn datatypes_select_on_both_sides() {
 }
 
 #[test]
+fn data_moves_from_window_to_window() {
+    on_each_kind::<usize>(2, 6, |world, window| {
+        let (rank, other) = (world.rank(), 1 - world.rank());
+        window
+            .local(|elements| elements[..3].copy_from_slice(&[10 + rank, 20 + rank, 30 + rank]))?;
+        let ends = usize::datatype().vector(2, 1, 2)?;
+        window.fence(|epoch| {
+            assert_eq!(class_of(epoch.own(4..7)), ErrorClass::RmaRange);
+            assert_eq!(class_of(ends.over(epoch.own(4..)?)), ErrorClass::Buffer);
+            epoch.put(ends.over(epoch.own(..)?)?, other, 3)?;
+            epoch.get(epoch.own(5..=5)?, other, 1)
+        })?;
+        assert_eq!(
+            window.local(|elements| elements[3..].to_vec())?,
+            [10 + other, 30 + other, 20 + other]
+        );
+        Ok(())
+    });
+}
+
+#[test]
 fn structs_travel_whole_or_by_field() {
     #[derive(Clone, Copy, Debug, PartialEq, Element)]
     struct Particle {

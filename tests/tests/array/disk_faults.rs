@@ -25,7 +25,7 @@ fn sweep(how: &str, errno: i32, words: &str) {
 
 #[test]
 fn a_failed_call_is_an_error_on_every_rank_and_loses_nothing() {
-    sweep("save", EIO, "os error 5");
+    sweep("save", EIO, "MPI_ERR_IO");
 }
 
 #[test]

@@ -121,7 +121,8 @@ impl Disk {
 
     /// The step that a restart would find, or what is damaged.
     fn restart(&self, image: &Image) -> Result<Option<u64>, String> {
-        let root = tempfile::tempdir().unwrap();
+        // Thousands of disks are made, which is quickest in memory.
+        let root = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         for (path, &(inode, has_data)) in image {
             let path = root.path().join(path);
             match &self.data[inode] {

@@ -1,5 +1,6 @@
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -82,7 +83,7 @@ pub fn names_in(folder: &Path) -> Vec<String> {
 }
 
 pub fn flip(file: &Path, bit: usize) {
-    let mut bytes = fs::read(file).unwrap();
-    bytes[bit / 8] ^= 1 << (bit % 8);
-    fs::write(file, bytes).unwrap();
+    let (file, mut byte) = (fs::File::options().read(true).write(true).open(file).unwrap(), [0]);
+    file.read_exact_at(&mut byte, bit as u64 / 8).unwrap();
+    file.write_all_at(&[byte[0] ^ 1 << (bit % 8)], bit as u64 / 8).unwrap();
 }
