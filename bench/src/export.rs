@@ -78,9 +78,9 @@ fn csv(rows: &[Row]) -> Result<Vec<u8>> {
         };
         writer.serialize((
             &case.work,
-            case.unit,
+            &case.unit,
             figure,
-            case.floor,
+            &case.floor,
             floor_figure,
             ratio,
             limits,

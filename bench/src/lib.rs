@@ -3,10 +3,17 @@
 //! Every figure is measured in turn with its floor, and the median ratio counts.
 //! The programs in `c/` do the same through the C API.
 
+mod checkpoint;
+mod disk;
 mod export;
-pub mod floors;
+mod floors;
+mod halo;
 mod io;
-pub mod measure;
+mod job;
+mod measure;
+mod messages;
+mod packing;
+mod rma;
 
 use std::error::Error;
 
@@ -15,7 +22,7 @@ use self::export::Export;
 /// Whatever stops a benchmark.
 pub type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-/// The arguments of `transom bench`. With no suite, it runs a short form of each.
+/// The arguments of `transom bench`. With no suite, it shows the main figures.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -26,7 +33,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Suite {
+    /// Time messages by size, and small collectives
+    Messages,
+    /// Time one-sided operations by size, kind of window and mode, and halo exchange
+    Rma,
+    /// Compare the packing of datatypes with loops written by hand
+    Packing,
     Io(io::Args),
+    Checkpoint(checkpoint::Args),
 }
 
 /// Runs the suites. Each starts its own ranks, prints its rows and returns them.
@@ -35,12 +49,16 @@ pub fn run(args: Args) -> Result<()> {
         return Err("it starts its own ranks, so run it without mpiexec".into());
     }
     args.export.check()?;
-    let short = || vec![Suite::Io(io::Args::short())];
-    let mut rows = Vec::new();
-    for suite in args.suite.map_or_else(short, |suite| vec![suite]) {
-        rows.extend(match suite {
-            Suite::Io(args) => io::run(&args)?,
-        });
-    }
+    let rows = match args.suite {
+        None => {
+            let two_sided = job::run(2, &[], messages::main_rows)?;
+            [two_sided, job::run(2, &[], rma::main_rows)?, io::run(&io::Args::short())?].concat()
+        }
+        Some(Suite::Messages) => job::run(2, &[], messages::all_rows)?,
+        Some(Suite::Rma) => rma::run()?,
+        Some(Suite::Packing) => job::run(1, &[], |_| packing::rows())?,
+        Some(Suite::Io(args)) => io::run(&args)?,
+        Some(Suite::Checkpoint(args)) => checkpoint::run(&args)?,
+    };
     args.export.save(&rows)
 }

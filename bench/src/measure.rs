@@ -3,12 +3,15 @@
 use std::fmt;
 use std::time::Instant;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
+/// How often a quick piece of work and its floor are measured.
+pub const ROUNDS: usize = 9;
+
 /// The ratio to its floor that a figure should reach.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
     /// For times.
@@ -18,20 +21,20 @@ pub enum Target {
 }
 
 /// What a row measures.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Case {
     /// The work, in words.
     pub work: String,
     /// The unit of both figures.
-    pub unit: &'static str,
+    pub unit: String,
     /// The floor's name.
-    pub floor: &'static str,
+    pub floor: String,
     /// What is aimed at, if anything.
     pub target: Option<Target>,
 }
 
 /// A case with the figures of its median round.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     /// What was measured.
     #[serde(flatten)]
@@ -46,13 +49,23 @@ pub struct Row {
 
 impl Case {
     /// Work that is measured in nanoseconds.
-    pub fn time(work: impl Into<String>, floor: &'static str, at_most: Option<f64>) -> Self {
-        Self { work: work.into(), unit: "ns", floor, target: at_most.map(Target::AtMost) }
+    pub fn time(work: impl Into<String>, floor: &str, at_most: Option<f64>) -> Self {
+        Self {
+            work: work.into(),
+            unit: "ns".into(),
+            floor: floor.into(),
+            target: at_most.map(Target::AtMost),
+        }
     }
 
     /// Work that is measured in megabytes per second.
-    pub fn rate(work: impl Into<String>, floor: &'static str, at_least: Option<f64>) -> Self {
-        Self { work: work.into(), unit: "MB/s", floor, target: at_least.map(Target::AtLeast) }
+    pub fn rate(work: impl Into<String>, floor: &str, at_least: Option<f64>) -> Self {
+        Self {
+            work: work.into(),
+            unit: "MB/s".into(),
+            floor: floor.into(),
+            target: at_least.map(Target::AtLeast),
+        }
     }
 
     /// Alternates floor and work, since a virtual machine's cores may move at any time. Rank 0 prints the row.

@@ -13,6 +13,7 @@ use transom_launch::Ranks;
 
 use self::pattern::{Pattern, WORD};
 use crate::Result;
+use crate::disk::Work;
 use crate::measure::{Case, Row, columns};
 
 /// An independent access costs up to a system call for each piece, so its file is cut to this many.
@@ -61,7 +62,7 @@ fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
     transom_io::parse_size(text.trim()).ok_or("it must be a size such as 4096, 64K or 2G")
 }
 
-fn parse_file_size(text: &str) -> std::result::Result<usize, String> {
+pub fn parse_file_size(text: &str) -> std::result::Result<usize, String> {
     let memory = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());
     match parse_size(text)? {
         ..SMALLEST_FILE => Err("it must be at least 8M".into()),
@@ -80,14 +81,6 @@ fn parse_piece(text: &str) -> std::result::Result<usize, &'static str> {
 
 fn parse_hint(text: &str) -> std::result::Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("it has no =")
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Work {
-    CachedWrite,
-    CachedRead,
-    DurableWrite,
-    UncachedRead,
 }
 
 /// One row.

@@ -1,0 +1,129 @@
+//! `transom bench checkpoint`: a durable save, the pause of one in the background, and a restart.
+
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+
+use indicatif::BinaryBytes;
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use transom::Communicator;
+use transom::array::ndarray::Ix3;
+use transom::array::{Array, Checkpoints, Decomposition};
+
+use crate::disk::{Floor, Work, agree, rate};
+use crate::io::parse_file_size;
+use crate::measure::{Case, Row, heading};
+use crate::{Result, job};
+
+/// The size and the number of ranks for which the durable target is set.
+const TARGET_JOB: (usize, u16) = (512 << 20, 2);
+/// The array's last two axes. A plane is 1 MiB.
+const PLANE: [usize; 2] = [256, 512];
+
+/// Time durable checkpoints, background saves and restarts
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to put a temporary folder of checkpoints
+    #[arg(default_value = ".")]
+    directory: PathBuf,
+    /// How many ranks
+    #[arg(short = 'n', long, default_value_t = TARGET_JOB.1, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    ranks: u16,
+    /// The size of the array; the ranks together need four times as much memory
+    #[arg(long, default_value = "512M", value_parser = parse_file_size)]
+    size: usize,
+    /// How often each row and its floor are measured
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+}
+
+pub fn run(args: &Args) -> Result<Vec<Row>> {
+    // The launcher owns the folder, so that it is removed even if the ranks are interrupted.
+    let mut owner = None;
+    let folder = transom::once(|| {
+        let made = tempfile::Builder::new().prefix("transom-bench-").tempdir_in(&args.directory);
+        let name = made.as_ref().ok().and_then(|folder| folder.path().file_name());
+        let name = name.unwrap_or_default().to_string_lossy().into_owned();
+        owner = Some(made);
+        name
+    });
+    let _owner = owner.transpose().map_err(|error| format!("cannot make a folder: {error}"))?;
+    job::run(args.ranks.into(), &[], |world| measure(world, args, &args.directory.join(folder)))
+}
+
+fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>> {
+    let (planes, rounds) = (args.size >> 20, args.rounds.into());
+    let bytes = planes << 20;
+    heading(&format!("Checkpoints of {:.0} on {} ranks", BinaryBytes(bytes as u64), args.ranks));
+    let mut array =
+        Array::<f64, Ix3>::new(world, &Decomposition::new([planes, PLANE[0], PLANE[1]]))?;
+    array.fill_with(|(x, y, z)| ((x * PLANE[0] + y) * PLANE[1] + z) as f64);
+    let mut floor = Floor::new(&args.directory, bytes);
+
+    // Each save has a folder of its own, as each of the floor's files is new and is removed untimed.
+    let fresh = || {
+        let is_first = world.rank() == 0 && folder.join("saved").exists();
+        agree(
+            if is_first { std::fs::remove_dir_all(folder.join("saved")) } else { Ok(()) },
+            "remove a checkpoint",
+        )?;
+        Result::Ok(Checkpoints::open(world, folder.join("saved"))?)
+    };
+    let target = ((bytes, args.ranks) == TARGET_JOB).then_some(0.85);
+    let durable = Case::rate("durable save, with checksums", "best_synced", target).compare(
+        rounds,
+        || floor.measure(Work::DurableWrite),
+        || {
+            let mut checkpoints = fresh()?;
+            rate(bytes, || Ok(checkpoints.save(1).array("field", &array).write()?))
+        },
+    )?;
+
+    let mut checkpoints = fresh()?.keep(1)?;
+    let pause = pause(&mut checkpoints, &array, bytes, rounds)?;
+    let newest =
+        checkpoints.restore().array("field", &mut array).read()?.ok_or("nothing was saved")?;
+    let restart = Case::rate("restart from the disk, with checksums", "read_uncached", None)
+        .compare(
+            rounds,
+            || floor.measure(Work::UncachedRead),
+            || {
+                let evict =
+                    |file| Ok(posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?);
+                agree(
+                    std::fs::File::open(newest.folder().join("field.npy")).and_then(evict),
+                    "empty the page cache",
+                )?;
+                rate(bytes, || {
+                    Ok(checkpoints.restore().array("field", &mut array).read().map(drop)?)
+                })
+            },
+        )?;
+    Ok(vec![durable, pause, restart])
+}
+
+/// Both the floor and the save copy to memory that has been touched before.
+fn pause(
+    checkpoints: &mut Checkpoints,
+    array: &Array<f64, Ix3>,
+    bytes: usize,
+    rounds: usize,
+) -> Result<Row> {
+    let own = array.with_halos().to_slice().ok_or("the block is not contiguous")?;
+    let mut copy = own.to_vec();
+    let mut copy_once = || {
+        black_box(&mut copy).copy_from_slice(own);
+        Ok(())
+    };
+    let milliseconds = |rate: f64| bytes as f64 / rate / 1e3;
+    let mut save = || {
+        let rate =
+            rate(bytes, || Ok(checkpoints.save(1).array("field", array).write_in_background()?))?;
+        Ok(checkpoints.wait().map(|()| milliseconds(rate))?)
+    };
+    save()?;
+    let case = Case {
+        unit: "ms".into(),
+        ..Case::time("pause of a background save", "a copy in memory", Some(1.5))
+    };
+    case.compare(rounds, || rate(bytes, &mut copy_once).map(milliseconds), save)
+}
