@@ -39,7 +39,7 @@ pub use buffer::{
 };
 pub use communicator::{
     Any, Arrivals, Attribute, Communicator, Message, Partition, PartitionedReceive,
-    PartitionedSend, Peer, SourcePattern, TagPattern,
+    PartitionedSend, Peer, Port, SourcePattern, TagPattern,
 };
 pub use datatype::Datatype;
 pub use element::Element;

@@ -23,6 +23,7 @@ pub struct Session(());
 /// Joins the job that `mpiexec` started. A program that was started alone is a job of one rank.
 pub fn init() -> Result<Session> {
     raw::init()?;
+    transom_dynamic::parent()?;
     Ok(Session(()))
 }
 

@@ -10,6 +10,8 @@ use crate::prelude::*;
 pub struct World {
     pub thread_level: i32,
     pub main_thread: ThreadId,
+    /// Null unless the job was spawned, and stale once the program has freed it.
+    pub parent: Handle<Comm>,
     is_finalized: AtomicBool,
 }
 
@@ -37,7 +39,7 @@ pub fn has_joined() -> bool {
 
 /// This process's rank in the job, and the job's size.
 pub fn place() -> Option<(usize, usize)> {
-    has_joined().then(transom_comm::host).map(|host| (host.me().index(), host.size()))
+    has_joined().then(transom_comm::host).map(|host| (host.rank(), host.size()))
 }
 
 impl World {
@@ -59,7 +61,12 @@ impl World {
         {
             Handle::of(name).predefine(Comm::new(core, Default::default(), Handle::null()));
         }
+        let parent = match transom_dynamic::parent()? {
+            Some(core) => Ref::new(Comm::new(core, Default::default(), Handle::null()))?.handle(),
+            None => Handle::null(),
+        };
         WORLD.get_or_init(|| World {
+            parent,
             thread_level,
             main_thread: std::thread::current().id(),
             is_finalized: false.into(),
@@ -101,14 +108,18 @@ impl World {
 pub fn environment(arguments: Option<Vec<String>>) -> Info {
     let of_process =
         || std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    // What a program makes from its arguments is the same before and after it initialises.
+    let (world, size) = match arguments {
+        Some(_) => (None, std::env::var("TRANSOM_SIZE").ok()),
+        None => (WORLD.get(), place().map(|(_, size)| size.to_string())),
+    };
     let arguments = arguments.unwrap_or_else(of_process);
-    let level = WORLD
-        .get()
+    let level = world
         .and_then(|world| THREAD_LEVELS.into_iter().find(|level| world.thread_level == *level));
     let entries = [
         ("command", arguments.first().cloned()),
         ("argv", arguments.get(1..).map(|rest| rest.join(" "))),
-        ("maxprocs", place().map(|(_, size)| size.to_string())),
+        ("maxprocs", size),
         ("host", host_name().ok()),
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|folder| folder.display().to_string())),

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use spin::Yield;
 use spin::mutex::SpinMutex;
 
+use crate::hosts::Hosts;
 use crate::topology::Topology;
 use crate::{
     Context, Error, ErrorClass, Group, Info, Process, Rank, Result, collective, partitioned,
@@ -26,6 +27,7 @@ struct Shared {
     group: Group,
     is_inter: bool,
     local: OnceLock<Communicator>,
+    hosts: OnceLock<Option<Hosts>>,
     topology: Option<Topology>,
     collectives_begun: AtomicU32,
     collective: collective::State,
@@ -49,6 +51,7 @@ impl Communicator {
             peers: remote.unwrap_or_else(|| group.clone()),
             group,
             local: OnceLock::new(),
+            hosts: OnceLock::new(),
             topology,
             collectives_begun: AtomicU32::new(0),
             collective: Default::default(),
@@ -102,6 +105,11 @@ impl Communicator {
             Self::new(self.group().clone(), None, Context::named((self.context(), "local")), None)
         };
         self.0.local.get_or_init(make).clone()
+    }
+
+    /// How the local group is spread over hosts, if it has several.
+    pub fn hosts(&self) -> Option<&Hosts> {
+        self.0.hosts.get_or_init(|| Hosts::of(self.group())).as_ref()
     }
 
     /// What tells its messages from those of other communicators.

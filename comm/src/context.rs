@@ -1,7 +1,7 @@
 //! Contexts (section 7.1.2), which keep the messages of different communicators apart.
 //!
-//! A context is 64 bits that need no agreement and are never handed back: either its
-//! maker's number with a counter, or a hash of something that all members know.
+//! A context is 64 bits that need no agreement and are never handed back: a hash of its
+//! maker's name with a counter, or of something that all members know.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::AtomicU64;
@@ -13,7 +13,7 @@ use crate::host;
 
 /// Set in the twin of a context that carries its collectives.
 const COLLECTIVE: u64 = 1;
-/// Set in hashed contexts, so that they never meet counted ones.
+/// Set in hashed contexts, so that they never meet the predefined ones.
 const NAMED: u64 = 2;
 
 /// The identity of a communicator, the same at all its members.
@@ -39,10 +39,10 @@ impl Context {
     pub(crate) const WORLD: Self = Self(0);
     pub(crate) const SOLO: Self = Self(1 << 2);
 
-    /// A context that no other call, in any process of the job, returns.
+    /// A context that no other call, in any process, returns.
     pub fn fresh() -> Self {
-        static COUNTER: AtomicU64 = AtomicU64::new(2);
-        Self(u64::from(host().me().0) << 44 | COUNTER.fetch_add(1, Relaxed) << 2)
+        static COUNTER: AtomicU64 = AtomicU64::new(0);
+        Self::named((host().name_of(host().me()), COUNTER.fetch_add(1, Relaxed)))
     }
 
     /// The context that every process gets for this name. Two names collide once in 2⁶².

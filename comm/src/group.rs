@@ -3,8 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
+use transom_transport::Name;
 
-use crate::{Process, Rank, Result, bail, runtime};
+use crate::{Process, Rank, Result, bail, host, runtime};
 
 /// How alike two groups or communicators are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -154,6 +155,16 @@ impl Group {
     /// Whether `process` is a member.
     pub fn contains(&self, process: Process) -> bool {
         self.rank_of(process).is_some()
+    }
+
+    /// Whether all members share memory with this process.
+    pub fn is_near(&self) -> bool {
+        self.members().all(|process| host().is_near(process))
+    }
+
+    /// The members as every process knows them.
+    pub(crate) fn names(&self) -> Vec<Name> {
+        self.members().map(|process| host().name_of(process)).collect()
     }
 
     fn members(&self) -> impl Iterator<Item = Process> {

@@ -51,6 +51,7 @@ impl Channel {
         let number = pairings.entry((sending, peer, tag)).or_default();
         *number += 1;
         let ends = if sending { (host().me(), to) } else { (to, host().me()) };
+        let ends = (host().name_of(ends.0), host().name_of(ends.1));
         Ok(Self {
             context: Context::named((communicator.context(), ends, tag, *number)),
             peer: to,

@@ -91,6 +91,7 @@ pub fn wait_at_most(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
         }
         let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
         if !worked {
+            host().watch_sockets();
             bell.sleep_at_most(ticket, Some(left));
         }
     }
@@ -119,7 +120,13 @@ fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
 pub(crate) fn sleep_unless(ready: &mut dyn FnMut() -> bool, witness: &mut Witness) -> bool {
     let ticket = host().doorbell().arm();
     let worked = advance();
-    ready() || (!worked && witness.sleep(ticket, ready))
+    if ready() {
+        return true;
+    }
+    !worked && {
+        host().watch_sockets();
+        witness.sleep(ticket, ready)
+    }
 }
 
 /// Runs a future to its end on this thread.

@@ -149,6 +149,11 @@ impl Request {
         self.outcome().is_some()
     }
 
+    /// The same for an unchecked receive, which a report then leaves out.
+    pub fn has_completed_quietly(&self) -> bool {
+        !matches!(&self.0, State::Shared(completion) if completion.outcome.get().is_none())
+    }
+
     /// Its status once it has finished, also if it failed.
     #[inline]
     pub fn status(&self) -> Option<Status> {

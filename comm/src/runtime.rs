@@ -1,6 +1,7 @@
 //! The state of this process (chapter 11): made by the first `init`, and kept until the process ends.
 
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
@@ -11,7 +12,7 @@ use crate::collective::{Purpose, Steps};
 use crate::engine::Engine;
 use crate::{
     Communicator, Context, Group, Need, Process, Result, advance, block_on, call, check, lacking,
-    wait_until,
+    wait_at_most, wait_until,
 };
 
 struct Runtime {
@@ -76,7 +77,7 @@ pub fn init() -> Result<()> {
             world: predefined(
                 "MPI_COMM_WORLD",
                 Context::WORLD,
-                (0..host.size()).map(Process::new).collect(),
+                (0..host.size()).map(|rank| host.process(rank)).collect(),
             ),
             solo: predefined("MPI_COMM_SELF", Context::SOLO, vec![host.me()]),
         });
@@ -109,8 +110,8 @@ pub fn finalize() -> Result<()> {
             check::report_unreceived();
         }
     }
-    // Every rank has finished its receives, so what is still unsent will never be wanted.
-    leave(|| true);
+    // Every rank has finished its receives, so what is still unsent to one will never be wanted.
+    leave(|| engine().has_sent_to_other_jobs());
     met
 }
 
@@ -127,6 +128,10 @@ fn leave(is_quiet: impl FnMut() -> bool) {
     if *users == 0 {
         wait_until(is_quiet);
         check::report_leaks();
+        let mut told = Vec::new();
+        while !engine().take_leave(&mut told) {
+            wait_at_most(Duration::from_micros(200), || false);
+        }
         host().set_state(RankState::Finalized);
     }
 }

@@ -16,6 +16,8 @@ from .source import locked
 FLAGS = ["-O1", "-g1", "-w", "-pthread"]
 # The datatype pools use two constructors that the standard ABI has only under their new names.
 POOL_FLAGS = [f"-DMPI_Type_{name}=MPI_Type_create_{name}" for name in ("hvector", "hindexed")]
+# The suite knows these by their names from before MPI 4.1.
+FLAGS += [f"-DMPIX_Delete_error_{it}=MPI_Remove_error_{it}" for it in ("class", "code", "string")]
 HARNESS = ("mtest.c", "mtest_common.c", "dtypes.c")
 
 

@@ -25,6 +25,7 @@ class Setting:
     suite: Path
     variables: dict[str, str]
     seconds: float | None
+    launcher_options: list[str]
 
 
 def fault(test: Test, program: Path, setting: Setting) -> str | None:
@@ -35,9 +36,13 @@ def fault(test: Test, program: Path, setting: Setting) -> str | None:
     variables |= setting.variables
     variables |= {"LD_LIBRARY_PATH": str(libraries), "MPIEXEC_TIMEOUT": f"{seconds:g}"}
     arguments = [word.replace("{suite}", str(setting.suite)) for word in test.values("arg")]
-    command = [str(setting.prefix / "bin/mpiexec"), *test.values("mpiexecarg")]
+    command = [str(setting.prefix / "bin/mpiexec"), *setting.launcher_options]
+    command += test.values("mpiexecarg")
     command += ["-n", str(test.ranks), str(program), *arguments]
     with tempfile.TemporaryDirectory(prefix="conformance-") as folder:
+        # Tests of spawning look for their programs in the working directory.
+        for other in program.parent.iterdir() if "spawn" in test.directory else ():
+            (Path(folder) / other.name).symlink_to(other)
         with tempfile.TemporaryFile() as log:
             try:
                 status = subprocess.run(

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -45,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--skip", action="append", default=[], metavar="TESTS", help="leave these out")
     add("--excepted", action="store_true", help="also run the tests in exceptions.txt")
     add("-e", "--env", action="append", default=[], type=variable, metavar="NAME=VALUE")
+    add("--mpiexec", default="", metavar="OPTIONS", help="such as --mpiexec='-hosts a,b'")
     add("-j", "--jobs", type=int, default=1, help="tests to run side by side")
     add("-v", "--verbose", action="store_true", help="show every test and its whole output")
     add("--timeout", type=float, metavar="SECONDS", help="replaces each test's own limit")
@@ -131,7 +133,8 @@ def main() -> int:
         prefix = (options.prefix or stage(options.profile)).absolute()
         total: Counter[str] = Counter()
         for abi in [options.abi] if options.abi else lists.ABIS:
-            setting = judge.Setting(prefix, abi, suite, dict(options.env), options.timeout)
+            variables, words = dict(options.env), shlex.split(options.mpiexec)
+            setting = judge.Setting(prefix, abi, suite, variables, options.timeout, words)
             total += run_all(tests, setting, options)
     except (SetupError, OSError) as error:
         print(f"conformance: {error}", file=sys.stderr)

@@ -80,7 +80,12 @@ fn threads_of(pid: i32) -> Option<Vec<Thread>> {
 }
 
 /// The threads that matter, if none of them can go on by itself; `sleepers` of them sleep in MPI.
-pub(crate) fn stillness(pid: i32, sleepers: usize, has_one_caller: bool) -> Option<Vec<Stillness>> {
+pub(crate) fn stillness(
+    pid: i32,
+    sleepers: usize,
+    has_one_caller: bool,
+    ignored: Option<&str>,
+) -> Option<Vec<Stillness>> {
     let mut threads = threads_of(pid)?;
     // Whoever has stopped the process may change it, or the user is simply not done looking.
     if threads.iter().any(|thread| matches!(thread.state, 'T' | 't')) {
@@ -90,6 +95,7 @@ pub(crate) fn stillness(pid: i32, sleepers: usize, has_one_caller: bool) -> Opti
     threads.retain(|thread| {
         thread.id != observer && thread.state != 'Z' && !thread.name.starts_with(KERNEL_PREFIX)
     });
+    threads.retain(|thread| Some(&*thread.name) != ignored);
     let are_all_in_mpi = threads.len() == sleepers;
     if has_one_caller {
         threads.retain(|thread| thread.name.starts_with(LIBRARY_THREAD_PREFIX));

@@ -16,7 +16,7 @@ use crate::{Findings, Logbook, Motive, Reaction, report};
 /// The proof needs no delay. This keeps a job that waits for its disk from being examined all the time.
 const QUIET_TIME: Duration = Duration::from_millis(250);
 /// How long the ranks may take to look up their source lines.
-const ANSWER_TIME: Duration = Duration::from_millis(1500);
+pub(crate) const ANSWER_TIME: Duration = Duration::from_millis(1500);
 
 /// Under `--check`, sleeping ranks are woken this often, to let go of sends that they have held for long.
 pub const NUDGE_PERIOD: Duration = Duration::from_secs(1);
@@ -75,8 +75,10 @@ impl Watch {
             return None;
         }
         let releases = findings.releases();
-        let threads = threads(job, &sleeps)?;
-        if self::threads(job, &sleeps)? != threads || self::sleeps(job, &has_exited)? != sleeps {
+        let threads = threads(job, &sleeps, None)?;
+        if self::threads(job, &sleeps, None)? != threads
+            || self::sleeps(job, &has_exited)? != sleeps
+        {
             return None;
         }
         if findings.is_checking() {
@@ -92,11 +94,11 @@ impl Watch {
     }
 }
 
-fn ranks(job: Observer<'_>) -> impl Iterator<Item = Process> + use<> {
+pub(crate) fn ranks(job: Observer<'_>) -> impl Iterator<Item = Process> + use<> {
     (0..job.size()).map(Process::new)
 }
 
-fn sleeps(job: Observer<'_>, has_exited: impl Fn(Process) -> bool) -> Option<Sleeps> {
+pub(crate) fn sleeps(job: Observer<'_>, has_exited: impl Fn(Process) -> bool) -> Option<Sleeps> {
     let sleep = |rank| match has_exited(rank) {
         true => Some(None),
         false => job.logbook::<Logbook>(rank).sleepers(job.bell(rank)).map(Some),
@@ -107,12 +109,21 @@ fn sleeps(job: Observer<'_>, has_exited: impl Fn(Process) -> bool) -> Option<Sle
         .filter(|sleeps| sleeps.iter().any(Option::is_some))
 }
 
-fn threads(job: Observer<'_>, sleeps: &Sleeps) -> Option<Vec<Vec<Stillness>>> {
+pub(crate) fn threads(
+    job: Observer<'_>,
+    sleeps: &Sleeps,
+    ignored: Option<&str>,
+) -> Option<Vec<Vec<Stillness>>> {
     let sleeping =
         ranks(job).zip(sleeps).filter_map(|(rank, sleep)| Some((rank, sleep.as_ref()?.1)));
     sleeping
         .map(|(rank, sleepers)| {
-            stillness(job.pid(rank), sleepers, job.logbook::<Logbook>(rank).has_one_caller())
+            stillness(
+                job.pid(rank),
+                sleepers,
+                job.logbook::<Logbook>(rank).has_one_caller(),
+                ignored,
+            )
         })
         .collect()
 }

@@ -4,8 +4,6 @@
 //! synchronism. An [`Access`] holds the first three. Whatever the fourth is, the call settles
 //! its place in the file at once, and then runs here or on a lane.
 
-use std::sync::atomic::Ordering::SeqCst;
-
 use transom_comm::check::{self, Site};
 use transom_comm::{Error, Request, Result, bail};
 use transom_datatype::Buffer;
@@ -62,7 +60,13 @@ impl Open {
         let needs_lock = transfer.is_atomic && !transfer.positions.is_empty();
         let _lock =
             needs_lock.then(|| self.control.lock(transfer.share().span(), transfer.direction));
-        independent::run(&self.storage, transfer, strategy)
+        if !needs_lock || self.communicator.hosts().is_none() {
+            return independent::run(&self.storage, transfer, strategy);
+        }
+        // The lock's next holder may have another page cache.
+        self.storage.forget_cached(transfer.share().span());
+        let moved = independent::run(&self.storage, transfer, strategy)?;
+        self.storage.sync().map(|()| moved)
     }
 }
 
@@ -139,9 +143,10 @@ impl File {
         };
         let lens = self.meet(call, self.checked_len(access, &self.view(), buffer))?;
         let sum = |lens: &[usize]| lens.iter().fold(0, |sum: usize, &len| sum.saturating_add(len));
-        let shared = control.pointer(self.state().view_number);
-        let first = (communicator.rank() == 0).then(|| shared.fetch_add(sum(&lens) as u64, SeqCst));
-        let first = communicator.broadcast_value(first.unwrap_or(0), 0)? as usize;
+        let view_number = self.state().view_number;
+        let first =
+            (communicator.rank() == 0).then(|| control.advance_pointer(view_number, sum(&lens)));
+        let first = communicator.broadcast_value(first.unwrap_or(0), 0)?;
         Ok(Some(first.saturating_add(sum(&lens[..communicator.rank()]))))
     }
 
@@ -157,9 +162,7 @@ impl File {
             (_, Some(start)) => start,
             (Position::At(etypes), _) => view.position_of(etypes)?,
             (Position::Individual, _) => state.position,
-            (Position::Shared, _) => {
-                self.open.control.pointer(state.view_number).fetch_add(len as u64, SeqCst) as usize
-            }
+            (Position::Shared, _) => self.open.control.advance_pointer(state.view_number, len),
         };
         let positions = start..start.saturating_add(len);
         view.check(positions.clone())?;
@@ -202,7 +205,7 @@ impl File {
     /// The shared file pointer, in etypes.
     pub fn shared_position(&self) -> u64 {
         let state = self.state();
-        state.view.etypes_before(self.open.control.pointer(state.view_number).load(SeqCst) as usize)
+        state.view.etypes_before(self.open.control.pointer(state.view_number))
     }
 
     /// The offset in the file of the etype at `offset` in the view.
@@ -228,10 +231,9 @@ impl File {
         let origins = [Whence::Start, Whence::Current, Whence::End];
         require_same("origin", arguments.iter().map(|&[_, whence]| origins[whence as usize]))?;
         self.on_rank_zero(|| {
-            let state = self.state();
-            let pointer = self.open.control.pointer(state.view_number);
-            let target = self.target(&state, pointer.load(SeqCst) as usize, offset, whence)?;
-            pointer.store(target as u64, SeqCst);
+            let (state, control) = (self.state(), &self.open.control);
+            let target = self.target(&state, control.pointer(state.view_number), offset, whence)?;
+            control.set_pointer(state.view_number, target);
             Ok(())
         })
     }

@@ -70,6 +70,7 @@ impl Open {
 
         let is_direct = transfer.hints.collective.direct(direction).unwrap_or_else(|| false);
         let is_staged = can_stage(&transfer, &outlines)
+            && (communicator.hosts().is_none() || !overlap_much(&outlines))
             && (transfer.hints.collective.buffering(direction))
                 .unwrap_or_else(|| is_direct || gains_from_staging(direction, &outlines));
         if is_staged {
@@ -99,6 +100,14 @@ fn filled_span(outlines: &[Outline]) -> Option<Range<u64>> {
     let bytes =
         outlines.iter().fold(0, |sum: u64, it| sum.saturating_add(it.positions().len() as u64));
     (LARGE_WRITE..=bytes).contains(&(span.end - span.start)).then_some(span)
+}
+
+/// Whether the ranks have so many bytes in common that copies for each would not fit a relay.
+fn overlap_much(outlines: &[Outline]) -> bool {
+    let spans = outlines.iter().map(Outline::span).filter(|span| !span.is_empty());
+    let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+    let bytes: u128 = outlines.iter().map(|outline| outline.positions().len() as u128).sum();
+    bytes > 2 * u128::from(span.end - span.start)
 }
 
 /// Atomic mode needs each rank's bytes to land as one, which only the range locks give.

@@ -1,6 +1,6 @@
 //! The words that a file's ranks share: the shared file pointer and the locks of atomic mode.
 //!
-//! They live in shared memory, so a file needs no hidden companion and no lock of the file
+//! On one host they live in shared memory, so a file needs no hidden companion and no lock of the file
 //! system. The lock is a bakery: a rank publishes its range, draws a ticket, and waits for the
 //! earlier tickets whose ranges conflict. Ranks that do not conflict never wait for each other.
 
@@ -10,10 +10,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam_utils::CachePadded;
-use transom_comm::{Group, host, wait_until};
+use transom_comm::{Communicator, Group, Result, host, wait_until};
 use transom_transport::SharedMemory;
 
+use crate::control_server::Client;
 use crate::storage::Direction;
+use crate::two_phase::share;
 
 type Line = CachePadded<[AtomicU64; 4]>;
 
@@ -23,32 +25,82 @@ const IDLE: u64 = 0;
 const DRAWING: u64 = 1;
 
 pub(crate) struct Control {
-    memory: SharedMemory,
-    group: Group,
-    rank: usize,
-    /// A rank has one entry, so its threads take turns.
-    entry_in_use: Mutex<()>,
+    keeper: Keeper,
+    /// A rank has one lock at a time, so its threads take turns.
+    lock_in_use: Mutex<()>,
+}
+
+enum Keeper {
+    Words(Words),
+    RankZero(Client),
 }
 
 impl Control {
-    pub fn size_for(ranks: usize) -> usize {
-        (1 + ranks) * size_of::<Line>()
+    /// Collective. The shared pointer starts at `start`.
+    pub fn new(communicator: &Communicator, start: u64) -> Result<Control> {
+        let keeper = if communicator.hosts().is_some() {
+            Keeper::RankZero(Client::start(communicator, start))
+        } else {
+            let memory = share(communicator, (1 + communicator.size()) * size_of::<Line>())?;
+            let words =
+                Words { memory, group: communicator.group().clone(), rank: communicator.rank() };
+            // The first rank to get here sets it; the others may already have moved it on.
+            let _ = words.pointer(0).compare_exchange(0, start, SeqCst, SeqCst);
+            Keeper::Words(words)
+        };
+        Ok(Control { keeper, lock_in_use: Mutex::new(()) })
     }
 
-    pub fn new(memory: SharedMemory, group: Group, rank: usize) -> Control {
-        Control { memory, group, rank, entry_in_use: Mutex::new(()) }
+    /// Call it once every rank has come to close the file.
+    pub fn close(&self) {
+        if let Keeper::RankZero(client) = &self.keeper {
+            client.stop();
+        }
     }
 
-    /// The shared pointer, in bytes of the view. Successive views take turns with two words, so
-    /// the next one can be cleared while this one is still in use.
-    pub fn pointer(&self, view_number: u64) -> &AtomicU64 {
-        &self.memory.atomics::<Line>(0, 1)[0][view_number as usize % 2]
+    /// Moves the shared pointer, which counts in bytes of the view, and returns where it was.
+    /// Successive views take turns with two pointers, so the next can be set while one is in use.
+    pub fn advance_pointer(&self, view_number: u64, bytes: usize) -> usize {
+        (match &self.keeper {
+            Keeper::Words(words) => words.pointer(view_number % 2).fetch_add(bytes as u64, SeqCst),
+            Keeper::RankZero(client) => client.add_to_pointer(view_number % 2, bytes as u64),
+        }) as usize
+    }
+
+    pub fn pointer(&self, view_number: u64) -> usize {
+        self.advance_pointer(view_number, 0)
+    }
+
+    pub fn set_pointer(&self, view_number: u64, position: usize) {
+        match &self.keeper {
+            Keeper::Words(words) => words.pointer(view_number % 2).store(position as u64, SeqCst),
+            Keeper::RankZero(client) => client.set_pointer(view_number % 2, position as u64),
+        }
     }
 
     /// Excludes conflicting accesses to `bytes` until the guard is dropped.
     pub fn lock(&self, bytes: Range<u64>, direction: Direction) -> RangeGuard<'_> {
-        let entry = self.entry_in_use.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_write = direction == Direction::Write;
+        let turn = self.lock_in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        match &self.keeper {
+            Keeper::Words(words) => words.lock(bytes, direction == Direction::Write),
+            Keeper::RankZero(client) => client.lock(bytes, direction == Direction::Write),
+        }
+        RangeGuard { keeper: &self.keeper, _turn: turn }
+    }
+}
+
+struct Words {
+    memory: SharedMemory,
+    group: Group,
+    rank: usize,
+}
+
+impl Words {
+    fn pointer(&self, which: u64) -> &AtomicU64 {
+        &self.memory.atomics::<Line>(0, 1)[0][which as usize]
+    }
+
+    fn lock(&self, bytes: Range<u64>, is_write: bool) {
         let [ticket, start, end, writes] = &*self.entries()[self.rank];
         start.store(bytes.start, SeqCst);
         end.store(bytes.end, SeqCst);
@@ -65,7 +117,6 @@ impl Control {
                 && (is_write || writes.load(SeqCst) != 0)
         };
         wait_until(|| !self.entries().iter().any(|entry| blocks(entry)));
-        RangeGuard { control: self, _entry: entry }
     }
 
     fn entries(&self) -> &[Line] {
@@ -83,12 +134,15 @@ impl Control {
 }
 
 pub(crate) struct RangeGuard<'a> {
-    control: &'a Control,
-    _entry: MutexGuard<'a, ()>,
+    keeper: &'a Keeper,
+    _turn: MutexGuard<'a, ()>,
 }
 
 impl Drop for RangeGuard<'_> {
     fn drop(&mut self) {
-        self.control.publish(IDLE);
+        match self.keeper {
+            Keeper::Words(words) => words.publish(IDLE),
+            Keeper::RankZero(client) => client.unlock(),
+        }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use transom_comm::{Communicator, Group, Info, Result, bail, check};
@@ -17,7 +16,7 @@ use crate::lane::Lane;
 use crate::meeting::{Call, meet, require_same};
 use crate::report::{self, Counts, Phase};
 use crate::storage::{self, Backend, Storage};
-use crate::two_phase::{self, TwoPhase};
+use crate::two_phase::TwoPhase;
 use crate::{Mode, Representation, View};
 
 /// `MPI_MAX_INFO_VAL`.
@@ -103,18 +102,22 @@ impl File {
             Ok([storage.identity[0], storage.identity[1], storage.block_size as u64, start])
         });
         let found = meet(&communicator, Call::Open, found)?;
-        if let Some(rank) = found.iter().position(|other| other[..2] != found[0][..2]) {
-            bail!(NotSame, "ranks 0 and {rank} have opened different files; this one has {path:?}");
+        // Device numbers mean something only within a host.
+        let hosts = communicator.hosts();
+        let first_near = |rank| hosts.map_or(0, |hosts| hosts.leader(hosts.of_rank(rank)));
+        let differs = |&rank: &usize| found[rank][..2] != found[first_near(rank)][..2];
+        if let Some((first, rank)) = (0..found.len()).find(differs).map(|it| (first_near(it), it)) {
+            bail!(
+                NotSame,
+                "ranks {first} and {rank} have opened different files; this one has {path:?}"
+            );
         }
         let [.., block_size, start] = found[0];
         let mut storage = storage?;
         storage.block_size = block_size as usize;
         hints.advice.into_iter().for_each(|advice| storage.advise(advice));
 
-        let memory = two_phase::share(&communicator, Control::size_for(communicator.size()))?;
-        let control = Control::new(memory, communicator.group().clone(), communicator.rank());
-        // The first rank to get here sets it; the others may already have moved it on.
-        let _ = control.pointer(0).compare_exchange(0, start, SeqCst, SeqCst);
+        let control = Control::new(&communicator, start)?;
         let (view, position) = (Arc::default(), start as usize);
         check::made(LEAK, communicator.context().0);
         Ok(File {
@@ -161,6 +164,9 @@ impl File {
         }
         let is_misuse =
             closed.as_ref().is_err_and(|error| error.class() == transom_comm::ErrorClass::NotSame);
+        if !is_misuse {
+            self.open.control.close();
+        }
         if mode.contains(Mode::DELETE_ON_CLOSE) && !is_misuse {
             let removed = self.on_rank_zero(|| storage::remove(&self.absolute_path));
             closed = closed.and_then(|reports| removed.map(|()| reports));
@@ -220,7 +226,12 @@ impl File {
         let storage = &self.open.storage;
         self.independent_lane.wait();
         self.meet(Call::Sync, Ok(()))?;
-        self.open.communicator.agree(storage.report.time(Phase::Sync, || storage.sync()))
+        let synced =
+            self.open.communicator.agree(storage.report.time(Phase::Sync, || storage.sync()));
+        if self.open.communicator.hosts().is_some() {
+            storage.forget_cached(0..0);
+        }
+        synced
     }
 
     /// Whether accesses that overlap act as if one came after the other.
@@ -291,7 +302,7 @@ impl File {
             (Some(displacement), false) => Ok(displacement),
             (_, true) => {
                 self.meet(Call::SetView, displacement.map_or(Ok(()), |_| wrong_displacement()))?;
-                old.offset_of(control.pointer(number).load(SeqCst) as usize)
+                old.offset_of(control.pointer(number))
             }
             (None, false) => wrong_displacement(),
         };
@@ -299,7 +310,7 @@ impl File {
             View::new(displacement, etype, filetype, Representation::named(representation)?)
         });
         if communicator.rank() == 0 {
-            control.pointer(number + 1).store(0, SeqCst);
+            control.set_pointer(number + 1, 0);
         }
         let arrival = view.as_ref().map_err(Clone::clone).map(|view| {
             let mut name = DefaultHasher::new();

@@ -10,6 +10,7 @@
 mod access;
 mod collective;
 mod control;
+mod control_server;
 mod data;
 mod file;
 mod hints;
@@ -21,6 +22,7 @@ mod overlaps;
 mod report;
 mod representation;
 mod storage;
+mod tags;
 mod transfer;
 mod two_phase;
 mod view;

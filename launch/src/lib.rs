@@ -8,6 +8,7 @@
 //! ended with it.
 
 mod binding;
+mod cluster;
 mod journal;
 mod outcome;
 mod output;
@@ -19,6 +20,7 @@ mod supervisor;
 mod terminal;
 
 pub use binding::Binding;
+pub use cluster::{Cluster, is_this_host, serve_as_agent};
 pub use outcome::{Captured, Cause, Error, Failure};
-pub use plan::{Input, Plan, Program};
+pub use plan::{Input, PARENT_VARIABLE, Plan, Program};
 pub use ranks::{Ranks, once};

@@ -80,7 +80,7 @@ impl Error {
 }
 
 /// What a rank did to end its job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Cause {
     /// It called `MPI_Abort`, or met a fatal error, with this code.
@@ -96,7 +96,7 @@ pub enum Cause {
 }
 
 /// Why a job that started did not succeed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Failure {
     /// A rank failed; this is the first that did.
@@ -107,6 +107,15 @@ pub enum Failure {
         size: usize,
         /// What it did.
         cause: Cause,
+    },
+    /// A host was lost, or could not run its ranks.
+    Host {
+        /// Its name.
+        host: String,
+        /// The status for the launcher to exit with.
+        status: u8,
+        /// What happened.
+        reason: String,
     },
     /// No rank could go on; this is the report.
     Deadlocked(String),
@@ -132,6 +141,7 @@ impl Failure {
                 Cause::Exited(status) | Cause::Unfinalized(status) => status.max(1),
                 Cause::Uninitialized => 1,
             },
+            Failure::Host { status, .. } => status,
             Failure::TimedOut(_) => 124,
             Failure::Interrupted(signal) => status_after(signal),
             Failure::OutputLost(_) | Failure::Deadlocked(_) | Failure::Checked(_) => 1,
@@ -179,6 +189,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Failure::Rank { rank, size, cause } => write!(out, "rank {rank} of {size} {cause}"),
+            Failure::Host { host, reason, .. } => write!(out, "lost host {host}: {reason}"),
             Failure::Deadlocked(report) => out.write_str(report),
             Failure::Checked(1) => out.write_str("the checks found 1 error"),
             Failure::Checked(errors) => write!(out, "the checks found {errors} errors"),

@@ -6,10 +6,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::output::Output;
-use crate::{Binding, Error, Failure, supervisor};
+use crate::{Binding, Cluster, Error, Failure, cluster, supervisor};
+
+/// Tells the ranks of a spawned job where their parents wait. No other job inherits it.
+pub const PARENT_VARIABLE: &str = "TRANSOM_PARENT";
 
 /// One program of a job, and how many ranks run it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Program {
     /// The number of copies.
     pub ranks: usize,
@@ -26,7 +29,7 @@ pub struct Program {
 }
 
 /// Who reads the launcher's standard input.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Input {
     /// Rank 0; the others read an empty file.
     #[default]
@@ -36,7 +39,7 @@ pub enum Input {
 }
 
 /// A job to start. Ranks are numbered through the programs in order.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Plan {
     /// The programs; a rank's `MPI_APPNUM` is its program's index.
     pub programs: Vec<Program>,
@@ -50,6 +53,8 @@ pub struct Plan {
     pub input: Input,
     /// Where to write a timeline of the ranks' calls.
     pub trace: Option<PathBuf>,
+    /// Where the ranks run, if not all on this host.
+    pub cluster: Option<Cluster>,
     /// A descriptor that ranks inherit, besides the job's own.
     pub(crate) inherited: Option<RawFd>,
 }
@@ -62,6 +67,9 @@ impl Plan {
 
     /// Runs the job to its end, forwarding its output, and returns why it failed if it did.
     pub fn run(&self) -> Result<Option<Failure>, Error> {
+        if let Some(cluster) = &self.cluster {
+            return cluster::run(self, cluster);
+        }
         let mut output = Output::forwarded();
         let failure = supervisor::run(self, &mut output)?;
         let lost = output.finish().err();

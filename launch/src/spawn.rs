@@ -4,6 +4,7 @@
 //! has a parent-death signal. Its children lose that, so it also inherits a
 //! [`lifeline`].
 
+use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeWriter};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
@@ -19,7 +20,7 @@ use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::unistd::{AccessFlags, Pid, access, getpid, getppid};
 use transom_transport::lifeline;
 
-use crate::{Error, Program};
+use crate::{Error, PARENT_VARIABLE, Program};
 
 /// Two output pipes, a lifeline and a process descriptor.
 const FILES_PER_RANK: u64 = 4;
@@ -51,7 +52,7 @@ pub(crate) fn raise_file_limit(size: usize) -> Result<(u64, u64), Error> {
 /// The command for each rank of `program`, before the job's own variables.
 pub(crate) fn command(program: &Program, file: &Path) -> Command {
     let mut command = Command::new(file);
-    command.arg0(&program.path).args(&program.arguments);
+    command.arg0(&program.path).args(&program.arguments).env_remove(PARENT_VARIABLE);
     if program.clear_environment {
         command.env_clear();
     }
@@ -83,6 +84,12 @@ pub(crate) fn locate(program: &Program) -> Result<PathBuf, Error> {
         // Starting it will say what is wrong.
         None => Ok(Path::new(".").join(&program.path)),
     }
+}
+
+/// The name by which a launcher in another directory finds the same program as [`locate`] would.
+pub(crate) fn anchor(path: &OsStr, directory: &Path) -> io::Result<OsString> {
+    let is_only_here = !directory.join(path).exists() && Path::new(path).is_file();
+    Ok(if is_only_here { std::path::absolute(path)?.into() } else { path.into() })
 }
 
 /// How a process ended.

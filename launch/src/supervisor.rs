@@ -15,6 +15,7 @@ use nix::sys::signal::{Signal, raise};
 use transom_diagnose::{Findings, Trace, Watch};
 use transom_transport::{Job, RankState};
 
+use crate::cluster::{Command, Uplink};
 use crate::output::{Channel, Output};
 use crate::signals::Signals;
 use crate::spawn::{self, Exit, RankProcess, Setup};
@@ -29,11 +30,20 @@ const TERMINATE_AFTER: Duration = Duration::from_millis(150);
 /// After a failure, or the last rank's exit, whatever still runs is killed this much later.
 const KILL_AFTER: Duration = Duration::from_millis(500);
 /// Tools such as `timeout` send one signal twice, to the process and to its group.
-const ECHO: Duration = Duration::from_millis(250);
+pub(crate) const ECHO: Duration = Duration::from_millis(250);
 
 /// Runs a job until no process of it is left. Some of its output may remain to be written.
 pub(crate) fn run(plan: &Plan, output: &mut Output) -> Result<Option<Failure>, Error> {
-    let size = plan.size();
+    run_part(plan, output, None)
+}
+
+/// The same for an agent, which runs only the ranks that its `uplink` names.
+pub(crate) fn run_part(
+    plan: &Plan,
+    output: &mut Output,
+    uplink: Option<&mut Uplink>,
+) -> Result<Option<Failure>, Error> {
+    let size = uplink.as_ref().map_or(plan.size(), |uplink| uplink.ranks.len());
     if size == 0 || plan.programs.iter().any(|program| program.ranks == 0) {
         return Err(Error::NoRanks);
     }
@@ -41,7 +51,11 @@ pub(crate) fn run(plan: &Plan, output: &mut Output) -> Result<Option<Failure>, E
     let unwritable = |source| Error::Trace { path: plan.trace.clone().unwrap_or_default(), source };
     let file = plan.trace.as_ref().map(File::create).transpose().map_err(unwritable)?;
     let trace = file.map(|file| (Trace::request(job.observer()), BufWriter::new(file)));
+    uplink.iter().for_each(|uplink| uplink.prepare(&job));
     let mut supervisor = Supervisor {
+        numbers: uplink.as_ref().map_or_else(|| (0..size).collect(), |uplink| uplink.ranks.clone()),
+        job_size: plan.size(),
+        uplink,
         ranks: Vec::new(),
         job,
         signals: Signals::watch()?,
@@ -92,11 +106,17 @@ enum Event {
     Signal,
     Exit(usize),
     Typed,
+    Orders,
     Output(Channel),
 }
 
 struct Supervisor<'a> {
+    /// Those of this host, in the order of their slots.
     ranks: Vec<RankProcess>,
+    /// The number of each in the whole job.
+    numbers: Vec<usize>,
+    job_size: usize,
+    uplink: Option<&'a mut Uplink>,
     job: Job,
     signals: Signals,
     output: &'a mut Output,
@@ -113,18 +133,26 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     fn start(&mut self, plan: &Plan) -> Result<(), Error> {
-        let size = plan.size();
-        let file_limit = spawn::raise_file_limit(size)?;
+        let file_limit = spawn::raise_file_limit(self.numbers.len())?;
         let units = plan.binding.units()?;
         let files: Vec<_> = plan.programs.iter().map(spawn::locate).collect::<Result<_, _>>()?;
+        let mut end = 0;
         for (appnum, (program, file)) in plan.programs.iter().zip(files).enumerate() {
-            for _ in 0..program.ranks {
-                let rank = self.ranks.len();
+            end += program.ranks;
+            while let Some(&rank) = self.numbers.get(self.ranks.len()).filter(|&&rank| rank < end) {
+                let slot = self.ranks.len();
                 let mut command = spawn::command(program, &file);
-                command.envs(self.job.environment(rank, appnum));
+                command.envs([self.job.variable(slot, appnum)]);
                 // Wrapper scripts and benchmarks look for these, as Hydra sets them.
-                command.envs(["PMI_RANK", "MPI_LOCALRANKID"].map(|name| (name, rank.to_string())));
-                command.envs(["PMI_SIZE", "MPI_LOCALNRANKS"].map(|name| (name, size.to_string())));
+                let numbers = [
+                    ("PMI_RANK", rank),
+                    ("PMI_SIZE", self.job_size),
+                    ("MPI_LOCALRANKID", slot),
+                    ("MPI_LOCALNRANKS", self.numbers.len()),
+                    ("TRANSOM_RANK", rank),
+                    ("TRANSOM_SIZE", self.job_size),
+                ];
+                command.envs(numbers.map(|(name, number)| (name, number.to_string())));
                 command.env("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
                 let [output, errors] = self.output.connect(rank, plan.label)?;
                 command.stdout(output).stderr(errors);
@@ -133,7 +161,7 @@ impl Supervisor<'_> {
                     inherited: [Some(self.job.descriptor().as_raw_fd()), plan.inherited],
                     signal_mask: self.signals.previous_mask,
                     file_limit,
-                    processors: rank.checked_rem(units.len()).map(|unit| units[unit]),
+                    processors: slot.checked_rem(units.len()).map(|unit| units[unit]),
                 };
                 let program = program.path.clone().into();
                 let process = RankProcess::start(command, setup);
@@ -151,6 +179,9 @@ impl Supervisor<'_> {
         if !is_reader {
             return Ok(Stdio::null());
         }
+        if let Some(input) = self.uplink.as_mut().and_then(|uplink| uplink.input.take()) {
+            return Ok(input.into());
+        }
         if !io::stdin().is_terminal() {
             return Ok(Stdio::inherit());
         }
@@ -166,6 +197,7 @@ impl Supervisor<'_> {
             .filter_map(|(rank, process)| Some((Event::Exit(rank), readable(process.watch()?))));
         let (events, mut descriptors): (Vec<_>, Vec<_>) = exits
             .chain([(Event::Signal, readable(self.signals.as_fd()))])
+            .chain(self.uplink.iter().map(|uplink| (Event::Orders, readable(uplink.as_fd()))))
             .chain(self.relay.iter().filter_map(|relay| Some((Event::Typed, relay.interest()?))))
             .chain(self.output.interests().map(|(channel, file)| (Event::Output(channel), file)))
             .unzip();
@@ -183,10 +215,23 @@ impl Supervisor<'_> {
                 Event::Output(channel) => self.output.receive(channel, now),
                 Event::Typed => drop(self.relay.take_if(|relay| !relay.advance())),
                 Event::Signal => self.forward_signals(now),
+                Event::Orders => self.follow_orders(now)?,
             }
         }
         let mut unwatched = self.ranks.iter_mut().filter(|process| process.watch().is_none());
         Ok(unwatched.try_for_each(RankProcess::check)?)
+    }
+
+    fn follow_orders(&mut self, now: Instant) -> Result<(), Error> {
+        let Some(uplink) = &mut self.uplink else { return Ok(()) };
+        match uplink.serve(&self.job, |rank| self.ranks[rank.index()].exit().is_some())? {
+            Some(Command::Signal(signal)) => self.signal_all(signal),
+            Some(Command::End) if matches!(self.phase, Phase::Running) => {
+                self.phase = Phase::Ending(now)
+            }
+            Some(Command::End) | None => {}
+        }
+        Ok(())
     }
 
     fn forward_signals(&mut self, now: Instant) {
@@ -225,12 +270,14 @@ impl Supervisor<'_> {
 
     /// Decides whether the job must end.
     fn judge(&mut self, now: Instant) {
-        let size = self.ranks.len();
-        let states: Vec<RankState> = (0..size).map(|rank| self.job.state(rank)).collect();
+        self.uplink.iter_mut().for_each(|uplink| uplink.announce(&self.job));
+        let states: Vec<RankState> =
+            (0..self.ranks.len()).map(|rank| self.job.state(rank)).collect();
         let uses_mpi = states.iter().any(|state| !matches!(state, RankState::NotStarted));
-        for (rank, state) in states.into_iter().enumerate() {
+        for (slot, state) in states.into_iter().enumerate() {
+            let (rank, size) = (self.numbers[slot], self.job_size);
             let failure = |cause| Failure::Rank { rank, size, cause };
-            let cause = match (state, self.ranks[rank].exit()) {
+            let cause = match (state, self.ranks[slot].exit()) {
                 (RankState::Aborted(code), _) => Cause::Aborted(code),
                 (_, Some(Exit::Signal(signal))) => Cause::Killed(signal),
                 (RankState::Running, Some(Exit::Status(status))) => Cause::Unfinalized(status),
@@ -260,7 +307,8 @@ impl Supervisor<'_> {
     }
 
     fn end(&mut self, failure: Failure, now: Instant) {
-        self.failure.get_or_insert(failure);
+        let failure = self.failure.get_or_insert(failure);
+        self.uplink.iter().for_each(|uplink| uplink.report(failure));
         if let Phase::Running = self.phase {
             self.phase = Phase::Ending(now);
         }

@@ -1,6 +1,6 @@
 //! Making windows (MPI 5.0, section 12.2). Whatever fails on one rank fails on all.
 //!
-//! The ranks describe their parts to each other, rank 0 allocates one block for the control
+//! The ranks describe their parts to each other, the first of each host allocates one block for the control
 //! words and any data, and each rank works out its route to every other.
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::control::Control;
 use crate::epoch::Epochs;
+use crate::far::Far;
 use crate::heap::{self, Home};
 use crate::remote::{Connection, Latches, Office};
 use crate::window::{LEAK, Peer, Route};
@@ -97,18 +98,33 @@ impl Window {
         }
         let communicator = parent.duplicate()?;
         let (rank, ranks) = (communicator.rank(), communicator.size());
+        let leader = communicator.hosts().map_or(0, |hosts| hosts.near()[0]);
+        let is_spread = communicator.hosts().is_some();
+        let is_far = |rank| !host().is_near(communicator.group().process(rank));
+        if is_spread && flavor == Flavor::Shared {
+            bail!(
+                RmaShared,
+                "the ranks share no memory: split them with MPI_COMM_TYPE_SHARED first"
+            );
+        }
         let (offer, hints, office) = communicator.agree(make_offer(flavor, memory, info, ranks))?;
         let offers = communicator.all_gather_value(offer)?;
         if let Some(other) = offers.iter().position(|other| other.flavor != offer.flavor) {
             bail!(NotSame, "ranks {rank} and {other} are making different kinds of window");
         }
         let office = office.filter(|_| offers.iter().any(Offer::may_be_private));
-        let arrangement = arrange(flavor, &offers)?;
-
-        let own = (rank == 0).then(|| host().allocate(arrangement.bytes)).transpose();
-        let own = communicator.agree(own.map_err(Error::from))?;
-        let block = communicator
-            .broadcast_value(own.as_ref().map(SharedMemory::id).unwrap_or_default(), 0)?;
+        let on_this_host = |rank| if is_far(rank) { Offer::default() } else { offers[rank] };
+        let allocate = |arrangement: Arrangement| {
+            let own = (rank == leader).then(|| host().allocate(arrangement.bytes)).transpose()?;
+            Ok((arrangement, own))
+        };
+        let arranged = arrange(flavor, &(0..ranks).map(on_this_host).collect::<Vec<_>>());
+        let (arrangement, own) = communicator.agree(arranged.and_then(allocate))?;
+        let block = own.as_ref().map(SharedMemory::id).unwrap_or_default();
+        let block = match is_spread {
+            true => communicator.all_gather_value(block)?[leader],
+            false => communicator.broadcast_value(block, 0)?,
+        };
         let prepare = || {
             let control = Control::new(own.map_or_else(|| host().map(block), Ok)?, ranks);
             let (header, start) =
@@ -129,16 +145,32 @@ impl Window {
             let shift =
                 control.header(arrangement.leader.unwrap_or(target)).shift.load(Relaxed) as usize;
             let allocated = control.address() + arrangement.offsets[target] + shift;
+            // Among parts that do not follow each other, an empty one has no place.
+            let is_nowhere =
+                flavor == Flavor::Shared && arrangement.leader.is_none() && offers[target].len == 0;
+            let allocated = if is_nowhere { 0 } else { allocated };
             make_peer(flavor, &offers[target], approach, allocated, &control, target)
         };
+        let mut peers: Box<[Peer]> = approaches?.into_iter().enumerate().map(peer).collect();
+        if is_spread {
+            let own = [peers[rank].mapped.address, peers[rank].latch];
+            let addresses = communicator.all_gather_value(own)?.into_iter().enumerate();
+            for (target, [address, latch]) in addresses.filter(|&(target, _)| is_far(target)) {
+                let (peer, Offer { len, unit, .. }) = (&mut peers[target], offers[target]);
+                (peer.mapped, peer.direct_len) = (Segment { address: 0, len: 0, unit }, 0);
+                peer.route = Route::Far { address, len, latch };
+            }
+        }
+        let control = Arc::new(control);
         let window = Window {
+            far: is_spread.then(|| Far::start(&communicator, &control, flavor).into()),
             ledger: check::is_on().then(Box::default),
-            peers: approaches?.into_iter().enumerate().map(peer).collect(),
+            peers,
             permit: Default::default(),
             pace: Default::default(),
             office,
             rank,
-            control: Arc::new(control),
+            control,
             epochs: Epochs::new(ranks).into(),
             communicator,
             flavor,
@@ -246,10 +278,10 @@ fn approach_all(
     office: Option<&Arc<Office>>,
 ) -> Result<Vec<Approach>> {
     let approach = |(target, offer): (Rank, &Offer)| {
-        if target == communicator.rank() {
+        let process = communicator.group().process(target);
+        if target == communicator.rank() || !host().is_near(process) {
             return Ok(Approach { block: None, connection: None });
         }
-        let process = communicator.group().process(target);
         Ok(Approach {
             block: offer.home.is_shared().then(|| host().map(offer.home.block)).transpose()?,
             connection: office.map(|office| office.connect(process, offer.mailbox)).transpose()?,

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, fence};
 
-use transom_comm::{Error, ErrorClass, Group, Rank, Result, lacking, progress};
+use transom_comm::{Error, ErrorClass, Group, Hosts, Rank, Result, lacking, progress};
 
 use crate::Window;
 use crate::needs::{Awaited, Standing};
@@ -99,8 +99,11 @@ impl Window {
 
     #[inline]
     fn meet(&self) -> Result<()> {
-        let Some(office) = &self.office else { return self.communicator.synchronize() };
-        let completed = office.complete(None);
+        let completed = self.complete_far(None, false);
+        let Some(office) = &self.office else {
+            return self.communicator.synchronize().and(completed);
+        };
+        let completed = office.complete(None).and(completed);
         let barrier = self.communicator.barrier().start();
         office.wait(None, || barrier.is_complete());
         barrier.wait().and(completed)
@@ -116,7 +119,14 @@ impl Window {
             epochs.completions_due += origins.len() as u64;
         }
         self.ledger.iter().for_each(|ledger| ledger.post(origins));
-        self.control.exposures().post(origins, &Ranks(self, Awaited::Completions));
+        for &origin in origins {
+            match self.far_to(origin) {
+                Some(far) => far.post(origin),
+                None => {
+                    self.control.exposures().post(&[origin], &Ranks(self, Awaited::Completions))
+                }
+            }
+        }
         Ok(())
     }
 
@@ -151,8 +161,13 @@ impl Window {
             self.post_standing(Some(target), Standing::Nothing);
         }
         let told = self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.hand_over(self, &targets));
+        targets.iter().for_each(|&target| {
+            self.far_to(target).into_iter().for_each(|far| far.end_access(target))
+        });
         let completed = self.complete_operations(None).and(told);
-        self.control.exposures().complete(&targets, &Ranks(self, Awaited::Post));
+        for &target in targets.iter().filter(|&&target| self.far_to(target).is_none()) {
+            self.control.exposures().complete(&[target], &Ranks(self, Awaited::Post));
+        }
         let mut epochs = self.epochs.lock();
         (epochs.access, epochs.started) = (Access::Closed, targets);
         completed
@@ -212,7 +227,7 @@ impl Window {
         }
         if take {
             let scope = Scope::One(target, mode);
-            self.control.locks().acquire(scope, &Ranks(self, Awaited::Lock(scope)));
+            self.acquire_at(target, scope);
             let is_shared = mode == LockMode::Shared;
             self.post_standing(
                 Some(target),
@@ -251,7 +266,7 @@ impl Window {
             epochs.access = Access::LockAll(Hold { mode: LockMode::Shared, taken: take });
         }
         if take {
-            self.control.locks().acquire(Scope::All, &Ranks(self, Awaited::Lock(Scope::All)));
+            self.leaders().for_each(|leader| self.acquire_at(leader, Scope::All));
             self.post_standing(None, Standing::Shared);
         }
         self.permit.0.store(PASSIVE, Relaxed);
@@ -309,6 +324,7 @@ impl Window {
     pub fn complete_reads(&self, target: Option<Rank>) -> Result<()> {
         self.pace.tick();
         self.ledger.iter().for_each(|ledger| ledger.complete(target, true));
+        self.complete_far(target, true)?;
         match &self.office {
             None => Ok(()),
             Some(office) => office.complete_reads(target.map(|target| self.process(target))),
@@ -318,17 +334,47 @@ impl Window {
     #[inline]
     fn complete_operations(&self, target: Option<Rank>) -> Result<()> {
         self.ledger.iter().for_each(|ledger| ledger.complete(target, false));
+        let far = self.complete_far(target, false);
         match &self.office {
-            None => Ok(()),
-            Some(office) => office.complete(target.map(|target| self.process(target))),
+            None => far,
+            Some(office) => office.complete(target.map(|target| self.process(target))).and(far),
+        }
+    }
+
+    #[inline]
+    fn complete_far(&self, target: Option<Rank>, only_reads: bool) -> Result<()> {
+        self.far.as_ref().map_or(Ok(()), |far| far.complete(target, only_reads))
+    }
+
+    /// A rank of each host, in the same order for all.
+    fn leaders(&self) -> impl Iterator<Item = Rank> {
+        let hosts = self.communicator.hosts();
+        (0..hosts.map_or(1, Hosts::count)).map(move |host| hosts.map_or(0, |it| it.leader(host)))
+    }
+
+    /// Takes a lock on the host of `rank`.
+    #[inline]
+    fn acquire_at(&self, rank: Rank, scope: Scope) {
+        match self.far_to(rank) {
+            Some(far) => far.lock(rank, scope, || self.need(Awaited::Lock(scope))),
+            None => self.control.locks().acquire(scope, &Ranks(self, Awaited::Lock(scope))),
         }
     }
 
     fn release(&self, hold: Hold, scope: Scope, target: Option<Rank>) -> Result<()> {
+        let far = target.and_then(|target| Some((target, self.far_to(target)?)));
+        if let Some((target, far)) = far.filter(|_| hold.taken) {
+            far.unlock(target, scope);
+        }
         let completed = self.complete_operations(target);
         if hold.taken {
             self.post_standing(target, Standing::Nothing);
-            self.control.locks().release(scope, &Ranks(self, Awaited::Lock(scope)));
+            if far.is_none() {
+                self.control.locks().release(scope, &Ranks(self, Awaited::Lock(scope)));
+            }
+            for leader in self.leaders().filter(|_| target.is_none()) {
+                self.far_to(leader).into_iter().for_each(|far| far.unlock(leader, scope));
+            }
             self.pace.tick();
         } else {
             self.sync();

@@ -8,12 +8,14 @@
 //! | Allocated by the window or by [`allocate_memory`], or this rank's own | Loads and stores |
 //! | Private, in long runs or a few short ones | `process_vm_writev` and `readv` |
 //! | Private, otherwise or where those are refused | Commands for the target's service thread |
+//! | On another host, or in another job | The same commands, in messages |
 
 mod conflicts;
 mod control;
 mod create;
 mod direct;
 mod epoch;
+mod far;
 mod heap;
 mod hints;
 mod latch;

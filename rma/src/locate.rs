@@ -7,10 +7,11 @@ use transom_comm::{Error, ErrorClass, Rank, Result};
 use transom_datatype::Datatype;
 use transom_transport::SharedMemory;
 
-use crate::Window;
+use crate::far::Far;
 use crate::regions::Found;
 use crate::remote::Link;
 use crate::window::{Peer, Route};
+use crate::{Flavor, Window};
 
 /// The target's side of an operation.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +33,8 @@ pub(crate) enum Place<'a> {
     /// At an address of the target. If `urgent`, another access may reach the same bytes
     /// directly, so this one must complete before it can be overtaken.
     There { address: usize, link: &'a Link, urgent: bool },
+    /// At an address of a far target, as is its latch.
+    Far { address: usize, latch: usize, far: &'a Far },
 }
 
 impl Window {
@@ -61,6 +64,11 @@ impl Window {
                 len,
                 Place::There { address: address.wrapping_add(start as usize), link, urgent: false },
             ),
+            Route::Far { address, len, latch } => {
+                let far = self.far.as_deref().expect("a window with far ranks has the way to them");
+                let len = if self.flavor == Flavor::Dynamic { usize::MAX } else { len };
+                (len, Place::Far { address: address.wrapping_add(start as usize), latch, far })
+            }
             Route::Dynamic { ref link, .. } => {
                 return Ok(Some((peer, self.locate_attached(verb, target, bytes, link.as_ref())?)));
             }

@@ -64,8 +64,8 @@ impl Window {
                         is_writer(rank, target) || (mode == LockMode::Exclusive && is_reader(rank))
                     },
                     format!(
-                        "to release the lock on rank {} of {title}",
-                        self.process(target).index()
+                        "to release the lock on {} of {title}",
+                        transom_comm::host().in_words(self.process(target))
                     ),
                 )
             }

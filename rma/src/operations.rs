@@ -177,6 +177,10 @@ impl Window {
                 perform_here(action, &memory, peer.latch(), packed);
                 Ok(())
             }
+            Some((_, Place::Far { address, latch, far })) => {
+                far.issue((target.rank, latch), action, address, target.datatype, packed);
+                Ok(())
+            }
             Some((_, Place::There { address, link, urgent })) => {
                 // SAFETY: as above; and the epoch cannot end before the office has completed it.
                 unsafe { link.issue(action, address, target.datatype, packed) }?;

@@ -17,6 +17,11 @@ pub(crate) fn until(timeout: Option<Duration>, ready: impl FnMut() -> bool) {
     }
 }
 
+pub(crate) fn now() -> Time {
+    let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
+    Duration::from(now).as_nanos() as Time | 1
+}
+
 /// No user code runs under these locks, so nothing is half done after a program's panic.
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -42,8 +47,7 @@ impl Scheduler for Ranks<'_> {
     }
 
     fn now(&self) -> Time {
-        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
-        Duration::from(now).as_nanos() as Time | 1
+        now()
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use transom_transport::{Process, SharedMemory};
 use crate::conflicts::Ledger;
 use crate::control::Control;
 use crate::epoch::{Epochs, Permit};
+use crate::far::Far;
 use crate::hints;
 use crate::pace::Pace;
 use crate::regions::Attachments;
@@ -27,6 +28,8 @@ pub struct Window {
     pub(crate) pace: Pace,
     /// Present on all ranks or none: on all if any may expose private memory to another.
     pub(crate) office: Option<Arc<Office>>,
+    /// Present if some rank shares no memory with this one.
+    pub(crate) far: Option<Box<Far>>,
     /// Present under `--check`.
     pub(crate) ledger: Option<Box<Ledger>>,
     pub(crate) rank: Rank,
@@ -84,6 +87,8 @@ pub(crate) enum Route {
     Mapped { _block: Option<SharedMemory> },
     /// To the private memory of another process of this host.
     Private { address: usize, len: usize, link: Link },
+    /// By messages. All addresses are the target's, which alone knows what it has attached.
+    Far { address: usize, len: usize, latch: usize },
     /// Region by region. There is no link to this rank itself.
     Dynamic { attachments: Box<Mutex<Attachments>>, link: Option<Link> },
 }
@@ -120,7 +125,10 @@ impl Window {
     /// The bytes that `rank` exposes, attached regions aside.
     pub fn len_of(&self, rank: Rank) -> Result<usize> {
         let peer = self.peer(rank)?;
-        Ok(if let Route::Private { len, .. } = peer.route { len } else { peer.mapped.len })
+        Ok(match peer.route {
+            Route::Private { len, .. } | Route::Far { len, .. } => len,
+            Route::Mapped { .. } | Route::Dynamic { .. } => peer.mapped.len,
+        })
     }
 
     /// What this process can load and store of the part of `rank`, or of the first rank that has any.
@@ -162,6 +170,7 @@ impl Window {
         if self.freed.load(Relaxed) {
             return Ok(());
         }
+        let completed = self.far.as_ref().map_or(Ok(()), |far| far.complete(None, false));
         if let Some(rank) =
             self.communicator.all_gather_value(FREEING)?.iter().position(|&word| word != FREEING)
         {
@@ -173,7 +182,14 @@ impl Window {
         }
         self.freed.store(true, Relaxed);
         check::freed(LEAK, self.communicator.context().0);
-        Ok(())
+        self.far.iter().for_each(|far| far.stop());
+        completed
+    }
+
+    /// The way to `rank`, if it is far.
+    #[inline]
+    pub(crate) fn far_to(&self, rank: Rank) -> Option<&Far> {
+        self.far.as_deref().filter(|_| matches!(self.peers[rank].route, Route::Far { .. }))
     }
 
     #[inline(always)]
@@ -206,9 +222,10 @@ impl Drop for Window {
     fn drop(&mut self) {
         // Peers may go on using this rank's private memory, so it must go on being served,
         // under a latch that stays mapped. They may also have yet to map its table of regions.
-        if !self.freed.load(Relaxed) && self.office.is_some() {
+        if !self.freed.load(Relaxed) && (self.office.is_some() || self.far.is_some()) {
             std::mem::forget((
                 self.office.take(),
+                self.far.take(),
                 std::mem::take(&mut self.peers),
                 self.control.clone(),
             ));

@@ -3,6 +3,7 @@
 mod attributes;
 mod collective;
 mod construct;
+mod dynamic;
 mod envelope;
 mod partitioned;
 mod point_to_point;
@@ -14,6 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use attributes::Attribute;
+pub use dynamic::Port;
 pub use envelope::{Any, Peer, SourcePattern, TagPattern};
 pub use partitioned::{Arrivals, Partition, PartitionedReceive, PartitionedSend};
 pub use point_to_point::Message;

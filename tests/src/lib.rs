@@ -1,7 +1,9 @@
 //! Tests of Transom between real processes.
 
 mod c;
+mod hosts;
 mod installed;
 
 pub use c::{Abi, CProgram, run_on_both_abis};
+pub use hosts::{HOSTS, across_hosts};
 pub use installed::{Finished, installed, prefix, source_folder};

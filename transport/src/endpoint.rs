@@ -1,4 +1,4 @@
-//! This rank's ends of all its rings: records in, records out.
+//! This rank's ends of all its rings and sockets: records in, records out.
 //!
 //! A record is a 24-byte head and a payload. A short payload follows the head in
 //! the ring, so up to 40 bytes travel in one cache line. A longer one lies in a
@@ -6,13 +6,18 @@
 
 use std::sync::atomic::AtomicU64;
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::doorbell::Watch;
+use crate::net::Sockets;
 use crate::pool::{CELL_BYTES, Pool};
 use crate::ring::{Line, Reader, Writer};
 use crate::{Doorbell, Host, Process};
 
 /// The longest payload of a record.
 pub const MAX_PAYLOAD: usize = CELL_BYTES;
+
+const HAS_NETWORK: &str = "a process listens before it learns of any that is far";
 
 /// With more peers than this to poll, the quiet ones are dropped until they write again.
 const WATCH_LIMIT: u32 = 8;
@@ -23,7 +28,7 @@ const IN_CELL: u32 = 1 << 15;
 const KIND_SHIFT: u32 = 16;
 
 /// The fields that travel with every record. Their meaning is the caller's.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C, packed(4))]
 #[allow(missing_docs)]
 pub struct Header {
@@ -61,6 +66,7 @@ pub struct Endpoint {
     watched: &'static [AtomicU64],
     inline_limit: usize,
     pool: Pool,
+    sockets: Option<Box<Sockets>>,
 }
 
 impl Endpoint {
@@ -74,16 +80,17 @@ impl Endpoint {
         };
         Self {
             host,
-            links: (0..host.size()).map(Process::new).map(link).collect(),
-            watched: &segment.slot(me).watched[..host.size().div_ceil(64)],
+            links: (0..segment.size).map(Process::new).map(link).collect(),
+            watched: &segment.slot(me).watched[..segment.size.div_ceil(64)],
             inline_limit: segment.ring(me, me).quarter() * size_of::<Line>() - PAYLOAD_OFFSET,
             pool: Pool::new(),
+            sockets: None,
         }
     }
 
     /// The longest payload that can reach `to` without any third rank having to read first.
     pub fn payload_limit(&mut self, to: Process) -> usize {
-        if self.find_cell(to).is_some() || self.pool.held_by(to) > 0 {
+        if self.is_far(to) || self.find_cell(to).is_some() || self.pool.held_by(to) > 0 {
             MAX_PAYLOAD
         } else {
             self.inline_limit
@@ -102,6 +109,9 @@ impl Endpoint {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
+        if self.is_far(to) {
+            return self.try_send_far(to, kind, header, len, fill);
+        }
         let in_cell = len > self.inline_limit;
         let Some((lines, cell)) = self.reserve(to, len).or_else(|| self.reserve_or_ask(to, len))
         else {
@@ -132,6 +142,49 @@ impl Endpoint {
         true
     }
 
+    /// Whether records for `process` go by socket.
+    #[inline]
+    pub fn is_far(&self, process: Process) -> bool {
+        process.index() >= self.links.len()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn try_send_far(
+        &mut self,
+        to: Process,
+        kind: u8,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        self.sockets().expect(HAS_NETWORK).try_send(to, kind, header, len, fill)
+    }
+
+    /// Sends up to [`MAX_RUN`](crate::net::MAX_RUN) bytes to a far process from where they lie,
+    /// if there is room. They arrive as one or more records.
+    pub fn try_send_run(&mut self, to: Process, kind: u8, header: Header, run: &[u8]) -> bool {
+        self.sockets().expect(HAS_NETWORK).try_send_run(to, kind, header, run)
+    }
+
+    /// Hands over the records that far processes have sent, and says whether anything came.
+    #[inline]
+    pub fn receive_from_afar(&mut self, mut take: impl FnMut(Process, Record<'_>)) -> bool {
+        self.sockets().is_some_and(|sockets| sockets.receive(&mut take))
+    }
+
+    /// Tells far processes that this one may end, and says whether all that it sent has arrived.
+    /// Nothing rings the bell when that changes. `told` starts empty, and is for this call alone.
+    pub fn take_leave(&mut self, told: &mut Vec<u64>) -> bool {
+        self.sockets().is_none_or(|sockets| sockets.take_leave(told))
+    }
+
+    #[inline]
+    fn sockets(&mut self) -> Option<&mut Sockets> {
+        let network = self.host.network.get()?;
+        Some(self.sockets.get_or_insert_with(|| Box::new(Sockets::new(network))))
+    }
+
     /// The lines for a payload of `len` bytes and, if it needs one, its cell.
     #[inline]
     fn reserve(&mut self, to: Process, len: usize) -> Option<(&'static [Line], usize)> {
@@ -155,7 +208,7 @@ impl Endpoint {
             .find(to, |holder, position| self.links[holder.index()].writer.is_released(position))
     }
 
-    /// Shows the oldest record from `from` to `take`, and consumes it if that returns something.
+    /// Shows the oldest record from the near process `from` to `take`, and consumes it if that returns something.
     #[inline]
     pub fn receive<T>(
         &mut self,

@@ -17,6 +17,10 @@ pub enum Error {
     Setting { variable: &'static str, value: String, choices: String },
     #[error("cannot join the job that TRANSOM_JOB names: {0}")]
     Join(&'static str),
+    #[error("cannot start under the scheduler: {0}")]
+    Scheduler(String),
+    #[error("this host has no address that others could reach; set TRANSOM_INTERFACE")]
+    NoInterface,
     #[error("cannot find a job at process {pid}: {reason}")]
     NoJob { pid: u32, reason: &'static str },
     #[error("cannot allocate {wanted} bytes of shared memory: the host has {total} bytes in all")]

@@ -1,14 +1,19 @@
 //! What any thread of a rank may do to the other ranks on its host, without a lock.
 
+use std::io::Write;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::job::Place;
+use crate::job::{Place, scheduler};
+use crate::net::Network;
+use crate::peers::Outsiders;
+use crate::roster::Roster;
 use crate::segment::Segment;
-use crate::{Doorbell, Endpoint, Process, RankState, Result, Transfer, settings};
+use crate::{Doorbell, Endpoint, Error, Process, RankState, Result, Transfer, pmi, settings};
 
 /// This rank's view of its job.
 pub struct Host {
@@ -19,6 +24,11 @@ pub struct Host {
     /// What a trial copy from each peer has shown; see `single_copy`.
     pub(crate) reachable: Box<[AtomicU8]>,
     pub(crate) probe_value: u64,
+    /// Present if the job has other hosts.
+    pub(crate) roster: Option<Roster>,
+    pub(crate) outsiders: Mutex<Outsiders>,
+    pub(crate) network: OnceLock<&'static Network>,
+    pub(crate) starting_network: Mutex<()>,
 }
 
 impl Host {
@@ -26,11 +36,23 @@ impl Host {
     pub fn join() -> Result<(&'static Host, Endpoint)> {
         settings::check_all()?;
         let single_copy = settings::SINGLE_COPY.is_on()?;
-        let Place { segment, me, appnum } = Place::claim()?;
+        let (Place { segment, me, appnum }, listening) = match scheduler() {
+            Some(descriptor) => pmi::join(descriptor)?,
+            None => {
+                let place = Place::claim()?;
+                let listening = Roster::announce(&place.segment, place.me)?;
+                (place, listening)
+            }
+        };
         if appnum.is_some() {
             crate::lifeline::hold();
         }
-        let host = Box::leak(Box::new(Host {
+        segment.slot(me).set_state(RankState::Running);
+        let host = &*Box::leak(Box::new(Host {
+            roster: listening.as_ref().map(|_| Roster::read(&segment, me)).transpose()?,
+            outsiders: Mutex::default(),
+            network: OnceLock::new(),
+            starting_network: Mutex::default(),
             me,
             appnum,
             oversubscribed: segment.size > segment.preamble().cores.load(Relaxed) as usize,
@@ -41,7 +63,10 @@ impl Host {
         if single_copy {
             host.admit_peers();
         }
-        host.set_state(RankState::Running);
+        if let Some(listening) = listening {
+            let network = Network::start(host, listening);
+            let _ = host.network.set(network.map_err(Error::trying_to("start the network"))?);
+        }
         Ok((host, Endpoint::new(host)))
     }
 
@@ -51,10 +76,23 @@ impl Host {
         self.me
     }
 
-    /// The number of ranks in the job.
+    /// Its rank in the job.
+    pub fn rank(&self) -> usize {
+        self.rank_of(self.me).expect("a process belongs to its own job")
+    }
+
+    /// The number of ranks in the job, on all hosts.
     #[inline]
     pub fn size(&self) -> usize {
-        self.segment.size
+        self.roster.as_ref().map_or(self.segment.size, |roster| roster.seats.len())
+    }
+
+    /// Makes a socket's input ring the bell. Call it before each sleep on that.
+    #[inline]
+    pub fn watch_sockets(&self) {
+        if let Some(network) = self.network.get() {
+            network.watch_for_input();
+        }
     }
 
     /// Which program of the launcher's command line this is, or `None` if it was started alone.
@@ -83,7 +121,7 @@ impl Host {
     /// Whether `process` holds so many unexpected messages that senders should keep their data.
     #[inline]
     pub fn is_congested(&self, process: Process) -> bool {
-        self.segment.slot(process).congested.load(Relaxed) != 0
+        self.is_near(process) && self.segment.slot(process).congested.load(Relaxed) != 0
     }
 
     /// Sets what [`is_congested`](Self::is_congested) says of this rank.
@@ -99,10 +137,29 @@ impl Host {
     /// Tells the launcher how far this rank has come.
     pub fn set_state(&self, state: RankState) {
         self.segment.slot(self.me).set_state(state);
+        match state {
+            RankState::Finalized => pmi::leave(None),
+            RankState::Aborted(code) => pmi::leave(Some(code)),
+            RankState::NotStarted | RankState::Running => {}
+        }
         if matches!(state, RankState::Aborted(_)) && self.appnum.is_some() {
             // Behind a wrapper script, the launcher would not see this process end. If it is gone, so is the job.
             let _ = kill(self.launcher(), Signal::SIGCHLD);
         }
+    }
+
+    /// Whether this rank has initialised MPI and not finalized it.
+    pub fn is_running(&self) -> bool {
+        self.segment.slot(self.me).state() == RankState::Running
+    }
+
+    /// Ends the job for a reason that no call of the program's could return.
+    pub fn fail(&self, reason: &str) -> ! {
+        let line = format!("rank {} of {}: {reason}\n", self.rank(), self.size());
+        let _ = std::io::stderr().write_all(line.as_bytes());
+        self.set_state(RankState::Aborted(1));
+        // SAFETY: always sound. Exit handlers are skipped because they may call MPI.
+        unsafe { libc::_exit(1) }
     }
 
     pub(crate) fn launcher(&self) -> Pid {

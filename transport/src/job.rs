@@ -1,7 +1,6 @@
 //! Start-up: the launcher makes a job, and each rank finds and claims its place in it.
 
 use std::fs::{File, OpenOptions};
-use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -13,7 +12,7 @@ use nix::sys::signal::kill;
 use nix::unistd::{Pid, getpid};
 
 use crate::segment::{Segment, Slot};
-use crate::{Error, Process, Result};
+use crate::{Error, Identity, Process, Result, pmi};
 
 /// The most ranks that a job may have on one host.
 pub const MAX_RANKS: usize = 4096;
@@ -65,9 +64,14 @@ pub fn usable_cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// Whether a launcher started this process, or one of its ancestors, as a rank.
+/// Whether a launcher or a scheduler started this process, or one of its ancestors, as a rank.
 pub fn is_launched() -> bool {
-    std::env::var_os(JOB_VARIABLE).is_some()
+    std::env::var_os(JOB_VARIABLE).is_some() || pmi::descriptor().is_some() || pmi::has_joined()
+}
+
+/// The socket of the scheduler that started this process, unless our own launcher did.
+pub(crate) fn scheduler() -> Option<RawFd> {
+    pmi::descriptor().filter(|_| std::env::var_os(JOB_VARIABLE).is_none())
 }
 
 /// The shared memory of a job, as its launcher sees it.
@@ -93,8 +97,9 @@ impl Job {
         let preamble = segment.preamble();
         preamble.cores.store(if size == 1 { 1 } else { usable_cores() as u32 }, Relaxed);
         preamble.launcher.store(getpid().as_raw(), Relaxed);
-        preamble.token.store(RandomState::new().hash_one(inode), Relaxed);
-        Ok(Self { segment, inode })
+        let job = Self { segment, inode };
+        job.set_identity(Identity::new()?);
+        Ok(job)
     }
 
     /// The number of ranks.
@@ -107,17 +112,13 @@ impl Job {
         self.segment.file.as_fd()
     }
 
-    /// The variables with which `rank`, running program number `appnum` of the command line, finds the job.
-    pub fn environment(&self, rank: usize, appnum: usize) -> Vec<(&'static str, String)> {
-        let (descriptor, size) = (self.descriptor().as_raw_fd(), self.size());
-        vec![
-            (
-                JOB_VARIABLE,
-                format!("{}:{descriptor}:{}:{size}:{rank}:{appnum}", getpid(), self.inode),
-            ),
-            ("TRANSOM_RANK", rank.to_string()),
-            ("TRANSOM_SIZE", size.to_string()),
-        ]
+    /// The variable with which the rank in `slot`, running program number `appnum`, finds the job.
+    pub fn variable(&self, slot: usize, appnum: usize) -> (&'static str, String) {
+        (JOB_VARIABLE, format!("{}:{slot}:{appnum}", self.whereabouts()))
+    }
+
+    pub(crate) fn whereabouts(&self) -> String {
+        format!("{}:{}:{}:{}", getpid(), self.descriptor().as_raw_fd(), self.inode, self.size())
     }
 
     /// How far `rank` has come.
@@ -189,6 +190,18 @@ impl Place {
         }
     }
 
+    /// Takes `slot` in the job that another process of this host holds at `whereabouts`.
+    pub fn beside(whereabouts: &str, slot: usize) -> Result<Self> {
+        let fields: Vec<u64> = whereabouts.split(':').flat_map(str::parse).collect();
+        let [holder, descriptor, inode, size] = fields[..] else {
+            return Err(Error::Scheduler(format!("it garbled {whereabouts:?}")));
+        };
+        let segment =
+            Segment::open(open_memfd(holder, descriptor as RawFd, inode)?, size as usize)?;
+        segment.slot(Process::new(slot)).pid.store(getpid().as_raw(), SeqCst);
+        Ok(Self { segment, me: Process::new(slot), appnum: None })
+    }
+
     fn alone() -> Result<Self> {
         let segment = Job::create(1)?.segment;
         segment.slot(Process(0)).pid.store(getpid().as_raw(), Relaxed);
@@ -198,11 +211,10 @@ impl Place {
 
 /// The inherited memfd or, if a wrapper has closed that, the launcher's own.
 fn find_memfd(launcher: u64, descriptor: RawFd, inode: u64) -> Result<File> {
-    let is_memfd = |device_inode: u64, links: u64| device_inode == inode && links == 0;
     // SAFETY: all zeroes is a valid `stat`, and `fstat` fails cleanly on a closed descriptor.
     let inherited = unsafe {
         let mut stat: libc::stat = std::mem::zeroed();
-        libc::fstat(descriptor, &mut stat) == 0 && is_memfd(stat.st_ino, stat.st_nlink as _)
+        libc::fstat(descriptor, &mut stat) == 0 && stat.st_ino == inode && stat.st_nlink == 0
     };
     if inherited {
         // SAFETY: the descriptor is open, and the launcher passed it on for this library alone.
@@ -211,8 +223,12 @@ fn find_memfd(launcher: u64, descriptor: RawFd, inode: u64) -> Result<File> {
             .map_err(Error::trying_to("keep the job's memory from child processes"))?;
         return Ok(file);
     }
+    open_memfd(launcher, descriptor, inode)
+}
+
+fn open_memfd(launcher: u64, descriptor: RawFd, inode: u64) -> Result<File> {
     let path = format!("/proc/{launcher}/fd/{descriptor}");
-    if !std::fs::metadata(&path).is_ok_and(|found| is_memfd(found.ino(), found.nlink())) {
+    if !std::fs::metadata(&path).is_ok_and(|found| found.ino() == inode && found.nlink() == 0) {
         return Err(Error::Join(
             "its launcher has ended or is out of reach; unset the variable to run alone",
         ));

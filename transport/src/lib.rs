@@ -1,4 +1,4 @@
-//! Moves bytes between the processes of one host.
+//! Moves bytes between processes: through shared memory on one host, and otherwise by [`net`].
 //!
 //! A [`Job`] is one sparse memfd that every rank inherits, so it has no name
 //! and nothing is left of it after a crash. A rank joins it and gets two halves:
@@ -12,9 +12,13 @@ mod host;
 mod job;
 pub mod lifeline;
 mod memory;
+pub mod net;
 mod observer;
+mod peers;
+mod pmi;
 mod pool;
 mod ring;
+mod roster;
 mod segment;
 pub mod settings;
 mod single_copy;
@@ -27,21 +31,23 @@ pub use host::Host;
 pub use job::{Job, MAX_RANKS, RankState, is_launched, usable_cores};
 pub use memory::{Shareable, SharedId, SharedMemory};
 pub use observer::{Observed, Observer};
+pub use peers::{Card, Name};
+pub use roster::{Identity, Seat};
 pub use segment::{TRANSFERS, Transfer};
 pub use single_copy::Span;
 
-/// A process, numbered across the whole job.
+/// A process, as this host numbers it. See [`Host::rank_of`] and [`Host::name_of`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Process(pub u32);
 
 impl Process {
-    /// The process with this rank in the world communicator.
+    /// The process with this number.
     #[inline]
     pub const fn new(index: usize) -> Self {
         Self(index as u32)
     }
 
-    /// Its rank in the world communicator.
+    /// Its number.
     #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize

@@ -86,7 +86,7 @@ impl Host {
     /// Maps a block that some rank still holds.
     pub fn map(&'static self, id: SharedId) -> Result<SharedMemory> {
         let top = self.segment.preamble().heap_top.load(Relaxed);
-        if !(Segment::fixed_bytes(self.size())..top).contains(&id.offset)
+        if !(Segment::fixed_bytes(self.segment.size)..top).contains(&id.offset)
             || id.len >= top - id.offset
         {
             return Err(Error::Freed);

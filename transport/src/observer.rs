@@ -4,7 +4,7 @@ use std::fs::{self, OpenOptions};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use zerocopy::IntoBytes;
 
@@ -29,6 +29,13 @@ impl<'a> Observer<'a> {
     /// Its process id, or 0 before it has joined.
     pub fn pid(self, process: Process) -> i32 {
         self.0.slot(process).pid.load(Relaxed)
+    }
+
+    /// The bytes that it has sent and received by socket, unless it also talks to other jobs.
+    pub fn traffic(self, process: Process) -> Option<[u64; 2]> {
+        let traffic = &self.0.slot(process).traffic;
+        let bytes = [traffic.sent.load(SeqCst), traffic.received.load(SeqCst)];
+        (traffic.has_outsiders.load(SeqCst) == 0).then_some(bytes)
     }
 
     /// The bell on which it sleeps.

@@ -18,6 +18,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::pool::{CELL_BYTES, CELLS};
 use crate::ring::{Control, Line, MAX_LINES, Ring};
+use crate::roster::Spread;
 use crate::{Doorbell, Error, MAX_RANKS, Process, Result};
 
 /// Changes with the layout, so that a launcher and a library that disagree say so.
@@ -40,6 +41,8 @@ pub(crate) struct Preamble {
     pub launcher: AtomicI32,
     /// A random number that tells this job from any other.
     pub token: AtomicU64,
+    pub secret: [AtomicU64; 2],
+    pub spread: Spread,
     pub heap_top: AtomicU64,
     pub heap_end: AtomicU64,
 }
@@ -56,6 +59,19 @@ pub(crate) struct Slot {
     /// Where, in the rank's private memory, a trial copy finds the job's token plus the rank.
     pub probe_address: AtomicU64,
     pub transfers: [CachePadded<Transfer>; TRANSFERS],
+    pub traffic: Traffic,
+}
+
+/// A rank's use of sockets.
+#[repr(C)]
+pub(crate) struct Traffic {
+    pub listens: AtomicU32,
+    /// Not zero once it has let processes of other jobs reach it.
+    pub has_outsiders: AtomicU32,
+    pub address: [AtomicU64; 3],
+    /// Bytes, over all connections.
+    pub sent: AtomicU64,
+    pub received: AtomicU64,
 }
 
 /// The counters through which a sender and a receiver share the copying of one message.

@@ -66,9 +66,32 @@ pub static CHECK: Setting = Setting {
     description: "Look for the mistakes that cost time to find, as `mpiexec --check` does.",
 };
 
+/// Where a rank listens for other hosts.
+pub static INTERFACE: Setting = Setting {
+    variable: "TRANSOM_INTERFACE",
+    choices: &[],
+    description: "The name or address of the network interface on which ranks listen.",
+};
+
+/// Where `MPI_Publish_name` keeps its names.
+pub static NAMES: Setting = Setting {
+    variable: "TRANSOM_NAMES",
+    choices: &[],
+    description: "The folder of published service names, instead of ~/.cache/transom/names.",
+};
+
 /// All settings.
-pub static ALL: &[&Setting] =
-    &[&SINGLE_COPY, &DEADLOCK, &CHECK, &IO, &IO_REPORT, &IO_HINTS, &ROMIO_HINTS];
+pub static ALL: &[&Setting] = &[
+    &SINGLE_COPY,
+    &DEADLOCK,
+    &CHECK,
+    &IO,
+    &IO_REPORT,
+    &IO_HINTS,
+    &ROMIO_HINTS,
+    &INTERFACE,
+    &NAMES,
+];
 
 /// Values that the program has set, by variable. They win over the environment.
 static OVERRIDES: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());
@@ -117,6 +140,19 @@ impl Setting {
             value,
             choices: self.choices.join(", "),
         })
+    }
+}
+
+/// The text of a file that a person has typed, whichever encoding their editor marked it with.
+pub fn decode_typed(bytes: &[u8]) -> String {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
     }
 }
 

@@ -36,7 +36,7 @@ type Call = unsafe extern "C" fn(
 impl Host {
     /// Whether this rank may copy from and to `peer`, which must have joined the job.
     pub fn can_single_copy(&self, peer: Process) -> bool {
-        let verdict = &self.reachable[peer.index()];
+        let Some(verdict) = self.reachable.get(peer.index()) else { return false };
         if verdict.load(Relaxed) == UNTRIED {
             verdict.store(if self.try_copy(peer) { ALLOWED } else { REFUSED }, Relaxed);
         }
@@ -122,7 +122,7 @@ impl Host {
 
     /// Lets the launcher's descendants, and nobody else, past Yama.
     pub(crate) fn admit_peers(&'static self) {
-        if self.size() > 1 {
+        if self.segment.size > 1 {
             // SAFETY: this option takes a pid and touches no memory. Without Yama it fails, and is not needed.
             unsafe { libc::prctl(libc::PR_SET_PTRACER, self.launcher().as_raw() as libc::c_ulong) };
         }

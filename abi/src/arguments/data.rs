@@ -100,7 +100,13 @@ impl Data {
 
     #[inline]
     pub fn buffer(self) -> Result<Buffer> {
-        self.address.buffer(self.count.get("count")?, self.datatype.get()?.committed()?)
+        let count = self.count.get("count")?;
+        match self.datatype.get() {
+            Ok(datatype) => self.address.buffer(count, datatype.committed()?),
+            // Programs written for MPICH leave the datatype of an empty message null.
+            Err(_) if count == 0 && self.datatype.is_null() => Ok(Buffer::empty()),
+            Err(failure) => Err(failure),
+        }
     }
 
     /// `times` the count, as where a collective holds a block for each rank.

@@ -56,7 +56,9 @@ macro_rules! unchecked {
         }
     )*};
 }
-unchecked!(i32, i64, usize, Count, Integers, Address, Data, BlockList, Callback, Texts, OutText);
+unchecked!(
+    i32, i64, usize, Count, Integers, Address, Data, BlockList, Callback, Text, Texts, OutText
+);
 
 /// Which of a collective's three functions was called.
 pub enum Form {

@@ -1,6 +1,6 @@
 //! C strings.
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -55,11 +55,33 @@ impl Texts {
     }
 
     /// The first `count` strings, where the standard gives the array that length.
-    pub fn read(self, count: usize) -> Result<Vec<String>> {
+    pub fn texts(self, count: usize) -> Result<Vec<Text>> {
         self.0.check_length(count)?;
-        // SAFETY: the parameter points to `count` pointers to strings.
-        let text = |index| Text(unsafe { Pointer::new(self.0.read(index), self.0.name()) });
-        (0..count).map(|index| String::from_c(text(index), self.0.name())).collect()
+        Ok((0..count).map(|index| Text(self.element(index))).collect())
+    }
+
+    pub fn read(self, count: usize) -> Result<Vec<String>> {
+        self.texts(count)?.into_iter().map(|text| String::from_c(text, self.0.name())).collect()
+    }
+
+    /// The strings before the null pointer that the standard ends the array with, if it is not null itself.
+    pub fn read_to_null(self) -> Result<Vec<OsString>> {
+        let elements = (0..).map(|index| self.element(index)).take_while(|it| !it.is_null());
+        elements.map(|it| Ok(OsStr::from_bytes(Text(it).bytes()?).into())).collect()
+    }
+
+    /// One of an array of such arrays.
+    pub fn list(self, index: usize) -> Texts {
+        Texts(self.element(index))
+    }
+
+    fn element(self, index: usize) -> Pointer {
+        // SAFETY: the parameter points to pointers, as many as the callers' standard says.
+        if self.0.is_null() {
+            self.0
+        } else {
+            unsafe { Pointer::new(self.0.read(index), self.0.name()) }
+        }
     }
 }
 

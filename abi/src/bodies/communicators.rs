@@ -65,9 +65,3 @@ pub fn mpi_comm_free(comm: Out<Comm>) -> Result<()> {
     Comm::prepare_to_free(comm.get_freeable()?)?;
     comm.free().map(drop)
 }
-
-/// No process is spawned, so none has a parent.
-pub fn mpi_comm_get_parent(parent: Out<Comm>) -> Result<()> {
-    parent.set_null();
-    Ok(())
-}

@@ -19,6 +19,7 @@ pub mod handles;
 pub mod info;
 pub mod messages;
 pub mod operations;
+pub mod processes;
 pub mod requests;
 pub mod sessions;
 pub mod statuses;

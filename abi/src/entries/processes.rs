@@ -7,71 +7,71 @@ use super::*;
 entry! {
     [MPI_Close_port PMPI_Close_port] close_port(port_name: usize) -> i32
     { checked!("MPI_Close_port", Blame::Process,
-        unsupported()) }
+        bodies::processes::mpi_close_port(argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }
 
 entry! {
     [MPI_Comm_accept PMPI_Comm_accept] comm_accept(port_name: usize, info: u32, root: i32, comm: u32, newcomm: usize) -> i32
     { checked!("MPI_Comm_accept", Handle::<Comm>::new(comm).into(),
-        unsupported()) }
+        bodies::processes::mpi_comm_accept(argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
     [MPI_Comm_connect PMPI_Comm_connect] comm_connect(port_name: usize, info: u32, root: i32, comm: u32, newcomm: usize) -> i32
     { checked!("MPI_Comm_connect", Handle::<Comm>::new(comm).into(),
-        unsupported()) }
+        bodies::processes::mpi_comm_connect(argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
     [MPI_Comm_disconnect PMPI_Comm_disconnect] comm_disconnect(comm: usize) -> i32
     { checked!("MPI_Comm_disconnect", Out::<Comm>::new(Pointer::new(comm, "comm")).peek().into(),
-        unsupported()) }
+        bodies::processes::mpi_comm_disconnect(argument(Out::<Comm>::new(Pointer::new(comm, "comm")), "comm")?)) }
 }
 
 entry! {
     [MPI_Comm_get_parent PMPI_Comm_get_parent] comm_get_parent(parent: usize) -> i32
     { checked!("MPI_Comm_get_parent", Blame::Process,
-        bodies::communicators::mpi_comm_get_parent(argument(Out::<Comm>::new(Pointer::new(parent, "parent")), "parent")?)) }
+        bodies::processes::mpi_comm_get_parent(argument(Out::<Comm>::new(Pointer::new(parent, "parent")), "parent")?)) }
 }
 
 entry! {
     [MPI_Comm_join PMPI_Comm_join] comm_join(fd: i32, intercomm: usize) -> i32
     { checked!("MPI_Comm_join", Blame::Process,
-        unsupported()) }
+        bodies::processes::mpi_comm_join(argument(fd, "fd")?, argument(Out::<Comm>::new(Pointer::new(intercomm, "intercomm")), "intercomm")?)) }
 }
 
 entry! {
     [MPI_Comm_spawn PMPI_Comm_spawn] comm_spawn(command: usize, argv: usize, maxprocs: i32, info: u32, root: i32, comm: u32, intercomm: usize, array_of_errcodes: usize) -> i32
     { checked!("MPI_Comm_spawn", Handle::<Comm>::new(comm).into(),
-        unsupported()) }
+        bodies::processes::mpi_comm_spawn(argument(Text::new(Pointer::new(command, "command")), "command")?, argument(Texts::new(Pointer::new(argv, "argv")), "argv")?, argument(maxprocs, "maxprocs")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(intercomm, "intercomm")), "intercomm")?, argument(Integers::new(Pointer::new(array_of_errcodes, "array_of_errcodes"), false), "array_of_errcodes")?)) }
 }
 
 entry! {
     [MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple] comm_spawn_multiple(count: i32, array_of_commands: usize, array_of_argv: usize, array_of_maxprocs: usize, array_of_info: usize, root: i32, comm: u32, intercomm: usize, array_of_errcodes: usize) -> i32
     { checked!("MPI_Comm_spawn_multiple", Handle::<Comm>::new(comm).into(),
-        unsupported()) }
+        bodies::processes::mpi_comm_spawn_multiple(argument(count, "count")?, argument(Texts::new(Pointer::new(array_of_commands, "array_of_commands")), "array_of_commands")?, argument(Texts::new(Pointer::new(array_of_argv, "array_of_argv")), "array_of_argv")?, argument(Integers::new(Pointer::new(array_of_maxprocs, "array_of_maxprocs"), false), "array_of_maxprocs")?, argument(Handles::<InfoObject>::new(Pointer::new(array_of_info, "array_of_info")), "array_of_info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(intercomm, "intercomm")), "intercomm")?, argument(Integers::new(Pointer::new(array_of_errcodes, "array_of_errcodes"), false), "array_of_errcodes")?)) }
 }
 
 entry! {
     [MPI_Lookup_name PMPI_Lookup_name] lookup_name(service_name: usize, info: u32, port_name: usize) -> i32
     { checked!("MPI_Lookup_name", Blame::Process,
-        unsupported()) }
+        bodies::processes::mpi_lookup_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(OutText::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }
 
 entry! {
     [MPI_Open_port PMPI_Open_port] open_port(info: u32, port_name: usize) -> i32
     { checked!("MPI_Open_port", Blame::Process,
-        unsupported()) }
+        bodies::processes::mpi_open_port(argument(Handle::<InfoObject>::new(info), "info")?, argument(OutText::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }
 
 entry! {
     [MPI_Publish_name PMPI_Publish_name] publish_name(service_name: usize, info: u32, port_name: usize) -> i32
     { checked!("MPI_Publish_name", Blame::Process,
-        unsupported()) }
+        bodies::processes::mpi_publish_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }
 
 entry! {
     [MPI_Unpublish_name PMPI_Unpublish_name] unpublish_name(service_name: usize, info: u32, port_name: usize) -> i32
     { checked!("MPI_Unpublish_name", Blame::Process,
-        unsupported()) }
+        bodies::processes::mpi_unpublish_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }

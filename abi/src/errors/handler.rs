@@ -206,13 +206,11 @@ pub fn raise(call: &'static str, blame: Blame, failure: Failure) -> i32 {
     if matches!(blame, Blame::Nothing) {
         return failure.0.code.unwrap_or(mpi::T_ERR_INVALID.get());
     }
-    let code = failure.code(call);
-    invoke(call, failure.0.blame.unwrap_or(blame), code, &failure.to_string());
-    code
+    invoke(call, failure.0.blame.unwrap_or(blame), failure.code(call), &failure.to_string())
 }
 
-/// Runs an error handler.
-pub fn invoke(call: &str, blame: Blame, mut code: i32, message: &str) {
+/// Runs an error handler, and returns the code as that has left it.
+pub fn invoke(call: &str, blame: Blame, mut code: i32, message: &str) -> i32 {
     match blame.resolve() {
         (Action::Return, _) => {}
         (Action::EndJob, _) => end_job(call, code, message),
@@ -227,6 +225,7 @@ pub fn invoke(call: &str, blame: Blame, mut code: i32, message: &str) {
             }
         }
     }
+    code
 }
 
 fn end_job(call: &str, code: i32, message: &str) -> ! {

@@ -105,9 +105,9 @@ impl HasAttributes for Comm {
             (mpi::TAG_UB, Some(Tag::MAX)),
             (mpi::HOST, Some(mpi::PROC_NULL.get())),
             (mpi::IO, Some(mpi::ANY_SOURCE.get())),
-            (mpi::WTIME_IS_GLOBAL, Some(1)),
+            (mpi::WTIME_IS_GLOBAL, Some(transom_comm::world().hosts().is_none().into())),
             (mpi::APPNUM, host().appnum().map(|number| number as i32)),
-            (mpi::UNIVERSE_SIZE, Some(host().size() as i32)),
+            (mpi::UNIVERSE_SIZE, Some(universe_size())),
         ];
         let place = match values.into_iter().zip(&VALUES).find(|((name, _), _)| key == *name) {
             Some(((_, value), place)) => {
@@ -118,6 +118,12 @@ impl HasAttributes for Comm {
         };
         Some(place.as_ptr().expose_provenance())
     }
+}
+
+/// How many processes are worth running, spawned ones included.
+fn universe_size() -> i32 {
+    let given = std::env::var("MPIEXEC_UNIVERSE_SIZE").ok().and_then(|it| it.trim().parse().ok());
+    given.unwrap_or(host().size().max(transom_transport::usable_cores()) as i32)
 }
 
 impl HasName for Comm {

@@ -1,28 +1,37 @@
 //! `mpiexec`, `mpirun` and `transom run`: from a command line to a job.
 
+mod hosts;
 mod options;
 mod preload;
 
+use std::collections::HashSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::net::IpAddr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use transom_launch::{Binding, Input, Plan, Program};
+use transom_launch::{Binding, Cluster, Input, Plan, Program, is_this_host, serve_as_agent};
 use transom_transport::settings;
 
 use crate::complain;
 use crate::installation::Abi;
+use hosts::Entry;
 use options::{Part, Unit};
 use preload::Preload;
 
 type Variables = Vec<(OsString, OsString)>;
 
+/// The only word of the command that `mpiexec` runs on each host.
+const AGENT: &str = "--agent";
+
 /// The launcher's `main`, for a launcher called `name` and the words after that.
 pub fn main(name: &str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
     let words: Vec<OsString> = words.into_iter().collect();
+    if words == [AGENT] {
+        return serve_as_agent();
+    }
     let parts = options::parse(name, &words).unwrap_or_else(|error| error.exit());
     let wants_mpich = last(&parts, |part| part.abi) == Some(Abi::Mpich);
     let (mut plan, preload) = match (plan(&parts), wants_mpich.then(Preload::find).transpose()) {
@@ -46,7 +55,12 @@ fn last<T>(parts: &[Part], option: impl FnMut(&Part) -> Option<T>) -> Option<T> 
 
 fn plan(parts: &[Part]) -> Result<Plan, String> {
     let mut plan = Plan::default();
-    plan.programs = parts.iter().map(|part| program(part, parts)).collect::<Result<_, _>>()?;
+    let per_host = last(parts, |part| part.ppn);
+    let lists = parts.iter().map(|part| entries(part, per_host)).collect::<Result<Vec<_>, _>>()?;
+    for (part, list) in parts.iter().zip(&lists) {
+        let slots = list.iter().map(|entry| entry.slots).reduce(usize::saturating_add);
+        plan.programs.push(program(part, parts, part.ranks.or(slots).or(per_host).unwrap_or(1))?);
+    }
     plan.label = parts.iter().any(|part| part.label);
     plan.trace = last(parts, |part| part.trace.clone());
     plan.timeout = timeout(parts)?.filter(|limit| !limit.is_zero());
@@ -60,6 +74,7 @@ fn plan(parts: &[Part]) -> Result<Plan, String> {
     if last(parts, |part| part.stdin.clone()).is_some_and(|rank| rank == "none") {
         plan.input = Input::Nobody;
     }
+    plan.cluster = cluster(parts, &lists, &plan)?;
     Ok(plan)
 }
 
@@ -73,8 +88,7 @@ fn timeout(parts: &[Part]) -> Result<Option<Duration>, String> {
     options::seconds(&text).map(Some).map_err(|why| format!("MPIEXEC_TIMEOUT is {text:?}; {why}"))
 }
 
-fn program(part: &Part, parts: &[Part]) -> Result<Program, String> {
-    let slots = local_slots(part)?;
+fn program(part: &Part, parts: &[Part], ranks: usize) -> Result<Program, String> {
     let listed: Vec<&String> =
         parts.iter().flat_map(|part| &part.genvlist).chain(&part.envlist).collect();
     let mut environment: Variables = listed.iter().filter_map(inherited).collect();
@@ -94,7 +108,7 @@ fn program(part: &Part, parts: &[Part]) -> Result<Program, String> {
     }
     let passes_none = part.envnone || parts.iter().any(|part| part.genvnone);
     Ok(Program {
-        ranks: part.ranks.or(last(parts, |part| part.ppn)).or(slots).unwrap_or(1),
+        ranks,
         path: part.command[0].clone(),
         arguments: part.command[1..].to_vec(),
         environment,
@@ -117,27 +131,47 @@ fn split_assignment(word: &OsStr) -> (OsString, Option<OsString>) {
     (halves.next().unwrap_or_default().into(), halves.next().map(Into::into))
 }
 
-/// The slots of the hosts that a part names, if it names any; all must be this one.
-fn local_slots(part: &Part) -> Result<Option<usize>, String> {
-    const ONE_HOST: &str = "a job runs on one host; other hosts are not supported";
-    if let Some(file) = &part.hostfile {
-        return Err(format!("cannot use the host file {}: {ONE_HOST}", file.display()));
+/// The hosts that a part names, each with as many slots as `per_host` says if it does.
+fn entries(part: &Part, per_host: Option<usize>) -> Result<Vec<Entry>, String> {
+    let mut entries = match &part.hostfile {
+        Some(file) if part.hosts.is_empty() => hosts::read(file)?,
+        _ => part.hosts.iter().map(|text| hosts::entry(text)).collect::<Result<_, _>>()?,
+    };
+    if let Some(slots) = per_host {
+        let mut seen = HashSet::new();
+        entries.retain(|entry| seen.insert(entry.host.to_ascii_lowercase()));
+        entries.iter_mut().for_each(|entry| entry.slots = slots);
     }
-    let mut total = None;
-    for entry in &part.hosts {
-        let (host, slots) = entry.trim().split_once(':').unwrap_or((entry.trim(), "1"));
-        let slots: usize = slots.parse().map_err(|_| format!("{entry:?} is not HOST[:SLOTS]"))?;
-        if !is_this_host(host) {
-            return Err(format!("cannot run on {host:?}: {ONE_HOST}"));
-        }
-        total = Some(slots.saturating_add(total.unwrap_or(0)));
-    }
-    Ok(total)
+    Ok(entries)
 }
 
-fn is_this_host(host: &str) -> bool {
-    let own = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-    let names = ["localhost", &own, own.split('.').next().unwrap_or_default()];
-    names.iter().any(|name| name.eq_ignore_ascii_case(host))
-        || host.parse() == Ok(IpAddr::from([127, 0, 0, 1]))
+/// Where the ranks go, unless that is this host alone. A later program's own hosts are for it alone.
+fn cluster(parts: &[Part], lists: &[Vec<Entry>], plan: &Plan) -> Result<Option<Cluster>, String> {
+    let Some(common) = lists.iter().find(|list| !list.is_empty()) else { return Ok(None) };
+    let (mut in_common, mut turns) = (hosts::turns(common), Vec::new());
+    for (list, program) in lists.iter().zip(&plan.programs) {
+        let ranks = program.ranks.min(hosts::MOST_RANKS + 1);
+        match list.is_empty() || std::ptr::eq(list, common) {
+            true => turns.extend(in_common.by_ref().take(ranks)),
+            false => turns.extend(hosts::turns(list).take(ranks)),
+        }
+    }
+    let (hosts, host_of_rank) = hosts::number(&turns)?;
+    let remote_shell: Vec<OsString> = match last(parts, |part| part.launcher_exec.clone()) {
+        Some(command) if Path::new(&command).is_file() => vec![command.into()],
+        Some(command) => command.split_whitespace().map(Into::into).collect(),
+        None => Vec::new(),
+    };
+    if matches!(&hosts[..], [only] if is_this_host(only)) && remote_shell.is_empty() {
+        return Ok(None);
+    }
+    if plan.trace.is_some() {
+        return Err("--trace is supported only for a job on this host alone".into());
+    }
+    let own = env::current_exe().map_err(|cause| format!("cannot find this program: {cause}"))?;
+    let is_subcommand = own.file_name().is_some_and(|name| name == "transom");
+    let words = is_subcommand.then_some("run").into_iter().chain([AGENT]).map(OsString::from);
+    let agent = [own.into()].into_iter().chain(words).collect();
+    let interface = last(parts, |part| part.iface.clone()).or_else(|| settings::INTERFACE.text());
+    Ok(Some(Cluster { hosts, host_of_rank, remote_shell, agent, interface }))
 }

@@ -77,15 +77,24 @@ pub(super) struct Part {
     /// Ranks on each host, which gives the number of ranks if -n does not
     #[arg(long, aliases = ["N", "npernode", "perhost"], value_name = "N", value_parser = count, help_heading = WHOLE_JOB)]
     pub ppn: Option<usize>,
-    /// The hosts to run on; only this one is supported
+    /// The hosts to run on, each taking its slots in turn
     #[arg(long, aliases = ["host", "H", "hostlist"], value_name = "HOST[:SLOTS],...", value_delimiter = ',', help_heading = WHOLE_JOB)]
     pub hosts: Vec<String>,
-    #[arg(long, aliases = ["f", "machinefile", "machine"], hide = true)]
+    /// A file of hosts, one to a line: HOST[:SLOTS] or HOST slots=SLOTS
+    #[arg(short = 'f', long, aliases = ["machinefile", "machine"], value_name = "FILE", help_heading = WHOLE_JOB)]
     pub hostfile: Option<PathBuf>,
+    /// What runs a command on a host, given the two as arguments [default: ssh]
+    #[arg(long, alias = "bootstrap-exec", value_name = "COMMAND", help_heading = WHOLE_JOB)]
+    pub launcher_exec: Option<String>,
+    /// The network interface on which ranks listen [default: TRANSOM_INTERFACE, or that of the host's name]
+    #[arg(long, value_name = "NAME", help_heading = WHOLE_JOB)]
+    pub iface: Option<String>,
 
     // What follows asks for what is always so, or tunes parts that Transom does not have.
     #[arg(long, hide = true, aliases = ["allow-run-as-root", "envall", "genvall", "use-hwthread-cpus", "quiet", "q"])]
     oversubscribe: bool,
+    #[arg(long, hide = true, alias = "bootstrap", value_parser = ["ssh"])]
+    launcher: Option<String>,
     #[arg(long, hide = true, alias = "rank-by")]
     map_by: Option<String>,
     #[arg(long, hide = true, num_args = 2, aliases = ["gmca", "prtemca", "pmixmca"], allow_hyphen_values = true)]

@@ -75,7 +75,7 @@ fn report(is_error: bool, headline: &'static str, site: Site, details: impl FnOn
     {
         return;
     }
-    let (rank, size) = (host().me().index(), host().size());
+    let (rank, size) = (host().rank(), host().size());
     let severity = if is_error { "error" } else { "warning" };
     let mut text = format!("rank {rank} of {size}: {severity}: {headline}\n  in {site}\n");
     text.extend(details().lines().map(|line| format!("  {line}\n")));

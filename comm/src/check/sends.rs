@@ -19,7 +19,7 @@ use crate::engine::Outgoing;
 use crate::point_to_point::start_copy;
 use crate::request::Outcome;
 use crate::runtime::engine;
-use crate::{Request, Result, SendMode, witness};
+use crate::{Request, Result, SendMode, host, witness};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(2);
 /// After this many holds that came to nothing, the sends of a site are held no more.
@@ -103,7 +103,7 @@ fn checksum(buffer: &Buffer) -> u32 {
 impl Sent {
     fn in_words(&self) -> String {
         let message = witness::message(self.outgoing.envelope);
-        format!("{message} ({} bytes) to rank {}", self.bytes, self.outgoing.to.index())
+        format!("{message} ({} bytes) to {}", self.bytes, host().in_words(self.outgoing.to))
     }
 }
 

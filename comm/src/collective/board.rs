@@ -63,7 +63,7 @@ impl LazyBoard {
     #[cold]
     fn count_call(&self, steps: &Steps<'_>) -> Result<Option<&Board>> {
         let comm = steps.comm();
-        let board = if comm.is_inter() || comm.size() == 1 {
+        let board = if comm.is_inter() || comm.size() == 1 || comm.hosts().is_some() {
             None
         } else if self.calls.fetch_add(1, Relaxed) < CALLS_BEFORE_BOARD {
             return Ok(None);

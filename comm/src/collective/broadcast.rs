@@ -12,7 +12,7 @@ use super::link::Partner::{Member, Peer};
 use super::operation::{Algorithm, Call, Operation};
 use super::plan::Plan;
 use super::steps::Steps;
-use crate::{Communicator, Rank, Result};
+use crate::{Communicator, Hosts, Rank, Result};
 
 impl Communicator {
     /// Completes on no rank before all have started it.
@@ -42,17 +42,17 @@ impl Algorithm for Barrier {
         Call::new(Fingerprint::of(Kind::Barrier), 0)
     }
 
-    /// Dissemination: after the round at distance `d`, a rank has heard of the `2d - 1` before it.
     async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {
         let (me, size) = link.place();
         let nothing = Buffer::empty();
-        // On an intracommunicator, the greeting is the first round.
-        link.settle().await?;
-        let first = if link.comm.is_inter() { 1 } else { 2 };
-        for distance in doublings(size).filter(|&distance| distance >= first) {
-            link.receive(&nothing, Member((me + size - distance) % size));
-            link.send(&nothing, Member((me + distance) % size));
-            link.flush().await?;
+        match link.comm.hosts().filter(|hosts| hosts.count() < size) {
+            Some(hosts) => meet_by_host(link, hosts).await?,
+            None => {
+                // On an intracommunicator, the greeting is the first round.
+                link.settle().await?;
+                let first = if link.comm.is_inter() { 1 } else { 2 };
+                disseminate(link, (me, size), first, |place| place).await?;
+            }
         }
         if link.comm.is_inter() {
             swap_between_leaders(link, &nothing, &nothing).await?;
@@ -60,6 +60,37 @@ impl Algorithm for Barrier {
         }
         Ok(())
     }
+}
+
+/// After the round at distance `d`, each of `size` places has heard of the `2d - 1` before it.
+async fn disseminate(
+    link: &mut Link<'_>,
+    (me, size): (usize, usize),
+    first_distance: usize,
+    rank_at: impl Fn(usize) -> Rank,
+) -> Result<()> {
+    for distance in doublings(size).filter(|&distance| distance >= first_distance) {
+        link.receive(&Buffer::empty(), Member(rank_at((me + size - distance) % size)));
+        link.send(&Buffer::empty(), Member(rank_at((me + distance) % size)));
+        link.flush().await?;
+    }
+    Ok(())
+}
+
+/// The ranks of each host report to their leader, who meets the other leaders and then lets them go.
+async fn meet_by_host(link: &mut Link<'_>, hosts: &Hosts) -> Result<()> {
+    let (me, nothing) = (link.comm.rank(), Buffer::empty());
+    let (leader, followers) = (hosts.near()[0], &hosts.near()[1..]);
+    if me != leader {
+        link.send(&nothing, Member(leader));
+        link.receive(&nothing, Member(leader));
+        return link.flush().await;
+    }
+    followers.iter().for_each(|&rank| link.receive(&nothing, Member(rank)));
+    link.flush().await?;
+    disseminate(link, (hosts.of_rank(me), hosts.count()), 1, |host| hosts.leader(host)).await?;
+    followers.iter().for_each(|&rank| link.send(&nothing, Member(rank)));
+    link.flush().await
 }
 
 pub(super) struct Broadcast {
@@ -111,19 +142,38 @@ pub(super) fn doublings(size: usize) -> impl DoubleEndedIterator<Item = usize> {
     (0..size.next_power_of_two().trailing_zeros()).map(|exponent| 1 << exponent)
 }
 
-/// Copies `root`'s buffer to the rest of the caller's group, along a binomial tree.
+/// Copies `root`'s buffer to the rest of the caller's group. It enters each host once.
 pub(super) async fn spread(link: &mut Link<'_>, buffer: &Buffer, root: Rank) -> Result<()> {
     let (me, size) = link.place();
+    let Some(hosts) = link.comm.hosts() else {
+        return descend(link, buffer, [me, root, size], &|place| place).await;
+    };
+    let (here, origin, near) = (hosts.of_rank(me), hosts.of_rank(root), hosts.near());
+    let entry = |host| if host == origin { root } else { hosts.leader(host) };
+    if me == entry(here) {
+        descend(link, buffer, [here, origin, hosts.count()], &entry).await?;
+    }
+    let [me, root] = [me, entry(here)].map(|rank| near.partition_point(|&other| other < rank));
+    descend(link, buffer, [me, root, near.len()], &|place| near[place]).await
+}
+
+/// Copies the buffer along a binomial tree over `size` places.
+async fn descend(
+    link: &mut Link<'_>,
+    buffer: &Buffer,
+    [me, root, size]: [usize; 3],
+    rank_at: &(dyn Fn(usize) -> Rank + Sync),
+) -> Result<()> {
     let place = (me + size - root) % size;
     // This rank serves the places from its own up to its lowest set bit further.
     let mut reach = size;
     if place != 0 {
         reach = 1 << place.trailing_zeros();
-        link.receive(buffer, Member((me + size - reach) % size));
+        link.receive(buffer, Member(rank_at((me + size - reach) % size)));
         link.flush().await?;
     }
     for distance in doublings(reach.min(size - place)).rev() {
-        link.send(buffer, Member((me + distance) % size));
+        link.send(buffer, Member(rank_at((me + distance) % size)));
     }
     link.flush().await
 }

@@ -2,8 +2,13 @@
 
 use std::hash::Hash;
 
+use transom_transport::Name;
+use zerocopy::{FromBytes, IntoBytes};
+
 use crate::collective::{Purpose, Steps};
-use crate::{Communicator, Context, Group, Process, Rank, Result, Tag, bail, block_on};
+use crate::{
+    Communicator, Context, Error, Group, Process, Rank, Result, Tag, bail, block_on, host,
+};
 
 /// How one group's leader reaches the other's.
 #[derive(Clone)]
@@ -24,10 +29,9 @@ impl Communicator {
         leader: Rank,
         bridge: impl FnOnce() -> Result<Bridge>,
     ) -> Result<Communicator> {
-        self.require_intra("each side of an intercommunicator")?;
         self.connect_through(leader, || {
             let Bridge { comm, remote_leader, tag } = bridge()?;
-            self.introduce(comm.peer(remote_leader)?, (comm.context(), tag))
+            self.line_to(comm.peer(remote_leader)?, (comm.context(), tag))
         })
     }
 
@@ -46,7 +50,7 @@ impl Communicator {
         side.connect_through(leader, || {
             let (remote, rank) = remote()?;
             match remote.processes().get(rank) {
-                Some(&other) => side.introduce(other, tag),
+                Some(&other) => side.line_to(other, tag),
                 None => {
                     bail!(Rank, "the remote leader {rank} is not one of {} ranks", remote.size())
                 }
@@ -54,47 +58,55 @@ impl Communicator {
         })
     }
 
-    /// Has the `leader` learn the context and the other group, and pass them on.
-    fn connect_through(
+    /// Joins this group to another, to whose leader the `leader` opens a line. Collective over both.
+    pub fn connect_through<L: Line>(
         &self,
         leader: Rank,
-        introduce: impl FnOnce() -> Result<Vec<u64>>,
+        open: impl FnOnce() -> Result<L>,
     ) -> Result<Communicator> {
+        self.require_intra("each side of an intercommunicator")?;
         if leader >= self.size() {
             bail!(Rank, "the local leader {leader} is not one of {} ranks", self.size());
         }
         let steps = Steps::blocking(self, Purpose::Constructor);
         // Ranks that name different leaders must find out before those wait for the other side.
         block_on(steps.broadcast_value(0_u8, leader))?;
-        let card = if self.rank() == leader { introduce() } else { Ok(Vec::new()) };
-        let card = block_on(steps.agree(card))?;
-        let card = block_on(steps.broadcast_list(card, leader))?;
-        let remote =
-            Group::from_processes(card[1..].iter().map(|&index| Process::new(index as usize)));
+        let mut line = block_on(steps.agree((self.rank() == leader).then(open).transpose()))?;
+        let mut swap = |ours: &[u8]| {
+            let theirs = line.as_mut().map_or(Ok(Vec::new()), |line| line.swap(ours));
+            block_on(steps.broadcast_list(block_on(steps.agree(theirs))?, leader))
+        };
+        let proposal = block_on(steps.broadcast_value(Context::fresh(), leader))?;
+        let ours = self.group().names();
+        let answer = swap(&[proposal.as_bytes(), ours.as_bytes()].concat())?;
+        let (counterproposal, theirs) = match Context::read_from_prefix(&answer) {
+            Ok((context, names)) if names.len() >= size_of::<Name>() => (context, values(names)),
+            _ => bail!(Other, "the other side did not name its members"),
+        };
+        // Processes of one job can always reach each other; others need an introduction.
+        if ours.iter().chain(&theirs).any(|name: &Name| name.job != ours[0].job) {
+            let card = block_on(steps.agree(host().card().map_err(Error::from)))?;
+            let cards = block_on(steps.all_gather_value(card))?;
+            values(&swap(cards.as_bytes())?).iter().for_each(|card| _ = host().meet(card));
+        }
+        let remote = Group::from_processes(theirs.iter().map(|&name| host().process_named(name)));
         if let Some(rank) =
             remote.processes().iter().find_map(|&process| self.group().rank_of(process))
         {
             bail!(Group, "rank {rank} of the local group is also in the remote group");
         }
-        Ok(Communicator::new(self.group().clone(), Some(remote), Context(card[0]), None))
+        let context = proposal.min(counterproposal);
+        Ok(Communicator::new(self.group().clone(), Some(remote), context, None))
     }
 
-    /// Swaps cards with the `other` leader. Returns the new context, then the other's members.
-    fn introduce(&self, other: Process, name: impl Hash) -> Result<Vec<u64>> {
+    /// The line to the `other` leader, which finds it by the same `name`.
+    fn line_to(&self, other: Process, name: impl Hash) -> Result<Leaders> {
         if self.group().contains(other) {
             bail!(Rank, "the remote leader is a member of the local group");
         }
-        let me = self.group().process(self.rank());
-        let leaders = Group::from_processes([me.min(other), me.max(other)]);
-        let leaders = Self::meeting_place(leaders, ("leaders", name));
-        let members = self.group().processes().iter().map(|process| process.index() as u64);
-        let card: Vec<u64> = [Context::fresh().0].into_iter().chain(members).collect();
-        let steps = Steps::blocking(&leaders, Purpose::Constructor);
-        let mut cards = block_on(steps.all_gather_lists(&card))?;
-        let context = cards[0][0];
-        let mut theirs = cards.swap_remove(1 - leaders.rank());
-        theirs[0] = context;
-        Ok(theirs)
+        let mut pair = [host().me(), other];
+        pair.sort_by_key(|&process| host().name_of(process));
+        Ok(Leaders(Self::meeting_place(Group::from_processes(pair), ("leaders", name))))
     }
 
     /// Makes one communicator of both groups, with the one that says `high` last. If they say the
@@ -111,8 +123,28 @@ impl Communicator {
             bail!(NotSame, "the ranks of one group do not all pass the same value of `high`");
         }
         let local = self.group();
-        let goes_first = (high, local.process(0)) < (theirs[0] != 0, remote.process(0));
+        let first = |group: &Group| host().name_of(group.process(0));
+        let goes_first = (high, first(local)) < (theirs[0] != 0, first(remote));
         let group = if goes_first { local.union(remote) } else { remote.union(local) };
         Ok(Communicator::new(group, None, context, None))
     }
+}
+
+/// A way between the leaders of two groups.
+pub trait Line {
+    /// Gives the other leader `ours`, and returns what that gives.
+    fn swap(&mut self, ours: &[u8]) -> Result<Vec<u8>>;
+}
+
+struct Leaders(Communicator);
+
+impl Line for Leaders {
+    fn swap(&mut self, ours: &[u8]) -> Result<Vec<u8>> {
+        let steps = Steps::blocking(&self.0, Purpose::Constructor);
+        Ok(block_on(steps.all_gather_lists(ours))?.swap_remove(1 - self.0.rank()))
+    }
+}
+
+fn values<T: FromBytes>(bytes: &[u8]) -> Vec<T> {
+    bytes.chunks(size_of::<T>()).flat_map(T::read_from_bytes).collect()
 }

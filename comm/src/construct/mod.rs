@@ -9,7 +9,7 @@ mod resource;
 
 use std::hash::Hash;
 
-pub use inter::Bridge;
+pub use inter::{Bridge, Line};
 pub use resource::SplitType;
 
 use crate::collective::{Purpose, Steps};
@@ -93,8 +93,8 @@ impl Communicator {
         // Ranks that name the same group get the same colour, and their ranks in it as keys.
         let fault = self.check_subgroup(group).err();
         let place = group.rank().filter(|_| fault.is_none());
-        let color =
-            place.map(|_| if self.is_inter() { 0 } else { group.process(0).index() as i64 });
+        let first = || self.group().rank_of(group.process(0)).filter(|_| !self.is_inter());
+        let color = place.map(|_| first().unwrap_or(0) as i64);
         let made = self.split(color, place.unwrap_or(0) as i64)?;
         if let Some(fault) = fault {
             return Err(fault);
@@ -131,7 +131,7 @@ impl Communicator {
     /// A communicator for one call, on which the members of `group` find each other by `name`.
     /// Later calls may use the same name, since messages keep their order.
     fn meeting_place(group: Group, name: impl Hash) -> Communicator {
-        let context = Context::named((name, group.processes()));
+        let context = Context::named((name, group.names()));
         Communicator::new(group, None, context, None)
     }
 

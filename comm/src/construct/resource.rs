@@ -8,7 +8,7 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
 use crate::collective::{Purpose, Steps};
-use crate::{Communicator, Info, Result, block_on, host};
+use crate::{Communicator, Context, Info, Result, block_on, host};
 
 const HARDWARE_KEY: &str = "mpi_hw_resource_type";
 const SET_KEY: &str = "mpi_pset_name";
@@ -71,6 +71,12 @@ impl Resource {
         }
     }
 
+    /// The same for the processes of one host that use one instance.
+    fn color(self) -> Option<i64> {
+        let instance = if let Resource::Host = self { 0 } else { self.instance()? };
+        Some(Context::named((host().host_of(host().me()), instance)).0 as i64)
+    }
+
     /// The one instance that this process uses, if it is confined to one.
     fn instance(self) -> Option<i64> {
         let allowed = sched_getaffinity(Pid::from_raw(0)).ok()?;
@@ -90,13 +96,15 @@ impl Communicator {
         key: i64,
         hints: &Info,
     ) -> Result<Option<Communicator>> {
-        let hardware = || Resource::named(hints.get(HARDWARE_KEY)?)?.instance();
+        let hardware = || Resource::named(hints.get(HARDWARE_KEY)?)?.color();
+        let me = host().name_of(host().me());
         let unguided = self.largest_divider(kind == Some(SplitType::HardwareUnguided))?;
         let color = kind.and_then(|kind| match (kind, hints.get(SET_KEY)) {
-            (SplitType::Shared, _) | (SplitType::ResourceGuided, Some("mpi://WORLD")) => Some(0),
-            (SplitType::ResourceGuided, Some("mpi://SELF")) => Some(host().me().index() as i64),
+            (SplitType::Shared, _) => Resource::Host.color(),
+            (SplitType::ResourceGuided, Some("mpi://WORLD")) => Some(me.job as i64),
+            (SplitType::ResourceGuided, Some("mpi://SELF")) => Some(Context::named(me).0 as i64),
             (SplitType::ResourceGuided | SplitType::HardwareGuided, _) => hardware(),
-            (SplitType::HardwareUnguided, _) => unguided?.1.instance(),
+            (SplitType::HardwareUnguided, _) => unguided?.1.color(),
         });
         let made = self.split(color, key)?;
         if let Some((made, (name, _))) = made.as_ref().zip(unguided) {
@@ -111,7 +119,7 @@ impl Communicator {
     /// Every rank takes part, since one without a kind cannot know what the others ask for.
     fn largest_divider(&self, is_wanted: bool) -> Result<Option<(&'static str, Resource)>> {
         let instance =
-            |resource: Resource| is_wanted.then(|| resource.instance()).flatten().unwrap_or(-1);
+            |resource: Resource| is_wanted.then(|| resource.color()).flatten().unwrap_or(-1);
         let own = RESOURCES.map(|(_, resource)| instance(resource));
         let all = block_on(Steps::blocking(self, Purpose::Constructor).all_gather_value(own))?;
         let divides = |level: usize| all.iter().any(|theirs| theirs[level] != own[level]);

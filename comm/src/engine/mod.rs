@@ -59,7 +59,7 @@ struct Protocol {
 
 impl Engine {
     pub fn new(host: &'static Host, endpoint: Endpoint) -> Self {
-        let (inbox, outbox) = (Inbox::new(host), Outbox::new(host.size()));
+        let (inbox, outbox) = (Inbox::new(host), Outbox::default());
         Self {
             host,
             endpoint,
@@ -132,7 +132,9 @@ impl Engine {
         buffer: &Buffer,
     ) -> Direct {
         let Protocol { inbox, outbox, offers, intakes } = &self.protocol;
-        if !(inbox.is_empty() && outbox.is_empty() && offers.is_empty() && intakes.is_empty()) {
+        let is_idle =
+            inbox.is_empty() && outbox.is_empty() && offers.is_empty() && intakes.is_empty();
+        if !is_idle || self.endpoint.is_far(from) {
             return Direct::OtherWork;
         }
         let mut is_other = false;
@@ -228,6 +230,8 @@ impl Engine {
             self.drain(from);
             (next, worked) = (from.index() + 1, true);
         }
+        let Self { endpoint, protocol, .. } = self;
+        worked |= endpoint.receive_from_afar(|from, record| protocol.on_record(from, record));
         worked |= self.flush();
         if self.is_copying() {
             let Protocol { outbox, offers, intakes, .. } = &mut self.protocol;
@@ -257,6 +261,18 @@ impl Engine {
     #[inline]
     pub fn is_copying(&self) -> bool {
         self.protocol.intakes.is_copying() || self.protocol.offers.is_copying()
+    }
+
+    /// Whether no send to a process of another job needs this one any longer.
+    pub fn has_sent_to_other_jobs(&self) -> bool {
+        let mut receivers =
+            self.protocol.outbox.receivers().chain(self.protocol.offers.receivers());
+        receivers.all(|to| self.host.rank_of(to).is_some() || !self.host.depends_on(to))
+    }
+
+    /// See [`Endpoint::take_leave`].
+    pub fn take_leave(&mut self, told: &mut Vec<u64>) -> bool {
+        self.endpoint.take_leave(told)
     }
 
     /// Whether no send needs this process any longer.

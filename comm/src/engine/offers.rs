@@ -50,6 +50,10 @@ impl Offers {
         !self.assists.is_empty()
     }
 
+    pub fn receivers(&self) -> impl Iterator<Item = Process> {
+        self.open.iter().map(|(_, offer)| offer.outgoing.to)
+    }
+
     pub fn make(
         &mut self,
         outgoing: Outgoing,

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use transom_datatype::Buffer;
+use transom_transport::net::MAX_RUN;
 use transom_transport::{Endpoint, Header};
 use zerocopy::IntoBytes;
 
@@ -31,8 +32,26 @@ impl Parcel {
         }) {
             return Step::NoRoom;
         }
+        self.count_sent(len)
+    }
+
+    /// Sends the next part of a long message.
+    fn try_stream(&mut self, endpoint: &mut Endpoint, to: Process) -> Step {
+        let Some(address) = self.buffer.contiguous().filter(|_| endpoint.is_far(to)) else {
+            return self.try_send(endpoint, to, Kind::Data, Kind::Data);
+        };
+        let start = std::ptr::with_exposed_provenance(address + self.sent);
+        // SAFETY: these bytes lie in the buffer, which nobody changes while it is being sent.
+        let run = unsafe { std::slice::from_raw_parts(start, MAX_RUN.min(self.len - self.sent)) };
+        match endpoint.try_send_run(to, Kind::Data as u8, self.header, run) {
+            true => self.count_sent(run.len()),
+            false => Step::NoRoom,
+        }
+    }
+
+    fn count_sent(&mut self, len: usize) -> Step {
         self.sent += len;
-        if len < left {
+        if self.sent < self.len {
             return Step::Advanced;
         }
         self.completion.finish(Outcome::default());
@@ -76,7 +95,7 @@ impl Backlog {
                 });
                 if sent { Step::Finished } else { Step::NoRoom }
             }
-            (None, Some(stream)) => stream.try_send(endpoint, to, Kind::Data, Kind::Data),
+            (None, Some(stream)) => stream.try_stream(endpoint, to),
             (None, None) => return false,
         };
         if matches!(step, Step::Finished) && self.letters.pop_front().is_none() {
@@ -87,26 +106,27 @@ impl Backlog {
 }
 
 /// The backlogs of all peers.
+#[derive(Default)]
 pub struct Outbox {
-    backlogs: Box<[Backlog]>,
+    backlogs: Vec<Backlog>,
     /// The peers whose backlog is not empty.
     waiting: Vec<Process>,
 }
 
 impl Outbox {
-    pub fn new(peers: usize) -> Self {
-        Self { backlogs: (0..peers).map(|_| Backlog::default()).collect(), waiting: Vec::new() }
-    }
-
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 
+    pub fn receivers(&self) -> impl Iterator<Item = Process> {
+        self.waiting.iter().copied()
+    }
+
     /// Whether a new message to `to` would overtake none.
     #[inline]
     pub fn is_clear_to(&self, to: Process) -> bool {
-        self.is_empty() || self.backlogs[to.index()].letters.is_empty()
+        self.is_empty() || self.backlogs.get(to.index()).is_none_or(|it| it.letters.is_empty())
     }
 
     pub fn push_eager(&mut self, to: Process, parcel: Parcel) {
@@ -135,6 +155,9 @@ impl Outbox {
     }
 
     fn backlog(&mut self, to: Process) -> &mut Backlog {
+        if self.backlogs.len() <= to.index() {
+            self.backlogs.resize_with(to.index() + 1, Backlog::default);
+        }
         let backlog = &mut self.backlogs[to.index()];
         if backlog.is_empty() {
             self.waiting.push(to);

@@ -18,7 +18,7 @@ use transom_diagnose::{
 use transom_transport::Ticket;
 
 use crate::runtime::logbook;
-use crate::{Call, host, tasks};
+use crate::{Call, Process, host, tasks};
 
 /// A wait on a million requests is told by its first few.
 const MOST_NEEDS: usize = 16;
@@ -70,7 +70,12 @@ fn hear(note: impl FnOnce(&mut Heard)) {
 
 impl Heard {
     /// The same thing wanted from several ranks is one need.
-    fn add(&mut self, need: Need) {
+    fn add(&mut self, mut need: Need) {
+        let rank_of = |&number: &u32| host().rank_of(Process(number)).map(|rank| rank as u32);
+        match need.ranks.iter().map(rank_of).collect() {
+            Some(ranks) => need.ranks = ranks,
+            None => need = Need::thing(format!("a connected job {}", need.action)),
+        }
         let Some(known) = self.needs.iter_mut().find(|known| known.action == need.action) else {
             return self.needs.push(need);
         };
@@ -134,6 +139,10 @@ fn testify(question: Question, since: Moment, ready: &mut dyn FnMut() -> bool) -
         needs.push(Need::thing("a nonblocking operation"));
     }
     LISTENERS.fetch_sub(1, Relaxed);
+    if is_library_thread() && needs.is_empty() {
+        // It only stands by for other ranks' inquiries.
+        return is_ready;
+    }
     let is_deadlocked = !is_ready && question.motive() == Motive::Deadlock;
     let mut testimony = Testimony {
         thread: nix::unistd::gettid().as_raw(),

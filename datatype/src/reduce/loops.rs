@@ -34,13 +34,18 @@ macro_rules! operations {
     )*};
 }
 
-trait Bits:
-    Number + Eq + From<bool> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
-{
+trait Truth: Copy + PartialEq + From<bool> {
     #[inline(always)]
     fn is_true(self) -> bool {
         self != false.into()
     }
+}
+
+impl<T: Copy + PartialEq + From<bool>> Truth for T {}
+
+trait Bits:
+    Number + Truth + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+{
 }
 
 impl Bits for u8 {}
@@ -55,9 +60,9 @@ operations! {
     Sum<T>: [Number] |a, b| a.plus(b);
     Prod<T>: [Number] |a, b| a.times(b);
     ComplexProd<[T; 2]>: [Number] |[a, b], [c, d]| [a.times(c).minus(b.times(d)), a.times(d).plus(b.times(c))];
-    Land<T>: [Bits] |a, b| (a.is_true() & b.is_true()).into();
-    Lor<T>: [Bits] |a, b| (a.is_true() | b.is_true()).into();
-    Lxor<T>: [Bits] |a, b| (a.is_true() ^ b.is_true()).into();
+    Land<T>: [Truth] |a, b| (a.is_true() & b.is_true()).into();
+    Lor<T>: [Truth] |a, b| (a.is_true() | b.is_true()).into();
+    Lxor<T>: [Truth] |a, b| (a.is_true() ^ b.is_true()).into();
     Band<T>: [Bits] |a, b| a & b;
     Bor<T>: [Bits] |a, b| a | b;
     Bxor<T>: [Bits] |a, b| a ^ b;
@@ -179,11 +184,15 @@ fn on_bits<T: Bits>(op: Builtin, format: Format) -> Option<Loop> {
     }
 }
 
-fn on_floats<T: Number>(op: Builtin, is_complex: bool) -> Option<Loop> {
+fn on_floats<T: Number + Truth>(op: Builtin, is_complex: bool) -> Option<Loop> {
     match op {
         Builtin::Sum => best::<T, Sum>(),
         Builtin::Prod if is_complex => best::<[T; 2], ComplexProd>(),
         Builtin::Prod => best::<T, Prod>(),
+        // The standard does not define these, but programs written for MPICH use them.
+        Builtin::Land if !is_complex => Some(portable::<T, Land>),
+        Builtin::Lor if !is_complex => Some(portable::<T, Lor>),
+        Builtin::Lxor if !is_complex => Some(portable::<T, Lxor>),
         _ => None,
     }
 }

@@ -88,3 +88,9 @@ impl<F: Float, B: Copy + Default + Into<u128> + TryFrom<u128>> PartialOrd for So
         self.value().partial_cmp(&other.value())
     }
 }
+
+impl<F: Float, B: Copy + Default + Into<u128> + TryFrom<u128>> From<bool> for Soft<F, B> {
+    fn from(truth: bool) -> Self {
+        Self::new(F::from_u128(truth.into()).value)
+    }
+}

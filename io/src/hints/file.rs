@@ -19,7 +19,7 @@ pub(super) fn apply(hints: &mut Hints) {
         Ok(text) => apply_text(&text, hints),
         Err(error) => vec![format!("it cannot be read: {error}")],
     };
-    if transom_comm::host().me().index() == 0 {
+    if transom_comm::host().rank() == 0 {
         warnings.iter().take(10).for_each(|why| eprintln!("transom: hints file {path:?}: {why}"));
     }
 }
@@ -30,19 +30,7 @@ fn read(path: &str) -> std::io::Result<String> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(std::io::Error::other("it is larger than 1 MiB"));
     }
-    Ok(decode(&bytes))
-}
-
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
+    Ok(settings::decode_typed(&bytes))
 }
 
 /// Returns a warning for each line that was meant as a hint and is none.
@@ -82,7 +70,7 @@ mod tests {
 
     fn parse(bytes: &[u8]) -> (Hints, Vec<String>) {
         let mut hints = Hints::built_in(2);
-        let warnings = apply_text(&decode(bytes), &mut hints);
+        let warnings = apply_text(&settings::decode_typed(bytes), &mut hints);
         (hints, warnings)
     }
 

@@ -194,6 +194,16 @@ impl Storage {
         }
     }
 
+    /// Drops this host's clean copy of `bytes`, or of the whole file if that range is empty, so
+    /// that a read sees what other hosts have written.
+    pub fn forget_cached(&self, bytes: Range<u64>) {
+        // Only whole folios go, and none is larger than this.
+        const FOLIO: u64 = 2 << 20;
+        let (start, end) = (bytes.start / FOLIO * FOLIO, bytes.end.next_multiple_of(FOLIO));
+        let advice = PosixFadviseAdvice::POSIX_FADV_DONTNEED;
+        let _ = fcntl::posix_fadvise(&self.fd, start as i64, (end - start) as i64, advice);
+    }
+
     fn is_on(&self, file_systems: &[FsType]) -> bool {
         let found = retrying(SystemCall::Stat, || fstatfs(&self.fd));
         found.is_ok_and(|found| file_systems.contains(&found.filesystem_type()))

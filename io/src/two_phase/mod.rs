@@ -4,11 +4,14 @@
 //! window's image in the [staging](staging) area, and aggregators move whole images to and from
 //! the file. Each aggregator has several windows under way, so copying overlaps the kernel's work.
 //!
+//! Ranks on several hosts use the [relay](relay) instead.
+//!
 //! Cost: views are exchanged once, at the first such access after they are set. Memory is that
 //! of the staging area, whatever the size of the access.
 
 mod aggregator;
 mod coverage;
+mod relay;
 mod staging;
 mod visitor;
 
@@ -17,6 +20,7 @@ use std::ops::Range;
 use transom_comm::{Communicator, Result, host, wait_until};
 
 use self::aggregator::Aggregator;
+use self::relay::Relay;
 use self::staging::Staging;
 pub(crate) use self::staging::share;
 use self::visitor::Visitor;
@@ -59,6 +63,10 @@ impl TwoPhase {
         storage: &Storage,
         transfer: &Transfer,
     ) -> Result<()> {
+        if let Some(hosts) = communicator.hosts() {
+            let leaders = (0..hosts.count()).map(|host| hosts.leader(host));
+            return self.exchange_views(communicator, transfer, leaders);
+        }
         let geometry = transfer.hints.collective.geometry(communicator.size(), storage.block_size);
         let staging = match self.staging.take().filter(|staging| staging.geometry == geometry) {
             Some(staging) => staging,
@@ -69,11 +77,22 @@ impl TwoPhase {
         };
         let staging = self.staging.insert(staging);
         staging.begin_access();
+        let owners: Vec<_> =
+            (0..geometry.aggregators as u64).map(|it| staging.owner_of(it)).collect();
+        self.exchange_views(communicator, transfer, owners.into_iter())
+    }
+
+    /// Gives `readers` every rank's view, unless they have it.
+    fn exchange_views(
+        &mut self,
+        communicator: &Communicator,
+        transfer: &Transfer,
+        readers: impl Iterator<Item = usize>,
+    ) -> Result<()> {
         if self.maps.is_none() {
             let (mine, mut outgoing) =
                 (transfer.view.ordered_map().to_bytes(), vec![Vec::new(); communicator.size()]);
-            (0..geometry.aggregators as u64)
-                .for_each(|slot| outgoing[staging.owner_of(slot)].clone_from(&mine));
+            readers.for_each(|rank| outgoing[rank].clone_from(&mine));
             let incoming = communicator
                 .all_to_all_bytes(&outgoing)?
                 .into_iter()
@@ -95,11 +114,13 @@ impl TwoPhase {
         positions: impl Iterator<Item = Range<usize>>,
         is_direct: bool,
     ) -> Result<usize> {
-        let (Some(staging), Some(maps)) = (&self.staging, &self.maps) else {
-            unreachable!("the access was prepared")
-        };
+        let maps = self.maps.iter().flatten();
+        let shares = maps.zip(positions).map(|(map, positions)| Share { map, positions });
+        if let Some(hosts) = communicator.hosts() {
+            return Relay::run((communicator, hosts, storage), transfer, shares.collect());
+        }
+        let staging = self.staging.as_ref().expect("the access was prepared");
         let context = Context { communicator, storage, staging };
-        let shares = maps.iter().zip(positions).map(|(map, positions)| Share { map, positions });
         let mut aggregator =
             Aggregator::new(&context, transfer.direction, shares.collect(), is_direct);
         let mut visitor = Visitor::new(&context, transfer);

@@ -58,6 +58,11 @@ impl Output {
         ])
     }
 
+    /// Output and errors that these functions send on.
+    pub(crate) fn relayed(senders: [fn(&[u8]); 2]) -> Output {
+        Output::to(senders.map(Target::Relay))
+    }
+
     /// Output that [`Self::finish`] returns.
     pub(crate) fn collected() -> Output {
         Output::to([Target::Memory, Target::Memory])

@@ -16,6 +16,7 @@ const QUEUE_LIMIT: usize = 1 << 20;
 pub(super) enum Target {
     File(File),
     Print(fn(&str)),
+    Relay(fn(&[u8])),
     Memory,
     /// Nobody reads any more, or writing failed with this error.
     Closed(Option<io::Error>),
@@ -65,6 +66,7 @@ impl Sink {
         let reader = match &target {
             Target::File(file) if file.is_terminal() => Reader::Person,
             Target::File(file) if !file.metadata().is_ok_and(|it| it.is_file()) => Reader::Program,
+            Target::Relay(_) => Reader::Program,
             _ => Reader::Storage,
         };
         let queue = VecDeque::new();
@@ -160,6 +162,10 @@ impl Sink {
         let written = match &mut self.target {
             Target::Memory => Ok(0),
             Target::Closed(_) => Ok(waiting.len()),
+            Target::Relay(send) => {
+                send(waiting);
+                Ok(waiting.len())
+            }
             Target::Print(print) => {
                 print(&String::from_utf8_lossy(waiting));
                 Ok(waiting.len())

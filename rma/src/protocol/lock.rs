@@ -55,6 +55,13 @@ impl<'a, W: Word> Locks<'a, W> {
         });
     }
 
+    /// Takes the lock if that needs no waiting.
+    pub fn try_acquire(&self, scope: Scope, scheduler: &impl Scheduler) -> bool {
+        let mut is_taken = false;
+        self.with_gates(scope, |gates| is_taken = attempt(gates, Time::MAX, scheduler).is_ok());
+        is_taken
+    }
+
     #[inline]
     pub fn release(&self, scope: Scope, scheduler: &impl Scheduler) {
         // The window's gate goes first, so that a writer woken at the target finds both open.

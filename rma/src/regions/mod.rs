@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use transom_comm::{Rank, Result, bail, host};
 use transom_transport::{SharedId, SharedMemory};
 
-pub(crate) use table::Directory;
-use table::{Region, Table};
+use table::Region;
+pub(crate) use table::{Directory, Table};
 
 use crate::wait::locked;
 use crate::window::Route;
@@ -134,20 +134,9 @@ impl Window {
     pub(crate) fn first_unattached(
         &self,
         target: Rank,
-        mut runs: impl Iterator<Item = Range<usize>>,
+        runs: impl Iterator<Item = Range<usize>>,
     ) -> Result<Option<Range<usize>>> {
-        self.with_table(target, |table| {
-            let covers = |run: &Range<usize>| {
-                let mut from = run.start;
-                while let Some(region) =
-                    table.preceding(from).filter(|region| from < region.end.min(run.end))
-                {
-                    from = region.end;
-                }
-                run.start < run.end && from >= run.end
-            };
-            Ok(runs.find(|run| !covers(run)))
-        })
+        self.with_table(target, |table| Ok(table.first_uncovered(runs)))
     }
 
     fn with_table<T>(&self, rank: Rank, action: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {

@@ -18,7 +18,7 @@ const FIRST_CAPACITY: usize = 1024;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub(super) struct Region {
+pub(crate) struct Region {
     pub start: usize,
     pub end: usize,
     pub home: Home,
@@ -39,7 +39,7 @@ pub(crate) struct Directory {
 }
 
 /// A table, latched for as long as this lives.
-pub(super) struct Table<'a> {
+pub(crate) struct Table<'a> {
     directory: &'a Directory,
     memory: &'a mut Option<SharedMemory>,
     _held: Held<'a>,
@@ -82,6 +82,20 @@ impl<'a> Table<'a> {
     /// The last region that starts at or before `address`.
     pub fn preceding(&self, address: usize) -> Option<Region> {
         self.get(self.count_up_to(address).checked_sub(1)?)
+    }
+
+    /// The first of `runs` that the regions do not cover between them.
+    pub fn first_uncovered(
+        &self,
+        mut runs: impl Iterator<Item = Range<usize>>,
+    ) -> Option<Range<usize>> {
+        runs.find(|run| {
+            let mut from = run.start;
+            while let Some(region) = self.preceding(from).filter(|it| from < it.end.min(run.end)) {
+                from = region.end;
+            }
+            run.start >= run.end || from < run.end
+        })
     }
 
     pub fn insert(&mut self, index: usize, region: Region) -> Result<()> {

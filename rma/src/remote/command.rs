@@ -8,16 +8,16 @@ use std::ops::Range;
 use transom_datatype::{Buffer, Builtin, Cursor, Kernel};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-pub(super) const PUT: u32 = 1;
-pub(super) const GET: u32 = 2;
-pub(super) const ACCUMULATE: u32 = 3;
+pub(crate) const PUT: u32 = 1;
+pub(crate) const GET: u32 = 2;
+pub(crate) const ACCUMULATE: u32 = 3;
 const FETCH: u32 = 4;
-pub(super) const COMPARE_AND_SWAP: u32 = 5;
+pub(crate) const COMPARE_AND_SWAP: u32 = 5;
 
 /// Room kept for finishing an element that a piece ends in, a comparand, and the closing zero.
 const SLACK: usize = 4 * size_of::<Piece>() + 2 * size_of::<Header>();
 /// No command is begun in less space.
-pub(super) const LEAST_ROOM: usize = 2 * SLACK;
+pub(crate) const LEAST_ROOM: usize = 2 * SLACK;
 
 /// What to do to the target's memory.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub(crate) enum Action<'a> {
 }
 
 /// An action, and the part of it that has still to be written down.
-pub(super) struct Order<'a> {
+pub(crate) struct Order<'a> {
     pub action: Action<'a>,
     /// The target's address that the cursor's offsets count from.
     pub base: usize,
@@ -48,7 +48,7 @@ pub(crate) struct Latches {
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub(super) struct Header {
+pub(crate) struct Header {
     /// Zero ends the list of commands.
     pub code: u32,
     pub kernel: u32,
@@ -60,7 +60,7 @@ pub(super) struct Header {
 /// `count` runs of `len` bytes, `stride` apart.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub(super) struct Piece {
+pub(crate) struct Piece {
     pub address: usize,
     pub stride: isize,
     pub len: u32,
@@ -68,7 +68,7 @@ pub(super) struct Piece {
 }
 
 /// What writing one command used up.
-pub(super) struct Written {
+pub(crate) struct Written {
     pub bytes: usize,
     pub runs: usize,
     /// Where its data begins.
@@ -89,6 +89,9 @@ impl<'a> Action<'a> {
 }
 
 impl Order<'_> {
+    /// What a list needs after its last command.
+    pub const END_BYTES: usize = size_of::<Header>();
+
     /// Writes as much as fits into `room` as one command, followed by the end of the list.
     pub fn write_command(&mut self, room: &mut [u8]) -> Written {
         let (code, kernel, unit) = match self.action {
@@ -142,6 +145,21 @@ impl Order<'_> {
         room[bytes..][..size_of::<u32>()].fill(0);
         Written { bytes, runs, data, packed }
     }
+}
+
+/// The target's bytes that a list of commands acts on.
+pub(crate) fn runs_in(mut commands: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let lists = std::iter::from_fn(move || {
+        let (header, rest) = Header::ref_from_prefix(commands).ok().filter(|it| it.0.code != 0)?;
+        let (pieces, rest) =
+            <[Piece]>::ref_from_prefix_with_elems(rest, header.pieces as usize).ok()?;
+        commands = rest.get(header.data_bytes()..)?;
+        Some(pieces)
+    });
+    lists.flatten().flat_map(|piece| {
+        let start = move |run| piece.address.wrapping_add_signed(run as isize * piece.stride);
+        (0..piece.count).map(start).map(|start| start..start.wrapping_add(piece.len as usize))
+    })
 }
 
 impl Header {

@@ -22,11 +22,12 @@ use transom_comm::{Error, ErrorClass, Result, host};
 use transom_datatype::{Buffer, Datatype};
 use transom_transport::{Process, SharedId};
 
-use command::Order;
-pub(crate) use command::{Action, Latches};
+pub(crate) use command::{Action, LEAST_ROOM, Latches, Order, runs_in};
 use mailbox::Mailbox;
+pub(crate) use outbox::Delivery;
 use outbox::Outbox;
 use run::{Direction, Memory, PeerMemory};
+pub(crate) use run::{OwnMemory, run_all};
 use server::Server;
 
 use crate::wait::{self, locked};

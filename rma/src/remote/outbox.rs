@@ -41,10 +41,16 @@ struct Slot {
 }
 
 /// Results that will lie in a slot, and where they go.
-struct Delivery {
-    data: usize,
-    packed: Range<usize>,
-    result: Buffer,
+pub(crate) struct Delivery {
+    pub data: usize,
+    pub packed: Range<usize>,
+    pub result: Buffer,
+}
+
+impl Delivery {
+    pub fn take_from(&self, commands: &[u8]) {
+        self.result.unpack(self.packed.start, &commands[self.data..][..self.packed.len()]);
+    }
 }
 
 impl Slot {
@@ -167,9 +173,9 @@ impl Outbox {
 
     fn finish(&mut self, own: &Mailbox, index: usize) {
         let slot = &mut self.slots[index];
-        for Delivery { data, packed, result } in slot.deliveries.drain(..) {
+        for delivery in slot.deliveries.drain(..) {
             // SAFETY: the slot is back, and the outbox is borrowed exclusively.
-            result.unpack(packed.start, &unsafe { own.slot(index) }[data..][..packed.len()]);
+            delivery.take_from(unsafe { own.slot(index) });
         }
         (slot.target, slot.sent, slot.used, slot.work) = (None, None, 0, 0);
     }

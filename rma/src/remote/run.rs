@@ -14,13 +14,13 @@ use crate::latch::Latch;
 
 /// Which way data moves, as the target's memory sees it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Direction {
+pub(crate) enum Direction {
     In,
     Out,
 }
 
 /// The target's memory, as the process that runs the commands reaches it.
-pub(super) trait Memory {
+pub(crate) trait Memory {
     const IS_OWN: bool;
 
     /// Copies between `pieces` and the bytes at `packed`, by the time that `settle` returns.
@@ -38,7 +38,7 @@ pub(super) trait Memory {
 }
 
 /// This process is the target.
-pub(super) struct OwnMemory;
+pub(crate) struct OwnMemory;
 
 impl Memory for OwnMemory {
     const IS_OWN: bool = true;
@@ -67,7 +67,7 @@ impl Memory for OwnMemory {
 }
 
 /// This process is the origin. Successive copies in one direction share a system call.
-pub(super) struct PeerMemory {
+pub(crate) struct PeerMemory {
     peer: Process,
     direction: Direction,
     local: SmallVec<[Span; 8]>,
@@ -141,7 +141,7 @@ impl Memory for PeerMemory {
 ///
 /// # Safety
 /// The memory and the latches that they name belong to live windows.
-pub(super) unsafe fn run_all<M: Memory>(mut commands: &mut [u8], memory: &mut M) -> io::Result<()> {
+pub(crate) unsafe fn run_all<M: Memory>(mut commands: &mut [u8], memory: &mut M) -> io::Result<()> {
     let mut spare = SmallVec::<[MaybeUninit<u8>; 256]>::new();
     loop {
         let (header, rest) =

@@ -249,3 +249,8 @@ fn three_ranks() {
 fn seven_ranks() {
     on_every_back_end(7, |world, path| play(world, path, 20));
 }
+
+#[test]
+fn six_ranks_across_hosts() {
+    transom_tests::across_hosts(6, |world, folder| play(world, &folder.join("file"), 40));
+}

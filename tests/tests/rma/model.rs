@@ -356,3 +356,13 @@ fn so_do_operations_that_fill_many_slots() {
         }
     });
 }
+
+#[test]
+fn so_do_windows_across_hosts() {
+    transom_tests::across_hosts(6, |world, _| {
+        for (index, kind) in KINDS.into_iter().filter(|&kind| kind != Kind::Shared).enumerate() {
+            check(world, kind, index as u64, 200, EPOCHS);
+            check(world, kind, index as u64, 100_000, 3);
+        }
+    });
+}

@@ -1,0 +1,149 @@
+//! Starting another job (section 11.8).
+//!
+//! The root is its launcher, on a thread, so this needs no `mpiexec` and works under any scheduler.
+//! The children find the root's port in their environment, and connect to it when they initialise.
+//! They would end with the root, so at its exit it waits for them.
+
+use std::ffi::OsString;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Once, OnceLock};
+use std::thread::{self, JoinHandle};
+
+use transom_comm::{
+    Communicator, Error, ErrorClass, Info, Process, Rank, Result, bail, host, world,
+};
+use transom_launch::{Input, PARENT_VARIABLE, Plan, Program, is_this_host};
+use transom_transport::settings;
+
+use crate::locked;
+use crate::port::{await_caller, close_port, connect, open_port};
+
+/// The launching threads, each with the process that has it: a fork has none of them.
+static LAUNCHERS: Mutex<Vec<(u32, JoinHandle<()>)>> = Mutex::new(Vec::new());
+/// That of a spawned job which failed after it was disconnected.
+static FAILED_STATUS: AtomicU8 = AtomicU8::new(0);
+
+/// What the root and its launching thread know of a spawned job.
+enum Children {
+    Starting,
+    /// The first of them.
+    Connected(Process),
+    /// They ended before they were connected, with this status and for this reason.
+    Ended(u8, String),
+}
+
+/// `ranks` copies of `command`, with the standard's hints `wdir`, `path` and `host` applied.
+pub fn program(
+    command: OsString,
+    arguments: Vec<OsString>,
+    ranks: usize,
+    hints: &Info,
+) -> Result<Program> {
+    if let Some(name) = hints.get("host").filter(|name| !is_this_host(name.trim())) {
+        bail!(Spawn, "cannot spawn on {name:?}: only the root's own host is supported");
+    }
+    let folders = hints.get("path").into_iter().flat_map(std::env::split_paths);
+    let mut files = folders.flat_map(|folder| std::path::absolute(folder.join(&command)));
+    let path = files.find(|file| file.is_file()).map_or(command.clone(), Into::into);
+    let directory = hints.get("wdir").map(Into::into);
+    Ok(Program { ranks, path, arguments, directory, ..Program::default() })
+}
+
+/// Starts the `programs` that `root` names as one job, and connects to it. Collective.
+pub fn spawn(
+    communicator: &Communicator,
+    root: Rank,
+    programs: impl FnOnce() -> Result<Vec<Program>>,
+) -> Result<Communicator> {
+    let children = Arc::new(Mutex::new(Children::Starting));
+    let made = communicator.connect_through(root, || {
+        let (programs, port) = (programs()?, open_port()?);
+        let line = launch(programs, &port, children.clone()).and_then(|()| {
+            await_caller(&port, || match &*locked(&children) {
+                Children::Ended(_, reason) => Some(Error::new(ErrorClass::Spawn, reason)),
+                _ => None,
+            })
+        });
+        close_port(&port).and(line)
+    })?;
+    let first = made.peers().process(0);
+    let before = std::mem::replace(&mut *locked(&children), Children::Connected(first));
+    if let Children::Ended(status @ 1.., reason) = before {
+        report_failure(first, status, &reason);
+    }
+    Ok(made)
+}
+
+fn launch(mut programs: Vec<Program>, port: &str, children: Arc<Mutex<Children>>) -> Result<()> {
+    static AT_EXIT: Once = Once::new();
+    let interface = host().interface().map(|ip| (settings::INTERFACE.variable, ip.to_string()));
+    for (name, value) in interface.into_iter().chain([(PARENT_VARIABLE, port.into())]) {
+        programs.iter_mut().for_each(|it| it.environment.push((name.into(), (&value).into())));
+    }
+    let mut plan = Plan::default();
+    (plan.programs, plan.input) = (programs, Input::Nobody);
+    let run = move || {
+        let (status, reason) = match plan.run() {
+            Ok(None) => (0, "the spawned job ended without calling MPI_Init".into()),
+            Ok(Some(failure)) => (failure.status(), format!("in the spawned job, {failure}")),
+            Err(error) => (error.status(), error.to_string()),
+        };
+        match &mut *locked(&children) {
+            &mut Children::Connected(first) if status != 0 => {
+                report_failure(first, status, &reason)
+            }
+            state => *state = Children::Ended(status, reason),
+        }
+    };
+    let thread = match thread::Builder::new().name("transom-spawn".into()).spawn(run) {
+        Ok(thread) => thread,
+        Err(cause) => bail!(Spawn, "cannot start the thread that launches: {cause}"),
+    };
+    let mut launchers = locked(&LAUNCHERS);
+    launchers.retain(|(_, thread)| !thread.is_finished());
+    launchers.push((std::process::id(), thread));
+    // SAFETY: the function has no arguments and stays loaded, or else is run when it is unloaded.
+    AT_EXIT.call_once(|| unsafe { _ = libc::atexit(wait_for_children) });
+    Ok(())
+}
+
+fn report_failure(child: Process, status: u8, reason: &str) {
+    if host().depends_on(child) {
+        host().fail(reason);
+    }
+    eprintln!("transom: {reason}");
+    FAILED_STATUS.store(status, Relaxed);
+}
+
+extern "C" fn wait_for_children() {
+    // After an exit without finalizing, the children would wait for this process in turn.
+    if host().is_running() {
+        return;
+    }
+    for (owner, thread) in std::mem::take(&mut *locked(&LAUNCHERS)) {
+        if owner == std::process::id() {
+            let _ = thread.join();
+        }
+    }
+    if let status @ 1.. = FAILED_STATUS.load(Relaxed) {
+        // SAFETY: a null stream flushes all of them, and `_exit` is always sound.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(status.into());
+        }
+    }
+}
+
+/// The intercommunicator to the group that spawned this job, if one did. The first call is
+/// collective over the job, and the parents wait for it.
+pub fn parent() -> Result<Option<Communicator>> {
+    static PARENT: OnceLock<Result<Option<Communicator>>> = OnceLock::new();
+    let find = || {
+        // A program that a child starts inherits the variable, but has no launcher.
+        let port = std::env::var(PARENT_VARIABLE).ok().filter(|_| host().appnum().is_some());
+        let parent = port.map(|port| connect(&world(), 0, || Ok(port))).transpose()?;
+        Ok(parent.inspect(|parent| parent.set_name("MPI_COMM_PARENT")))
+    };
+    PARENT.get_or_init(find).clone()
+}

@@ -1,0 +1,192 @@
+//! The launcher of one host's ranks, as it hears from and reports to `mpiexec`.
+//!
+//! If `mpiexec` falls silent or goes away, the agent exits, and its ranks' lifelines end them.
+
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::process::{self, ExitCode};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::signal::{SigSet, Signal};
+use transom_diagnose::Lull;
+use transom_transport::net::{self, SILENCE};
+use transom_transport::{Identity, Job, Process, Seat};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::wire::{self, Down, Orders, Up};
+use super::{in_background, is_this_host};
+use crate::output::Output;
+use crate::{Error, Failure, supervisor};
+
+pub(super) const BEAT: Duration = Duration::from_secs(1);
+const PAUSED: u64 = u64::MAX;
+
+/// The beats that `mpiexec` has missed.
+static MISSED: AtomicU64 = AtomicU64::new(0);
+
+fn send(kind: u8, bytes: &[u8]) {
+    if wire::write_frame(&mut io::stdout().lock(), kind, bytes).is_err() {
+        process::exit(1);
+    }
+}
+
+fn tell(message: &Up) {
+    send(wire::MESSAGE, &serde_json::to_vec(message).expect("messages are plain data"));
+}
+
+/// Runs the ranks that `mpiexec` asks for on the standard input.
+pub fn serve_as_agent() -> ExitCode {
+    let _ = SigSet::empty().thread_set_mask();
+    print!("{}", wire::GREETING);
+    let first = wire::read_frame(&mut io::stdin()).and_then(|(_, bytes)| wire::parse(&bytes));
+    let Ok(Down::Orders(orders)) = first else {
+        eprintln!("the agent got no orders: only mpiexec starts it, and of the same version");
+        return ExitCode::FAILURE;
+    };
+    let mut output =
+        Output::relayed([|bytes| send(wire::OUTPUT, bytes), |bytes| send(wire::ERRORS, bytes)]);
+    let failure = Uplink::start(&orders)
+        .and_then(|mut uplink| supervisor::run_part(&orders.plan, &mut output, Some(&mut uplink)))
+        .unwrap_or_else(|error| {
+            let host = orders.plan.cluster.iter().map(|it| &*it.hosts[orders.host]).collect();
+            Some(Failure::Host { host, status: error.status(), reason: error.to_string() })
+        });
+    let _ = output.finish();
+    tell(&Up::Done(failure));
+    ExitCode::SUCCESS
+}
+
+/// What the supervisor must do for `mpiexec`.
+pub(crate) enum Command {
+    Signal(Signal),
+    End,
+}
+
+pub(crate) struct Uplink {
+    /// The ranks of this host.
+    pub ranks: Vec<usize>,
+    /// What rank 0 reads.
+    pub input: Option<PipeReader>,
+    /// For a job with other hosts: the arguments of [`Job::spread`], until the ranks listen.
+    spread: Option<(Identity, usize, usize, std::net::IpAddr)>,
+    messages: Receiver<Down>,
+    /// Holds a byte for each message.
+    bell: PipeReader,
+}
+
+impl Uplink {
+    fn start(Orders { plan, host, identity }: &Orders) -> Result<Uplink, Error> {
+        let ((sender, messages), (bell, ringer)) = (channel(), io::pipe()?);
+        let ((typist, typed), (input, keyboard)) = (channel(), io::pipe()?);
+        in_background(move || listen(&sender, ringer, &typist))?;
+        in_background(move || pass_on_input(&typed, keyboard))?;
+        // Two threads, since telling blocks when the link is cut.
+        in_background(|| every_beat(|| tell(&Up::Beat)))?;
+        in_background(|| every_beat(count_missed_beat))?;
+
+        let cluster = plan.cluster.clone().unwrap_or_default();
+        let (size, all_are_here) = (plan.size(), cluster.hosts.iter().all(|it| is_this_host(it)));
+        let refuse = |reason: String| Error::Job { size, reason };
+        let spread = (cluster.hosts.len() > 1).then(|| {
+            let interface = match &cluster.interface {
+                Some(name) => net::interface_named(name),
+                None => net::interface_for(&cluster.hosts[*host], all_are_here),
+            };
+            let identity =
+                Identity::read_from_bytes(identity).map_err(|it| refuse(it.to_string()))?;
+            Ok::<_, Error>((identity, size, *host, interface.map_err(|it| refuse(it.to_string()))?))
+        });
+        let ranks = cluster.ranks_on(*host);
+        Ok(Uplink { ranks, input: Some(input), spread: spread.transpose()?, messages, bell })
+    }
+
+    /// Call it before any rank starts.
+    pub fn prepare(&self, job: &Job) {
+        if let Some((identity, size, host, interface)) = self.spread {
+            job.spread(identity, size, host, interface);
+        }
+    }
+
+    pub fn report(&self, failure: &Failure) {
+        tell(&Up::Failed(failure.clone()));
+    }
+
+    /// Tells `mpiexec` where the ranks listen, once they all do.
+    pub fn announce(&mut self, job: &Job) {
+        if let Some(addresses) = self.spread.and_then(|_| job.addresses()) {
+            self.spread = None;
+            let machine = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+            let machine = machine.unwrap_or_else(|_| format!("{:?}", self.ranks));
+            tell(&Up::Listening { addresses: addresses.as_bytes().into(), machine });
+        }
+    }
+
+    /// Deals with one message. Call it when the uplink is readable.
+    pub fn serve(
+        &mut self,
+        job: &Job,
+        has_exited: impl Fn(Process) -> bool,
+    ) -> Result<Option<Command>, Error> {
+        self.bell.read_exact(&mut [0])?;
+        match self.messages.recv().map_err(io::Error::other)? {
+            Down::Signal(number) => return Ok(Some(Command::Signal(number.try_into()?))),
+            Down::End => return Ok(Some(Command::End)),
+            Down::Seats { seats, ranks_on_machine } => {
+                let seats = seats.chunks(size_of::<Seat>()).flat_map(Seat::read_from_bytes);
+                job.share_cores_among(ranks_on_machine);
+                job.publish(&seats.collect::<Vec<_>>()).map_err(io::Error::other)?;
+            }
+            Down::Probe => tell(&Up::Lull(Lull::of(job.observer(), has_exited))),
+            Down::Interview => tell(&Up::Testimonies(Lull::explain(job.observer(), has_exited))),
+            Down::Orders(_) | Down::Beat | Down::Pause | Down::Input(_) => {}
+        }
+        Ok(None)
+    }
+}
+
+impl AsFd for Uplink {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.bell.as_fd()
+    }
+}
+
+fn listen(supervisor: &Sender<Down>, mut bell: PipeWriter, typist: &Sender<Vec<u8>>) {
+    while let Ok(message) = wire::read_frame(&mut io::stdin()).and_then(|it| wire::parse(&it.1)) {
+        MISSED.store(if let Down::Pause = message { PAUSED } else { 0 }, Relaxed);
+        match message {
+            Down::Beat | Down::Pause => {}
+            Down::Input(bytes) => _ = typist.send(bytes),
+            other => _ = supervisor.send(other).map(|()| bell.write_all(&[0])),
+        }
+    }
+    process::exit(1);
+}
+
+/// `mpiexec` reads on only once a piece has been taken, so little waits here.
+fn pass_on_input(typed: &Receiver<Vec<u8>>, mut rank: PipeWriter) {
+    for bytes in typed.iter().take_while(|bytes| !bytes.is_empty()) {
+        if rank.write_all(&bytes).is_err() {
+            return;
+        }
+        tell(&Up::InputTaken);
+    }
+}
+
+fn every_beat(work: fn()) {
+    loop {
+        thread::sleep(BEAT);
+        work();
+    }
+}
+
+fn count_missed_beat() {
+    let missed = MISSED.fetch_update(Relaxed, Relaxed, |missed| missed.checked_add(1));
+    if missed.is_ok_and(|missed| missed >= SILENCE.as_secs() / BEAT.as_secs()) {
+        // SAFETY: always sound. `exit` would wait to flush a stream that nobody reads.
+        unsafe { libc::_exit(1) }
+    }
+}

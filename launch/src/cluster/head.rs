@@ -1,0 +1,268 @@
+//! `mpiexec`'s own loop in a job with agents: it introduces the hosts to each other, passes on
+//! signals and input, and ends all hosts' ranks when one fails or falls silent.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use nix::sys::signal::{Signal, raise};
+use transom_transport::net::{Address, SILENCE};
+use transom_transport::{Identity, Seat};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::agent::BEAT;
+use super::login::Login;
+use super::proof::Proof;
+use super::wire::{Down, Orders, Up};
+use super::{Cluster, in_background};
+use crate::signals::Signals;
+use crate::supervisor::ECHO;
+use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
+
+const TICK: Duration = Duration::from_millis(20);
+/// Logging in may take longer than a beat may be late.
+const LOGIN_TIME: Duration = Duration::from_secs(60);
+/// How long an agent may take to end its ranks and say so.
+const ENDING_TIME: Duration = Duration::from_secs(2);
+
+struct Host {
+    login: Login,
+    /// When it counts as lost, unless it is heard from before.
+    deadline: Instant,
+    /// Its ranks' addresses, and what tells its machine from others.
+    listening: Option<(Vec<u8>, String)>,
+    has_spoken: bool,
+    is_done: bool,
+}
+
+struct Head<'a> {
+    cluster: &'a Cluster,
+    hosts: Vec<Host>,
+    proof: Proof,
+    /// Lets the next piece of input be read.
+    input_taken: Sender<()>,
+    failure: Option<Failure>,
+    is_ending: bool,
+    asked_to_end: Option<Instant>,
+}
+
+pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Error> {
+    let (signals, (news, inbox), (input_taken, taken)) = (Signals::watch()?, channel(), channel());
+    let (portable, started) = (portable(plan)?, Instant::now());
+    let identity = Identity::new().map_err(io::Error::other)?.as_bytes().to_vec();
+    let mut hosts = Vec::new();
+    for host in 0..cluster.hosts.len() {
+        let login = match Login::start(cluster, host, news.clone()) {
+            Ok(login) => login,
+            Err(cause) => return Ok(Some(lost(cluster, host, cause.to_string()))),
+        };
+        let orders = Orders { plan: portable.clone(), host, identity: identity.clone() };
+        login.tell(Down::Orders(Box::new(orders)));
+        let deadline = Instant::now() + LOGIN_TIME;
+        hosts.push(Host { login, deadline, listening: None, has_spoken: false, is_done: false });
+    }
+    if plan.input == Input::FirstRank {
+        let outbox = hosts[cluster.host_of_rank[0]].login.outbox.clone();
+        in_background(move || read_input(&outbox, &taken))?;
+    }
+    let proof = Proof::new(cluster);
+    let mut head = Head {
+        cluster,
+        hosts,
+        proof,
+        input_taken,
+        failure: None,
+        is_ending: false,
+        asked_to_end: None,
+    };
+    let mut beaten = started;
+    while head.hosts.iter().any(|host| !host.is_done) {
+        let first = inbox.recv_timeout(TICK).ok();
+        if beaten.elapsed() >= 3 * BEAT {
+            // This process was stopped, so it is not the hosts that were silent.
+            head.hosts.iter_mut().for_each(|host| host.deadline += beaten.elapsed());
+        }
+        first.into_iter().chain(inbox.try_iter()).for_each(|(host, up)| head.hear(host, up));
+        if beaten.elapsed() >= BEAT {
+            beaten = Instant::now();
+            head.tell_all(|| Down::Beat);
+        }
+        while let Some(signal) = signals.next() {
+            head.forward(signal);
+        }
+        if let Some(limit) = plan.timeout.filter(|&limit| started.elapsed() >= limit) {
+            head.end(Failure::TimedOut(limit));
+        }
+        head.judge();
+    }
+    Ok(head.failure)
+}
+
+/// The plan with this process's directory and variables, which a login would not have.
+fn portable(plan: &Plan) -> io::Result<Plan> {
+    let is_of_host = |name: &OsString| {
+        let name = name.to_string_lossy();
+        ["HOSTNAME", "DISPLAY", "PWD", PARENT_VARIABLE].contains(&&*name)
+            || ["SSH_", "PMI_", "TRANSOM_JOB"].iter().any(|start| name.starts_with(start))
+    };
+    let mut plan = Plan { timeout: None, ..plan.clone() };
+    for program in &mut plan.programs {
+        let own =
+            env::vars_os().filter(|(name, _)| !program.clear_environment && !is_of_host(name));
+        program.environment = own.chain(program.environment.iter().cloned()).collect();
+        let directory =
+            program.directory.as_ref().map_or_else(env::current_dir, std::path::absolute)?;
+        program.path = crate::spawn::anchor(&program.path, &directory)?;
+        program.directory = Some(directory);
+    }
+    Ok(plan)
+}
+
+fn lost(cluster: &Cluster, host: usize, reason: String) -> Failure {
+    Failure::Host { host: cluster.hosts[host].clone(), status: 1, reason }
+}
+
+fn read_input(outbox: &Sender<Down>, taken: &Receiver<()>) {
+    let mut piece = vec![0; 16 << 10];
+    loop {
+        let len = match io::stdin().read(&mut piece) {
+            // The job is in the background of its terminal.
+            Err(error) if error.raw_os_error() == Some(libc::EIO) => {
+                thread::sleep(BEAT);
+                continue;
+            }
+            read => read.unwrap_or(0),
+        };
+        if outbox.send(Down::Input(piece[..len].into())).is_err()
+            || len == 0
+            || taken.recv().is_err()
+        {
+            return;
+        }
+    }
+}
+
+impl Head<'_> {
+    fn tell_all(&self, message: impl Fn() -> Down) {
+        self.hosts.iter().for_each(|host| host.login.tell(message()));
+    }
+
+    fn hear(&mut self, number: usize, news: Option<Up>) {
+        let host = &mut self.hosts[number];
+        let Some(message) = news else {
+            if !std::mem::replace(&mut host.is_done, true) {
+                let reason = match host.has_spoken {
+                    true => "the connection to it has closed".into(),
+                    false => format!(
+                        "cannot log in and run {}, which must be of this version",
+                        self.cluster.agent[0].display()
+                    ),
+                };
+                self.end(lost(self.cluster, number, reason));
+            }
+            return;
+        };
+        host.deadline = Instant::now() + if self.is_ending { ENDING_TIME } else { SILENCE };
+        host.has_spoken = true;
+        match message {
+            Up::Beat => {}
+            Up::InputTaken => _ = self.input_taken.send(()),
+            Up::Listening { addresses, machine } => {
+                host.listening = Some((addresses, machine));
+                self.introduce();
+            }
+            Up::Failed(failure) => self.end(failure),
+            Up::Done(failure) => {
+                host.is_done = true;
+                match failure {
+                    Some(failure @ Failure::Host { .. }) => self.end(failure),
+                    failure => self.failure = self.failure.take().or(failure),
+                }
+            }
+            Up::Lull(lull) => self.proof.hear_lull(number, lull),
+            Up::Testimonies(answers) => {
+                match self.proof.hear_testimonies(self.cluster.ranks_on(number), answers) {
+                    Some(deadlock) if deadlock.is_fatal => {
+                        self.end(Failure::Deadlocked(deadlock.report))
+                    }
+                    Some(deadlock) => eprintln!("{}", deadlock.report),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// Once all ranks listen, tells each host where.
+    fn introduce(&self) {
+        let all: Option<Vec<_>> = self.hosts.iter().map(|host| host.listening.as_ref()).collect();
+        let Some(all) = all else { return };
+        let mut addresses: Vec<_> =
+            all.iter().map(|it| it.0.chunks(size_of::<Address>())).collect();
+        let seat = |&host: &usize| {
+            let address = addresses[host].next().and_then(|it| Address::read_from_bytes(it).ok());
+            Seat { host: host as u64, address: address.unwrap_or_default() }
+        };
+        let seats: Vec<Seat> = self.cluster.host_of_rank.iter().map(seat).collect();
+        for (host, (_, machine)) in self.hosts.iter().zip(&all) {
+            let neighbours = all.iter().filter(|(_, other)| other == machine);
+            let ranks_on_machine = neighbours.map(|it| it.0.len() / size_of::<Address>()).sum();
+            host.login.tell(Down::Seats { seats: seats.as_bytes().into(), ranks_on_machine });
+        }
+    }
+
+    fn forward(&mut self, signal: Signal) {
+        let pass_on = || Down::Signal(signal as i32);
+        match (signal, self.asked_to_end) {
+            (Signal::SIGCHLD, _) => {}
+            (Signal::SIGTSTP, _) => {
+                self.tell_all(pass_on);
+                self.tell_all(|| Down::Pause);
+                // The writing threads stop with this one.
+                thread::sleep(5 * TICK);
+                let _ = raise(Signal::SIGSTOP);
+            }
+            (Signal::SIGINT | Signal::SIGTERM, None) => {
+                self.asked_to_end = Some(Instant::now());
+                self.tell_all(pass_on);
+            }
+            (Signal::SIGINT | Signal::SIGTERM, Some(first)) if first.elapsed() < ECHO => {}
+            (Signal::SIGINT | Signal::SIGTERM, _) => self.end(Failure::Interrupted(signal as i32)),
+            _ => self.tell_all(pass_on),
+        }
+    }
+
+    fn judge(&mut self) {
+        let uses_mpi = self.hosts.iter().any(|host| host.listening.is_some());
+        for number in 0..self.hosts.len() {
+            let host = &mut self.hosts[number];
+            if !host.is_done && !host.login.is_writing() && Instant::now() > host.deadline {
+                host.is_done = true;
+                let silence = if host.has_spoken { SILENCE } else { LOGIN_TIME }.as_secs();
+                self.end(lost(
+                    self.cluster,
+                    number,
+                    format!("it has not answered for {silence} s"),
+                ));
+            } else if host.is_done && host.listening.is_none() && uses_mpi && !self.is_ending {
+                let (rank, size) =
+                    (self.cluster.ranks_on(number)[0], self.cluster.host_of_rank.len());
+                self.end(Failure::Rank { rank, size, cause: Cause::Uninitialized });
+            }
+        }
+        if self.hosts.iter().all(|host| host.listening.is_some() && !host.is_done)
+            && let Some(question) = self.proof.next_question()
+        {
+            self.tell_all(question);
+        }
+    }
+
+    fn end(&mut self, failure: Failure) {
+        self.failure.get_or_insert(failure);
+        if !std::mem::replace(&mut self.is_ending, true) {
+            self.tell_all(|| Down::End);
+            self.hosts.iter_mut().for_each(|host| host.deadline = Instant::now() + ENDING_TIME);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The way to one host's agent: the process that logs in, and a thread for each direction.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use nix::sys::signal::{SigSet, Signal, killpg};
+use nix::unistd::Pid;
+
+use super::wire::{self, Down, Up};
+use super::{Cluster, in_background, is_this_host};
+use crate::Failure;
+
+/// A host's number and what its agent has said, or `None` once it can say no more.
+pub(super) type News = (usize, Option<Up>);
+
+pub(super) struct Login {
+    child: Child,
+    pub outbox: Sender<Down>,
+    /// While output waits for its reader, nothing else is heard from the host.
+    is_writing: Arc<AtomicBool>,
+}
+
+impl Login {
+    pub fn start(cluster: &Cluster, host: usize, news: Sender<News>) -> io::Result<Login> {
+        let words = command_line(cluster, &cluster.hosts[host]);
+        let mut command = Command::new(&words[0]);
+        // In a group of its own, so that the terminal's signals reach ranks only through us.
+        command.args(&words[1..]).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // SAFETY: setting the mask is one system call.
+        unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+        let mut child = command.spawn().map_err(|cause| {
+            io::Error::other(format!("cannot start {}: {cause}", words[0].display()))
+        })?;
+        let (Some(mut to), Some(from)) = (child.stdin.take(), child.stdout.take()) else {
+            unreachable!("both streams are piped")
+        };
+        let ((outbox, queue), is_writing) = (channel(), Arc::new(AtomicBool::new(false)));
+        let login = Login { child, outbox, is_writing: is_writing.clone() };
+        in_background(move || {
+            _ = queue.iter().try_for_each(|it| wire::write_message(&mut to, &it))
+        })?;
+        in_background(move || {
+            let _ = hear(BufReader::new(from), &is_writing, |up| _ = news.send((host, Some(up))));
+            let _ = news.send((host, None));
+        })?;
+        Ok(login)
+    }
+
+    pub fn tell(&self, message: Down) {
+        let _ = self.outbox.send(message);
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.is_writing.load(Relaxed)
+    }
+}
+
+impl Drop for Login {
+    fn drop(&mut self) {
+        let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
+        let _ = self.child.wait();
+    }
+}
+
+fn command_line(cluster: &Cluster, host: &str) -> Vec<OsString> {
+    let shell = match &cluster.remote_shell[..] {
+        [] if is_this_host(host) => return cluster.agent.clone(),
+        // A prompt for each host could not be answered.
+        [] => ["ssh", "-x", "-T", "-o", "BatchMode=yes"].map(OsString::from).into(),
+        given => given.to_vec(),
+    };
+    shell
+        .into_iter()
+        .chain([host.into()])
+        .chain(cluster.agent.iter().map(|it| quoted(it)))
+        .collect()
+}
+
+/// The word as a shell must be given it. A plain one also suits a program that runs no shell.
+fn quoted(word: &OsStr) -> OsString {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+".contains(byte);
+    if word.as_bytes().iter().all(is_plain) {
+        return word.into();
+    }
+    let inner =
+        word.as_bytes().split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&b"'\\''"[..]);
+    OsString::from_vec([b"'", &inner[..], b"'"].concat())
+}
+
+fn hear(mut from: impl BufRead, is_writing: &AtomicBool, report: impl Fn(Up)) -> io::Result<()> {
+    /// Keeps the lines of different hosts apart, also where both streams are one file.
+    static TURN: Mutex<()> = Mutex::new(());
+    loop {
+        let mut line = Vec::new();
+        if from.by_ref().take(1 << 16).read_until(b'\n', &mut line)? == 0 {
+            return Ok(());
+        }
+        let chatter = line.strip_suffix(wire::GREETING.as_bytes());
+        io::stderr().write_all(chatter.unwrap_or(&line))?;
+        if chatter.is_some() {
+            break;
+        }
+        if line.contains(&0) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+    }
+    loop {
+        let (kind, bytes) = wire::read_frame(&mut from)?;
+        if kind == wire::MESSAGE {
+            report(wire::parse(&bytes)?);
+            continue;
+        }
+        is_writing.store(true, Relaxed);
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let written = match kind {
+            wire::OUTPUT => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
+            _ => io::stderr().write_all(&bytes),
+        };
+        drop(turn);
+        report(
+            written
+                .map_or_else(|it| Up::Failed(Failure::OutputLost(it.to_string())), |()| Up::Beat),
+        );
+        is_writing.store(false, Relaxed);
+    }
+}

@@ -1,0 +1,55 @@
+//! A job on several hosts: `mpiexec` starts an agent on each, which is the launcher there.
+
+mod agent;
+mod head;
+mod login;
+mod proof;
+mod wire;
+
+use std::ffi::OsString;
+use std::net::IpAddr;
+use std::thread;
+
+pub use agent::serve_as_agent;
+pub(crate) use agent::{Command, Uplink};
+pub(crate) use head::run;
+use nix::sys::signal::{SigSet, SigmaskHow};
+use serde::{Deserialize, Serialize};
+
+/// Where the ranks of a job run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cluster {
+    /// The hosts' names. Each has at least one rank.
+    pub hosts: Vec<String>,
+    /// For each rank, the index of its host.
+    pub host_of_rank: Vec<usize>,
+    /// What runs a command on a host, given the two as further arguments. Without it that is
+    /// `ssh`, or nothing for a name of this machine.
+    pub remote_shell: Vec<OsString>,
+    /// The command that calls [`serve_as_agent`], the same on every host.
+    pub agent: Vec<OsString>,
+    /// The interface on which ranks listen, if not the one that their host's name leads to.
+    pub interface: Option<String>,
+}
+
+impl Cluster {
+    fn ranks_on(&self, host: usize) -> Vec<usize> {
+        (0..self.host_of_rank.len()).filter(|&rank| self.host_of_rank[rank] == host).collect()
+    }
+}
+
+/// Whether `name` plainly means this machine.
+pub fn is_this_host(name: &str) -> bool {
+    let own = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+    let names = ["localhost", &own, own.split('.').next().unwrap_or_default()];
+    names.iter().any(|known| known.eq_ignore_ascii_case(name))
+        || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// Starts a thread that takes no signal, since those are the supervising thread's.
+fn in_background(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let thread = thread::Builder::new().spawn(work);
+    mask.thread_set_mask()?;
+    thread.map(drop)
+}

@@ -1,0 +1,90 @@
+//! What `mpiexec` and its agents say to each other, over the standard streams of `ssh`.
+//!
+//! So the launcher needs no port of its own, and the job's secret, arguments and variables
+//! pass through no shell.
+
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use transom_diagnose::{Lull, Testimony};
+
+use crate::{Failure, Plan};
+
+/// An agent's first line. What comes before it is a login script's.
+pub(super) const GREETING: &str = concat!("\0transom agent ", env!("CARGO_PKG_VERSION"), "\n");
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Orders {
+    pub plan: Plan,
+    /// The number of the agent's host.
+    pub host: usize,
+    pub identity: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Down {
+    Orders(Box<Orders>),
+    Beat,
+    /// The launcher is being stopped, so its silence means nothing.
+    Pause,
+    Seats {
+        seats: Vec<u8>,
+        ranks_on_machine: usize,
+    },
+    /// The standard input, which ends with an empty piece.
+    Input(Vec<u8>),
+    Signal(i32),
+    /// The job has failed elsewhere.
+    End,
+    /// Asks for a [`Lull`].
+    Probe,
+    /// Asks what the ranks wait for.
+    Interview,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Up {
+    Beat,
+    Listening {
+        addresses: Vec<u8>,
+        machine: String,
+    },
+    InputTaken,
+    /// The job must end.
+    Failed(Failure),
+    /// No process is left.
+    Done(Option<Failure>),
+    Lull(Option<Lull>),
+    /// For each rank, nothing if it has exited.
+    Testimonies(Vec<Option<Vec<Testimony>>>),
+}
+
+/// The kinds of frame. Output travels as it is, and all else as JSON.
+pub(super) const MESSAGE: u8 = 0;
+pub(super) const OUTPUT: u8 = 1;
+pub(super) const ERRORS: u8 = 2;
+
+pub(super) fn write_frame(to: &mut impl Write, kind: u8, bytes: &[u8]) -> io::Result<()> {
+    to.write_all(&[&[kind], &(bytes.len() as u32).to_le_bytes()[..], bytes].concat())?;
+    to.flush()
+}
+
+pub(super) fn write_message(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    write_frame(to, MESSAGE, &serde_json::to_vec(message)?)
+}
+
+pub(super) fn read_frame(from: &mut impl Read) -> io::Result<(u8, Vec<u8>)> {
+    let mut head = [0; 5];
+    from.read_exact(&mut head)?;
+    let ([kind, len @ ..], mut bytes) = (head, Vec::new());
+    let len = u64::from(u32::from_le_bytes(len));
+    if from.take(len).read_to_end(&mut bytes)? as u64 != len {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok((kind, bytes))
+}
+
+pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    Ok(serde_json::from_slice(bytes)?)
+}

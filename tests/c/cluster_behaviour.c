@@ -1,0 +1,78 @@
+/* What only a job on several hosts shows. The argument chooses the part. */
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "check.h"
+
+static int rank, size;
+
+static void hosts_are_told_apart(void) {
+    MPI_Comm host;
+    MPI_Win window;
+    void *base;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    printf("rank %d is %d of %d\n", rank, rank_in(host), size_of(host));
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (size_of(host) < size) CHECK_CLASS(MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window), MPI_ERR_RMA_SHARED);
+    MPI_Comm_free(&host);
+}
+
+static void sum_bits(void) {
+    double terms[3000], sums[3000];
+    unsigned long long digest = 0, bits;
+    for (int i = 0; i < LENGTH(terms); i++) terms[i] = 1.0 / (3 + rank * 7 + i) * (rank % 2 ? -1e9 : 1);
+    for (int count = 1; count <= LENGTH(terms); count = count * 3 + 2) {
+        MPI_Allreduce(terms, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+        for (int i = 0; i < count; i++) memcpy(&bits, &sums[i], 8), digest = digest * 31 + bits;
+    }
+    printf("%llx\n", digest);
+}
+
+/* Rank 0 makes no MPI call until the last rank has changed its memory. */
+static void passive_target(void) {
+    static volatile int counter;
+    int one = 1, before;
+    MPI_Win window;
+    MPI_Win_create((void *)&counter, sizeof counter, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    while (rank == 0 && counter < size - 1) usleep(1000);
+    if (rank != 0) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        MPI_Fetch_and_op(&one, &before, MPI_INT, 0, 0, MPI_SUM, window);
+        MPI_Win_unlock(0, window);
+    }
+    MPI_Win_free(&window);
+}
+
+static void unattached_memory_is_refused(void) {
+    int value = 0;
+    MPI_Win window;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, window);
+    int code = MPI_Put(&value, 1, MPI_INT, (rank + 2) % size, 4096, 1, MPI_INT, window);
+    CHECK_CLASS(code ? code : MPI_Win_flush_all(window), MPI_ERR_RMA_RANGE);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
+    rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD);
+    int token = 0;
+    if (!strcmp(argv[1], "hosts")) hosts_are_told_apart();
+    if (!strcmp(argv[1], "sum")) sum_bits();
+    if (!strcmp(argv[1], "windows")) passive_target(), unattached_memory_is_refused();
+    if (!strcmp(argv[1], "die") && rank == size - 1) raise(SIGKILL);
+    if (!strcmp(argv[1], "hang")) MPI_Recv(&token, 1, MPI_INT, (rank + 1) % size, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (!strcmp(argv[1], "pause")) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        printf("%d\n", getpid());
+        fflush(stdout);
+        if (rank == 0) token = getchar();
+        MPI_Bcast(&token, 1, MPI_INT, 0, MPI_COMM_WORLD);
+        CHECK_EQUAL(token, 'x');
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    return MPI_Finalize();
+}
