@@ -3,15 +3,16 @@
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 
-use indicatif::BinaryBytes;
+use memmap2::{Advice, MmapMut};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use transom::Communicator;
 use transom::array::ndarray::Ix3;
 use transom::array::{Array, Checkpoints, Decomposition};
+use zerocopy::IntoBytes;
 
 use crate::disk::{Floor, Work, agree, rate};
 use crate::io::parse_file_size;
-use crate::measure::{Case, Row, heading};
+use crate::measure::{Case, Row, heading, size_text};
 use crate::{Result, job};
 
 /// The size and the number of ranks for which the durable target is set.
@@ -53,7 +54,7 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
 fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>> {
     let (planes, rounds) = (args.size >> 20, args.rounds.into());
     let bytes = planes << 20;
-    heading(&format!("Checkpoints of {:.0} on {} ranks", BinaryBytes(bytes as u64), args.ranks));
+    heading(&format!("Checkpoints of {} on {} ranks", size_text(bytes), args.ranks));
     let mut array =
         Array::<f64, Ix3>::new(world, &Decomposition::new([planes, PLANE[0], PLANE[1]]))?;
     array.fill_with(|(x, y, z)| ((x * PLANE[0] + y) * PLANE[1] + z) as f64);
@@ -101,7 +102,7 @@ fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>>
     Ok(vec![durable, pause, restart])
 }
 
-/// Both the floor and the save copy to memory that has been touched before.
+/// Both the floor and the save copy to huge pages that have been touched before.
 fn pause(
     checkpoints: &mut Checkpoints,
     array: &Array<f64, Ix3>,
@@ -109,9 +110,11 @@ fn pause(
     rounds: usize,
 ) -> Result<Row> {
     let own = array.with_halos().to_slice().ok_or("the block is not contiguous")?;
-    let mut copy = own.to_vec();
+    let mut copy = agree(MmapMut::map_anon(size_of_val(own)), "make room for a copy")?;
+    // Only speed depends on it.
+    let _ = copy.advise(Advice::HugePage);
     let mut copy_once = || {
-        black_box(&mut copy).copy_from_slice(own);
+        black_box(&mut copy).copy_from_slice(own.as_bytes());
         Ok(())
     };
     let milliseconds = |rate: f64| bytes as f64 / rate / 1e3;
@@ -120,7 +123,7 @@ fn pause(
             rate(bytes, || Ok(checkpoints.save(1).array("field", array).write_in_background()?))?;
         Ok(checkpoints.wait().map(|()| milliseconds(rate))?)
     };
-    save()?;
+    copy_once().and_then(|()| save())?;
     let case = Case {
         unit: "ms".into(),
         ..Case::time("pause of a background save", "a copy in memory", Some(1.5))

@@ -130,6 +130,12 @@ pub fn nanoseconds<E>(
     Ok(start.elapsed().as_nanos() as f64 / calls as f64)
 }
 
+/// A size in the largest unit that divides it, such as `64 KiB`.
+pub fn size_text(bytes: usize) -> String {
+    let power = (bytes.max(1).trailing_zeros() / 10).min(3);
+    format!("{} {}", bytes >> (10 * power), ["B", "KiB", "MiB", "GiB"][power as usize])
+}
+
 /// The rate at which `bytes` move in this many nanoseconds.
 pub fn megabytes_per_second(bytes: usize, nanoseconds: f64) -> f64 {
     bytes as f64 / nanoseconds * 1e3

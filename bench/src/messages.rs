@@ -1,12 +1,11 @@
 //! `transom bench messages`: sends and small collectives between two ranks.
 
-use indicatif::BinaryBytes;
 use transom::Communicator;
 use transom::op::Sum;
 
 use crate::Result;
 use crate::floors::{cache_line_hop, memcpy_4mib};
-use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds};
+use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds, size_text};
 
 const TARGET_BYTES: usize = 4 << 20;
 
@@ -46,7 +45,7 @@ fn latency(world: &Communicator) -> Result<Row> {
 
 fn bandwidth(world: &Communicator, bytes: usize) -> Result<Row> {
     let (sent, mut received) = (vec![1; bytes], vec![2; bytes]);
-    let work = format!("{:.0} ping-pong", BinaryBytes(bytes as u64));
+    let work = format!("{} ping-pong", size_text(bytes));
     let case = Case::rate(work, "memcpy_4MiB", (bytes == TARGET_BYTES).then_some(0.5));
     case.compare(ROUNDS, memcpy_4mib, || {
         Ok(megabytes_per_second(bytes, one_way(world, &sent, &mut received)?))

@@ -1,12 +1,11 @@
 //! `transom bench rma`: each one-sided operation by size, kind of window and mode, on two ranks.
 
-use indicatif::BinaryBytes;
 use transom::op::Sum;
 use transom::window::{Epoch, Flavor, LockMode, Passive, Place};
 use transom::{Communicator, Window};
 
 use crate::floors::{atomic_add, cache_line_hop, memcpy_4mib};
-use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds};
+use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds, size_text};
 use crate::{Result, halo, job};
 
 const WORD: usize = size_of::<u64>();
@@ -156,7 +155,7 @@ impl<'a> Subject<'a> {
         target: Option<f64>,
         mut operation: impl FnMut(&Epoch<u64, Passive>) -> transom::Result<()>,
     ) -> Result<Row> {
-        let work = format!("{}: {:.0} {name} and flush", self.kind, BinaryBytes(bytes as u64));
+        let work = format!("{}: {} {name} and flush", self.kind, size_text(bytes));
         let target = self.target(target);
         let quick_calls = if self.window.flavor() == Flavor::Create { 2_000 } else { 200_000 };
         let calls = (40 * MOST_BYTES / bytes).min(quick_calls);

@@ -10,6 +10,9 @@ use crate::Piece;
 use crate::collective::path_from_first_rank;
 use crate::npy::{self, Header};
 
+/// From this many bytes on, a piece takes longer to sum than a thread takes to start.
+const SUMMED_BESIDE: usize = 1 << 20;
+
 /// The manifest of `contents`, but for the checksums.
 pub(super) fn draft_manifest(contents: &Contents) -> Result<Manifest> {
     let entry = |(name, piece): &(String, Piece)| Entry {
@@ -53,10 +56,33 @@ impl Folder {
         let (communicator, header) = (&self.communicator, Header::of(piece));
         let hints: Info = [("direct_write", "true")].into_iter().collect();
         let mode = Mode::WRITE_ONLY | Mode::CREATE | Mode::EXCLUSIVE;
-        npy::with_file(communicator, path, mode, &hints, |file| {
-            npy::write_contents(communicator, file, &header, piece)?;
-            file.sync()
-        })?;
-        checksum::of_array(communicator, &header, piece)
+        let share = beside(
+            piece.len() * piece.scalar.bytes >= SUMMED_BESIDE,
+            || checksum::share_of(&header, piece),
+            || {
+                npy::with_file(communicator, path, mode, &hints, |file| {
+                    npy::write_contents(communicator, file, &header, piece)?;
+                    file.sync()
+                })
+            },
+        )?;
+        checksum::combine(communicator, &header, communicator.agree(share)?)
     }
+}
+
+/// Gives what `compute` does if `write` succeeds. With `in_thread`, it works while the disk does.
+fn beside<T: Send>(
+    in_thread: bool,
+    compute: impl Fn() -> T + Send + Copy,
+    write: impl FnOnce() -> Result<()>,
+) -> Result<T> {
+    std::thread::scope(|scope| {
+        let spawn = || std::thread::Builder::new().spawn_scoped(scope, compute).ok();
+        let thread = in_thread.then(spawn).flatten();
+        write()?;
+        Ok(match thread {
+            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => compute(),
+        })
+    })
 }

@@ -14,7 +14,7 @@ use transom_launch::Ranks;
 use self::pattern::{Pattern, WORD};
 use crate::Result;
 use crate::disk::Work;
-use crate::measure::{Case, Row, columns};
+use crate::measure::{Case, Row, columns, size_text};
 
 /// An independent access costs up to a system call for each piece, so its file is cut to this many.
 const MOST_INDEPENDENT_PIECES: usize = 1 << 18;
@@ -54,7 +54,7 @@ pub struct Args {
 impl Args {
     /// The few rows that plain `transom bench` shows.
     pub fn short() -> Args {
-        Args::parse_from(["io", "--quick", "--size=128M", "--pieces=8,1K", "--rounds=1"])
+        Args::parse_from(["io", "--quick", "--size=128M", "--pieces=8,1K", "--rounds=3"])
     }
 }
 
@@ -179,10 +179,7 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
     if trials.is_empty() {
         return Err("no row has all the words of --only".into());
     }
-    println!(
-        "{}",
-        columns(&format!("Files of {:.0} on {} ranks", BinaryBytes(args.size as u64), args.ranks))
-    );
+    println!("{}", columns(&format!("Files of {} on {} ranks", size_text(args.size), args.ranks)));
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>4}  {msg}")?;
     let progress = ProgressBar::new(trials.len() as u64).with_style(style);
     let mut rows = Vec::new();

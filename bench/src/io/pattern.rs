@@ -3,10 +3,10 @@
 
 use std::fmt;
 
-use indicatif::BinaryBytes;
 use transom_datatype::{Datatype, Order, Primitive};
 
 use crate::Result;
+use crate::measure::size_text;
 
 pub const WORD: usize = size_of::<u64>();
 
@@ -24,7 +24,7 @@ impl fmt::Display for Pattern {
         match *self {
             Pattern::Contiguous => write!(formatter, "contiguous"),
             Pattern::Interleaved(piece) => {
-                write!(formatter, "{:.0} pieces", BinaryBytes(piece as u64))
+                write!(formatter, "{} pieces", size_text(piece))
             }
             Pattern::Blocks => write!(formatter, "3-D blocks"),
             Pattern::FilePerProcess => write!(formatter, "file per process"),

@@ -11,6 +11,7 @@ use transom_datatype::unpack;
 
 use super::Context;
 use super::coverage::Coverage;
+use super::runway::Runway;
 use crate::independent::CALL_BYTES;
 use crate::report::Phase;
 use crate::storage::{DIRECT_ALIGNMENT, Direction, Operation, Queue};
@@ -40,6 +41,8 @@ pub(super) struct Aggregator<'a> {
     /// One for each slot that has windows left.
     turns: Vec<Turn<'a>>,
     queue: Queue<'a>,
+    /// After the queue, whose drop waits for the writes that leave from here.
+    runway: Option<Runway>,
     coverage: Coverage,
 }
 
@@ -61,6 +64,13 @@ impl<'a> Aggregator<'a> {
             queue.allow_mapping();
         }
         let is_direct = is_direct && !turns.is_empty() && storage.allows_direct();
+        let window = staging.geometry.window;
+        // Clearing a huge page is not repaid by less than a window.
+        let is_long = shares.iter().map(Share::len).sum::<usize>() >= window;
+        let is_aligned = (window as u64).is_multiple_of(DIRECT_ALIGNMENT);
+        let runway = (is_direct && direction == Direction::Write && is_long && is_aligned)
+            .then(|| Runway::new(window))
+            .flatten();
         Aggregator {
             context,
             direction,
@@ -68,6 +78,7 @@ impl<'a> Aggregator<'a> {
             shares,
             turns,
             queue,
+            runway,
             coverage: Coverage::default(),
         }
     }
@@ -205,11 +216,15 @@ impl<'a> Aggregator<'a> {
         let parts =
             [(run.start..pages.start, false), (pages.clone(), true), (pages.end..run.end, false)];
         for (bytes, is_direct) in parts.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
-            let (offset, address) =
-                (image.offset + bytes.start as u64, image.address + bytes.start);
-            // SAFETY: the run lies in the slot's image, and the staging outlives the queue.
+            let (offset, group) = (image.offset + bytes.start as u64, self.group_of(window));
+            let address = match self.runway.as_mut().filter(|_| is_direct) {
+                // SAFETY: the run lies in the image, and the group's last window has been written.
+                Some(runway) => unsafe { runway.take(group, image.address, bytes.clone()) },
+                None => image.address + bytes.start,
+            };
+            // SAFETY: the run lies in the slot's image or the runway, which outlive the queue.
             let mut operation = unsafe { Operation::new(offset, address, bytes.len()) };
-            (operation.group, operation.is_direct) = (self.group_of(window), is_direct);
+            (operation.group, operation.is_direct) = (group, is_direct);
             self.queue.push(operation);
         }
     }

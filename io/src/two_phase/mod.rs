@@ -12,6 +12,7 @@
 mod aggregator;
 mod coverage;
 mod relay;
+mod runway;
 mod staging;
 mod visitor;
 

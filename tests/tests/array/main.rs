@@ -1,5 +1,6 @@
 //! Distributed arrays, their files and checkpoints.
 
+mod benchmark;
 mod bindings;
 mod disk_faults;
 mod folders;

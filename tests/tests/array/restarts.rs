@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use transom::array::ndarray::{Dimension, IxDyn};
 use transom::array::{Array, Checkpoints, Decomposition};
-use transom::{Communicator, Complex, ErrorClass, Result, launch};
+use transom::{Communicator, Complex, ErrorClass, Launch, Result, launch};
 
 use crate::halos::Case;
 
@@ -66,6 +66,28 @@ fn any_decomposition_reads_what_any_other_wrote() {
             })
             .unwrap();
         }
+    });
+}
+
+#[test]
+fn an_array_of_many_windows_is_saved_whole() {
+    with_folder(|folder| {
+        for (axis, back_end) in [(0, "sync"), (1, "auto")] {
+            let job = Launch::new(3).env("TRANSOM_IO", back_end).run(|world| {
+                let split = Decomposition::new([1201, 1399]).halo(1).ranks_along(axis, 3);
+                let (mut saved, mut back) =
+                    (Array::new(world, &split)?, Array::<usize, _>::new(world, &split)?);
+                saved.fill_with(|(row, column)| row * 1399 + column + axis);
+                let mut checkpoints = Checkpoints::open(world, folder)?.keep(1)?;
+                checkpoints.save(1).array("a", &saved).write()?;
+                checkpoints.restore().array("a", &mut back).read()?;
+                assert!(back.local() == saved.local());
+                Ok(())
+            });
+            job.unwrap();
+        }
+        // This sums the file from start to end, in one process.
+        crate::support::transom("checkpoint verify", folder).expect_success();
     });
 }
 

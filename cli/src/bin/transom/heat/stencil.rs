@@ -51,8 +51,11 @@ fn update_cells(now: &[f64], start: usize, [x, y, z]: [usize; 3], next: &mut [f6
     let len = next.len();
     let line = |start: usize| &now[start..][..len];
     let pair = |offset: usize| [line(start - offset), line(start + offset)];
-    let shell = |distance: usize| [pair(distance * x), pair(distance * y), pair(distance * z)];
-    let (centre, shells) = (line(start), [shell(1), shell(2), shell(3), shell(4)]);
+    let centre = line(start);
+    let mut shells = [[[centre; 2]; 3]; REACH];
+    for (distance, shell) in (1..).zip(&mut shells) {
+        *shell = [pair(distance * x), pair(distance * y), pair(distance * z)];
+    }
     for cell in 0..len {
         let mut sum = (1.0 + RATE * 3.0 * WEIGHTS[0]) * centre[cell];
         for distance in 1..REACH + 1 {
