@@ -143,7 +143,7 @@ fn undefined_combinations_are_refused() {
     };
     assert_eq!(allowed(Byte), [Band, Bor, Bxor]);
     assert_eq!(allowed(CBool), [Land, Lor, Lxor]);
-    assert_eq!(allowed(Double), [Max, Min, Sum, Prod]);
+    assert_eq!(allowed(Double), [Max, Min, Sum, Prod, Land, Lor, Lxor]);
     assert_eq!(allowed(Complex), [Sum, Prod]);
     assert_eq!(allowed(TwoInt), [MinLoc, MaxLoc]);
     assert_eq!([allowed(Packed), allowed(Wchar)], [[], []]);

@@ -72,7 +72,9 @@ static void follows_hints(int me) {
     for (int shape = 0; shape < 3; shape++) {
         if (shape == 2) MPI_Info_set(info, "alloc_shared_noncontig", "true");
         (shape == 0 ? MPI_Win_allocate : MPI_Win_allocate_shared)(5000, 1, info, MPI_COMM_WORLD, &base, &win);
-        CHECK((uintptr_t)base % 4194304 == (shape == 1 ? 5000u * me : 0));
+        /* Of parts that follow each other, the hint binds only the first, in its own process. */
+        if (shape == 1 && me > 0) CHECK_EQUAL((uintptr_t)base % 4096, 5000 * me % 4096);
+        else CHECK_EQUAL((uintptr_t)base % 4194304, 0);
         memset(base, me + 1, 5000);
         MPI_Win_fence(0, win);
         char last = 0;

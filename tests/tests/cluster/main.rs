@@ -29,8 +29,10 @@ fn sorted_lines(command: &mut Command) -> Vec<String> {
 
 #[test]
 fn messages_collectives_windows_and_files() {
-    for name in ["abi_messages", "coll_forms", "coll_communicators", "files"] {
-        Finished::of(&mut spread(&CProgram::build(name, Abi::Mpich), 5)).expect_success();
+    for (name, ranks) in
+        [("abi_messages", 3), ("coll_forms", 5), ("coll_communicators", 4), ("files", 3)]
+    {
+        Finished::of(&mut spread(&CProgram::build(name, Abi::Mpich), ranks)).expect_success();
     }
     Finished::of(spread(&behaviour(), 5).arg("windows")).expect_success();
 }

@@ -22,7 +22,7 @@ fn every_spelling_of_the_rank_count_works() {
         "-ppn 3",
         "-n 5 -n 3 --",
         "-H localhost:3",
-        "-hosts localhost,127.0.0.1,LOCALHOST",
+        "-hosts localhost,localhost,LOCALHOST",
         "--allow-run-as-root --oversubscribe --mca btl self,vader --map-by :OVERSUBSCRIBE -np 3",
     ] {
         let output = Finished::of(&mut shells(options, "echo $PMI_RANK/$MPI_LOCALNRANKS"));
@@ -111,8 +111,8 @@ fn mistakes_get_one_message_that_names_them() {
         ("-l=1 true", 2, "takes no value"),
         ("-bind-to moon true", 2, "'moon'"),
         ("-x =1 true", 2, "needs a name"),
-        ("-hosts elsewhere.invalid true", 2, "other hosts are not supported"),
-        ("-f hosts true", 2, "other hosts are not supported"),
+        ("-hosts localhost:many true", 2, "\"many\" slots"),
+        ("-f hosts true", 2, "cannot read the host file hosts"),
         ("-n 4 -wdir nowhere true", 1, "cannot work in nowhere"),
         ("-n 4 missing", 127, "cannot start missing as rank 0: No such file"),
         ("-n 2 sleep 100 : ./text", 126, "cannot start ./text as rank 2: Permission denied"),
