@@ -173,6 +173,10 @@ impl Array {
 impl Drop for Array {
     fn drop(&mut self) {
         self.settle();
+        if !self.is_exchanging.load(Relaxed) {
+            // SAFETY: in every mode, neighbours get at this block only during its own exchanges.
+            unsafe { self.window.assume_freed() };
+        }
     }
 }
 

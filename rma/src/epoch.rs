@@ -324,10 +324,13 @@ impl Window {
     pub fn complete_reads(&self, target: Option<Rank>) -> Result<()> {
         self.pace.tick();
         self.ledger.iter().for_each(|ledger| ledger.complete(target, true));
-        self.complete_far(target, true)?;
+        // No read may be left under way, even if another has failed.
+        let far = self.complete_far(target, true);
         match &self.office {
-            None => Ok(()),
-            Some(office) => office.complete_reads(target.map(|target| self.process(target))),
+            None => far,
+            Some(office) => {
+                office.complete_reads(target.map(|target| self.process(target))).and(far)
+            }
         }
     }
 

@@ -180,10 +180,20 @@ impl Window {
                 self.title()
             );
         }
-        self.freed.store(true, Relaxed);
-        check::freed(LEAK, self.communicator.context().0);
-        self.far.iter().for_each(|far| far.stop());
+        // SAFETY: every rank has come here with its epochs closed.
+        unsafe { self.assume_freed() };
         completed
+    }
+
+    /// Does this rank's part of [`free`](Self::free). Local.
+    ///
+    /// # Safety
+    /// This rank has no epoch open, and no other rank is accessing it or will.
+    pub unsafe fn assume_freed(&self) {
+        if !self.freed.swap(true, Relaxed) {
+            check::freed(LEAK, self.communicator.context().0);
+            self.far.iter().for_each(|far| far.stop());
+        }
     }
 
     /// The way to `rank`, if it is far.

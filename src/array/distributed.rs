@@ -16,6 +16,14 @@ use crate::{Communicator, Order, Result};
 /// An array of which each rank holds a part, in a window that its neighbours can read.
 ///
 /// Only this rank ever writes its part, so views of it are ordinary borrows. Dropping it is local.
+///
+/// ```compile_fail,E0502
+/// # fn f(array: &mut transom::array::Array<f64, transom::array::ndarray::Ix1>) {
+/// let view = array.with_halos();
+/// array.exchange_halos();
+/// println!("{view}");
+/// # }
+/// ```
 pub struct Array<T, D> {
     inner: transom_array::Array,
     shape: D,

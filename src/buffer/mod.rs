@@ -94,6 +94,16 @@ pub trait Buffers: Sealed + Send {
 ///
 /// That is a reference, `Box` or `Arc` to any [`Memory`]; a `Vec`; a [`View`]; or an `Option` of
 /// these, where `None` is empty.
+///
+/// Nothing else can claim to be one:
+///
+/// ```compile_fail,E0277
+/// struct Anywhere;
+/// impl transom::Buffers for Anywhere {
+///     type Slices<'a> = ();
+///     fn slices(&mut self) {}
+/// }
+/// ```
 #[diagnostic::on_unimplemented(note = "pass `&value`, `&slice`, a `Vec`, or `datatype.over(..)`")]
 pub trait Source: Buffers {
     /// What it holds.

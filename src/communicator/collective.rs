@@ -46,7 +46,7 @@ fn operands<D: Destination>(
 ///
 /// Both buffers have the same type of element:
 ///
-/// ```compile_fail,E0277
+/// ```compile_fail,E0271
 /// # fn f(world: &transom::Communicator) {
 /// world.all_gather(&1.5_f64, &mut [0_u64; 4]);
 /// # }

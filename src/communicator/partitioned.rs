@@ -177,6 +177,14 @@ impl<T: Element> PartitionedReceive<T> {
 }
 
 /// The partitions of a message that is arriving. Threads may share it.
+///
+/// They cannot be kept, since the next round overwrites them:
+///
+/// ```compile_fail
+/// # fn f(receive: &mut transom::PartitionedReceive<f64>) {
+/// let kept = receive.round(|arrivals| arrivals.wait(0));
+/// # }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Arrivals<'round, T>(&'round PartitionedReceive<T>);
 

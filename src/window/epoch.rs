@@ -39,7 +39,7 @@ pub enum Passive {}
 ///
 /// No slice of the window exists during it:
 ///
-/// ```compile_fail,E0499
+/// ```compile_fail,E0500
 /// # fn f(window: &mut transom::Window<u8>) {
 /// window.fence(|_| window.local(|elements| elements[0]));
 /// # }

@@ -11,6 +11,12 @@ use crate::{Element, Rank, Result};
 /// One rank's elements, for loads and stores during an [`Epoch`].
 ///
 /// They count as gets and puts: other ranks see a store after a flush or the end of the epoch.
+///
+/// ```compile_fail
+/// # fn f(window: &mut transom::Window<u8>) {
+/// let kept = window.lock_all(|epoch| epoch.mapped(0));
+/// # }
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Mapped<'epoch, T> {
     address: usize,
@@ -19,7 +25,8 @@ pub struct Mapped<'epoch, T> {
 }
 
 impl<T: Element, Mode> Epoch<'_, T, Mode> {
-    /// The part of `target`, which must be this rank or in a window that allocated its memory.
+    /// The part of `target`, which must be this rank, or one of this host in a window that
+    /// allocated its memory.
     pub fn mapped(&self, target: Rank) -> Result<Mapped<'_, T>> {
         let raw = &self.window.raw;
         let part = raw.shared_query(Some(target))?;
@@ -28,7 +35,7 @@ impl<T: Element, Mode> Epoch<'_, T, Mode> {
         if part.len != raw.len_of(target)? {
             bail!(
                 RmaShared,
-                "the memory of rank {target} is private; use put and get, or `Window::allocate`"
+                "the memory of rank {target} is private or on another host; use put and get"
             );
         }
         if part.len > 0

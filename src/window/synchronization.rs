@@ -10,7 +10,7 @@ use transom_comm::Call;
 
 use super::{Epoch, LockMode, Passive, Window};
 use crate::session::abort_because;
-use crate::{Element, Rank, Result};
+use crate::{Element, ErrorClass, Rank, Result};
 
 /// For closures whose end needs other ranks, which a panic must not wait for.
 pub(super) fn or_abort<R>(what: &str, body: impl FnOnce() -> R) -> R {
@@ -42,8 +42,12 @@ impl<T: Element> Window<T> {
     ) -> Result<R> {
         let window = &*self;
         let fence = |opens| {
-            Call::run("Window::fence", || window.raw.fence(opens))
-                .inspect_err(|error| _ = window.failure.set(error.clone()))
+            Call::run("Window::fence", || window.raw.fence(opens)).inspect_err(|error| {
+                // An operation that a far target has refused leaves the ranks in step.
+                if opens || error.class() != ErrorClass::RmaRange {
+                    _ = window.failure.set(error.clone());
+                }
+            })
         };
         window.in_step().and_then(|_| fence(true))?;
         // SAFETY: the second fence completes all reads, and a panic does not return.

@@ -385,3 +385,22 @@ fn a_window_that_one_rank_drops_stays_safe_for_the_others() {
         Ok(())
     });
 }
+
+#[test]
+fn a_refusal_from_another_host_leaves_the_window_usable() {
+    let body = |world: &Communicator| {
+        let (across, mut window) = ((world.rank() + 2) % 4, Window::<u32>::dynamic(world)?);
+        let own = window.attach(vec![0])?;
+        let theirs = world.all_gather_value(own)?[across];
+        assert_eq!(
+            class_of(window.fence(|epoch| epoch.put(&1, across, theirs.offset(1)))),
+            ErrorClass::RmaRange
+        );
+        window.fence(|epoch| epoch.put(&2, across, theirs))?;
+        assert_eq!(window.lock_all(|epoch| epoch.fetch_and_op(1, across, theirs, Sum))?, 2);
+        world.barrier()?;
+        assert_eq!(window.detach(own)?, [3]);
+        window.free()
+    };
+    transom_tests::across_hosts(4, |_, _| transom::run(body).unwrap());
+}

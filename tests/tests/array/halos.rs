@@ -2,7 +2,7 @@
 
 use transom::array::ndarray::{Dimension, IxDyn};
 use transom::array::{Array, Decomposition, Synchronization};
-use transom::{ErrorClass, Order, Result};
+use transom::{Communicator, ErrorClass, Order, Result};
 
 const UNTOUCHED: i64 = -1;
 
@@ -71,40 +71,45 @@ impl Case {
     }
 }
 
+fn check_random_arrays(world: &Communicator) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(world.size() as u64);
+    for _ in 0..40 {
+        let case = Case::random(Case::random_shape(&mut random), &mut random);
+        let mut array = Array::<i64, _>::new(world, &case.decomposition)?;
+        let owned: Vec<Vec<usize>> =
+            (0..case.shape.len()).map(|axis| array.indices(axis).collect()).collect();
+        let held = world.all_reduce_value(array.local().len(), transom::op::Sum)?;
+        assert_eq!(held, case.shape.iter().product::<usize>());
+        array.with_halos_mut().fill(UNTOUCHED);
+        for round in 0..2 {
+            array.fill_with(|index| 2 * case.value_at(index.slice()) + round);
+            let exchange = array.begin_halo_exchange()?;
+            assert!(exchange.local().iter().all(|value| value % 2 == round));
+            exchange.end()?;
+            for (index, &value) in array.with_halos().indexed_iter() {
+                let expected = case.expected(index.slice(), &owned).map(|value| 2 * value + round);
+                assert_eq!(
+                    value,
+                    expected.unwrap_or(UNTOUCHED),
+                    "{index:?} of {:?}",
+                    case.decomposition
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn halos_hold_their_neighbours_elements() {
     for ranks in [1, 2, 4, 6] {
-        transom::launch(ranks, |world| {
-            let mut random = fastrand::Rng::with_seed(ranks as u64);
-            for _ in 0..40 {
-                let case = Case::random(Case::random_shape(&mut random), &mut random);
-                let mut array = Array::<i64, _>::new(world, &case.decomposition)?;
-                let owned: Vec<Vec<usize>> =
-                    (0..case.shape.len()).map(|axis| array.indices(axis).collect()).collect();
-                let held = world.all_reduce_value(array.local().len(), transom::op::Sum)?;
-                assert_eq!(held, case.shape.iter().product::<usize>());
-                array.with_halos_mut().fill(UNTOUCHED);
-                for round in 0..2 {
-                    array.fill_with(|index| 2 * case.value_at(index.slice()) + round);
-                    let exchange = array.begin_halo_exchange()?;
-                    assert!(exchange.local().iter().all(|value| value % 2 == round));
-                    exchange.end()?;
-                    for (index, &value) in array.with_halos().indexed_iter() {
-                        let expected =
-                            case.expected(index.slice(), &owned).map(|value| 2 * value + round);
-                        assert_eq!(
-                            value,
-                            expected.unwrap_or(UNTOUCHED),
-                            "{index:?} of {:?}",
-                            case.decomposition
-                        );
-                    }
-                }
-            }
-            Ok(())
-        })
-        .unwrap();
+        transom::launch(ranks, check_random_arrays).unwrap();
     }
+}
+
+#[test]
+fn so_do_halos_across_hosts() {
+    transom_tests::across_hosts(4, |_, _| transom::run(check_random_arrays).unwrap());
 }
 
 #[test]

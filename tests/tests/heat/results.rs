@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use transom_tests::{Finished, prefix};
+use transom_tests::{Finished, HOSTS, prefix};
 
 use crate::support::{Bench, Shape, cells_in, noise, npy_of};
 
@@ -73,6 +73,25 @@ fn it_joins_the_job_of_mpiexec() {
     assert!(report.contains("3×1×1 ranks") && fs::read(bench.path("joined.npy")).unwrap() == alone);
     let refused = under_mpiexec("heat -n 2");
     assert_eq!((refused.status, refused.stderr.matches("mpiexec has started 3").count()), (1, 1));
+}
+
+#[test]
+fn it_gives_the_same_bytes_across_hosts_and_passes_the_checks() {
+    let bench = Bench::new();
+    let alone = bench.result("--size 20,21,9 --steps 6");
+    for (steps, options, mode) in [
+        (2, "--check", "fence"),
+        (4, &*format!("-hosts {HOSTS}"), "lock"),
+        (6, &*format!("--check -hosts {HOSTS}"), "pscw"),
+    ] {
+        let mut mpiexec = bench.command("mpiexec", &format!("{options} -n 5"));
+        let words = format!(
+            "heat --size 20,21,9 --steps {steps} --sync {mode} --checkpoint saved --every 1 --output far.npy"
+        );
+        let run = Finished::of(mpiexec.arg(prefix().join("bin/transom")).args(words.split(' ')));
+        assert_eq!((run.status, &*run.stderr), (0, ""), "{options}");
+    }
+    assert!(fs::read(bench.path("far.npy")).unwrap() == alone);
 }
 
 #[test]
