@@ -18,6 +18,7 @@ mod constants;
 pub mod entries;
 mod errors;
 mod face;
+mod fortran;
 mod handle;
 mod lock;
 mod objects;

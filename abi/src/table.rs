@@ -104,6 +104,17 @@ impl<T: Send + Sync + 'static> Table<T> {
         self.find(handle).map(|slot| visit(unsafe { slot.value() }))
     }
 
+    /// Changes the object of `handle`, if there is one.
+    ///
+    /// # Safety
+    /// Nobody else uses the object meanwhile.
+    pub unsafe fn change(&self, handle: u32, change: impl FnOnce(&mut T)) {
+        if let Some(slot) = self.find(handle) {
+            // SAFETY: the slot is occupied, and the caller has it alone.
+            change(unsafe { (*slot.value.get()).assume_init_mut() });
+        }
+    }
+
     /// Gives `None` if the table is full. A slot's first handle has the generation `first`.
     #[inline]
     pub fn insert(&self, value: T, first: u8) -> Option<&'static Slot<T>> {

@@ -1,4 +1,4 @@
-//! `mpicc` and `mpicxx`: the system's compiler, with Transom's header and library added.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, with Transom's header and library added.
 //!
 //! Build tools learn the flags by asking in MPICH's or Open MPI's words; both are answered.
 //! Every other argument goes to the compiler, which refuses a query that we do not know.
@@ -18,27 +18,42 @@ use crate::installation::{Abi, Installation};
 pub struct Language {
     wrapper: &'static str,
     default_compiler: &'static str,
-    /// The option that names another compiler.
-    option: &'static str,
+    /// The options that name another compiler.
+    options: &'static [&'static str],
     /// The variables that do, the strongest first.
-    variables: [&'static str; 2],
+    variables: &'static [&'static str],
+    is_fortran: bool,
 }
 
 /// The language of `mpicc`.
 pub const C: Language = Language {
     wrapper: "mpicc",
     default_compiler: "cc",
-    option: "cc",
-    variables: ["MPICH_CC", "OMPI_CC"],
+    options: &["cc"],
+    variables: &["MPICH_CC", "OMPI_CC"],
+    is_fortran: false,
 };
 
 /// The language of `mpicxx`.
 pub const CXX: Language = Language {
     wrapper: "mpicxx",
     default_compiler: "c++",
-    option: "cxx",
-    variables: ["MPICH_CXX", "OMPI_CXX"],
+    options: &["cxx"],
+    variables: &["MPICH_CXX", "OMPI_CXX"],
+    is_fortran: false,
 };
+
+/// The language of `mpifort`.
+pub const FORTRAN: Language = Language {
+    wrapper: "mpifort",
+    default_compiler: "gfortran",
+    options: &["fc", "f90", "f77"],
+    variables: &["MPICH_FC", "MPICH_F90", "MPICH_F77", "OMPI_FC"],
+    is_fortran: true,
+};
+
+/// The procedures of the Fortran modules. It is installed only where there is a Fortran compiler.
+const MODULE_LIBRARY: &str = "transom_fortran";
 
 /// With any of these the compiler does not link, and may warn of linker flags.
 const NO_LINK: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
@@ -47,7 +62,7 @@ const HELP: &str = "\
 Compiles and links an MPI program. Other arguments go to the compiler unchanged.
 
   --abi=standard|mpich  the binary interface to build for (default: standard)
-  -cc=CC, -cxx=CXX      the compiler; MPICH_CC, OMPI_CC and their CXX forms set it too
+  -cc=, -cxx=, -fc=     the compiler; MPICH_CC, OMPI_CC and their CXX and FC forms set it too
   -show                 print the command instead of running it
   --showme:compile      print only the flags for compiling
   --showme:link         print only the flags for linking";
@@ -85,6 +100,7 @@ impl Query {
 /// A command line, with the wrapper's own options taken out.
 struct Request {
     abi: Abi,
+    is_fortran: bool,
     query: Option<Query>,
     compiler: Vec<OsString>,
     arguments: Vec<OsString>,
@@ -112,7 +128,7 @@ impl Language {
             let option = option.strip_prefix('-').unwrap_or(option);
             match (option.split_once('='), Query::named(option)) {
                 (Some(("abi", name)), _) => abi = abi_named(name)?,
-                (Some((name, value)), _) if name == self.option => compiler = value.into(),
+                (Some((name, value)), _) if self.options.contains(&name) => compiler = value.into(),
                 (_, Some(asked)) => query = Some(asked),
                 _ if option == "abi" => {
                     abi = abi_named(&words.next().unwrap_or_default().to_string_lossy())?;
@@ -125,7 +141,7 @@ impl Language {
         if compiler.is_empty() {
             compiler.push(self.default_compiler.into());
         }
-        Ok(Request { abi, query, compiler, arguments })
+        Ok(Request { abi, is_fortran: self.is_fortran, query, compiler, arguments })
     }
 }
 
@@ -154,8 +170,8 @@ impl Request {
     fn answer(&self, query: Query, files: &Installation) -> Vec<OsString> {
         match query {
             Query::CompileCommand => self.command(files, false),
-            Query::CompileFlags => compile_flags(files),
-            Query::LinkFlags => link_flags(files),
+            Query::CompileFlags => self.compile_flags(files),
+            Query::LinkFlags => self.link_flags(files),
             Query::HeaderFolder => vec![files.headers.clone().into()],
             Query::LibraryFolder => vec![files.libraries.clone().into()],
             Query::Library => vec![files.library.into()],
@@ -178,13 +194,23 @@ impl Request {
 
     /// Our header's folder comes first: the user's flags may name one with another `mpi.h`.
     fn command(&self, files: &Installation, link: bool) -> Vec<OsString> {
-        let libraries = if link { link_flags(files) } else { Vec::new() };
-        [self.compiler.clone(), compile_flags(files), self.arguments.clone(), libraries].concat()
+        let libraries = if link { self.link_flags(files) } else { Vec::new() };
+        [self.compiler.clone(), self.compile_flags(files), self.arguments.clone(), libraries].concat()
     }
-}
 
-fn compile_flags(files: &Installation) -> Vec<OsString> {
-    vec![joined("-I", &files.headers)]
+    fn compile_flags(&self, files: &Installation) -> Vec<OsString> {
+        // With `mpif.h`, one routine takes buffers of several types, which gfortran refuses by default.
+        let lenient = self.is_fortran.then(|| "-fallow-argument-mismatch".into());
+        [joined("-I", &files.headers)].into_iter().chain(lenient).collect()
+    }
+
+    fn link_flags(&self, files: &Installation) -> Vec<OsString> {
+        let mut flags = link_flags(files);
+        if self.is_fortran && files.libraries.join(format!("lib{MODULE_LIBRARY}.a")).exists() {
+            flags.insert(flags.len() - 1, joined("-l", MODULE_LIBRARY));
+        }
+        flags
+    }
 }
 
 fn link_flags(files: &Installation) -> Vec<OsString> {

@@ -53,8 +53,19 @@ impl Call {
     /// Runs `work` as the call `name`, which never waits for another rank. Unwatched, that is free.
     #[inline(always)]
     pub fn local<R>(name: &'static str, work: impl FnOnce() -> R) -> R {
-        let _call = Self::is_watched().then(|| Self::enter(name));
+        let _call = Self::if_watched(name);
         work()
+    }
+
+    /// Enters the call only if somebody is watching.
+    #[inline(always)]
+    pub fn if_watched(name: &'static str) -> Option<Self> {
+        #[cold]
+        #[inline(never)]
+        fn enter(name: &'static str) -> Call {
+            Call::enter(name)
+        }
+        if Self::is_watched() { Some(enter(name)) } else { None }
     }
 
     /// Whether a trace, the checks or `transom status` need to hear of the next call.

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from . import judge, lists, source
 from .build import Builder, BuildError
+from .fortran import FortranBuilder, binding_of
 from .lists import Test
 from .source import SetupError
 
@@ -82,6 +83,7 @@ def choose(suite: Path, options: argparse.Namespace) -> list[Test]:
 
 def run_all(tests: list[Test], setting: judge.Setting, options: argparse.Namespace) -> Counter[str]:
     builder = Builder(setting.suite, setting.prefix, setting.abi)
+    fortran = FortranBuilder(setting.suite, setting.prefix, setting.abi)
     excuses = [] if options.excepted else [e for e in lists.excuses() if setting.abi in e.abis]
     memory = options.memory or available_gibibytes() / options.jobs
 
@@ -91,8 +93,10 @@ def run_all(tests: list[Test], setting: judge.Setting, options: argparse.Namespa
                 return Outcome("skipped", excuse.reason)
         if test.gibibytes > memory:
             return Outcome("skipped", f"needs {test.gibibytes:g} GiB of memory")
+        if binding_of(test) and not fortran.has_modules:
+            return Outcome("skipped", "needs gfortran")
         try:
-            program = builder.program(test)
+            program = (fortran if binding_of(test) else builder).program(test)
         except BuildError as error:
             return Outcome("failed", f"does not build\n{error}")
         started = time.monotonic()

@@ -1,5 +1,6 @@
 //! Reads `constants.txt`, and writes its Rust form.
 
+use crate::fortran::modules::HANDLE_TYPES;
 use crate::{Face, NOTICE, Result, rows};
 
 pub struct Constant {
@@ -22,6 +23,10 @@ pub enum Value {
 impl Constant {
     pub fn on(&self, face: Face) -> &Value {
         &self.values[face as usize]
+    }
+
+    pub fn is_handle(&self) -> bool {
+        self.c_type.strip_prefix("MPI_").is_some_and(|name| HANDLE_TYPES.contains(&name))
     }
 
     /// The list in which the library finds it by name.

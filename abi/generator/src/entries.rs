@@ -10,8 +10,8 @@ use crate::{Face, NOTICE};
 pub fn shared(chapter: &Chapter, bodies: &Bodies) -> String {
     let mut text = format!("// {NOTICE}\n\n//! {}.\n\nuse super::*;\n", chapter.title);
     for function in &chapter.functions {
-        let exports =
-            if function.face.is_none() { exported_names(function) } else { String::new() };
+        let is_exported = function.face.is_none() && chapter.module != "fortran";
+        let exports = if is_exported { exported_names(function) } else { String::new() };
         let work = work(function, bodies.get(&function.body));
         text += &format!(
             "\nentry! {{\n    [{exports}] {}{}\n    {work}\n}}\n",
@@ -50,7 +50,7 @@ fn exported_names(function: &Function) -> String {
     format!("MPI_{0} PMPI_{0}", function.name)
 }
 
-fn entry_name(function: &Function) -> String {
+pub fn entry_name(function: &Function) -> String {
     let suffix = if function.face == Some(Face::Mpich) { "_mpich" } else { "" };
     format!("{}{suffix}", function.name.to_lowercase())
 }

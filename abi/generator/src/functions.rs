@@ -3,6 +3,7 @@
 use crate::kind::{Direction, Kind};
 use crate::{Face, Result, rows};
 
+#[derive(Clone)]
 pub struct Chapter {
     pub module: String,
     pub title: String,
@@ -45,6 +46,9 @@ pub struct Parameter {
     pub direction: Direction,
     pub kind: Kind,
     pub is_array: bool,
+    /// The kind as the table spells it, and an array's length.
+    pub word: String,
+    pub length: String,
 }
 
 pub fn parse(table: &str) -> Result<Vec<Chapter>> {
@@ -108,9 +112,9 @@ fn parse_parameter(text: &str) -> Result<Parameter> {
         Some(("inout", kind)) => (Direction::InOut, kind),
         _ => (Direction::In, description),
     };
-    let (kind, is_array) =
-        kind.split_once('[').map_or((kind, false), |(element, _)| (element, true));
-    Ok(Parameter { name: name.into(), direction, kind: Kind::parse(kind)?, is_array })
+    let (word, length) = kind.trim_end_matches(']').split_once('[').unwrap_or((kind, ""));
+    let (kind, is_array) = (Kind::parse(word)?, !length.is_empty());
+    Ok(Parameter { name: name.into(), direction, kind, is_array, word: word.into(), length: length.into() })
 }
 
 fn forms(blocking: Function) -> Result<Vec<Function>> {

@@ -65,7 +65,7 @@ fn prototypes(function: &Function) -> String {
 }
 
 fn declaration(parameter: &Parameter, large: bool) -> String {
-    let Parameter { name, direction, kind, is_array } = parameter;
+    let Parameter { name, direction, kind, is_array, .. } = parameter;
     let c_type = kind.c_type(large);
     let qualifier = if *direction == Direction::In { "const " } else { "" };
     match kind {

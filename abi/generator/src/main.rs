@@ -1,10 +1,12 @@
 //! Writes the C entries, both headers and the list of functions from the tables in `abi/table`.
 //!
 //! Run it after adding a body or editing a table: `cargo run -p transom-abi-generator`.
+//! With the argument `FOLDER`, it writes the Fortran sources into that folder of headers instead.
 
 mod bodies;
 mod constants;
 mod entries;
+mod fortran;
 mod functions;
 mod header;
 mod kind;
@@ -37,7 +39,9 @@ fn repository() -> PathBuf {
 fn generate(root: &Path) -> Result<Vec<(String, String)>> {
     let chapters = functions::parse(&fs::read_to_string(root.join("abi/table/functions.txt"))?)?;
     let constants = constants::parse(&fs::read_to_string(root.join("abi/table/constants.txt"))?)?;
-    let bodies = bodies::find(&root.join("abi/src/bodies"), &chapters)?;
+    let overrides = functions::parse(&fs::read_to_string(root.join("abi/table/fortran.txt"))?)?;
+    let bodies = bodies::find(&root.join("abi/src/bodies"), &[&chapters[..], &overrides].concat())?;
+    let routines = fortran::routines(&chapters, &overrides[0]);
 
     let mut files = vec![
         ("abi/src/constants.rs".into(), constants::rust(&constants)),
@@ -47,10 +51,11 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
             "abi/standard/src/entries.rs".into(),
             entries::leaf(Face::Standard, &constants, &chapters),
         ),
-        ("abi/mpich/src/entries.rs".into(), entries::leaf(Face::Mpich, &constants, &chapters)),
+        ("abi/mpich/src/entries.rs".into(), entries::leaf(Face::Mpich, &constants, &chapters) + &fortran::routines::mpich_handles(&constants)),
+        ("abi/src/fortran/routines.rs".into(), fortran::routines::write(&routines)),
         ("docs/functions.md".into(), page::write(&chapters, &bodies)),
     ];
-    for chapter in &chapters {
+    for chapter in chapters.iter().chain(&overrides) {
         files.push((
             format!("abi/src/entries/{}.rs", chapter.module),
             entries::shared(chapter, &bodies),
@@ -59,13 +64,31 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
     Ok(files)
 }
 
+/// The Fortran sources of both faces, by their paths in the folder of headers.
+fn fortran_sources() -> Result<Vec<(String, String)>> {
+    let chapters = functions::parse(include_str!("../../table/functions.txt"))?;
+    let overrides = functions::parse(include_str!("../../table/fortran.txt"))?;
+    let constants = constants::parse(include_str!("../../table/constants.txt"))?;
+    let routines = fortran::routines(&chapters, &overrides[0]);
+    let of_face = |(face, folder)| {
+        [
+            (format!("{folder}mpif.h"), fortran::modules::header(face, &constants)),
+            (format!("{folder}mpi.f90"), fortran::modules::modules(face, &constants, &routines)),
+        ]
+    };
+    Ok([(Face::Standard, ""), (Face::Mpich, "mpich/")].into_iter().flat_map(of_face).collect())
+}
+
 fn is_current(path: &Path, text: &str) -> bool {
     fs::read_to_string(path).is_ok_and(|present| present == text)
 }
 
 fn main() -> Result<()> {
-    let root = repository();
-    for (name, text) in generate(&root)? {
+    let (root, files) = match std::env::args_os().nth(1) {
+        Some(headers) => (headers.into(), fortran_sources()?),
+        None => (repository(), generate(&repository())?),
+    };
+    for (name, text) in files {
         let path = root.join(&name);
         // An untouched file keeps its time, so nothing is rebuilt for it.
         if !is_current(&path, &text) {
@@ -94,4 +117,13 @@ fn the_standard_face_has_every_function() {
     let functions = || chapters.iter().flat_map(|chapter| chapter.on(Face::Standard));
     assert_eq!(functions().count(), 664);
     assert_eq!(functions().filter(|function| function.name.ends_with("_c")).count(), 161);
+}
+
+#[test]
+fn mpif_h_fits_fixed_form() {
+    let sources = fortran_sources().unwrap();
+    let headers = sources.iter().filter(|(name, _)| name.ends_with("mpif.h"));
+    for line in headers.flat_map(|(_, text)| text.lines()) {
+        assert!(line.len() <= 72 && (line.starts_with('!') || line.starts_with("      ")), "{line}");
+    }
 }

@@ -3,21 +3,10 @@
 
 #[rustfmt::skip]
 mod entries;
-
-use std::sync::atomic::AtomicUsize;
+mod fortran;
 
 #[unsafe(no_mangle)]
 static TRANSOM_FACE: transom_abi::Face = transom_abi::Face::Mpich;
-
-// A Fortran layer stores the addresses of its sentinels here.
-#[unsafe(no_mangle)]
-static MPI_F_STATUS_IGNORE: AtomicUsize = AtomicUsize::new(0);
-#[unsafe(no_mangle)]
-static MPI_F_STATUSES_IGNORE: AtomicUsize = AtomicUsize::new(0);
-#[unsafe(no_mangle)]
-static MPI_F08_STATUS_IGNORE: AtomicUsize = AtomicUsize::new(0);
-#[unsafe(no_mangle)]
-static MPI_F08_STATUSES_IGNORE: AtomicUsize = AtomicUsize::new(0);
 
 /// What `MPI_COMM_DUP_FN` and its kin expand to.
 ///

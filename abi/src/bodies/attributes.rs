@@ -53,7 +53,7 @@ fn free_keyval<K: HasAttributes>(key: OutInt) -> Result<()> {
 }
 
 pub fn mpi_set_attr<K: HasAttributes>(object: Ref<K>, key: i32, value: usize) -> Result<()> {
-    Attributes::set(object, Keyval::find::<K>(key)?, value)
+    Attributes::set(object, Keyval::find::<K>(key)?, Value::Pointer(value))
 }
 
 pub fn mpi_get_attr<K: HasAttributes>(
@@ -64,7 +64,7 @@ pub fn mpi_get_attr<K: HasAttributes>(
 ) -> Result<()> {
     let found = match K::PREDEFINED_KEYS.iter().any(|predefined| key == *predefined) {
         true => object.predefined_attribute(key),
-        false => object.attributes().get(Keyval::find::<K>(key)?),
+        false => object.attributes().get(Keyval::find::<K>(key)?).map(|value| value.for_c()),
     };
     if let Some(found) = found {
         value.set(found);

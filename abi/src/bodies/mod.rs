@@ -14,6 +14,7 @@ pub mod datatypes;
 pub mod environment;
 pub mod errors;
 pub mod files;
+pub mod fortran;
 pub mod groups;
 pub mod handles;
 pub mod info;

@@ -92,6 +92,8 @@ pub mod errors;
 #[rustfmt::skip]
 pub mod files;
 #[rustfmt::skip]
+pub(crate) mod fortran;
+#[rustfmt::skip]
 pub mod groups;
 #[rustfmt::skip]
 pub mod handles;

@@ -1,5 +1,7 @@
 //! Attribute caching (section 7.7) and names, for communicators, datatypes and windows alike.
 
+use std::sync::Arc;
+
 use crate::handle::kind;
 use crate::prelude::*;
 use crate::shared::{Counted, References, Shared};
@@ -29,7 +31,41 @@ pub struct Keyval {
     copy: Callback,
     delete: Callback,
     state: usize,
+    language: Language,
     references: References,
+}
+
+/// How a key's callbacks take their arguments.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    C,
+    Fortran,
+    /// With default integers for values, which are the low halves of ours.
+    OldFortran,
+}
+
+/// What an attribute holds (section 19.3.7).
+#[derive(Clone)]
+pub enum Value {
+    Pointer(usize),
+    /// Set in Fortran. C gets its address.
+    Integer(Arc<i64>),
+}
+
+impl Value {
+    pub fn for_c(&self) -> usize {
+        match self {
+            Value::Pointer(address) => *address,
+            Value::Integer(integer) => Arc::as_ptr(integer).expose_provenance(),
+        }
+    }
+
+    pub fn for_fortran(&self) -> i64 {
+        match self {
+            Value::Pointer(address) => *address as i64,
+            Value::Integer(integer) => **integer,
+        }
+    }
 }
 
 impl Kind for Keyval {
@@ -44,7 +80,11 @@ impl Counted for Keyval {
 
 impl Keyval {
     pub fn new<K: HasAttributes>(copy: Callback, delete: Callback, state: usize) -> Keyval {
-        Keyval { kind: K::NAME, copy, delete, state, references: References::new() }
+        Keyval { kind: K::NAME, copy, delete, state, language: Language::C, references: References::new() }
+    }
+
+    pub fn written_in(self, language: Language) -> Keyval {
+        Keyval { language, ..self }
     }
 
     /// The key numbered `key`, which the program must have made for objects of kind `K`.
@@ -68,15 +108,18 @@ impl Keyval {
 #[derive(Clone)]
 struct Attribute {
     key: Shared<Keyval>,
-    value: usize,
+    value: Value,
 }
 
 impl Attribute {
     /// The value that a duplicate of `object` gets, if any.
-    fn copy(&self, object: usize) -> Result<Option<usize>> {
+    fn copy(&self, object: usize) -> Result<Option<Value>> {
+        if self.key.language != Language::C {
+            return self.copy_in_fortran(object);
+        }
         type Copy = unsafe extern "C" fn(usize, u32, usize, usize, *mut usize, *mut i32) -> i32;
         if self.key.copy.address == mpi::COMM_DUP_FN.standard as usize {
-            return Ok(Some(self.value));
+            return Ok(Some(self.value.clone()));
         }
         let (mut value, mut is_copied) = (0, 0);
         // SAFETY: this is the type of every copy callback, and both pointers are to locals.
@@ -86,21 +129,58 @@ impl Attribute {
                 object,
                 self.key.handle().number(),
                 self.key.state,
-                self.value,
+                self.value.for_c(),
                 &mut value,
                 &mut is_copied,
             )
         };
         Failure::check_callback(code, "attribute's copy callback")?;
+        let value = if value == self.value.for_c() { self.value.clone() } else { Value::Pointer(value) };
         Ok((is_copied != 0).then_some(value))
     }
 
+    /// The object, the key, the extra state and the value, which Fortran takes by reference.
+    fn fortran_arguments(&self, object: usize) -> [i64; 4] {
+        [object as i64, self.key.handle().number().into(), self.key.state as i64, self.value.for_fortran()]
+    }
+
+    fn copy_in_fortran(&self, object: usize) -> Result<Option<Value>> {
+        type Copy = unsafe extern "C" fn(&mut i64, &mut i64, &mut i64, &mut i64, &mut i64, &mut i32, &mut i32);
+        let [object, key, state, value] = &mut self.fortran_arguments(object);
+        let (mut copied, mut is_copied, mut code) = (0, 0, 0);
+        // SAFETY: this is the type of every Fortran copy callback.
+        unsafe {
+            let Some(copy) = self.key.copy.function::<Copy>() else { return Ok(None) };
+            copy(object, key, state, value, &mut copied, &mut is_copied, &mut code);
+        }
+        Failure::check_callback(code, "attribute's copy callback")?;
+        let copied = if self.key.language == Language::OldFortran { (copied as i32).into() } else { copied };
+        Ok((is_copied != 0).then(|| match self.value {
+            Value::Pointer(_) => Value::Pointer(copied as usize),
+            Value::Integer(_) => Value::Integer(copied.into()),
+        }))
+    }
+
+    fn delete_in_fortran(&self, object: usize) -> Result<()> {
+        type Delete = unsafe extern "C" fn(&mut i64, &mut i64, &mut i64, &mut i64, &mut i32);
+        let ([object, key, state, value], mut code) = (&mut self.fortran_arguments(object), 0);
+        // SAFETY: this is the type of every Fortran delete callback.
+        unsafe {
+            let Some(delete) = self.key.delete.function::<Delete>() else { return Ok(()) };
+            delete(object, key, value, state, &mut code);
+        }
+        Failure::check_callback(code, "attribute's delete callback")
+    }
+
     fn delete(&self, object: usize) -> Result<()> {
+        if self.key.language != Language::C {
+            return self.delete_in_fortran(object);
+        }
         type Delete = unsafe extern "C" fn(usize, u32, usize, usize) -> i32;
         // SAFETY: this is the type of every delete callback.
         let code = unsafe {
             let Some(delete) = self.key.delete.function::<Delete>() else { return Ok(()) };
-            delete(object, self.key.handle().number(), self.value, self.key.state)
+            delete(object, self.key.handle().number(), self.value.for_c(), self.key.state)
         };
         Failure::check_callback(code, "attribute's delete callback")
     }
@@ -111,15 +191,15 @@ impl Attribute {
 pub struct Attributes(Lock<Vec<Attribute>>);
 
 impl Attributes {
-    pub fn get(&self, key: Ref<Keyval>) -> Option<usize> {
+    pub fn get(&self, key: Ref<Keyval>) -> Option<Value> {
         self.0
             .lock()
             .iter()
             .find(|attribute| attribute.key.handle() == key.handle())
-            .map(|found| found.value)
+            .map(|found| found.value.clone())
     }
 
-    pub fn set<K: HasAttributes>(object: Ref<K>, key: Ref<Keyval>, value: usize) -> Result<()> {
+    pub fn set<K: HasAttributes>(object: Ref<K>, key: Ref<Keyval>, value: Value) -> Result<()> {
         let attribute = Attribute { key: Shared::new(key), value };
         Attributes::delete(object, key)?;
         object.attributes().0.lock().push(attribute);

@@ -13,7 +13,7 @@ mod send_buffer;
 mod session;
 mod window;
 
-pub use attributes::{Attributes, HasAttributes, HasName, Keyval};
+pub use attributes::{Attributes, HasAttributes, HasName, Keyval, Language, Value};
 pub use comm::{Comm, Message};
 pub use datatype::Type;
 pub use file::File;

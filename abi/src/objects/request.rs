@@ -208,6 +208,35 @@ impl Handle<Request> {
             .ok_or_else(|| self.invalid())
     }
 
+    /// Has `follow` take over from each operation of the request, and `prepare` run before each start.
+    ///
+    /// # Safety
+    /// Nobody else knows the handle yet.
+    pub unsafe fn surround(
+        self,
+        prepare: impl Fn() + Send + Sync + 'static,
+        follow: impl Fn(Started) -> Started + Send + Sync + 'static,
+    ) -> Result<()> {
+        let work = match self.shared_work()? {
+            Work::Once(started) => Work::Once(follow(started)),
+            Work::Persistent(inner) => {
+                let start = Box::new(move || {
+                    prepare();
+                    (inner.start)().map(&follow)
+                });
+                Work::Persistent(Arc::new(Persistent { start, active: Lock::new(None), partitioned: None }))
+            }
+            generalized => generalized,
+        };
+        if self.is_predefined() {
+            // It stands for an operation that has finished, and so has what follows that.
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { Request::table().change(self.number(), |request| request.work = work) };
+        Ok(())
+    }
+
     pub fn cancel(self) -> Result<()> {
         match self.shared_work()? {
             Work::Once(started) => started.cancel(),

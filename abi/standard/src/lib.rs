@@ -5,3 +5,5 @@ mod entries;
 
 #[unsafe(no_mangle)]
 static TRANSOM_FACE: transom_abi::Face = transom_abi::Face::Standard;
+
+transom_abi::fortran_sentinels!(8);

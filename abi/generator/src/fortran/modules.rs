@@ -1,0 +1,192 @@
+//! Writes `mpif.h` and the source of the modules. They are long and depend on the face, so they
+//! are made at installation and are not kept in the repository.
+
+use std::collections::BTreeMap;
+
+use super::{Binding, Routine};
+use crate::constants::{Constant, Value};
+use crate::functions::Parameter;
+use crate::kind::{Direction, Kind};
+use crate::Face;
+
+pub const HANDLE_TYPES: [&str; 11] = [
+    "Comm", "Datatype", "Errhandler", "File", "Group", "Info", "Message", "Op", "Request", "Session", "Win",
+];
+/// The types and kinds that `MPI_Sizeof` takes.
+const SIZED: [(&str, &[u8]); 5] = [
+    ("character", &[1]),
+    ("logical", &[1, 2, 4, 8]),
+    ("integer", &[1, 2, 4, 8]),
+    ("real", &[4, 8, 16]),
+    ("complex", &[4, 8, 16]),
+];
+
+/// `mpif.h`, which is both fixed-form and free-form source.
+pub fn header(face: Face, constants: &[Constant]) -> String {
+    let declarations = numbers(face, constants) + &handles(face, constants, Binding::Classic);
+    include_str!("../../templates/mpif.h")
+        .replace("@CONSTANTS@\n", &declarations)
+        .replace("@SENTINELS@\n", include_str!("../../templates/sentinels.f90"))
+}
+
+pub fn modules(face: Face, constants: &[Constant], routines: &[Routine]) -> String {
+    let status = face.pick_status();
+    let (types, comparisons) = HANDLE_TYPES.map(handle_type).into_iter().unzip::<_, _, String, String>();
+    let sized = || SIZED.iter().flat_map(|(name, kinds)| kinds.iter().map(move |kind| (name, kind)));
+    let sizeof = |(name, kind)| {
+        include_str!("../../templates/sizeof.f90").replace("@NAME@", name).replace("@KIND@", &format!("{kind}"))
+    };
+    let names: Vec<_> = sized().map(|(name, kind)| format!("    module procedure sizeof_{name}{kind}\n")).collect();
+    [
+        ("@CONSTANTS@\n", numbers(face, constants)),
+        ("@SENTINELS@\n", include_str!("../../templates/sentinels.f90").into()),
+        ("@STATUS@", status.into()),
+        ("@TYPES@\n", types),
+        ("@SIZEOF_NAMES@\n", names.concat()),
+        ("@COMPARISONS@\n", comparisons),
+        ("@SIZEOF@\n", sized().map(|(name, kind)| sizeof((name, kind))).collect()),
+        ("@CLASSIC_HANDLES@\n", handles(face, constants, Binding::Classic)),
+        ("@CLASSIC_ROUTINES@\n", interfaces(routines, Binding::Classic)),
+        ("@F08_HANDLES@\n", handles(face, constants, Binding::F08)),
+        ("@F08_ROUTINES@\n", interfaces(routines, Binding::F08) + &generics(routines)),
+    ]
+    .iter()
+    .fold(include_str!("../../templates/modules.f90").into(), |text: String, (mark, part)| text.replace(mark, part))
+}
+
+impl Face {
+    /// The components of `TYPE(MPI_Status)`, which is laid out as the C struct.
+    fn pick_status(self) -> &'static str {
+        match self {
+            Face::Standard => "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(5)",
+            Face::Mpich => "count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR",
+        }
+    }
+}
+
+/// A handle's top bit makes it negative.
+fn value_of(constant: &Constant, face: Face) -> Option<i32> {
+    let Value::Number(text) = constant.on(face) else { return None };
+    let hexadecimal = text.strip_prefix("0x").and_then(|digits| u32::from_str_radix(digits, 16).ok());
+    hexadecimal.map(|number| number as i32).or(text.parse().ok())
+}
+
+fn numbers(face: Face, constants: &[Constant]) -> String {
+    let declare = |constant: &Constant| {
+        let kind = match &*constant.c_type {
+            "int" if !constant.name.starts_with("T_") => "",
+            "MPI_Offset" => "(8)",
+            _ => return None,
+        };
+        // C's limits count a terminating null.
+        let null = i32::from(constant.name.starts_with("MAX_"));
+        Some(format!("      integer{kind}, parameter :: MPI_{} = {}\n", constant.name, value_of(constant, face)? - null))
+    };
+    constants.iter().filter_map(declare).collect()
+}
+
+fn handles(face: Face, constants: &[Constant], binding: Binding) -> String {
+    let declare = |constant: &Constant| {
+        let (Constant { name, c_type, .. }, value) = (constant, value_of(constant, face)?);
+        Some(match binding {
+            Binding::Classic => format!("      integer, parameter :: MPI_{name} = {value}\n"),
+            Binding::F08 => format!("  type({c_type}), parameter :: MPI_{name} = {c_type}({value})\n"),
+        })
+    };
+    constants.iter().filter(|constant| constant.is_handle()).filter_map(declare).collect()
+}
+
+/// The type's declaration, and the procedures behind its operators.
+fn handle_type(name: &str) -> (String, String) {
+    let mut declaration = format!("  type, bind(c) :: MPI_{name}\n    integer(c_int) :: MPI_VAL\n  end type\n");
+    let mut procedures = String::new();
+    for (operator, word) in [("==", "equal"), ("/=", "differ")] {
+        declaration += &format!("  interface operator({operator})\n    module procedure {name}_{word}\n  end interface\n");
+        declaration += &format!("  private :: {name}_{word}\n");
+        procedures += &format!("  elemental logical function {name}_{word}(a, b)\n    type(MPI_{name}), intent(in) :: a, b\n");
+        procedures += &format!("    {name}_{word} = a%MPI_VAL {operator} b%MPI_VAL\n  end function\n");
+    }
+    (declaration, procedures)
+}
+
+/// Each routine's interface is stated once, for both of its names.
+fn interfaces(routines: &[Routine], binding: Binding) -> String {
+    let interface = |routine: &Routine| {
+        let [name, twin] = routine.specifics(binding);
+        let mut names: Vec<_> = routine.parameters().map(|it| it.name.as_str()).collect();
+        let mut body: String = routine.parameters().map(|it| declaration(routine, it, binding)).collect();
+        if routine.has_ierror() {
+            names.push("ierror");
+            body += if binding == Binding::F08 { "      integer, optional :: ierror\n" } else { "      integer :: ierror\n" };
+        }
+        let unit = if routine.function.value.is_some() { "function" } else { "subroutine" };
+        if let Some(kind) = &routine.function.value {
+            body += &format!("      {} :: {name}_form\n", number_type(kind, false));
+        }
+        format!(
+            "  abstract interface\n    {unit} {name}_form({})\n      import\n{body}    end {unit}\n  end interface\n  \
+             private :: {name}_form\n  procedure({name}_form) :: {name}, {twin}\n",
+            names.join(", ")
+        )
+    };
+    routines.iter().filter(|routine| routine.is_in(binding)).map(interface).collect()
+}
+
+fn generics(routines: &[Routine]) -> String {
+    let mut specifics = BTreeMap::<String, Vec<String>>::new();
+    for routine in routines.iter().filter(|routine| routine.is_in(Binding::F08)) {
+        for (prefix, specific) in ["MPI", "PMPI"].into_iter().zip(routine.specifics(Binding::F08)) {
+            specifics.entry(format!("{prefix}_{}", routine.generic())).or_default().push(specific);
+        }
+    }
+    let generic = |(name, specifics): (String, Vec<String>)| {
+        format!("  interface {name}\n    procedure {}\n  end interface\n", specifics.join(", "))
+    };
+    specifics.into_iter().map(generic).collect()
+}
+
+fn number_type(kind: &Kind, large: bool) -> &'static str {
+    match &*kind.c_type(large) {
+        "MPI_Aint" => "integer(MPI_ADDRESS_KIND)",
+        "MPI_Offset" => "integer(MPI_OFFSET_KIND)",
+        "MPI_Count" => "integer(MPI_COUNT_KIND)",
+        "double" => "double precision",
+        _ => "integer",
+    }
+}
+
+/// Results get no intent: some calls leave them as they are, and sentinels stand in for others.
+fn declaration(routine: &Routine, parameter: &Parameter, binding: Binding) -> String {
+    let Parameter { name, direction, kind, is_array, word, .. } = parameter;
+    let (large, is_f08) = (routine.function.large, binding == Binding::F08);
+    let anything = format!("      !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n      type(*), dimension(*) :: {name}\n");
+    let list = if *is_array { "(*)" } else { "" };
+    let (fortran_type, shape) = match kind {
+        Kind::Buffer if !parameter.is_choice() => ("logical".into(), ""),
+        Kind::Buffer if !is_f08 => return anything,
+        Kind::Buffer => {
+            let outlasts_call = routine.chapter == "windows"
+                || ["_begin", "_end", "attach", "address"].iter().any(|part| routine.function.name.contains(part))
+                || routine.parameters().any(|it| it.name == "request");
+            (format!("type(*){}", if outlasts_call { ", asynchronous" } else { "" }), "(..)")
+        }
+        Kind::Pointer if *direction == Direction::In => return format!("      integer(MPI_ADDRESS_KIND) :: {name}\n"),
+        // An address-sized integer, a Cray pointer or a `TYPE(C_PTR)`.
+        Kind::Pointer if !is_f08 => return anything,
+        Kind::Pointer => ("type(c_ptr)".into(), ""),
+        Kind::Number(_) if word == "flag" => ("logical".into(), list),
+        Kind::Handle(handle, _) if is_f08 => (format!("type(MPI_{handle})"), list),
+        Kind::String => ("character(*)".into(), ""),
+        Kind::Status(_) if word == "f08_status" || (is_f08 && word == "status") => ("type(MPI_Status)".into(), list),
+        Kind::Status(_) if *is_array => ("integer".into(), "(MPI_STATUS_SIZE, *)"),
+        Kind::Status(_) => ("integer".into(), "(MPI_STATUS_SIZE)"),
+        Kind::Callback(_) if is_f08 => return format!("      procedure({}) :: {name}\n", kind.c_type(large)),
+        Kind::Callback(_) => return format!("      external :: {name}\n"),
+        Kind::Spelled("char *", _) => ("character(*)".into(), "(*)"),
+        Kind::Spelled("char **", _) => ("character(*)".into(), "(count, *)"),
+        Kind::Spelled(..) => ("integer".into(), "(3, *)"),
+        _ => (number_type(kind, large).into(), list),
+    };
+    let intent = if *direction == Direction::In && !name.ends_with("location") { ", intent(in)" } else { "" };
+    format!("      {fortran_type}{intent} :: {name}{shape}\n")
+}
