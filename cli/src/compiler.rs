@@ -195,7 +195,8 @@ impl Request {
     /// Our header's folder comes first: the user's flags may name one with another `mpi.h`.
     fn command(&self, files: &Installation, link: bool) -> Vec<OsString> {
         let libraries = if link { self.link_flags(files) } else { Vec::new() };
-        [self.compiler.clone(), self.compile_flags(files), self.arguments.clone(), libraries].concat()
+        [self.compiler.clone(), self.compile_flags(files), self.arguments.clone(), libraries]
+            .concat()
     }
 
     fn compile_flags(&self, files: &Installation) -> Vec<OsString> {

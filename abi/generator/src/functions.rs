@@ -114,7 +114,14 @@ fn parse_parameter(text: &str) -> Result<Parameter> {
     };
     let (word, length) = kind.trim_end_matches(']').split_once('[').unwrap_or((kind, ""));
     let (kind, is_array) = (Kind::parse(word)?, !length.is_empty());
-    Ok(Parameter { name: name.into(), direction, kind, is_array, word: word.into(), length: length.into() })
+    Ok(Parameter {
+        name: name.into(),
+        direction,
+        kind,
+        is_array,
+        word: word.into(),
+        length: length.into(),
+    })
 }
 
 fn forms(blocking: Function) -> Result<Vec<Function>> {

@@ -51,7 +51,11 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
             "abi/standard/src/entries.rs".into(),
             entries::leaf(Face::Standard, &constants, &chapters),
         ),
-        ("abi/mpich/src/entries.rs".into(), entries::leaf(Face::Mpich, &constants, &chapters) + &fortran::routines::mpich_handles(&constants)),
+        (
+            "abi/mpich/src/entries.rs".into(),
+            entries::leaf(Face::Mpich, &constants, &chapters)
+                + &fortran::routines::mpich_handles(&constants),
+        ),
         ("abi/src/fortran/routines.rs".into(), fortran::routines::write(&routines)),
         ("docs/functions.md".into(), page::write(&chapters, &bodies)),
     ];
@@ -124,6 +128,9 @@ fn mpif_h_fits_fixed_form() {
     let sources = fortran_sources().unwrap();
     let headers = sources.iter().filter(|(name, _)| name.ends_with("mpif.h"));
     for line in headers.flat_map(|(_, text)| text.lines()) {
-        assert!(line.len() <= 72 && (line.starts_with('!') || line.starts_with("      ")), "{line}");
+        assert!(
+            line.len() <= 72 && (line.starts_with('!') || line.starts_with("      ")),
+            "{line}"
+        );
     }
 }

@@ -12,5 +12,3 @@
       external MPI_CONVERSION_FN_NULL
       double precision, external :: MPI_WTIME, MPI_WTICK
       double precision, external :: PMPI_WTIME, PMPI_WTICK
-      integer(8), external :: MPI_AINT_ADD, MPI_AINT_DIFF
-      integer(8), external :: PMPI_AINT_ADD, PMPI_AINT_DIFF

@@ -8,13 +8,16 @@ transom_abi::fortran_sentinels!(5);
 
 // How C code recognises Fortran's sentinels.
 #[unsafe(no_mangle)]
-static MPI_F_STATUS_IGNORE: AtomicPtr<i32> = AtomicPtr::new((&raw mut mpipriv1_).cast::<i32>().wrapping_add(2));
+static MPI_F_STATUS_IGNORE: AtomicPtr<i32> =
+    AtomicPtr::new((&raw mut mpipriv1_).cast::<i32>().wrapping_add(2));
 #[unsafe(no_mangle)]
 static MPI_F_STATUSES_IGNORE: AtomicPtr<i32> = AtomicPtr::new((&raw mut mpipriv2_).cast());
 #[unsafe(no_mangle)]
-static MPI_F08_STATUS_IGNORE: AtomicPtr<i32> = AtomicPtr::new((&raw mut MPIR_F08_MPI_STATUS_IGNORE_OBJ).cast());
+static MPI_F08_STATUS_IGNORE: AtomicPtr<i32> =
+    AtomicPtr::new((&raw mut MPIR_F08_MPI_STATUS_IGNORE_OBJ).cast());
 #[unsafe(no_mangle)]
-static MPI_F08_STATUSES_IGNORE: AtomicPtr<i32> = AtomicPtr::new((&raw mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ).cast());
+static MPI_F08_STATUSES_IGNORE: AtomicPtr<i32> =
+    AtomicPtr::new((&raw mut MPIR_F08_MPI_STATUSES_IGNORE_OBJ).cast());
 
 macro_rules! handles {
     ($($name:literal $value:literal)*) => {$(

@@ -19,27 +19,53 @@ pub fn mpi_fortran_init_thread(required: i32, provided: Option<OutInt>) -> Resul
 }
 
 pub fn mpi_fortran_info_create_env(info: Out<InfoObject>) -> Result<()> {
-    info.create(process::environment(None).into())
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    info.create(process::environment(Some(arguments.collect())).into())
 }
 
-fn create_keyval<K: HasAttributes>(callbacks: [Callback; 2], key: OutInt, state: i64, language: Language) -> Result<()> {
+fn create_keyval<K: HasAttributes>(
+    callbacks: [Callback; 2],
+    key: OutInt,
+    state: i64,
+    language: Language,
+) -> Result<()> {
     let keyval = Keyval::new::<K>(callbacks[0], callbacks[1], state as usize).written_in(language);
     key.set(Ref::new(keyval)?.handle().number() as i32)
 }
 
-pub fn mpi_fortran_comm_create_keyval(copy: Callback, delete: Callback, key: OutInt, state: i64) -> Result<()> {
+pub fn mpi_fortran_comm_create_keyval(
+    copy: Callback,
+    delete: Callback,
+    key: OutInt,
+    state: i64,
+) -> Result<()> {
     create_keyval::<Comm>([copy, delete], key, state, Language::Fortran)
 }
 
-pub fn mpi_fortran_type_create_keyval(copy: Callback, delete: Callback, key: OutInt, state: i64) -> Result<()> {
+pub fn mpi_fortran_type_create_keyval(
+    copy: Callback,
+    delete: Callback,
+    key: OutInt,
+    state: i64,
+) -> Result<()> {
     create_keyval::<Type>([copy, delete], key, state, Language::Fortran)
 }
 
-pub fn mpi_fortran_win_create_keyval(copy: Callback, delete: Callback, key: OutInt, state: i64) -> Result<()> {
+pub fn mpi_fortran_win_create_keyval(
+    copy: Callback,
+    delete: Callback,
+    key: OutInt,
+    state: i64,
+) -> Result<()> {
     create_keyval::<Win>([copy, delete], key, state, Language::Fortran)
 }
 
-pub fn mpi_fortran_keyval_create(copy: Callback, delete: Callback, key: OutInt, state: i64) -> Result<()> {
+pub fn mpi_fortran_keyval_create(
+    copy: Callback,
+    delete: Callback,
+    key: OutInt,
+    state: i64,
+) -> Result<()> {
     create_keyval::<Comm>([copy, delete], key, state, Language::OldFortran)
 }
 
@@ -47,7 +73,12 @@ pub fn mpi_fortran_set_attr<K: HasAttributes>(object: Ref<K>, key: i32, value: i
     Attributes::set(object, Keyval::find::<K>(key)?, Value::Integer(value.into()))
 }
 
-pub fn mpi_fortran_get_attr<K: HasAttributes>(object: Ref<K>, key: i32, value: OutInt, flag: OutInt) -> Result<()> {
+pub fn mpi_fortran_get_attr<K: HasAttributes>(
+    object: Ref<K>,
+    key: i32,
+    value: OutInt,
+    flag: OutInt,
+) -> Result<()> {
     // MPICH's own Fortran constants for these keys are one more than C's.
     let is_key = |it: &&Constant| key == **it || key == it.get() + Face::pick(0, 1);
     let found = match K::PREDEFINED_KEYS.iter().find(is_key) {
@@ -80,7 +111,11 @@ impl<S> Subroutines<S> {
     ///
     /// # Safety
     /// They are the addresses that the subroutine takes.
-    unsafe fn call<const N: usize>(boxed: usize, index: usize, arguments: impl FnOnce(&S) -> [usize; N]) -> i32 {
+    unsafe fn call<const N: usize>(
+        boxed: usize,
+        index: usize,
+        arguments: impl FnOnce(&S) -> [usize; N],
+    ) -> i32 {
         /// Both calling conventions let a subroutine ignore further arguments.
         type Subroutine = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize);
         let (mut ierror, mut all) = (0, [0; 7]);
@@ -110,7 +145,13 @@ fn in_c(function: *const (), is_large: bool) -> Callback {
 }
 
 /// The callbacks get the program's own variable `state`, as in other libraries: programs change it there.
-pub fn mpi_fortran_grequest_start(query: Callback, free: Callback, cancel: Callback, state: usize, request: Out<Request>) -> Result<()> {
+pub fn mpi_fortran_grequest_start(
+    query: Callback,
+    free: Callback,
+    cancel: Callback,
+    state: usize,
+    request: Out<Request>,
+) -> Result<()> {
     type Own = Subroutines<usize>;
     unsafe extern "C" fn on_query(own: usize, status: usize) -> i32 {
         // SAFETY: the arguments of a query function.
@@ -129,14 +170,29 @@ pub fn mpi_fortran_grequest_start(query: Callback, free: Callback, cancel: Callb
         unsafe { Own::call(own, 2, |&state| [state, address_of(&mut is_complete)]) }
     }
     let own = Own { callbacks: [query, free, cancel], state }.into_state();
-    let [query, free, cancel] = [on_query as _, on_free as _, on_cancel as _].map(|it| in_c(it, false));
+    let [query, free, cancel] =
+        [on_query as _, on_free as _, on_cancel as _].map(|it| in_c(it, false));
     mpi_grequest_start(query, free, cancel, own, request)
 }
 
-pub fn mpi_fortran_register_datarep(name: String, read: Callback, write: Callback, extent: Callback, state: i64) -> Result<()> {
+pub fn mpi_fortran_register_datarep(
+    name: String,
+    read: Callback,
+    write: Callback,
+    extent: Callback,
+    state: i64,
+) -> Result<()> {
     type Own = Subroutines<i64>;
-    unsafe extern "C" fn convert<const INDEX: usize>(memory: usize, mut datatype: usize, mut count: i64, file: usize, mut position: i64, own: usize) -> i32 {
-        let (datatype, count, position) = (address_of(&mut datatype), address_of(&mut count), address_of(&mut position));
+    unsafe extern "C" fn convert<const INDEX: usize>(
+        memory: usize,
+        mut datatype: usize,
+        mut count: i64,
+        file: usize,
+        mut position: i64,
+        own: usize,
+    ) -> i32 {
+        let (datatype, count, position) =
+            (address_of(&mut datatype), address_of(&mut count), address_of(&mut position));
         let mut state = 0;
         // SAFETY: the arguments of a conversion function. A default integer is the low half of `count`.
         unsafe {
@@ -159,7 +215,10 @@ pub fn mpi_fortran_register_datarep(name: String, read: Callback, write: Callbac
     // A representation lasts until the process ends.
     let own = Own { callbacks: [read, write, extent], state }.into_state();
     let conversion = |given: Callback, function| {
-        in_c(if is_no_conversion(given.address) { std::ptr::null() } else { function }, given.is_large)
+        in_c(
+            if is_no_conversion(given.address) { std::ptr::null() } else { function },
+            given.is_large,
+        )
     };
     let (read, write) = (conversion(read, convert::<0> as _), conversion(write, convert::<1> as _));
     mpi_register_datarep(name, read, write, in_c(measure as _, false), own)

@@ -182,6 +182,8 @@ impl Drop for Detached {
     fn drop(&mut self) {
         let is_automatic = self.address == mpi::BUFFER_AUTOMATIC.size();
         // SAFETY: the promise of `new`.
-        unsafe { give(self.place, if is_automatic { sentinels::automatic() } else { self.address }) }
+        unsafe {
+            give(self.place, if is_automatic { sentinels::automatic() } else { self.address })
+        }
     }
 }

@@ -46,7 +46,8 @@ pub unsafe fn section<'a>(place: usize) -> Section<'a> {
     let descriptor = with_exposed_provenance::<Descriptor>(place);
     // SAFETY: the caller's promise that this is a descriptor, which lasts for the call.
     unsafe {
-        let dimensions = std::slice::from_raw_parts(descriptor.add(1).cast(), (*descriptor).rank.into());
+        let dimensions =
+            std::slice::from_raw_parts(descriptor.add(1).cast(), (*descriptor).rank.into());
         Section { descriptor: &*descriptor, dimensions }
     }
 }
@@ -63,7 +64,9 @@ impl Section<'_> {
     fn axes(self) -> impl Iterator<Item = Axis> {
         let Descriptor { span, element_bytes, .. } = *self.descriptor;
         let unit = if span == 0 { element_bytes as isize } else { span };
-        self.dimensions.iter().map(move |it| ((it.upper - it.lower + 1).max(0) as usize, it.stride * unit))
+        self.dimensions
+            .iter()
+            .map(move |it| ((it.upper - it.lower + 1).max(0) as usize, it.stride * unit))
     }
 
     #[inline]
@@ -80,7 +83,10 @@ impl Section<'_> {
     /// Its address, for a call that keeps using the memory as it lies.
     pub fn contiguous(self, name: &str) -> Result<usize> {
         if !self.is_contiguous() {
-            bail!(Buffer, "`{name}` is an array section with gaps, and this call needs a contiguous one");
+            bail!(
+                Buffer,
+                "`{name}` is an array section with gaps, and this call needs a contiguous one"
+            );
         }
         Ok(self.start())
     }
@@ -91,7 +97,9 @@ impl Section<'_> {
 
     /// The whole section, given the type of one element.
     fn datatype(self, element: Datatype) -> Result<Datatype> {
-        let repeat = |old, (count, stride)| Datatype::build(Constructor::Hvector { count, len: 1, stride, old });
+        let repeat = |old, (count, stride)| {
+            Datatype::build(Constructor::Hvector { count, len: 1, stride, old })
+        };
         Ok(self.axes().try_fold(element, repeat)?)
     }
 
@@ -105,13 +113,22 @@ impl Section<'_> {
 
     /// One datatype for `count` items of `item`, laid over the elements.
     fn overlay(self, count: usize, item: Datatype) -> Result<Datatype> {
-        let (span, element_bytes, bytes) = (item.span(count)?, self.descriptor.element_bytes, self.bytes());
+        let (span, element_bytes, bytes) =
+            (item.span(count)?, self.descriptor.element_bytes, self.bytes());
         if span.start < 0 || span.end as usize > bytes {
-            bail!(Buffer, "the count and datatype describe bytes {span:?}, but the array section has {bytes}");
+            bail!(
+                Buffer,
+                "the count and datatype describe bytes {span:?}, but the array section has {bytes}"
+            );
         }
         let extent = item.extent();
-        let is_inside_extent = item.true_lower_bound() >= 0 && item.true_lower_bound() + item.true_extent() <= extent;
-        if is_inside_extent && extent > 0 && element_bytes.is_multiple_of(extent as usize) && count * extent as usize == bytes {
+        let is_inside_extent =
+            item.true_lower_bound() >= 0 && item.true_lower_bound() + item.true_extent() <= extent;
+        if is_inside_extent
+            && extent > 0
+            && element_bytes.is_multiple_of(extent as usize)
+            && count * extent as usize == bytes
+        {
             let count = element_bytes / extent as usize;
             return self.datatype(Datatype::build(Constructor::Contiguous { count, old: item })?);
         }
@@ -120,15 +137,22 @@ impl Section<'_> {
 
     /// The same for any count and type, at the cost of an entry for each scalar.
     fn overlay_scalars(self, count: usize, item: &Datatype) -> Result<Datatype> {
-        let (axes, element_bytes): (SmallVec<[Axis; 4]>, _) = (self.axes().collect(), self.descriptor.element_bytes);
+        let (axes, element_bytes): (SmallVec<[Axis; 4]>, _) =
+            (self.axes().collect(), self.descriptor.element_bytes);
         let (mut displacements, mut types) = (Vec::new(), Vec::new());
         let (mut position, end) = (0, item.checked_len(count)?);
-        let mut scalars = item.signature(0).flat_map(|(scalar, times)| std::iter::repeat_n(scalar, times));
-        while position < end && let Some(scalar) = scalars.next() {
+        let mut scalars =
+            item.signature(0).flat_map(|(scalar, times)| std::iter::repeat_n(scalar, times));
+        while position < end
+            && let Some(scalar) = scalars.next()
+        {
             let offset = item.layout().offset_of(position) as usize;
             let (mut index, within) = (offset / element_bytes, offset % element_bytes);
             if within + scalar.size() > element_bytes {
-                bail!(Type, "a {scalar} of the datatype straddles two elements of the array section");
+                bail!(
+                    Type,
+                    "a {scalar} of the datatype straddles two elements of the array section"
+                );
             }
             let along = |&(len, stride): &Axis| {
                 let step = (index % len) as isize * stride;

@@ -83,7 +83,9 @@ pub fn statuses(address: usize) -> usize {
 pub fn edge_weights(address: usize) -> usize {
     if [at!(mpifcmb5_), at!(__mpi_f08_link_constants_MOD_mpi_unweighted)].contains(&address) {
         mpi::UNWEIGHTED.size()
-    } else if [at!(mpifcmb9_), at!(__mpi_f08_link_constants_MOD_mpi_weights_empty)].contains(&address) {
+    } else if [at!(mpifcmb9_), at!(__mpi_f08_link_constants_MOD_mpi_weights_empty)]
+        .contains(&address)
+    {
         mpi::WEIGHTS_EMPTY.size()
     } else {
         address

@@ -56,7 +56,10 @@ impl Staging {
             self.empty();
             return Ok(());
         };
-        let (filled, emptied) = { let staging = Arc::new(self); (staging.clone(), staging) };
+        let (filled, emptied) = {
+            let staging = Arc::new(self);
+            (staging.clone(), staging)
+        };
         let follow = move |started: transom_comm::Request| {
             let emptied = emptied.clone();
             transom_comm::spawn(async move { started.await.inspect(|_| emptied.empty()) })
@@ -68,7 +71,10 @@ impl Staging {
 
 /// Runs `call`. If it is not blocking, it stores its request at the place given.
 #[inline]
-pub unsafe fn staged(request: Option<usize>, call: impl FnOnce(&mut Staging) -> Result<i32>) -> Result<i32> {
+pub unsafe fn staged(
+    request: Option<usize>,
+    call: impl FnOnce(&mut Staging) -> Result<i32>,
+) -> Result<i32> {
     let mut staging = Staging::default();
     let code = call(&mut staging)?;
     if code == 0 && !staging.0.is_empty() {

@@ -14,8 +14,11 @@ pub struct InText(Vec<u8>);
 impl InText {
     pub unsafe fn new(place: usize, len: usize, drops_leading_blanks: bool) -> InText {
         // SAFETY: the caller's promise. An empty string may have any address.
-        let mut text: &[u8] =
-            if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(with_exposed_provenance(place), len) } };
+        let mut text: &[u8] = if len == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(with_exposed_provenance(place), len) }
+        };
         while let [rest @ .., b' '] = text {
             text = rest;
         }
@@ -108,7 +111,11 @@ impl Words {
 
     pub unsafe fn arguments(place: usize, len: usize) -> Words {
         // SAFETY: the caller's promise.
-        if is_no_arguments(place) { Words::default() } else { unsafe { Words::until_blank(place, len, len) } }
+        if is_no_arguments(place) {
+            Words::default()
+        } else {
+            unsafe { Words::until_blank(place, len, len) }
+        }
     }
 
     pub unsafe fn commands(place: usize, len: usize, count: i32) -> Words {
@@ -123,7 +130,11 @@ impl Words {
         // SAFETY: the caller's promise.
         let row = |index| unsafe { Words::until_blank(place + index * len, len, count * len) };
         let lists: Vec<Words> = (0..count).map(row).collect();
-        Words { pointers: lists.iter().map(Words::address).collect(), _texts: Vec::new(), _lists: lists }
+        Words {
+            pointers: lists.iter().map(Words::address).collect(),
+            _texts: Vec::new(),
+            _lists: lists,
+        }
     }
 
     pub fn address(&self) -> usize {

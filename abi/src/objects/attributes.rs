@@ -80,7 +80,14 @@ impl Counted for Keyval {
 
 impl Keyval {
     pub fn new<K: HasAttributes>(copy: Callback, delete: Callback, state: usize) -> Keyval {
-        Keyval { kind: K::NAME, copy, delete, state, language: Language::C, references: References::new() }
+        Keyval {
+            kind: K::NAME,
+            copy,
+            delete,
+            state,
+            language: Language::C,
+            references: References::new(),
+        }
     }
 
     pub fn written_in(self, language: Language) -> Keyval {
@@ -135,17 +142,31 @@ impl Attribute {
             )
         };
         Failure::check_callback(code, "attribute's copy callback")?;
-        let value = if value == self.value.for_c() { self.value.clone() } else { Value::Pointer(value) };
+        let value =
+            if value == self.value.for_c() { self.value.clone() } else { Value::Pointer(value) };
         Ok((is_copied != 0).then_some(value))
     }
 
     /// The object, the key, the extra state and the value, which Fortran takes by reference.
     fn fortran_arguments(&self, object: usize) -> [i64; 4] {
-        [object as i64, self.key.handle().number().into(), self.key.state as i64, self.value.for_fortran()]
+        [
+            object as i64,
+            self.key.handle().number().into(),
+            self.key.state as i64,
+            self.value.for_fortran(),
+        ]
     }
 
     fn copy_in_fortran(&self, object: usize) -> Result<Option<Value>> {
-        type Copy = unsafe extern "C" fn(&mut i64, &mut i64, &mut i64, &mut i64, &mut i64, &mut i32, &mut i32);
+        type Copy = unsafe extern "C" fn(
+            &mut i64,
+            &mut i64,
+            &mut i64,
+            &mut i64,
+            &mut i64,
+            &mut i32,
+            &mut i32,
+        );
         let [object, key, state, value] = &mut self.fortran_arguments(object);
         let (mut copied, mut is_copied, mut code) = (0, 0, 0);
         // SAFETY: this is the type of every Fortran copy callback.
@@ -154,7 +175,8 @@ impl Attribute {
             copy(object, key, state, value, &mut copied, &mut is_copied, &mut code);
         }
         Failure::check_callback(code, "attribute's copy callback")?;
-        let copied = if self.key.language == Language::OldFortran { (copied as i32).into() } else { copied };
+        let copied =
+            if self.key.language == Language::OldFortran { (copied as i32).into() } else { copied };
         Ok((is_copied != 0).then(|| match self.value {
             Value::Pointer(_) => Value::Pointer(copied as usize),
             Value::Integer(_) => Value::Integer(copied.into()),

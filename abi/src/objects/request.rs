@@ -224,7 +224,11 @@ impl Handle<Request> {
                     prepare();
                     (inner.start)().map(&follow)
                 });
-                Work::Persistent(Arc::new(Persistent { start, active: Lock::new(None), partitioned: None }))
+                Work::Persistent(Arc::new(Persistent {
+                    start,
+                    active: Lock::new(None),
+                    partitioned: None,
+                }))
             }
             generalized => generalized,
         };

@@ -14,7 +14,8 @@ use transom_launch::Program;
 
 use crate::installation::{Abi, Installation};
 
-const SONAMES: [&str; 5] = ["libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12", "libmpicxx.so.12"];
+const SONAMES: [&str; 5] =
+    ["libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12", "libmpicxx.so.12"];
 
 pub(super) struct Preload {
     folder: PathBuf,

@@ -3,10 +3,10 @@
 pub mod modules;
 pub mod routines;
 
+use crate::Face;
 use crate::entries::entry_name;
 use crate::functions::{Chapter, Function, Parameter};
 use crate::kind::Kind;
-use crate::Face;
 
 /// Parts of the names of functions that only C has.
 const ONLY_IN_C: [&str; 6] = ["_c2f", "_f2c", "_f082c", "_toint", "_fromint", "T_"];
@@ -38,7 +38,8 @@ pub fn routines<'a>(chapters: &'a [Chapter], overrides: &'a Chapter) -> Vec<Rout
             || (is_partitioned && function.face == Some(Face::Mpich))
             || overrides.functions.iter().any(|other| other.name == function.name))
     };
-    let mut routines: Vec<_> = chapters.iter().flat_map(of).filter(is_kept).chain(of(overrides)).collect();
+    let mut routines: Vec<_> =
+        chapters.iter().flat_map(of).filter(is_kept).chain(of(overrides)).collect();
     // An address and a count are the same kind of integer, so some twins do not differ.
     routines.dedup_by(|twin, plain| twin.function.large && twin.widths() == plain.widths());
     routines

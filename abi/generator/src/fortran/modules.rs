@@ -4,13 +4,23 @@
 use std::collections::BTreeMap;
 
 use super::{Binding, Routine};
+use crate::Face;
 use crate::constants::{Constant, Value};
 use crate::functions::Parameter;
 use crate::kind::{Direction, Kind};
-use crate::Face;
 
 pub const HANDLE_TYPES: [&str; 11] = [
-    "Comm", "Datatype", "Errhandler", "File", "Group", "Info", "Message", "Op", "Request", "Session", "Win",
+    "Comm",
+    "Datatype",
+    "Errhandler",
+    "File",
+    "Group",
+    "Info",
+    "Message",
+    "Op",
+    "Request",
+    "Session",
+    "Win",
 ];
 /// The types and kinds that `MPI_Sizeof` takes.
 const SIZED: [(&str, &[u8]); 5] = [
@@ -30,13 +40,18 @@ pub fn header(face: Face, constants: &[Constant]) -> String {
 }
 
 pub fn modules(face: Face, constants: &[Constant], routines: &[Routine]) -> String {
-    let status = face.pick_status();
-    let (types, comparisons) = HANDLE_TYPES.map(handle_type).into_iter().unzip::<_, _, String, String>();
-    let sized = || SIZED.iter().flat_map(|(name, kinds)| kinds.iter().map(move |kind| (name, kind)));
+    let status = face.status_components();
+    let (types, comparisons) =
+        HANDLE_TYPES.map(handle_type).into_iter().unzip::<_, _, String, String>();
+    let sized =
+        || SIZED.iter().flat_map(|(name, kinds)| kinds.iter().map(move |kind| (name, kind)));
     let sizeof = |(name, kind)| {
-        include_str!("../../templates/sizeof.f90").replace("@NAME@", name).replace("@KIND@", &format!("{kind}"))
+        include_str!("../../templates/sizeof.f90")
+            .replace("@NAME@", name)
+            .replace("@KIND@", &format!("{kind}"))
     };
-    let names: Vec<_> = sized().map(|(name, kind)| format!("    module procedure sizeof_{name}{kind}\n")).collect();
+    let names: Vec<_> =
+        sized().map(|(name, kind)| format!("    module procedure sizeof_{name}{kind}\n")).collect();
     [
         ("@CONSTANTS@\n", numbers(face, constants)),
         ("@SENTINELS@\n", include_str!("../../templates/sentinels.f90").into()),
@@ -51,12 +66,14 @@ pub fn modules(face: Face, constants: &[Constant], routines: &[Routine]) -> Stri
         ("@F08_ROUTINES@\n", interfaces(routines, Binding::F08) + &generics(routines)),
     ]
     .iter()
-    .fold(include_str!("../../templates/modules.f90").into(), |text: String, (mark, part)| text.replace(mark, part))
+    .fold(include_str!("../../templates/modules.f90").into(), |text: String, (mark, part)| {
+        text.replace(mark, part)
+    })
 }
 
 impl Face {
     /// The components of `TYPE(MPI_Status)`, which is laid out as the C struct.
-    fn pick_status(self) -> &'static str {
+    fn status_components(self) -> &'static str {
         match self {
             Face::Standard => "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(5)",
             Face::Mpich => "count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR",
@@ -67,7 +84,8 @@ impl Face {
 /// A handle's top bit makes it negative.
 fn value_of(constant: &Constant, face: Face) -> Option<i32> {
     let Value::Number(text) = constant.on(face) else { return None };
-    let hexadecimal = text.strip_prefix("0x").and_then(|digits| u32::from_str_radix(digits, 16).ok());
+    let hexadecimal =
+        text.strip_prefix("0x").and_then(|digits| u32::from_str_radix(digits, 16).ok());
     hexadecimal.map(|number| number as i32).or(text.parse().ok())
 }
 
@@ -80,7 +98,11 @@ fn numbers(face: Face, constants: &[Constant]) -> String {
         };
         // C's limits count a terminating null.
         let null = i32::from(constant.name.starts_with("MAX_"));
-        Some(format!("      integer{kind}, parameter :: MPI_{} = {}\n", constant.name, value_of(constant, face)? - null))
+        Some(format!(
+            "      integer{kind}, parameter :: MPI_{} = {}\n",
+            constant.name,
+            value_of(constant, face)? - null
+        ))
     };
     constants.iter().filter_map(declare).collect()
 }
@@ -90,7 +112,9 @@ fn handles(face: Face, constants: &[Constant], binding: Binding) -> String {
         let (Constant { name, c_type, .. }, value) = (constant, value_of(constant, face)?);
         Some(match binding {
             Binding::Classic => format!("      integer, parameter :: MPI_{name} = {value}\n"),
-            Binding::F08 => format!("  type({c_type}), parameter :: MPI_{name} = {c_type}({value})\n"),
+            Binding::F08 => {
+                format!("  type({c_type}), parameter :: MPI_{name} = {c_type}({value})\n")
+            }
         })
     };
     constants.iter().filter(|constant| constant.is_handle()).filter_map(declare).collect()
@@ -98,38 +122,46 @@ fn handles(face: Face, constants: &[Constant], binding: Binding) -> String {
 
 /// The type's declaration, and the procedures behind its operators.
 fn handle_type(name: &str) -> (String, String) {
-    let mut declaration = format!("  type, bind(c) :: MPI_{name}\n    integer(c_int) :: MPI_VAL\n  end type\n");
+    let mut declaration =
+        format!("  type, bind(c) :: MPI_{name}\n    integer(c_int) :: MPI_VAL\n  end type\n");
     let mut procedures = String::new();
     for (operator, word) in [("==", "equal"), ("/=", "differ")] {
-        declaration += &format!("  interface operator({operator})\n    module procedure {name}_{word}\n  end interface\n");
+        declaration += &format!(
+            "  interface operator({operator})\n    module procedure {name}_{word}\n  end interface\n"
+        );
         declaration += &format!("  private :: {name}_{word}\n");
-        procedures += &format!("  elemental logical function {name}_{word}(a, b)\n    type(MPI_{name}), intent(in) :: a, b\n");
-        procedures += &format!("    {name}_{word} = a%MPI_VAL {operator} b%MPI_VAL\n  end function\n");
+        procedures += &format!(
+            "  elemental logical function {name}_{word}(a, b)\n    type(MPI_{name}), intent(in) :: a, b\n"
+        );
+        procedures +=
+            &format!("    {name}_{word} = a%MPI_VAL {operator} b%MPI_VAL\n  end function\n");
     }
     (declaration, procedures)
 }
 
-/// Each routine's interface is stated once, for both of its names.
+/// Both names get a whole interface. Given only `procedure(...)`, gfortran 12 passes no descriptors.
 fn interfaces(routines: &[Routine], binding: Binding) -> String {
-    let interface = |routine: &Routine| {
-        let [name, twin] = routine.specifics(binding);
+    let interface = |routine: &Routine, name: String| {
         let mut names: Vec<_> = routine.parameters().map(|it| it.name.as_str()).collect();
-        let mut body: String = routine.parameters().map(|it| declaration(routine, it, binding)).collect();
+        let mut body: String =
+            routine.parameters().map(|it| declaration(routine, it, binding)).collect();
         if routine.has_ierror() {
             names.push("ierror");
-            body += if binding == Binding::F08 { "      integer, optional :: ierror\n" } else { "      integer :: ierror\n" };
+            body += &format!(
+                "      integer{} :: ierror\n",
+                if binding == Binding::F08 { ", optional" } else { "" }
+            );
         }
         let unit = if routine.function.value.is_some() { "function" } else { "subroutine" };
         if let Some(kind) = &routine.function.value {
-            body += &format!("      {} :: {name}_form\n", number_type(kind, false));
+            body += &format!("      {} :: {name}\n", number_type(kind, false));
         }
-        format!(
-            "  abstract interface\n    {unit} {name}_form({})\n      import\n{body}    end {unit}\n  end interface\n  \
-             private :: {name}_form\n  procedure({name}_form) :: {name}, {twin}\n",
-            names.join(", ")
-        )
+        format!("    {unit} {name}({})\n      import\n{body}    end {unit}\n", names.join(", "))
     };
-    routines.iter().filter(|routine| routine.is_in(binding)).map(interface).collect()
+    let routines = routines.iter().filter(|routine| routine.is_in(binding));
+    let all = routines
+        .flat_map(|routine| routine.specifics(binding).map(|name| interface(routine, name)));
+    format!("  interface\n{}  end interface\n", all.collect::<String>())
 }
 
 fn generics(routines: &[Routine]) -> String {
@@ -159,34 +191,48 @@ fn number_type(kind: &Kind, large: bool) -> &'static str {
 fn declaration(routine: &Routine, parameter: &Parameter, binding: Binding) -> String {
     let Parameter { name, direction, kind, is_array, word, .. } = parameter;
     let (large, is_f08) = (routine.function.large, binding == Binding::F08);
-    let anything = format!("      !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n      type(*), dimension(*) :: {name}\n");
+    let anything = format!(
+        "      !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n      type(*), dimension(*) :: {name}\n"
+    );
     let list = if *is_array { "(*)" } else { "" };
     let (fortran_type, shape) = match kind {
         Kind::Buffer if !parameter.is_choice() => ("logical".into(), ""),
         Kind::Buffer if !is_f08 => return anything,
         Kind::Buffer => {
             let outlasts_call = routine.chapter == "windows"
-                || ["_begin", "_end", "attach", "address"].iter().any(|part| routine.function.name.contains(part))
+                || ["_begin", "_end", "attach", "address"]
+                    .iter()
+                    .any(|part| routine.function.name.contains(part))
                 || routine.parameters().any(|it| it.name == "request");
             (format!("type(*){}", if outlasts_call { ", asynchronous" } else { "" }), "(..)")
         }
-        Kind::Pointer if *direction == Direction::In => return format!("      integer(MPI_ADDRESS_KIND) :: {name}\n"),
+        Kind::Pointer if *direction == Direction::In => {
+            return format!("      integer(MPI_ADDRESS_KIND) :: {name}\n");
+        }
         // An address-sized integer, a Cray pointer or a `TYPE(C_PTR)`.
         Kind::Pointer if !is_f08 => return anything,
         Kind::Pointer => ("type(c_ptr)".into(), ""),
         Kind::Number(_) if word == "flag" => ("logical".into(), list),
         Kind::Handle(handle, _) if is_f08 => (format!("type(MPI_{handle})"), list),
         Kind::String => ("character(*)".into(), ""),
-        Kind::Status(_) if word == "f08_status" || (is_f08 && word == "status") => ("type(MPI_Status)".into(), list),
+        Kind::Status(_) if word == "f08_status" || (is_f08 && word == "status") => {
+            ("type(MPI_Status)".into(), list)
+        }
         Kind::Status(_) if *is_array => ("integer".into(), "(MPI_STATUS_SIZE, *)"),
         Kind::Status(_) => ("integer".into(), "(MPI_STATUS_SIZE)"),
-        Kind::Callback(_) if is_f08 => return format!("      procedure({}) :: {name}\n", kind.c_type(large)),
+        Kind::Callback(_) if is_f08 => {
+            return format!("      procedure({}) :: {name}\n", kind.c_type(large));
+        }
         Kind::Callback(_) => return format!("      external :: {name}\n"),
         Kind::Spelled("char *", _) => ("character(*)".into(), "(*)"),
         Kind::Spelled("char **", _) => ("character(*)".into(), "(count, *)"),
         Kind::Spelled(..) => ("integer".into(), "(3, *)"),
         _ => (number_type(kind, large).into(), list),
     };
-    let intent = if *direction == Direction::In && !name.ends_with("location") { ", intent(in)" } else { "" };
+    let intent = if *direction == Direction::In && !name.ends_with("location") {
+        ", intent(in)"
+    } else {
+        ""
+    };
     format!("      {fortran_type}{intent} :: {name}{shape}\n")
 }

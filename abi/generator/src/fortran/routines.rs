@@ -13,10 +13,13 @@ const NEED_ONLY_AN_ADDRESS: [&str; 5] =
 const KEEP_LEADING_BLANKS: [&str; 4] = ["comm_name", "type_name", "win_name", "string"];
 
 pub fn write(routines: &[Routine]) -> String {
-    let mut text = format!("// {NOTICE}\n\n//! Every routine, under its names in each binding.\n\nuse super::*;\n\n");
+    let mut text = format!(
+        "// {NOTICE}\n\n//! Every routine, under its names in each binding.\n\nuse super::*;\n\n"
+    );
     for routine in routines {
         let mut variants: Vec<(Vec<String>, String)> = Vec::new();
-        for binding in [Binding::Classic, Binding::F08].into_iter().filter(|&it| routine.is_in(it)) {
+        for binding in [Binding::Classic, Binding::F08].into_iter().filter(|&it| routine.is_in(it))
+        {
             let (names, work) = (routine.specifics(binding), work(routine, binding));
             match variants.last_mut() {
                 Some((earlier, same)) if *same == work => earlier.extend(names),
@@ -25,7 +28,10 @@ pub fn write(routines: &[Routine]) -> String {
         }
         for (names, work) in variants {
             let (call, names) = (&routine.function.name, names.join("_ "));
-            text += &format!("routine! {{ \"MPI_{call}\" [{names}_] {} {{ {work} }} }}\n", signature(routine));
+            text += &format!(
+                "routine! {{ \"MPI_{call}\" [{names}_] {} {{ {work} }} }}\n",
+                signature(routine)
+            );
         }
     }
     text
@@ -39,13 +45,17 @@ pub fn mpich_handles(constants: &[Constant]) -> String {
         }
         _ => None,
     };
-    format!("\ncrate::fortran::handles! {{\n{}}}\n", constants.iter().filter_map(handle).collect::<String>())
+    format!(
+        "\ncrate::fortran::handles! {{\n{}}}\n",
+        constants.iter().filter_map(handle).collect::<String>()
+    )
 }
 
 fn signature(routine: &Routine) -> String {
     let names = routine.parameters().map(|it| it.name.clone());
     let ierror = routine.has_ierror().then(|| "ierror".to_owned());
-    let lengths = routine.parameters().filter(|it| it.is_text()).map(|it| format!("{}_len", it.name));
+    let lengths =
+        routine.parameters().filter(|it| it.is_text()).map(|it| format!("{}_len", it.name));
     let all: Vec<_> = names.chain(ierror).chain(lengths).collect();
     let result = routine.function.value.as_ref().map_or("()", |kind| kind.rust_type(false));
     format!("({}) -> {result}", all.join(" "))
@@ -53,7 +63,8 @@ fn signature(routine: &Routine) -> String {
 
 fn work(routine: &Routine, binding: Binding) -> String {
     let parameters: Vec<_> = routine.parameters().collect();
-    let mut arguments: Vec<_> = parameters.iter().map(|it| argument(routine, it, binding)).collect();
+    let mut arguments: Vec<_> =
+        parameters.iter().map(|it| argument(routine, it, binding)).collect();
     let (mut before, mut is_staged) = (String::new(), false);
     for (index, parameter) in parameters.iter().enumerate() {
         if binding == Binding::Classic || !parameter.is_choice() {
@@ -62,7 +73,11 @@ fn work(routine: &Routine, binding: Binding) -> String {
         let (name, call) = (&parameter.name, &routine.function.name);
         let is_triple = matches!(
             parameters[index + 1..],
-            [Parameter { kind: Kind::Count(..), .. }, Parameter { kind: Kind::Handle("Datatype", _), .. }, ..]
+            [
+                Parameter { kind: Kind::Count(..), .. },
+                Parameter { kind: Kind::Handle("Datatype", _), .. },
+                ..
+            ]
         );
         arguments[index] = if NEED_ONLY_AN_ADDRESS.contains(&&**call) || call.ends_with("_end") {
             format!("section({name}).start()")
@@ -72,7 +87,8 @@ fn work(routine: &Routine, binding: Binding) -> String {
         } else if is_triple {
             let (count, datatype) = (&arguments[index + 1], &arguments[index + 2]);
             before += &format!("let {name} = Typed::new({name}, {count}, {datatype})?; ");
-            (arguments[index + 1], arguments[index + 2]) = (format!("{name}.count"), format!("{name}.datatype"));
+            (arguments[index + 1], arguments[index + 2]) =
+                (format!("{name}.count"), format!("{name}.datatype"));
             format!("{name}.address")
         } else {
             format!("section({name}).contiguous(\"{name}\")?")
@@ -84,7 +100,10 @@ fn work(routine: &Routine, binding: Binding) -> String {
             Some(Form::Immediate | Form::Persistent) => "Some(request)",
             Some(Form::Blocking) | None => "None",
         };
-        call = format!("attempt(CALL, {}, || staged({request}, |staging| Ok({call})))", blame(routine));
+        call = format!(
+            "attempt(CALL, {}, || staged({request}, |staging| Ok({call})))",
+            blame(routine)
+        );
     } else if call.contains('?') || !before.is_empty() {
         call = format!("attempt(CALL, {}, || {{ {before}Ok({call}) }})", blame(routine));
     }
@@ -97,7 +116,9 @@ fn work(routine: &Routine, binding: Binding) -> String {
 
 fn blame(routine: &Routine) -> String {
     match routine.parameters().find(|it| it.name == routine.function.on) {
-        Some(Parameter { name, kind: Kind::Handle(_, object), .. }) => format!("blame::<{object}>({name})"),
+        Some(Parameter { name, kind: Kind::Handle(_, object), .. }) => {
+            format!("blame::<{object}>({name})")
+        }
         _ => "Blame::Process".into(),
     }
 }
@@ -108,36 +129,59 @@ fn argument(routine: &Routine, parameter: &Parameter, binding: Binding) -> Strin
     let is_in = *direction == Direction::In;
     match kind {
         Kind::Number(_) if word == "weight" => format!("edge_weights({name})"),
-        Kind::Number(_) if word == "index" && *is_array => format!("Indices::many({name}, outcount).address()"),
+        Kind::Number(_) if word == "index" && *is_array => {
+            format!("Indices::many({name}, outcount).address()")
+        }
         Kind::Number(_) if word == "index" => format!("Indices::one({name}).address()"),
         Kind::Number(_) if name == "array_of_errcodes" => format!("error_codes({name})"),
-        Kind::Number(_) if name == "buflen" || name == "pset_len" => format!("TextLength::new({name}).address()"),
+        Kind::Number(_) if name == "buflen" || name == "pset_len" => {
+            format!("TextLength::new({name}).address()")
+        }
         Kind::Number(_) | Kind::Count(..) if is_in && !is_array => {
-            format!("{}({name})", if kind.rust_type(routine.function.large) == "i64" { "long" } else { "int" })
+            format!(
+                "{}({name})",
+                if kind.rust_type(routine.function.large) == "i64" { "long" } else { "int" }
+            )
         }
         Kind::Handle(..) if *is_array => {
             let peers = match (routine.function.name.to_lowercase().contains("neighbor"), &**name) {
                 (true, "sendtypes") => "degrees(comm)[1]",
                 (true, _) => "degrees(comm)[0]",
-                (false, "sendtypes") if binding == Binding::F08 => "peers(comm, section(sendbuf).start())",
+                (false, "sendtypes") if binding == Binding::F08 => {
+                    "peers(comm, section(sendbuf).start())"
+                }
                 (false, "sendtypes") => "peers(comm, choice(sendbuf))",
                 (false, _) => "peers(comm, 0)",
             };
-            let width = routine.parameters().find(|it| it.name == *length).map(|it| argument(routine, it, binding));
+            let width = routine
+                .parameters()
+                .find(|it| it.name == *length)
+                .map(|it| argument(routine, it, binding));
             format!("HandleList::new({name}, {}).address()", width.unwrap_or(peers.into()))
         }
         Kind::Handle(..) if is_in => format!("handle({name})"),
         Kind::Handle(..) => format!("HandlePlace::new({name}).address()"),
         Kind::Buffer if parameter.is_choice() => format!("choice({name})"),
-        Kind::Pointer if name == "buffer_addr" => format!("Detached::new({name}, {}).address()", binding == Binding::F08),
+        Kind::Pointer if name == "buffer_addr" => {
+            format!("Detached::new({name}, {}).address()", binding == Binding::F08)
+        }
         Kind::String if is_in => {
-            format!("InText::new({name}, {name}_len, {}).address()", !KEEP_LEADING_BLANKS.contains(&&**name))
+            format!(
+                "InText::new({name}, {name}_len, {}).address()",
+                !KEEP_LEADING_BLANKS.contains(&&**name)
+            )
         }
         Kind::String => format!("TextPlace::new({name}, {name}_len).address()"),
         Kind::Status(_) => format!("statuses({name})"),
-        Kind::Spelled(..) if name == "argv" => format!("Words::arguments({name}, {name}_len).address()"),
-        Kind::Spelled("char *", _) => format!("Words::commands({name}, {name}_len, int(count)).address()"),
-        Kind::Spelled("char **", _) => format!("Words::lists({name}, {name}_len, int(count)).address()"),
+        Kind::Spelled(..) if name == "argv" => {
+            format!("Words::arguments({name}, {name}_len).address()")
+        }
+        Kind::Spelled("char *", _) => {
+            format!("Words::commands({name}, {name}_len, int(count)).address()")
+        }
+        Kind::Spelled("char **", _) => {
+            format!("Words::lists({name}, {name}_len, int(count)).address()")
+        }
         _ => name.clone(),
     }
 }

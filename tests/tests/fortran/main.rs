@@ -1,0 +1,114 @@
+//! Fortran programs, built with `mpifort`.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+use transom_tests::{Abi, Finished, installed, prefix, source_folder};
+
+/// A compiled program in its working directory.
+struct Program(TempDir);
+
+impl Program {
+    fn build(source: &str, abi: Abi, flags: &[&str]) -> Program {
+        let folder = TempDir::new().unwrap();
+        let mut mpifort = installed("mpifort");
+        mpifort.args([abi.option(), "-g", "-ffree-line-length-none", "-o", "program"]).args(flags);
+        Finished::of(mpifort.arg(source_folder().join(source)).current_dir(&folder))
+            .expect_success();
+        Program(folder)
+    }
+
+    /// `before` and `after` are the words around the program on the launcher's command line.
+    fn run(&self, before: &[&str], after: &[&str]) -> Finished {
+        let mut mpiexec = installed("mpiexec");
+        Finished::of(mpiexec.args(before).arg("./program").args(after).current_dir(&self.0))
+    }
+}
+
+#[test]
+fn the_header_and_the_mpi_module_convert_their_arguments() {
+    for abi in Abi::ALL {
+        for flags in [["-O2", "-w"], ["-O2", "-DMODULE"]] {
+            let program = Program::build("tests/fortran/classic.F90", abi, &flags);
+            program.run(&["-n", "3"], &[]).expect_success();
+        }
+    }
+}
+
+#[test]
+fn mpi_f08_takes_array_sections() {
+    for abi in Abi::ALL {
+        let program = Program::build("tests/fortran/sections.F90", abi, &["-O2"]);
+        let ended = program.run(&["--check", "-n", "2"], &[]);
+        assert_eq!((ended.status, ended.stderr.as_str()), (0, ""), "{}", ended.stdout);
+    }
+}
+
+#[test]
+fn a_profiler_sees_each_call_once_and_a_deadlock_has_its_line() {
+    let ended =
+        Program::build("tests/fortran/stuck.f90", Abi::Standard, &[]).run(&["-n", "2"], &[]);
+    assert_eq!(ended.stdout, "profiled\nprofiled\n");
+    let place = format!(
+        "ranks 0, 1: in MPI_Recv at {}/tests/fortran/stuck.f90:8\n",
+        source_folder().display()
+    );
+    assert!(ended.stderr.contains(&place), "{}", ended.stderr);
+}
+
+#[test]
+fn jacobi_goes_on_from_its_checkpoint_on_other_ranks() {
+    let jacobi =
+        Program::build("examples/fortran/jacobi.f90", Abi::Standard, &["-O2", "-Wall", "-Werror"]);
+    let serial = jacobi.run(&["-n", "1"], &[]).expect_success();
+    assert!(serial.contains("the centre is at 24.99"), "{serial}");
+    fs::remove_file(jacobi.0.path().join("jacobi.dat")).unwrap();
+    assert!(jacobi.run(&["-n", "4"], &["700"]).expect_success().starts_with("After 700 steps"));
+    let resumed = jacobi.run(&["-n", "3"], &[]).expect_success();
+    assert!(resumed.contains("Going on from step 500\n") && resumed.contains(&serial), "{resumed}");
+}
+
+#[test]
+fn the_modules_refuse_wrong_arguments() {
+    let folder = TempDir::new().unwrap();
+    for module in ["mpi", "mpi_f08"] {
+        let source =
+            format!("use {module}\ninteger e\ncall MPI_Comm_rank(MPI_COMM_WORLD, 1.5, e)\nend\n");
+        fs::write(folder.path().join("wrong.f90"), source).unwrap();
+        let ended =
+            Finished::of(installed("mpif90").args(["-c", "wrong.f90"]).current_dir(&folder));
+        assert!(ended.status != 0 && ended.stderr.contains("MPI_Comm_rank"), "{ended:?}");
+    }
+}
+
+/// A program that names MPICH's other libraries, and whose RPATH leads to files that are not ours.
+#[test]
+fn prebuilt_programs_get_our_libraries_under_mpichs_names() {
+    let decoys = TempDir::new().unwrap();
+    let libraries = prefix().join("lib/mpich");
+    let mut flags = vec!["-w".to_owned(), "-Wl,--no-as-needed".into()];
+    for name in ["libmpifort.so.12", "libmpichfort.so.12", "libmpicxx.so.12"] {
+        fs::write(decoys.path().join(name), "no library").unwrap();
+        flags.push(libraries.join(name).display().to_string());
+    }
+    flags.push(format!("-Wl,-rpath,{}", decoys.path().display()));
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    let program = Program::build("tests/fortran/classic.F90", Abi::Mpich, &flags);
+    assert_eq!(program.run(&["-n", "2"], &[]).status, 127);
+    program.run(&["--abi", "mpich", "-n", "2"], &[]).expect_success();
+}
+
+#[test]
+fn installing_needs_no_fortran_compiler() {
+    let (folder, build) = (TempDir::new().unwrap(), prefix().parent().unwrap());
+    let mut install = Command::new(source_folder().join("scripts/install"));
+    let ended = Finished::of(install.arg(build).arg(folder.path()).env("FC", "no-such-compiler"));
+    assert!(
+        ended.status == 0 && ended.stderr.contains("mpi and mpi_f08 are left out"),
+        "{ended:?}"
+    );
+    let has = |file: &str| Path::exists(&folder.path().join(file));
+    assert!(has("include/mpif.h") && has("lib/mpich/libmpifort.so.12") && !has("include/mpi.mod"));
+}
