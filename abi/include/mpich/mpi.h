@@ -21,6 +21,12 @@ typedef int MPI_Fint;
 #define MPI_AINT_FMT_DEC_SPEC "%ld"
 #define MPI_AINT_FMT_HEX_SPEC "%lx"
 
+/* ROMIO's names from before file calls had ordinary requests. */
+#define MPIO_USES_MPI_REQUEST
+#define MPIO_Request MPI_Request
+#define MPIO_Wait MPI_Wait
+#define MPIO_Test MPI_Test
+
 typedef struct MPI_Status {
     int count_lo;
     int count_hi_and_cancelled;

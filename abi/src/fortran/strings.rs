@@ -13,10 +13,11 @@ pub struct InText(Vec<u8>);
 
 impl InText {
     pub unsafe fn new(place: usize, len: usize, drops_leading_blanks: bool) -> InText {
-        // SAFETY: the caller's promise. An empty string may have any address.
+        // An empty string may have any address.
         let mut text: &[u8] = if len == 0 {
             &[]
         } else {
+            // SAFETY: the caller's promise.
             unsafe { std::slice::from_raw_parts(with_exposed_provenance(place), len) }
         };
         while let [rest @ .., b' '] = text {
@@ -110,10 +111,10 @@ impl Words {
     }
 
     pub unsafe fn arguments(place: usize, len: usize) -> Words {
-        // SAFETY: the caller's promise.
         if is_no_arguments(place) {
             Words::default()
         } else {
+            // SAFETY: the caller's promise.
             unsafe { Words::until_blank(place, len, len) }
         }
     }
