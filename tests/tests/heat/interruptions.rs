@@ -21,10 +21,9 @@ fn kill_and_resume(kills: usize, seed: u64) {
     const CASE: &str = "--size 32,24,24 --steps 60";
     let resumable = format!("{CASE} --checkpoint saved --every 3");
     let mut random = fastrand::Rng::with_seed(seed);
-    let (bench, began) = (Bench::new(), Instant::now());
-    bench.result(&format!("-n 3 {resumable}"));
-    let length = began.elapsed();
-    let undisturbed = bench.result(CASE);
+    let undisturbed = Bench::new().result(CASE);
+    // It settles where three runs in four are killed, however fast the machine is.
+    let mut latest = Duration::from_millis(200);
     let (mut killed, mut resumed, mut ranks) = (0, 0, 0);
     while killed < kills {
         let bench = Bench::new();
@@ -32,13 +31,14 @@ fn kill_and_resume(kills: usize, seed: u64) {
             ranks = (ranks + random.usize(..7)) % 8 + 1;
             let mut job = start(&bench, &format!("-n {ranks} {resumable}"));
             if killed < kills {
-                std::thread::sleep(length.mul_f64(random.f64() * 0.7));
+                std::thread::sleep(latest.mul_f64(random.f64()));
                 // Ranks die with their launcher, each at a moment of its own.
                 job.kill().unwrap();
             }
             let run = Finished::from(job.wait_with_output().unwrap());
             assert_eq!(run.stderr, "", "seed {seed}");
             resumed += usize::from(run.stdout.contains("resuming at step"));
+            latest = latest.mul_f64(if run.status == 0 { 0.75 } else { 1.1 });
             if run.status == 0 {
                 break;
             }
