@@ -8,6 +8,7 @@ mod disk;
 mod export;
 mod floors;
 mod halo;
+mod hosts;
 mod io;
 mod job;
 mod measure;
@@ -39,22 +40,28 @@ enum Suite {
     Rma,
     /// Compare the packing of datatypes with loops written by hand
     Packing,
+    /// Time messages between two hosts, beside bare TCP: on loopback, or under `mpiexec -hosts a,b`
+    Hosts,
     Io(io::Args),
     Checkpoint(checkpoint::Args),
 }
 
 /// Runs the suites. Each starts its own ranks, prints its rows and returns them.
 pub fn run(args: Args) -> Result<()> {
-    if transom_launch::once(|| transom_transport::is_launched().to_string()) == "true" {
+    args.export.check()?;
+    let joins_a_job = matches!(args.suite, Some(Suite::Hosts));
+    if !joins_a_job
+        && transom_launch::once(|| transom_transport::is_launched().to_string()) == "true"
+    {
         return Err("it starts its own ranks, so run it without mpiexec".into());
     }
-    args.export.check()?;
     let rows = match args.suite {
         None => {
             let two_sided = job::run(2, &[], messages::main_rows)?;
             [two_sided, job::run(2, &[], rma::main_rows)?, io::run(&io::Args::short())?].concat()
         }
         Some(Suite::Messages) => job::run(2, &[], messages::all_rows)?,
+        Some(Suite::Hosts) => return hosts::run(&args.export),
         Some(Suite::Rma) => rma::run()?,
         Some(Suite::Packing) => job::run(1, &[], |_| packing::rows())?,
         Some(Suite::Io(args)) => io::run(&args)?,

@@ -52,8 +52,13 @@ fn bandwidth(world: &Communicator, bytes: usize) -> Result<Row> {
     })
 }
 
+/// How many round trips of this length make one measurement.
+pub fn trips(bytes: usize) -> usize {
+    20 + 10_000 / (1 + bytes / 1024)
+}
+
 /// Half the nanoseconds of a message there and back.
-fn one_way(world: &Communicator, sent: &[u8], received: &mut [u8]) -> Result<f64> {
+pub fn one_way(world: &Communicator, sent: &[u8], received: &mut [u8]) -> Result<f64> {
     let rank = world.rank();
     let round_trip = || {
         if rank == 0 {
@@ -62,5 +67,5 @@ fn one_way(world: &Communicator, sent: &[u8], received: &mut [u8]) -> Result<f64
         world.receive(&mut *received, 1 - rank, 0)?;
         if rank == 1 { world.send(sent, 0, 0) } else { Ok(()) }
     };
-    Ok(nanoseconds(20 + 10_000 / (1 + sent.len() / 1024), round_trip)? / 2.0)
+    Ok(nanoseconds(trips(sent.len()), round_trip)? / 2.0)
 }

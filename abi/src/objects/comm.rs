@@ -107,7 +107,7 @@ impl HasAttributes for Comm {
             (mpi::IO, Some(mpi::ANY_SOURCE.get())),
             (mpi::WTIME_IS_GLOBAL, Some(transom_comm::world().hosts().is_none().into())),
             (mpi::APPNUM, host().appnum().map(|number| number as i32)),
-            (mpi::UNIVERSE_SIZE, Some(universe_size())),
+            (mpi::UNIVERSE_SIZE, universe_size()),
         ];
         let place = match values.into_iter().zip(&VALUES).find(|((name, _), _)| key == *name) {
             Some(((_, value), place)) => {
@@ -120,10 +120,9 @@ impl HasAttributes for Comm {
     }
 }
 
-/// How many processes are worth running, spawned ones included.
-fn universe_size() -> i32 {
-    let given = std::env::var("MPIEXEC_UNIVERSE_SIZE").ok().and_then(|it| it.trim().parse().ok());
-    given.unwrap_or(host().size().max(transom_transport::usable_cores()) as i32)
+/// How many processes are worth running, spawned ones included, if the user has said so.
+fn universe_size() -> Option<i32> {
+    std::env::var("MPIEXEC_UNIVERSE_SIZE").ok()?.trim().parse().ok()
 }
 
 impl HasName for Comm {

@@ -34,12 +34,15 @@ pub fn main(name: &str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
     let parts = options::parse(name, &words).unwrap_or_else(|error| error.exit());
     let wants_mpich = last(&parts, |part| part.abi) == Some(Abi::Mpich);
-    let (mut plan, preload) = match (plan(&parts), wants_mpich.then(Preload::find).transpose()) {
-        (Ok(plan), Ok(preload)) => (plan, preload),
-        (Err(cause), _) | (_, Err(cause)) => return complain(name, cause, 2),
+    let (mut plan, preload) = match (plan(&parts), Preload::find()) {
+        (Ok(plan), preload) if preload.is_ok() || !wants_mpich => (plan, preload.ok()),
+        (plan, preload) => {
+            return complain(name, plan.err().or(preload.err()).unwrap_or_default(), 2);
+        }
     };
     if let Some(preload) = &preload {
-        plan.programs.iter_mut().for_each(|program| preload.apply(program));
+        let point_at = if wants_mpich { Preload::apply } else { Preload::offer };
+        plan.programs.iter_mut().for_each(|program| point_at(preload, program));
     }
     match plan.run() {
         Ok(None) => ExitCode::SUCCESS,

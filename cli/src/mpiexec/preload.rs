@@ -36,6 +36,15 @@ impl Preload {
         Ok(Preload { folder, _handle: Some(handle) })
     }
 
+    /// Lets a program that asks the loader for an MPI library, as mpi4py does, find this one.
+    pub(super) fn offer(&self, program: &mut Program) {
+        let searched =
+            current(program, "LD_LIBRARY_PATH").into_iter().chain([self.folder.clone().into()]);
+        let searched = searched.collect::<Vec<OsString>>().join(":".as_ref());
+        program.environment.push(("LD_LIBRARY_PATH".into(), searched));
+    }
+
+    /// Makes the program load it, whatever it would have found.
     pub(super) fn apply(&self, program: &mut Program) {
         // The user's own come first: a profiler must, to see the calls.
         let libraries = SONAMES.map(|name| self.folder.join(name).into());
