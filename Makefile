@@ -9,7 +9,7 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all install conformance conformance-quick
+.PHONY: all install conformance conformance-quick clients clients-quick cluster-test
 
 all:
 	scripts/stage "$$PROFILE"
@@ -24,3 +24,12 @@ conformance:
 
 conformance-quick:
 	set -f; conformance/run --profile "$$PROFILE" --quick $(TESTS)
+
+clients:
+	set -f; clients/run --profile "$$PROFILE" $(TESTS)
+
+clients-quick:
+	clients/run --profile "$$PROFILE" --quick
+
+cluster-test:
+	set -f; cluster/test "$$(scripts/stage "$$PROFILE")" $(TESTS)

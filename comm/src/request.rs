@@ -90,6 +90,10 @@ impl Completion {
         Arc::new(Self { operation, outcome: OnceLock::new(), _copy: copy })
     }
 
+    pub fn is_finished(&self) -> bool {
+        self.outcome.get().is_some()
+    }
+
     #[inline]
     pub fn finish(&self, outcome: Outcome) {
         self.outcome.get_or_init(|| outcome);
@@ -151,7 +155,7 @@ impl Request {
 
     /// The same for an unchecked receive, which a report then leaves out.
     pub fn has_completed_quietly(&self) -> bool {
-        !matches!(&self.0, State::Shared(completion) if completion.outcome.get().is_none())
+        !matches!(&self.0, State::Shared(completion) if !completion.is_finished())
     }
 
     /// Its status once it has finished, also if it failed.

@@ -36,8 +36,11 @@ def variable(text: str) -> tuple[str, str]:
     return name, value
 
 
+def default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "transom"
+
+
 def parse_arguments() -> argparse.Namespace:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "transom"
     parser = argparse.ArgumentParser(description="Runs MPICH's test suite against Transom.")
     add = parser.add_argument
     add("tests", nargs="*", help="directories or globs: pt2pt, 'coll/bcast*' (default: all)")
@@ -55,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="print the tests and run none")
     add("--profile", default="dev", help="the Cargo profile to build and test (default: dev)")
     add("--prefix", type=Path, help="test this installation instead")
-    add("--cache", type=Path, default=cache, help="holds the suite and its programs")
+    add("--cache", type=Path, default=default_cache(), help="holds the suite and its programs")
     add("--tarball", type=Path, help=f"MPICH {source.VERSION}'s source, if apt does not have it")
     return parser.parse_intermixed_args()
 

@@ -46,25 +46,30 @@ def fetch(cache: Path, tarball: Path | None) -> Path:
     return suite
 
 
-def download(scratch: Path) -> Path:
-    """Asks the system's apt mirrors for the source, with lists and state of our own."""
-    print("fetching Debian's mpich source package", flush=True)
+def apt(scratch: Path) -> list[str | Path]:
+    """A command that asks the system's mirrors, for sources too, with lists and state of our own."""
     for folder in ("sources", "lists/partial", "cache"):
         (scratch / folder).mkdir(parents=True)
     for file in [Path("/etc/apt/sources.list"), *Path("/etc/apt/sources.list.d").glob("*")]:
-        # Other vendors' repositories have no MPICH, and may be out of reach.
+        # Other vendors' repositories have none of our packages, and may be out of reach.
         if file.is_file() and "debian" in (text := file.read_text()):
-            text = re.sub(r"(?m)^Types:.*$", "Types: deb-src", text)
-            (scratch / "sources" / file.name).write_text(re.sub(r"(?m)^deb\s", "deb-src ", text))
+            text = re.sub(r"(?m)^Types:.*$", "Types: deb deb-src", text)
+            text = re.sub(r"(?m)^deb\s(.*)$", r"deb \1\ndeb-src \1", text)
+            (scratch / "sources" / file.name).write_text(text)
     settings = {
         "Dir::Etc::SourceList": "/dev/null",
         "Dir::Etc::SourceParts": scratch / "sources",
         "Dir::State::Lists": scratch / "lists",
         "Dir::Cache": scratch / "cache",
     }
-    apt: list[str | Path] = ["apt-get", "-qq", *(f"-o{key}={to}" for key, to in settings.items())]
-    call([*apt, "update"], scratch)
-    call([*apt, "source", "--download-only", "mpich"], scratch)
+    get: list[str | Path] = ["apt-get", "-qq", *(f"-o{key}={to}" for key, to in settings.items())]
+    call([*get, "update"], scratch)
+    return get
+
+
+def download(scratch: Path) -> Path:
+    print("fetching Debian's mpich source package", flush=True)
+    call([*apt(scratch), "source", "--download-only", "mpich"], scratch)
     for tarball in scratch.glob(f"mpich_{VERSION}.orig.tar.*"):
         return tarball
     raise SetupError(f"this system's mpich is not {VERSION}; give that release with --tarball")

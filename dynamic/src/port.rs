@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fmt, io};
 
 use nix::poll::{PollFd, PollFlags, poll};
-use transom_comm::{Communicator, Error, ErrorClass, Rank, Result, bail, host};
+use transom_comm::{Communicator, Error, ErrorClass, Info, Rank, Result, bail, host};
 use transom_transport::net::{self, Address, Door, Secret};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -14,6 +15,7 @@ use crate::line::{Wire, with_progress};
 use crate::locked;
 
 const PREFIX: &str = "transom-";
+const PATIENCE: Duration = Duration::from_secs(60);
 /// How often a wait for a caller asks whether it should give up.
 const LOOK_MILLISECONDS: u8 = 50;
 
@@ -71,14 +73,18 @@ pub(crate) fn await_caller(
     Wire::new(with_progress(wait).map_err(|cause| failure("accept a connection", cause))??)
 }
 
-/// Joins the group that accepts at the port which `root` names, whenever it does. Collective.
+/// Joins the group that accepts at the port which `root` names. Collective. The hint `timeout`
+/// says for how many seconds to wait for that.
 pub fn connect(
     communicator: &Communicator,
     root: Rank,
-    name: impl FnOnce() -> Result<String>,
+    name_and_hints: impl FnOnce() -> Result<(String, Info)>,
 ) -> Result<Communicator> {
     communicator.connect_through(root, || {
-        let name = name()?;
+        let (name, hints) = name_and_hints()?;
+        let seconds = hints.get("timeout").and_then(|text| text.trim().parse().ok());
+        let patience = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let patience = patience.unwrap_or(PATIENCE).max(Duration::from_millis(1));
         let bytes = name.trim().strip_prefix(PREFIX).and_then(|digits| hex::decode(digits).ok());
         let parts = bytes.as_deref().and_then(|bytes| {
             let (address, secret) = Address::read_from_prefix(bytes).ok()?;
@@ -87,7 +93,14 @@ pub fn connect(
         let Some((address, secret)) = parts else {
             bail!(Port, "{name:?} is not a name that MPI_Open_port gives");
         };
-        let called = with_progress(|| net::call(address, &secret, host().name_of(host().me())));
+        let me = host().name_of(host().me());
+        let called = with_progress(|| net::call(address, &secret, me, Some(patience)));
+        if called.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            bail!(
+                Port,
+                "nobody accepted within {patience:?}; the hint `timeout` gives more seconds"
+            );
+        }
         let action = format!("connect to the port, which is at {address}");
         Wire::new(called.map_err(|cause| failure(&action, cause))?)
     })

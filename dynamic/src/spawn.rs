@@ -142,7 +142,8 @@ pub fn parent() -> Result<Option<Communicator>> {
     let find = || {
         // A program that a child starts inherits the variable, but has no launcher.
         let port = std::env::var(PARENT_VARIABLE).ok().filter(|_| host().appnum().is_some());
-        let parent = port.map(|port| connect(&world(), 0, || Ok(port))).transpose()?;
+        let parent =
+            port.map(|port| connect(&world(), 0, || Ok((port, Info::new())))).transpose()?;
         Ok(parent.inspect(|parent| parent.set_name("MPI_COMM_PARENT")))
     };
     PARENT.get_or_init(find).clone()

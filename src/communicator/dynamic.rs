@@ -78,9 +78,10 @@ impl Communicator {
         dynamic::accept(self.raw(), root, name).map(Communicator::from_raw)
     }
 
-    /// Joins the group that accepts at the port which `root` names. Collective.
+    /// Joins the group that accepts at the port which `root` names, within a minute. Collective.
     pub fn connect_to(&self, root: Rank, port: &str) -> Result<Communicator> {
-        dynamic::connect(self.raw(), root, || Ok(port.into())).map(Communicator::from_raw)
+        dynamic::connect(self.raw(), root, || Ok((port.into(), Info::new())))
+            .map(Communicator::from_raw)
     }
 
     /// Waits for all its ranks, after which other jobs among them may fail by themselves. Collective.

@@ -47,6 +47,11 @@ static void failures_are_returned(void) {
         CHECK_CLASS(MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE), MPI_ERR_SPAWN);
     }
     MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Info brief;
+    MPI_Info_create(&brief);
+    MPI_Info_set(brief, "timeout", "0.1");
+    CHECK_CLASS(MPI_Comm_connect(port, brief, 0, MPI_COMM_WORLD, &other), MPI_ERR_PORT);
+    MPI_Info_free(&brief);
     MPI_Close_port(port);
     CHECK_CLASS(MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other), MPI_ERR_PORT);
     CHECK_CLASS(MPI_Comm_connect("nonsense", MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other), MPI_ERR_PORT);

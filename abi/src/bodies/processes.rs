@@ -133,12 +133,12 @@ pub fn mpi_comm_accept(
 
 pub fn mpi_comm_connect(
     port: Text,
-    _: Handle<InfoObject>,
+    hints: Handle<InfoObject>,
     root: i32,
     comm: Ref<Comm>,
     made: Out<Comm>,
 ) -> Result<()> {
-    let name = || Ok(String::from_c(port, "port_name")?);
+    let name = || Ok((String::from_c(port, "port_name")?, Info::from_c(hints, "info")?));
     made.set_child(comm, Some(dynamic::connect(&comm, root_of(&comm, root)?, name)?))
 }
 

@@ -205,7 +205,11 @@ impl Engine {
     pub fn cancel(&mut self, completion: &Arc<Completion>) {
         let Protocol { inbox, outbox, offers, .. } = &mut self.protocol;
         match completion.operation {
-            Operation::Send(..) => offers.withdraw(completion, outbox),
+            Operation::Send(to, _) => {
+                offers.withdraw(completion, outbox);
+                // A send to this process needs nobody else, so programs expect it to be settled now.
+                while to == self.host.me() && !completion.is_finished() && self.step() {}
+            }
             Operation::Receive(_, pattern) => {
                 if inbox
                     .posted

@@ -9,7 +9,7 @@
 //! has a fixed length: a stranger cannot make the listener allocate or wait.
 
 use std::io::{self, Read};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use siphasher::sip128::SipHasher24;
 use socket2::Socket;
@@ -61,23 +61,35 @@ pub fn send_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Connects as `me`, and blocks until the listener has answered.
-pub fn call(address: Address, secret: &Secret, me: Name) -> io::Result<Socket> {
+/// Connects as `me`, and blocks until the listener has answered or `patience` is over.
+pub fn call(
+    address: Address,
+    secret: &Secret,
+    me: Name,
+    patience: Option<Duration>,
+) -> io::Result<Socket> {
     use io::ErrorKind::{BrokenPipe, ConnectionReset, Interrupted, UnexpectedEof};
     let was_dropped = |error: &io::Error| {
         matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe | Interrupted)
     };
-    let mut attempts = (0..ATTEMPTS).map(|_| call_once(address, secret, me));
+    let mut attempts = (0..ATTEMPTS).map(|_| call_once(address, secret, me, patience));
     let last = attempts.find(|attempt| !attempt.as_ref().is_err_and(was_dropped));
     last.unwrap_or_else(|| Err(ConnectionReset.into()))
 }
 
-fn call_once(address: Address, secret: &Secret, me: Name) -> io::Result<Socket> {
+fn call_once(
+    address: Address,
+    secret: &Secret,
+    me: Name,
+    patience: Option<Duration>,
+) -> io::Result<Socket> {
     let socket = address.connect()?;
+    socket.set_read_timeout(patience)?;
     let hello = Hello { magic: MAGIC, name: me, nonce: random()? };
     send_all(&socket, hello.as_bytes())?;
     let mut answer = [0; 32];
     (&socket).read_exact(&mut answer)?;
+    socket.set_read_timeout(None)?;
     let (nonce, theirs) = answer.split_at(16);
     if theirs != proof(secret, b"listener", &hello, nonce) {
         return Err(io::Error::other("the listener there has another secret"));
@@ -194,8 +206,8 @@ mod tests {
             let guesser = address.connect().unwrap();
             let hello = Hello { magic: MAGIC, name: name(1), nonce: [0; 16] };
             (&guesser).write_all(&[hello.as_bytes(), &[0; 16]].concat()).unwrap();
-            assert!(call(address, &[8; 16], name(2)).is_err());
-            call(address, &[7; 16], name(3)).unwrap()
+            assert!(call(address, &[8; 16], name(2), None).is_err());
+            call(address, &[7; 16], name(3), None).unwrap()
         });
         let first = std::iter::repeat_with(|| door.admit().unwrap()).flatten().next().unwrap();
         assert_eq!(first.1, name(3));

@@ -99,7 +99,7 @@ impl Network {
 
     fn connect(&self, peer: Process) -> Option<Arc<Connection>> {
         let (card, me) = (self.host.card_of(peer), self.host.name_of(self.host.me()));
-        let socket = call(card.address, &card.secret, me);
+        let socket = call(card.address, &card.secret, me, None);
         let connection = socket.and_then(|socket| self.enlist(peer, socket));
         connection.inspect_err(|error| self.lose(peer, &format!("cannot connect: {error}"))).ok()
     }

@@ -1,0 +1,73 @@
+"""The parallel tests of HDF5 and PnetCDF, compiled against their prebuilt libraries."""
+
+from pathlib import Path
+
+from mpich_suite.build import automake_rules
+from mpich_suite.source import call
+
+from . import packages
+from .bench import Bench
+from .python import conda_forge
+
+HDF5_RANKS = 6
+PNETCDF_RANKS = 4
+PNETCDF_FOLDERS = ("testcases", "nonblocking", "cdf_format", "header")
+
+
+def hdf5(bench: Bench) -> None:
+    """Debian's build. The tests use internals, which only its static library shows."""
+    binaries = ("libhdf5-mpich-dev", "libhdf5-mpich-103-1", "libsz2", "libaec0", "libcurl4", "libssl3")
+    root = packages.debian(bench.cache / "hdf5", "hdf5", *binaries)
+    source, built, libraries = root / "source", root / "built", next(root.glob("usr/lib/*-linux-*"))
+    (source / "test/H5srcdir_str.h").write_text('static const char *config_srcdir = ".";\n')
+    flags = [f"-I{it}" for it in (root / "usr/include/hdf5/mpich", source / "src", source / "test")]
+    flags.append("-D_GNU_SOURCE")
+    harness = [
+        bench.compile(built / f"{name}.o", "-c", *flags, source / f"test/{name}.c")
+        for name in ("h5test", "testframe", "cache_common")
+    ]
+    call(["ar", "rcs", "harness.a", *harness], built)
+    needs = [f"-l:lib{name}" for name in ("sz.so.2", "curl.so.4", "crypto.so.3", "z.so.1")]
+    linking = [built / "harness.a", libraries / "libhdf5_mpich.a", f"-L{libraries}", *needs]
+    rules = automake_rules(source / "testpar")
+
+    def job(name: str) -> list[str | Path]:
+        inputs = [source / "testpar" / it for it in rules.get(f"{name}_SOURCES", [f"{name}.c"])]
+        program = bench.compile(built / name, *flags, *inputs, *linking, f"-Wl,-rpath-link,{libraries}")
+        return bench.mpiexec(HDF5_RANKS, program)
+
+    for name in rules["TEST_PROG_PARA"]:
+        if bench.wants(f"hdf5/{name}"):
+            bench.check(f"hdf5/{name}", job(name), LD_LIBRARY_PATH=str(libraries))
+    if bench.wants("hdf5/t_pflush"):
+        # The first leaves without finalizing, on purpose, and the second reads what it flushed.
+        bench.run(job("t_pflush1"), LD_LIBRARY_PATH=str(libraries))
+        bench.check("hdf5/t_pflush", job("t_pflush2"), LD_LIBRARY_PATH=str(libraries))
+    if bench.wants("hdf5/h5perf"):
+        sizes = ["-A", "phdf5,mpiio", "-C", "-e", "1M", "-p", "4", "-P", "4"]
+        bench.check("hdf5/h5perf", bench.mpiexec(4, "--abi=mpich", conda_forge(bench) / "bin/h5perf", *sizes))
+
+
+def pnetcdf(bench: Bench) -> None:
+    """conda-forge's library under the C tests of Debian's source, and its validator."""
+    env, root = conda_forge(bench), packages.debian(bench.cache / "pnetcdf", "pnetcdf")
+    tests, built = root / "source/test", root / "built"
+    flags = [f"-I{env}/include", f"-I{tests}/common", f"-I{root}/source/src/include", "-pthread"]
+    linking = [env / "lib/libpnetcdf.so", f"-Wl,-rpath,{env}/lib", "-Wl,--allow-shlib-undefined"]
+    harness = bench.compile(built / "testutils.o", "-c", *flags, tests / "common/testutils.c")
+    for template in (file for folder in PNETCDF_FOLDERS for file in (tests / folder).glob("*.m4")):
+        expand = ["sh", "-c", 'm4 -DPNETCDF -DERANGE_FILL -I "$0" "$1" >"$2"', root / "source/m4"]
+        call([*expand, template, template.with_suffix(".c")], built)
+    for file in sorted(file for folder in PNETCDF_FOLDERS for file in (tests / folder).glob("*.c")):
+        if not bench.wants(name := f"pnetcdf/{file.stem}"):
+            continue
+        program = bench.compile(built / file.stem, *flags, file, harness, *linking)
+        output = Path(bench.scratch.name) / f"{file.stem}.nc"
+        status, text = bench.run(bench.mpiexec(PNETCDF_RANKS, "--abi=mpich", program, output))
+        if status != 0:
+            bench.fail(name, status, text)
+            continue
+        written = list(output.parent.glob(f"{output.name}*"))
+        bench.check(name, *([env / "bin/ncvalidator", "-q", it] for it in written))
+        for it in written:
+            it.unlink()
