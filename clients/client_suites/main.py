@@ -8,7 +8,7 @@ from pathlib import Path
 from mpich_suite.main import VERDICTS, default_cache, stage
 from mpich_suite.source import SetupError
 
-from . import formats, python
+from . import coarrays, formats, python
 from .bench import Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -16,6 +16,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "h5py": python.h5py,
     "hdf5": formats.hdf5,
     "pnetcdf": formats.pnetcdf,
+    "opencoarrays": coarrays.opencoarrays,
 }
 QUICK = ("mpi4py", "h5py")
 

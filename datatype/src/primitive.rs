@@ -118,6 +118,7 @@ primitives! {
     Integer4 "MPI_INTEGER4" scalar(Format::Signed, 4, 4),
     Integer8 "MPI_INTEGER8" scalar(Format::Signed, 8, 8),
     Integer16 "MPI_INTEGER16" scalar(Format::Signed, 16, 16),
+    CFloat16 "MPIX_C_FLOAT16" scalar(Format::Real, 2, 2),
     Real2 "MPI_REAL2" scalar(Format::Real, 2, 2),
     Real4 "MPI_REAL4" scalar(Format::Real, 4, 4),
     Real8 "MPI_REAL8" scalar(Format::Real, 8, 8),

@@ -58,7 +58,7 @@ impl Window {
         {
             return Ok(());
         }
-        let kernel = Kernel::for_datatype(op, target.datatype)?;
+        let kernel = target.kernel(op)?;
         let bytes = fit(operand.len(), "origin", target.len()?, "target")?;
         check_elements(operand, "origin", target)?;
         self.pace.wrote();
@@ -81,7 +81,7 @@ impl Window {
         let fetched = fit(target.len()?, "target", result.len(), "result")?;
         check_elements(result, "result", target)?;
         let run = |op, operand: &Buffer, packed| {
-            let kernel = Kernel::for_datatype(op, target.datatype)?;
+            let kernel = target.kernel(op)?;
             let action = Action::Accumulate { kernel, operand, result: Some(result) };
             self.perform("accumulate into", action, target, packed)
         };
@@ -234,6 +234,14 @@ impl Target<'_> {
     #[inline]
     fn len(&self) -> Result<usize> {
         Ok(self.datatype.checked_len(self.count)?)
+    }
+
+    /// Any operation is defined on no elements.
+    fn kernel(&self, op: Builtin) -> Result<Kernel> {
+        Ok(Kernel::for_datatype(
+            if self.count == 0 { Builtin::Replace } else { op },
+            self.datatype,
+        )?)
     }
 
     /// Tells places apart for [`Pace`](crate::pace::Pace).

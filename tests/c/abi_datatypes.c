@@ -51,6 +51,33 @@ static void unnamed_predefined_types_have_one_handle(void) {
     CHECK(one == MPI_DOUBLE_INT && other == MPI_DATATYPE_NULL);
 }
 
+static void habits_from_mpich_work(void) {
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Win window;
+    double truths[] = {0.5, 0}, others[] = {-2, 3};
+    int is_cancelled;
+    char *base;
+    CHECK_EQUAL(MPI_Send(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, MPI_COMM_WORLD), MPI_SUCCESS);
+    MPI_Reduce_local(truths, others, 2, MPI_DOUBLE, MPI_LXOR);
+    CHECK(others[0] == 0 && others[1] == 1);
+    MPI_Win_allocate(1, 1, MPI_INFO_NULL, MPI_COMM_SELF, &base, &window);
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(base, 0, MPI_BYTE, 0, 0, 0, MPI_BYTE, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+    MPI_Issend(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request);
+    MPI_Cancel(&request);
+    MPI_Request_get_status(request, &is_cancelled, &status);
+    CHECK(is_cancelled && !MPI_Test_cancelled(&status, &is_cancelled) && is_cancelled);
+    MPI_Request_free(&request);
+#ifdef MPIX_C_FLOAT16
+    unsigned short halves[] = {0x3c00, 0x4000};
+    MPI_Reduce_local(&halves[0], &halves[1], 1, MPIX_C_FLOAT16, MPI_SUM);
+    CHECK_EQUAL(halves[1], 0x4200);
+#endif
+}
+
 static void packing_keeps_to_its_buffer(void) {
     int values[] = {1, -1, 0x01020304}, back[3] = {0}, position = 4;
     unsigned char packed[12];
@@ -77,6 +104,7 @@ int main(void) {
     contents_come_back_as_given();
     large_counts_have_their_own_array();
     unnamed_predefined_types_have_one_handle();
+    habits_from_mpich_work();
     packing_keeps_to_its_buffer();
     return MPI_Finalize();
 }

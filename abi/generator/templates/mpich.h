@@ -19,6 +19,8 @@ typedef int MPI_Fint;
 #define MPI_AINT_FMT_DEC_SPEC "%ld"
 #define MPI_AINT_FMT_HEX_SPEC "%lx"
 
+#define MPIX_C_FLOAT16 ((MPI_Datatype)0x4c000246)
+
 /* ROMIO's names from before file calls had ordinary requests. */
 #define MPIO_USES_MPI_REQUEST
 #define MPIO_Request MPI_Request

@@ -34,10 +34,6 @@ fn sizes(keys: &[(&str, Primitive)]) -> Info {
 }
 
 pub fn mpi_abi_get_info(info: Out<InfoObject>) -> Result<()> {
-    if Face::current() != Face::Standard {
-        info.set_null();
-        return Ok(());
-    }
     let keys = [
         ("mpi_aint_size", Primitive::Aint),
         ("mpi_count_size", Primitive::Count),

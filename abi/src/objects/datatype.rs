@@ -16,11 +16,15 @@ pub struct Type {
     attributes: Attributes,
 }
 
+/// An extension of MPICH's, which prebuilt clients take for granted.
+const C_FLOAT16: Constant = Constant::new("MPIX_C_FLOAT16", Constant::ABSENT, 0x4c00_0246);
+
 /// The handle of each primitive, or the null handle where this face has none.
 static PREDEFINED: LazyLock<Vec<Handle<Type>>> = LazyLock::new(|| {
     let place = |&primitive: &Primitive| {
         let constant = mpi::DATATYPES
             .iter()
+            .chain([&C_FLOAT16])
             .find(|constant| constant.name == primitive.name() && constant.exists());
         let Some(handle) = constant.copied().map(Handle::of) else { return Handle::null() };
         let object = Type::committed_from(Datatype::of(primitive));
