@@ -10,7 +10,7 @@ use transom::array::ndarray::Ix3;
 use transom::array::{Array, Checkpoints, Decomposition};
 use zerocopy::IntoBytes;
 
-use crate::disk::{Floor, Work, agree, rate};
+use crate::disk::{Floor, Work, agree, rate, settle};
 use crate::io::parse_file_size;
 use crate::measure::{Case, Row, heading, size_text};
 use crate::{Result, job};
@@ -67,6 +67,7 @@ fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>>
             if is_first { std::fs::remove_dir_all(folder.join("saved")) } else { Ok(()) },
             "remove a checkpoint",
         )?;
+        settle(folder)?;
         Result::Ok(Checkpoints::open(world, folder.join("saved"))?)
     };
     let target = ((bytes, args.ranks) == TARGET_JOB).then_some(0.85);

@@ -56,6 +56,12 @@ impl Nameless {
     }
 }
 
+/// Lets the file system finish with what has been removed, which the next sync would else pay for.
+pub fn settle(directory: &Path) -> Result<()> {
+    let sync = || Ok(nix::unistd::syncfs(PlainFile::open(directory)?)?);
+    agree(if world().rank() == 0 { sync() } else { Ok(()) }, "sync the file system")
+}
+
 /// The rate of `work` on all ranks together.
 pub fn rate(bytes: usize, work: impl FnOnce() -> Result<()>) -> Result<f64> {
     world().synchronize()?;
@@ -91,6 +97,9 @@ impl<'a> Floor<'a> {
     }
 
     fn write(&mut self, is_synced: bool, flags: OFlag) -> Result<(Nameless, f64)> {
+        if is_synced {
+            settle(self.directory)?;
+        }
         let target = Nameless::new(self.directory, &world())?;
         let file = OpenOptions::new().write(true).custom_flags(flags.bits()).open(&target.path);
         let file = agree(file, "open the file")?;

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use transom_comm::Call;
 use transom_datatype::Builtin;
+use transom_rma::Target;
 
 use super::{Address, Place, Window};
 use crate::buffer::Lease;
@@ -96,8 +97,14 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let Some(rank) = target.into().0 else { return Ok(()) };
         // SAFETY: a put has read its source when it returns.
         let source = source.lend(unsafe { Lease::new() });
-        at.into().with_target(self.window, rank, &source, |target| {
-            Call::local("Epoch::put", || self.window.raw.put(&source, target))
+        let (at, raw) = (at.into(), &self.window.raw);
+        // SAFETY: the target's items are the source's.
+        if at.try_directly(rank, &source, |target| unsafe { raw.try_put(source.address(), target) })
+        {
+            return Ok(());
+        }
+        at.with_target(self.window, rank, &source, |target| {
+            Call::local("Epoch::put", || raw.put(&source, target))
         })
     }
 
@@ -259,8 +266,14 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let result = result.lend(unsafe { Lease::new() });
+        let raw = &self.window.raw;
+        // SAFETY: the target's items are the result's.
+        if at.try_directly(rank, &result, |target| unsafe { raw.try_get(result.address(), target) })
+        {
+            return Ok(());
+        }
         at.with_target(self.window, rank, &result, |target| {
-            Call::local("Epoch::get", || self.window.raw.get(&result, target))
+            Call::local("Epoch::get", || raw.get(&result, target))
         })
     }
 
@@ -278,6 +291,15 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         // SAFETY: the operand has been read when this returns, and the caller vouches for the result.
         let lease = unsafe { Lease::new() };
         let (operand, result, raw) = (operand.lend(lease), result.lend(lease), &self.window.raw);
+        // SAFETY: the target's items are the result's, and so the operand's.
+        let fetch = |target: Target| unsafe {
+            raw.try_fetch_and_op(operand.address(), result.address(), target, op)
+        };
+        let is_alike =
+            operand.datatype().is(result.datatype()) && operand.count() == result.count();
+        if is_alike && at.try_directly(rank, &result, fetch) {
+            return Ok(());
+        }
         at.with_target(self.window, rank, &result, |target| {
             if target.count == 1 && target.datatype.is_predefined() {
                 Call::local("Epoch::fetch_and_op", || {
@@ -322,9 +344,10 @@ impl<T: Element> Epoch<'_, T, Passive> {
     /// window.fence(|epoch| epoch.flush(0));
     /// # }
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn flush(&self, target: Rank) -> Result<()> {
-        Call::local("Epoch::flush", || self.window.raw.flush(target))
+        let _call = Call::is_watched().then(|| Call::enter("Epoch::flush"));
+        self.window.raw.flush(target)
     }
 
     /// The same for all targets.

@@ -1,6 +1,6 @@
 //! The target's side of an operation.
 
-use transom_comm::bail;
+use transom_comm::{Call, bail};
 use transom_datatype::{self as raw, Buffer};
 use transom_rma::{Flavor, Target};
 
@@ -42,8 +42,24 @@ impl<'a, T, Start: Into<Place<'a, T>>> From<(Start, &'a Datatype<T>)> for Place<
 }
 
 impl<T: Element> Place<'_, T> {
-    /// Gives `operate` the place on `rank` that matches the data of `origin`.
+    /// Lets `attempt` take the short way, which is for plain numbers at an index, and tells whether
+    /// it did. Inlined with its types known, that is a range check and a move.
     #[inline(always)]
+    pub(super) fn try_directly(
+        &self,
+        rank: Rank,
+        origin: &Buffer,
+        attempt: impl FnOnce(Target) -> bool,
+    ) -> bool {
+        let (count, datatype) = (origin.count(), origin.datatype());
+        let is_plain = !self.is_address && self.pattern.is_none() && datatype.is_predefined();
+        is_plain
+            && !Call::is_watched()
+            && attempt(Target { rank, displacement: self.start as isize, count, datatype })
+    }
+
+    /// Gives `operate` the place on `rank` that matches the data of `origin`.
+    #[inline(never)]
     pub(super) fn with_target(
         self,
         window: &Window<T>,

@@ -54,7 +54,8 @@ impl Folder {
     /// Writes a durable file, and returns its checksum.
     fn write_array(&self, path: &Path, piece: &Piece) -> Result<u32> {
         let (communicator, header) = (&self.communicator, Header::of(piece));
-        let hints: Info = [("direct_write", "true")].into_iter().collect();
+        // Larger windows keep the disk busy while a rank is not running; see `transom bench checkpoint`.
+        let hints = Info::from_iter([("direct_write", "true"), ("cb_buffer_size", "8M")]);
         let mode = Mode::WRITE_ONLY | Mode::CREATE | Mode::EXCLUSIVE;
         let share = beside(
             piece.len() * piece.scalar.bytes >= SUMMED_BESIDE,

@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 use super::pattern::{Block, Pattern, WORD};
 use super::{Args, Trial};
 use crate::Result;
-use crate::disk::{Floor, Nameless, Work, agree, rate};
+use crate::disk::{Floor, Nameless, Work, agree, rate, settle};
 use crate::measure::Row;
 
 struct Subject<'a> {
@@ -51,6 +51,9 @@ impl Subject<'_> {
 
     fn measure(&mut self) -> Result<f64> {
         let Trial { work, is_collective, .. } = *self.trial;
+        if work == Work::DurableWrite {
+            settle(&self.args.directory)?;
+        }
         let target = Nameless::new(&self.args.directory, &self.users)?;
         let is_write = matches!(work, Work::CachedWrite | Work::DurableWrite);
         let written = self.access(&target, Direction::Write, is_collective || !is_write)?;
