@@ -10,8 +10,8 @@ use transom_datatype::Order;
 pub const MAX_AXES: usize = 7;
 
 /// A cut across the axis that is contiguous in memory gives halos and file pieces of short runs,
-/// so it counts for this many cuts elsewhere. `transom heat` on 2 ranks exchanges such faces
-/// about that much slower.
+/// so it counts for this many cuts elsewhere. `transom bench packing` moves such faces at
+/// half the rate while they are in the cache, and they use only half of each line that they fetch.
 const CONTIGUOUS_CUT_WEIGHT: f64 = 4.0;
 
 /// One axis of a distributed array.

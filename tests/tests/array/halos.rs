@@ -129,7 +129,7 @@ fn mistakes_reach_every_rank() {
         assert_eq!(class(of(&[1 << 20, 1 << 30])), ErrorClass::NoMem);
 
         let mut array = Array::<u8, _>::new(world, &Decomposition::new([9]).halo(1))?;
-        std::mem::forget(array.begin_halo_exchange()?);
+        let _never_ended = array.begin_halo_exchange()?;
         assert_eq!(array.exchange_halos().unwrap_err().class(), ErrorClass::RmaSync);
         Result::Ok(())
     })

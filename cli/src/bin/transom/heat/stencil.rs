@@ -13,7 +13,7 @@ const RATE: f64 = 0.05;
 const WEIGHTS: [f64; REACH + 1] = [-205.0 / 72.0, 8.0 / 5.0, -1.0 / 5.0, 8.0 / 315.0, -1.0 / 560.0];
 
 /// Each plane is read nine times, so planes are swept in strips of this size, which stay in the
-/// cache in between. That doubles the rate that `transom heat --size 512,512,512` reports.
+/// cache in between.
 const STRIP_BYTES: usize = 96 << 10;
 
 /// Sets the cells of `next` from those of `now`. Both include their halos and are in C order.
