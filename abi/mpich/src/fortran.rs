@@ -68,3 +68,18 @@ sizes!("sizeofs": "ch" 1, "i1" 1, "i2" 2, "i" 4, "i8" 8, "l" 4, "r" 4, "d" 8, "c
 sizes!("sizeofs": "chv" 1, "i1v" 1, "i2v" 2, "iv" 4, "i8v" 8, "lv" 4, "rv" 4, "dv" 8, "cxv" 8);
 sizes!("f08_types": "character" 1, "logical" 4, "xint8" 1, "xint16" 2, "xint32" 4, "xint64" 8);
 sizes!("f08_types": "xreal32" 4, "xreal64" 8, "xreal128" 16, "xcomplex32" 8, "xcomplex64" 16, "xcomplex128" 32);
+
+/// A status has one layout in every binding.
+macro_rules! status_conversions {
+    ($($name:literal)*) => {$(
+        const _: () = {
+            #[unsafe(export_name = concat!("__mpi_f08_types_MOD_mpi_status_", $name))]
+            extern "C" fn convert(from: &Status, to: &mut Status, ierror: Option<&mut MaybeUninit<i32>>) {
+                *to = *from;
+                ierror.map(|ierror| ierror.write(0));
+            }
+        };
+    )*};
+}
+type Status = [MaybeUninit<i32>; 5];
+status_conversions!("f082f" "f2f08");

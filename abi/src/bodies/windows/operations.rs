@@ -94,7 +94,7 @@ pub fn mpi_put(
     let remote = Remote::new(rank, displacement, count, datatype);
     if remote.is_like(origin)
         // SAFETY: an `Address` holds the data that the call describes.
-        && remote.attempt(win, |win, target| unsafe { win.try_put(origin.address.get(), target) })
+        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_put(origin.address.get(), target) })
     {
         return Ok(());
     }
@@ -119,7 +119,7 @@ pub fn mpi_get(
     let remote = Remote::new(rank, displacement, count, datatype);
     if remote.is_like(origin)
         // SAFETY: an `Address` has room for the data that the call describes.
-        && remote.attempt(win, |win, target| unsafe { win.try_get(origin.address.get(), target) })
+        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_get(origin.address.get(), target) })
     {
         return Ok(());
     }
@@ -177,7 +177,7 @@ pub fn mpi_fetch_and_op(
         && result.is_ordinary()
         && (origin.is_ordinary() || op == Builtin::NoOp)
         // SAFETY: an `Address` holds the item that the call describes.
-        && remote.attempt(win, |win, target| unsafe { win.try_fetch_and_op(origin.get(), result.get(), target, op) })
+        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_fetch_and_op(origin.get(), result.get(), target, op) })
     {
         return Ok(());
     }
@@ -210,7 +210,7 @@ pub fn mpi_compare_and_swap(
     let (remote, addresses) = (Remote::one(rank, displacement, datatype), [new, expected, result]);
     if addresses.iter().all(|address| address.is_ordinary())
         // SAFETY: an `Address` holds the item that the call describes.
-        && remote.attempt(win, |win, target| unsafe { win.try_compare_and_swap(addresses.map(Address::get), target) })
+        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_compare_and_swap(addresses.map(Address::get), target) })
     {
         return Ok(());
     }
