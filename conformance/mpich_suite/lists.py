@@ -23,6 +23,8 @@ SWITCHES = {
     "f77dir": "f77",
     "f90dir": "f90",
     "f08dir": "f08",
+    "F77SPAWNARGTEST": "",
+    "F03SPAWNARGTEST": "",
     "ALLOCMEMF": "allocmemf 1",
     "ALLOCMEMFC": "allocmemf90 1",
     "largetest": "",

@@ -11,12 +11,13 @@ mod save;
 mod store;
 
 use std::collections::BTreeMap;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use memmap2::{Advice, MmapMut};
-use transom_comm::{Communicator, Error, ErrorClass, Result, bail};
+use transom_comm::{Communicator, Error, ErrorClass, Request, Result, Status, bail};
 use transom_datatype::Order;
 
 use crate::Piece;
@@ -61,9 +62,15 @@ pub struct Checkpoints {
     /// Shared with the thread of a save in the background, while there is one.
     folder: Arc<Folder>,
     keep: usize,
-    background: Option<JoinHandle<(Result<()>, MmapMut)>>,
+    background: Option<Background>,
     /// Where the arrays were last copied to. Fresh pages would cost more than the copy.
     room: Option<MmapMut>,
+}
+
+struct Background {
+    thread: JoinHandle<(Result<()>, MmapMut)>,
+    /// Waited for before the join, which no hang report would see.
+    ended: Request,
 }
 
 impl Checkpoints {
@@ -118,11 +125,16 @@ impl Checkpoints {
         let (folder, keep) = (self.folder.clone(), self.keep);
         let spawned = self.copy(&contents.arrays).and_then(|(pieces, room)| {
             // A rank's thread must not begin its collective calls unless every rank has one.
+            let (ended, completer) = Request::in_background();
             let save = move || {
-                (started.recv().map_or(Ok(()), |()| folder.save(manifest, &pieces, keep)), room)
+                let work =
+                    || started.recv().map_or(Ok(()), |()| folder.save(manifest, &pieces, keep));
+                let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+                completer.complete(Ok(Status::default()));
+                (outcome.unwrap_or_else(|panic| panic::resume_unwind(panic)), room)
             };
             let thread = thread::Builder::new().name("transom-save".into()).spawn(save);
-            thread.map_err(|cause| {
+            thread.map(|thread| Background { thread, ended }).map_err(|cause| {
                 Error::new(ErrorClass::Other, format!("cannot start a thread: {cause}"))
             })
         });
@@ -133,9 +145,9 @@ impl Checkpoints {
 
     /// Waits for the save in the background, if there is one, and tells how it went. Local.
     pub fn wait(&mut self) -> Result<()> {
-        let Some(thread) = self.background.take() else { return Ok(()) };
-        let (outcome, room) =
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let Some(Background { thread, ended }) = self.background.take() else { return Ok(()) };
+        ended.wait()?;
+        let (outcome, room) = thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
         self.room = Some(room);
         outcome
     }

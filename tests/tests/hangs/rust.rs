@@ -1,5 +1,6 @@
 //! The same reports for programs that use the Rust interface.
 
+use transom::window::Window;
 use transom::{Launch, launch};
 
 #[test]
@@ -15,6 +16,24 @@ fn a_deadlock_names_the_methods_and_their_lines() {
     assert!(report.contains("rank 0: in Communicator::receive at "), "{report}");
     assert!(report.contains(&format!("tests/hangs/rust.rs:{line}\n")), "{report}");
     assert!(report.contains("rank 1: in Communicator::barrier at "), "{report}");
+}
+
+#[test]
+fn a_deadlock_in_an_epoch_names_the_window() {
+    let error = launch(2, |world| {
+        let mut window = Window::<u8>::allocate(world, 1)?;
+        window.set_name("halo");
+        if world.rank() == 0 {
+            window.access(&[1], |_| Ok(()))?;
+        }
+        window.free()
+    });
+    let report = error.unwrap_err().to_string();
+    assert!(report.contains("rank 0: in Window::access at "), "{report}");
+    assert!(
+        report.contains("waiting for rank 1 to call MPI_Win_post on window \"halo\""),
+        "{report}"
+    );
 }
 
 #[test]
