@@ -86,16 +86,19 @@ fn the_modules_refuse_wrong_arguments() {
 /// A program that names MPICH's other libraries, and whose RPATH leads to files that are not ours.
 #[test]
 fn prebuilt_programs_get_our_libraries_under_mpichs_names() {
-    let decoys = TempDir::new().unwrap();
-    let libraries = prefix().join("lib/mpich");
-    let mut flags = vec!["-w".to_owned(), "-Wl,--no-as-needed".into()];
-    for name in ["libmpifort.so.12", "libmpichfort.so.12", "libmpicxx.so.12"] {
-        fs::write(decoys.path().join(name), "no library").unwrap();
-        flags.push(libraries.join(name).display().to_string());
+    let program = Program(TempDir::new().unwrap());
+    let mut gfortran = Command::new("gfortran");
+    gfortran.args(["-w", "-fallow-argument-mismatch", "-ffree-line-length-none", "-o", "program"]);
+    gfortran
+        .arg("-I")
+        .arg(prefix().join("include/mpich"))
+        .arg(source_folder().join("tests/fortran/classic.F90"));
+    gfortran.arg("-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN");
+    for name in ["libmpifort.so.12", "libmpichfort.so.12", "libmpicxx.so.12", "libmpi.so.12"] {
+        gfortran.arg(prefix().join("lib/mpich").join(name));
+        fs::write(program.0.path().join(name), "no library").unwrap();
     }
-    flags.push(format!("-Wl,-rpath,{}", decoys.path().display()));
-    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
-    let program = Program::build("tests/fortran/classic.F90", Abi::Mpich, &flags);
+    Finished::of(gfortran.current_dir(&program.0)).expect_success();
     assert_eq!(program.run(&["-n", "2"], &[]).status, 127);
     program.run(&["--abi", "mpich", "-n", "2"], &[]).expect_success();
 }
