@@ -9,7 +9,7 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all install conformance conformance-quick clients clients-quick cluster-test
+.PHONY: all install dist wheel conformance conformance-quick clients clients-quick cluster-test
 
 all:
 	scripts/stage "$$PROFILE"
@@ -18,6 +18,12 @@ all:
 install:
 	@case $$PREFIX in "~"|"~/"*) PREFIX=$$HOME$${PREFIX#?};; "") echo "PREFIX is empty" >&2; exit 2;; esac; \
 	scripts/stage "$$PROFILE" "$$DESTDIR$$PREFIX"
+
+dist:
+	scripts/package tarball "$$(scripts/stage "$$PROFILE")" target/dist
+
+wheel:
+	scripts/package wheel "$$(scripts/stage "$$PROFILE")" target/dist
 
 conformance:
 	set -f; conformance/run --profile "$$PROFILE" $(TESTS)

@@ -32,5 +32,5 @@ pub use file::File;
 pub use hints::parse_size;
 pub use mode::Mode;
 pub use representation::{Converter, Representation};
-pub use storage::{Direction, faults};
+pub use storage::{Direction, check_ring, faults};
 pub use view::View;

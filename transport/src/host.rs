@@ -60,6 +60,7 @@ impl Host {
             probe_value: Self::probe_value_of(&segment, me),
             segment,
         }));
+        host.segment.slot(me).traffic.rank.store(host.rank() as u32 + 1, Relaxed);
         if single_copy {
             host.admit_peers();
         }

@@ -26,6 +26,12 @@ impl<'a> Observer<'a> {
         self.0.slot(process).state()
     }
 
+    /// Its rank in the job, which on one of several hosts is known only once it has joined.
+    pub fn rank(self, process: Process) -> usize {
+        let known = self.0.slot(process).traffic.rank.load(Relaxed).checked_sub(1);
+        known.map_or(process.index(), |rank| rank as usize)
+    }
+
     /// Its process id, or 0 before it has joined.
     pub fn pid(self, process: Process) -> i32 {
         self.0.slot(process).pid.load(Relaxed)

@@ -65,6 +65,8 @@ pub(crate) struct Slot {
 /// A rank's use of sockets.
 #[repr(C)]
 pub(crate) struct Traffic {
+    /// Its rank in the job plus one, once it has joined.
+    pub rank: AtomicU32,
     pub listens: AtomicU32,
     /// Not zero once it has let processes of other jobs reach it.
     pub has_outsiders: AtomicU32,

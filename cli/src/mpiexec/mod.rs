@@ -51,6 +51,11 @@ pub fn main(name: &str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
 }
 
+/// The launcher's options, for manual pages and completions.
+pub fn grammar() -> clap::Command {
+    <Part as clap::CommandFactory>::command().name("mpiexec").display_name("mpiexec")
+}
+
 /// An option for the whole job may stand before any program.
 fn last<T>(parts: &[Part], option: impl FnMut(&Part) -> Option<T>) -> Option<T> {
     parts.iter().rev().find_map(option)

@@ -67,7 +67,7 @@ pub(crate) enum Backend {
 }
 
 /// Checks that the kernel gives this thread a ring.
-pub(crate) fn check_ring() -> nix::Result<()> {
+pub fn check_ring() -> nix::Result<()> {
     Ring::take().map(Ring::put_back)
 }
 

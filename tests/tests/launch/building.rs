@@ -146,3 +146,16 @@ fn a_program_with_an_rpath_to_another_mpich_loads_transom_instead() {
         project.expect_job("mpiexec --abi=mpich -n 2 ./a.out");
     }
 }
+
+#[test]
+fn the_doctor_follows_the_settings_and_the_manual_pages_the_options() {
+    let mut doctor = installed("transom");
+    doctor.arg("doctor").env("TRANSOM_SINGLE_COPY", "off");
+    let report = Finished::of(&mut doctor).expect_success();
+    assert!(report.contains("single copy   refused") && report.contains("TRANSOM_SINGLE_COPY=off"));
+    let mistyped = Finished::of(doctor.env("TRANSOM_IO", "aio"));
+    assert!(mistyped.status == 1 && mistyped.stderr.contains("must be one of"), "{mistyped:?}");
+    let share = |file| std::fs::read_to_string(transom_tests::prefix().join("share").join(file));
+    assert!(share("man/man1/mpiexec.1").unwrap().contains("hostfile"));
+    assert!(share("bash-completion/completions/transom").unwrap().contains("--picture"));
+}
