@@ -109,6 +109,12 @@ impl<K: Kind> Handle<K> {
         K::table().find(self.0).map(Ref)
     }
 
+    /// The same, for a kind that has no predefined objects.
+    #[inline(always)]
+    pub fn find_made(self) -> Option<Ref<K>> {
+        K::table().find_made(self.0).map(Ref)
+    }
+
     #[inline]
     pub fn get(self) -> Result<Ref<K>> {
         self.find().map_or_else(|| self.get_missing(), Ok)

@@ -97,6 +97,13 @@ impl<T: Send + Sync + 'static> Table<T> {
         self.slot(index(handle)).filter(|slot| slot.handle.load(Ordering::Acquire) == handle)
     }
 
+    /// A quicker `find` that may miss a predefined object.
+    #[inline(always)]
+    pub fn find_made(&self, handle: u32) -> Option<&'static Slot<T>> {
+        // Pairs with the Release store in `occupy`.
+        self.slot((handle & INDEX_MASK) as usize).filter(|it| it.handle.load(Ordering::Acquire) == handle)
+    }
+
     /// Finds `handle` and keeps every object in its place while `visit` runs, which must be brief.
     pub fn pinned<R>(&self, handle: u32, visit: impl FnOnce(&T) -> R) -> Option<R> {
         let _lock = self.free.lock();

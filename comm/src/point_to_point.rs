@@ -45,7 +45,7 @@ pub fn check_tag(tag: Tag) -> Result<()> {
 
 impl Communicator {
     /// Sends `buffer`, and returns when it may be used again.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, buffer: &Buffer, to: Rank, tag: Tag, mode: SendMode) -> Result<()> {
         if check::is_on() && mode != SendMode::Buffered {
             return check::send(self.outgoing(to, tag)?, buffer, mode, true)?.wait().map(drop);

@@ -110,7 +110,7 @@ impl Buffer {
     ///
     /// # Panics
     /// If there is not that much.
-    #[inline]
+    #[inline(always)]
     pub fn pack(&self, from: usize, into: &mut [u8]) {
         // SAFETY: the slice is writable.
         unsafe { self.pack_to(from, into.as_mut_ptr().expose_provenance(), into.len()) }
@@ -120,7 +120,7 @@ impl Buffer {
     ///
     /// # Safety
     /// `bytes` must be writable at `address`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack_to(&self, from: usize, address: usize, bytes: usize) {
         self.assert_holds(from, bytes);
         match self.contiguous() {
@@ -135,7 +135,7 @@ impl Buffer {
     ///
     /// # Panics
     /// If they do not fit.
-    #[inline]
+    #[inline(always)]
     pub fn unpack(&self, at: usize, bytes: &[u8]) {
         // SAFETY: the slice is readable.
         unsafe { self.unpack_from(at, bytes.as_ptr().expose_provenance(), bytes.len()) }
@@ -145,7 +145,7 @@ impl Buffer {
     ///
     /// # Safety
     /// `bytes` must be readable at `address`.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack_from(&self, at: usize, address: usize, bytes: usize) {
         self.assert_holds(at, bytes);
         match self.contiguous() {

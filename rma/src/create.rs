@@ -163,6 +163,7 @@ impl Window {
         }
         let control = Arc::new(control);
         let window = Window {
+            is_immediate: office.is_none() && !is_spread && !check::is_on(),
             far: is_spread.then(|| Far::start(&communicator, &control, flavor).into()),
             ledger: check::is_on().then(Box::default),
             peers,

@@ -2,24 +2,50 @@
 //!
 //! Each function makes the same checks as the general one, but words no errors. If anything is
 //! unusual or wrong it does nothing and returns false, and the caller takes the general way.
-//! The origin has the target's count and datatype.
 
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
-use transom_datatype::{Builtin, move_run};
+use transom_comm::Rank;
+use transom_datatype::{Buffer, Builtin, move_run};
 
 use crate::window::Peer;
 use crate::{Target, Window};
+
+/// Consecutive bytes at a target. For the atomic operations, they are one integer.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "as in a `Target`")]
+pub struct Run {
+    pub rank: Rank,
+    pub displacement: isize,
+    pub len: usize,
+}
+
+impl Target<'_> {
+    /// The target as a run, if it is one and all `buffers` have its count and datatype.
+    #[inline(always)]
+    pub fn run_like(self, buffers: &[&Buffer]) -> Option<Run> {
+        let len = self.datatype.plain_len(self.count)?;
+        let is_alike = |it: &&Buffer| it.datatype().is(self.datatype) && it.count() == self.count;
+        buffers.iter().all(is_alike).then_some(Run { rank: self.rank, displacement: self.displacement, len })
+    }
+
+    /// The same, if it is one integer.
+    #[inline(always)]
+    pub fn integer_like(self, buffers: &[&Buffer]) -> Option<Run> {
+        let is_integer = self.datatype.as_primitive().is_some_and(|it| it.is_integer());
+        self.run_like(buffers).filter(|_| is_integer && self.count == 1)
+    }
+}
 
 impl Window {
     /// Tries a put.
     ///
     /// # Safety
-    /// The target's items are readable at `source`.
+    /// The target's bytes are readable at `source`.
     #[inline(always)]
-    pub unsafe fn try_put(&self, source: usize, target: Target) -> bool {
-        let Some(len) = target.datatype.plain_len(target.count) else { return false };
-        let Some((_, address)) = self.locate_run(target, len) else { return false };
+    pub unsafe fn try_put(&self, source: usize, target: Run) -> bool {
+        let len = target.len;
+        let Some((_, address)) = self.locate_run(target) else { return false };
         self.pace.wrote();
         // SAFETY: the caller vouches for one run, and the other lies in the window.
         unsafe { move_run(address, source, len) };
@@ -29,11 +55,11 @@ impl Window {
     /// Tries a get.
     ///
     /// # Safety
-    /// The target's items are writable at `result`.
+    /// The target's bytes are writable at `result`.
     #[inline(always)]
-    pub unsafe fn try_get(&self, result: usize, target: Target) -> bool {
-        let Some(len) = target.datatype.plain_len(target.count) else { return false };
-        let Some((_, address)) = self.locate_run(target, len) else { return false };
+    pub unsafe fn try_get(&self, result: usize, target: Run) -> bool {
+        let len = target.len;
+        let Some((_, address)) = self.locate_run(target) else { return false };
         self.pace.read(address as u64);
         // SAFETY: the caller vouches for one run, and the other lies in the window.
         unsafe { move_run(result, address, len) };
@@ -43,9 +69,9 @@ impl Window {
     /// Tries an accumulate.
     ///
     /// # Safety
-    /// The target's items are readable at `operand`.
+    /// The target's bytes are readable at `operand`.
     #[inline(always)]
-    pub unsafe fn try_accumulate(&self, operand: usize, target: Target, op: Builtin) -> bool {
+    pub unsafe fn try_accumulate(&self, operand: usize, target: Run, op: Builtin) -> bool {
         // SAFETY: the caller's promise.
         op != Builtin::NoOp && unsafe { self.try_operation(operand, None, target, op) }
     }
@@ -53,13 +79,13 @@ impl Window {
     /// Tries a fetch-and-op.
     ///
     /// # Safety
-    /// The target's items are writable at `result` and, but for `NoOp`, readable at `operand`.
+    /// The target's bytes are writable at `result` and, but for `NoOp`, readable at `operand`.
     #[inline(always)]
     pub unsafe fn try_fetch_and_op(
         &self,
         operand: usize,
         result: usize,
-        target: Target,
+        target: Run,
         op: Builtin,
     ) -> bool {
         // SAFETY: the caller's promise.
@@ -69,12 +95,12 @@ impl Window {
     /// Tries a compare-and-swap.
     ///
     /// # Safety
-    /// The target's items are readable at the first two addresses, and writable at the last.
+    /// The target's bytes are readable at the first two addresses, and writable at the last.
     #[inline(always)]
     pub unsafe fn try_compare_and_swap(
         &self,
         [new, expected, result]: [usize; 3],
-        target: Target,
+        target: Run,
     ) -> bool {
         // SAFETY: the caller's promise; `len` is the integer's.
         unsafe {
@@ -89,7 +115,7 @@ impl Window {
         &self,
         operand: usize,
         result: Option<usize>,
-        target: Target,
+        target: Run,
         op: Builtin,
     ) -> bool {
         // SAFETY: the caller vouches for both addresses; `len` is the integer's.
@@ -111,18 +137,13 @@ impl Window {
     #[inline(always)]
     unsafe fn try_update(
         &self,
-        target: Target,
+        target: Run,
         result: Option<usize>,
         change: impl Fn(u64, usize) -> Option<u64>,
     ) -> bool {
-        if target.count != 1
-            || !target.datatype.as_primitive().is_some_and(|primitive| primitive.is_integer())
-        {
-            return false;
-        }
         // SAFETY: the caller vouches for `result`.
         unsafe {
-            match target.datatype.size() {
+            match target.len {
                 8 => self.try_update_of::<8>(target, result, change),
                 4 => self.try_update_of::<4>(target, result, change),
                 _ => false,
@@ -133,11 +154,11 @@ impl Window {
     #[inline(always)]
     unsafe fn try_update_of<const LEN: usize>(
         &self,
-        target: Target,
+        target: Run,
         result: Option<usize>,
         change: impl Fn(u64, usize) -> Option<u64>,
     ) -> bool {
-        let Some((peer, address)) = self.locate_run(target, LEN) else { return false };
+        let Some((peer, address)) = self.locate_run(Run { len: LEN, ..target }) else { return false };
         let Some(held) = peer.latch().try_hold() else { return false };
         // SAFETY: the integer lies in the window, and the caller vouches for `result`.
         unsafe {
@@ -157,9 +178,10 @@ impl Window {
         true
     }
 
-    /// The peer and address of `len` consecutive bytes, if an epoch is open and they are mapped.
+    /// The peer and address of the run, if an epoch is open and it is mapped.
     #[inline(always)]
-    fn locate_run(&self, target: Target, len: usize) -> Option<(&Peer, usize)> {
+    fn locate_run(&self, target: Run) -> Option<(&Peer, usize)> {
+        let len = target.len;
         let peer = self.peers.get(target.rank)?;
         let offset = (target.displacement as usize).checked_mul(peer.mapped.unit)?;
         let fits = offset < peer.direct_len && len <= peer.direct_len - offset;

@@ -12,6 +12,7 @@ use crate::Window;
 use crate::needs::{Awaited, Standing};
 use crate::protocol::{LockMode, Scope};
 use crate::wait::Ranks;
+use crate::window::Peer;
 
 const ACTIVE: u8 = 1;
 const PASSIVE: u8 = 2;
@@ -288,9 +289,23 @@ impl Window {
         self.release(hold, Scope::All, None)
     }
 
+    /// Does a [`flush`](Self::flush) if that is allowed and only a fence, and says whether it was.
+    #[inline(always)]
+    pub fn try_flush(&self, target: Rank) -> bool {
+        let is_locked = |peer: &Peer| (self.permit.0.load(Relaxed) | peer.permit.0.load(Relaxed)) & PASSIVE != 0;
+        let is_short = self.is_immediate && self.peers.get(target).is_some_and(is_locked) && self.pace.skip();
+        if is_short {
+            fence(SeqCst);
+        }
+        is_short
+    }
+
     /// Completes the operations on a locked `target`, at both ends.
     #[inline]
     pub fn flush(&self, target: Rank) -> Result<()> {
+        if self.try_flush(target) {
+            return Ok(());
+        }
         self.check_locked(target)?;
         self.complete_operations(Some(target))?;
         self.sync();

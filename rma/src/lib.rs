@@ -29,6 +29,7 @@ mod remote;
 mod wait;
 mod window;
 
+pub use direct::Run;
 pub use heap::{allocate_memory, free_memory};
 pub use locate::Target;
 pub use protocol::LockMode;

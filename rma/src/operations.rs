@@ -26,8 +26,8 @@ impl Window {
     /// Copies `source` to the start of `target`.
     #[inline]
     pub fn put(&self, source: &Buffer, target: Target) -> Result<()> {
-        // SAFETY: the items are the buffer's.
-        if is_alike(source, target) && unsafe { self.try_put(source.address(), target) } {
+        // SAFETY: the bytes are the buffer's.
+        if target.run_like(&[source]).is_some_and(|run| unsafe { self.try_put(source.address(), run) }) {
             return Ok(());
         }
         let bytes = fit(source.len(), "origin", target.len()?, "target")?;
@@ -38,8 +38,8 @@ impl Window {
     /// Copies `target` to the start of `result`.
     #[inline]
     pub fn get(&self, result: &Buffer, target: Target) -> Result<()> {
-        // SAFETY: the items are the buffer's.
-        if is_alike(result, target) && unsafe { self.try_get(result.address(), target) } {
+        // SAFETY: the bytes are the buffer's.
+        if target.run_like(&[result]).is_some_and(|run| unsafe { self.try_get(result.address(), run) }) {
             return Ok(());
         }
         let bytes = fit(target.len()?, "target", result.len(), "origin")?;
@@ -52,9 +52,9 @@ impl Window {
         if op == Builtin::NoOp {
             bail!(Op, "{op} is only for operations that fetch");
         }
-        if is_alike(operand, target)
+        if let Some(run) = target.integer_like(&[operand])
             // SAFETY: the items are the buffer's.
-            && unsafe { self.try_accumulate(operand.address(), target, op) }
+            && unsafe { self.try_accumulate(operand.address(), run, op) }
         {
             return Ok(());
         }
@@ -114,10 +114,9 @@ impl Window {
         target: Target,
         op: Builtin,
     ) -> Result<()> {
-        let alike = is_alike(result, target) && (op == Builtin::NoOp || is_alike(operand, target));
-        if alike
+        if let Some(run) = target.integer_like(&[result, if op == Builtin::NoOp { result } else { operand }])
             // SAFETY: the items are the buffers'.
-            && unsafe { self.try_fetch_and_op(operand.address(), result.address(), target, op) }
+            && unsafe { self.try_fetch_and_op(operand.address(), result.address(), run, op) }
         {
             return Ok(());
         }
@@ -137,9 +136,9 @@ impl Window {
         target: Target,
     ) -> Result<()> {
         let addresses = [new, expected, result].map(Buffer::address);
-        let alike = [new, expected, result].iter().all(|buffer| is_alike(buffer, target));
+        let integer = target.integer_like(&[new, expected, result]);
         // SAFETY: the items are the buffers'.
-        if alike && unsafe { self.try_compare_and_swap(addresses, target) } {
+        if integer.is_some_and(|run| unsafe { self.try_compare_and_swap(addresses, run) }) {
             return Ok(());
         }
         let comparable =
@@ -249,11 +248,6 @@ impl Target<'_> {
     fn digest(&self) -> u64 {
         !(self.displacement as u64 ^ (self.rank as u64).rotate_right(16))
     }
-}
-
-#[inline(always)]
-fn is_alike(buffer: &Buffer, target: Target) -> bool {
-    buffer.datatype().is(target.datatype) && buffer.count() == target.count
 }
 
 /// As in a message, the data may be shorter than the room for it.

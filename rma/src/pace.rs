@@ -37,10 +37,16 @@ impl Pace {
 
     #[inline(always)]
     pub fn tick(&self) {
-        match self.calls_left.load(Relaxed).checked_sub(1) {
-            Some(left) => self.calls_left.store(left, Relaxed),
-            None => self.look(),
+        if !self.skip() {
+            self.look();
         }
+    }
+
+    /// Counts a call, unless it is the one that must look.
+    #[inline(always)]
+    pub fn skip(&self) -> bool {
+        let left = self.calls_left.load(Relaxed).checked_sub(1);
+        left.inspect(|&left| self.calls_left.store(left, Relaxed)).is_some()
     }
 
     #[cold]

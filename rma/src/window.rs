@@ -32,6 +32,8 @@ pub struct Window {
     pub(crate) far: Option<Box<Far>>,
     /// Present under `--check`.
     pub(crate) ledger: Option<Box<Ledger>>,
+    /// None of those three is present, so every operation is complete when it returns.
+    pub(crate) is_immediate: bool,
     pub(crate) rank: Rank,
     pub(crate) control: Arc<Control>,
     pub(crate) epochs: spin::mutex::SpinMutex<Epochs, spin::relax::Yield>,

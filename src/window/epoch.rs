@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 
 use transom_comm::Call;
 use transom_datatype::Builtin;
-use transom_rma::Target;
 
 use super::{Address, Place, Window};
 use crate::buffer::Lease;
@@ -99,8 +98,8 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let source = source.lend(unsafe { Lease::new() });
         let (at, raw) = (at.into(), &self.window.raw);
         // SAFETY: the target's items are the source's.
-        if at.try_directly(rank, &source, |target| unsafe { raw.try_put(source.address(), target) })
-        {
+        let put = |run| unsafe { raw.try_put(source.address(), run) };
+        if at.plain_target(rank, &source).and_then(|it| it.run_like(&[])).is_some_and(put) {
             return Ok(());
         }
         at.with_target(self.window, rank, &source, |target| {
@@ -268,8 +267,8 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let result = result.lend(unsafe { Lease::new() });
         let raw = &self.window.raw;
         // SAFETY: the target's items are the result's.
-        if at.try_directly(rank, &result, |target| unsafe { raw.try_get(result.address(), target) })
-        {
+        let get = |run| unsafe { raw.try_get(result.address(), run) };
+        if at.plain_target(rank, &result).and_then(|it| it.run_like(&[])).is_some_and(get) {
             return Ok(());
         }
         at.with_target(self.window, rank, &result, |target| {
@@ -292,12 +291,9 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let lease = unsafe { Lease::new() };
         let (operand, result, raw) = (operand.lend(lease), result.lend(lease), &self.window.raw);
         // SAFETY: the target's items are the result's, and so the operand's.
-        let fetch = |target: Target| unsafe {
-            raw.try_fetch_and_op(operand.address(), result.address(), target, op)
-        };
-        let is_alike =
-            operand.datatype().is(result.datatype()) && operand.count() == result.count();
-        if is_alike && at.try_directly(rank, &result, fetch) {
+        let fetch = |run| unsafe { raw.try_fetch_and_op(operand.address(), result.address(), run, op) };
+        let integer = at.plain_target(rank, &result).and_then(|it| it.integer_like(&[&operand]));
+        if integer.is_some_and(fetch) {
             return Ok(());
         }
         at.with_target(self.window, rank, &result, |target| {

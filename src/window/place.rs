@@ -42,20 +42,14 @@ impl<'a, T, Start: Into<Place<'a, T>>> From<(Start, &'a Datatype<T>)> for Place<
 }
 
 impl<T: Element> Place<'_, T> {
-    /// Lets `attempt` take the short way, which is for plain numbers at an index, and tells whether
-    /// it did. Inlined with its types known, that is a range check and a move.
+    /// The target for the short way, which is for plain numbers at an index. Inlined with its
+    /// types known, that way is a range check and a move.
     #[inline(always)]
-    pub(super) fn try_directly(
-        &self,
-        rank: Rank,
-        origin: &Buffer,
-        attempt: impl FnOnce(Target) -> bool,
-    ) -> bool {
+    pub(super) fn plain_target<'b>(&self, rank: Rank, origin: &'b Buffer) -> Option<Target<'b>> {
         let (count, datatype) = (origin.count(), origin.datatype());
         let is_plain = !self.is_address && self.pattern.is_none() && datatype.is_predefined();
-        is_plain
-            && !Call::is_watched()
-            && attempt(Target { rank, displacement: self.start as isize, count, datatype })
+        let displacement = self.start as isize;
+        (is_plain && !Call::is_watched()).then_some(Target { rank, displacement, count, datatype })
     }
 
     /// Gives `operate` the place on `rank` that matches the data of `origin`.

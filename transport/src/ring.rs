@@ -126,12 +126,12 @@ impl<'a> Writer<'a> {
     }
 
     /// Hands the `count` reserved lines to the reader, with a label of up to 22 bits.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&mut self, count: usize, label: u32) {
         self.advance(count, count, label);
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, count: usize, stated_count: usize, label: u32) {
         let (start, end) = (self.position, self.position + count as u64);
         let first = self.ring.index(start);

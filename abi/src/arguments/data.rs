@@ -4,7 +4,7 @@ use super::{Count, FromC, Integers};
 use crate::constants::IN_PLACE;
 use crate::errors::{Failure, Result, bail};
 use crate::handle::{Handle, Handles};
-use crate::objects::Type;
+use crate::objects::{Scalar, Type};
 use transom_comm::ErrorClass;
 use transom_datatype::{Buffer, Datatype};
 
@@ -98,8 +98,24 @@ impl Data {
         Data { address, ..self }
     }
 
-    #[inline]
+    /// Its type and count, if it is a modest number of predefined items at an ordinary address.
+    #[inline(always)]
+    pub fn scalars(self) -> Option<(Scalar, usize)> {
+        let (scalar, count) = (Scalar::of(self.datatype)?, u32::try_from(self.count.value).ok()?);
+        self.address.is_ordinary().then_some((scalar, count as usize))
+    }
+
+    #[inline(always)]
     pub fn buffer(self) -> Result<Buffer> {
+        match self.scalars() {
+            // SAFETY: the length cannot overflow, and the rest is the promise of `Address::new`.
+            Some((scalar, count)) => Ok(unsafe { Buffer::new(self.address.0, count, scalar.datatype()) }),
+            None => self.any_buffer(),
+        }
+    }
+
+    #[inline(never)]
+    fn any_buffer(self) -> Result<Buffer> {
         let count = self.count.get("count")?;
         match self.datatype.get() {
             Ok(datatype) => self.address.buffer(count, datatype.committed()?),
@@ -119,7 +135,7 @@ impl Data {
 }
 
 impl FromC<Data> for Buffer {
-    #[inline]
+    #[inline(always)]
     fn from_c(data: Data, _: &'static str) -> Result<Buffer> {
         data.buffer()
     }

@@ -30,6 +30,7 @@ static PREDEFINED: LazyLock<Vec<Handle<Type>>> = LazyLock::new(|| {
         let object = Type::committed_from(Datatype::of(primitive));
         object.set_object_name(primitive.name().into());
         handle.predefine(object);
+        Scalar::register(handle, primitive);
         handle
     };
     Primitive::ALL.iter().map(place).collect()

@@ -30,7 +30,7 @@ fn start_receive(comm: &Communicator, data: &Buffer, pattern: Option<Pattern>) -
     )
 }
 
-#[inline]
+#[inline(always)]
 pub fn mpi_recv(
     data: Buffer,
     source: i32,

@@ -55,7 +55,7 @@ pub(super) fn sent() -> Started {
     Started::done(Ok(Status::default()))
 }
 
-#[inline]
+#[inline(always)]
 pub fn mpi_send(data: Buffer, dest: i32, tag: Tag, comm: Ref<Comm>) -> Result<()> {
     Outgoing { data, dest, tag, mode: SendMode::Standard }.run(comm)
 }

@@ -76,7 +76,14 @@ pub fn mpi_win_unlock_all(win: Ref<Win>) -> Result<()> {
 }
 
 #[inline(always)]
-pub fn mpi_win_flush(rank: i32, win: Ref<Win>) -> Result<()> {
+pub fn mpi_win_flush(rank: i32, win: Handle<Win>) -> Result<()> {
+    if win.find_made().is_some_and(|win| win.try_flush(rank as usize)) { Ok(()) } else { flush(rank, win) }
+}
+
+#[cold]
+#[inline(never)]
+fn flush(rank: i32, win: Handle<Win>) -> Result<()> {
+    let win = win.get()?;
     Ok(peer(rank)?.map_or(Ok(()), |rank| win.flush(rank))?)
 }
 

@@ -5,7 +5,7 @@
 
 use transom_comm::Request as Started;
 use transom_datatype::Builtin;
-use transom_rma::{Target, Window};
+use transom_rma::{Run, Target, Window};
 
 use super::peer;
 use crate::prelude::*;
@@ -30,24 +30,23 @@ impl Remote {
         Remote { rank, displacement, count: 1, datatype }
     }
 
-    /// Whether `data` is at an ordinary address and has the target's count and datatype.
+    /// The target as a run, if it is as many of the same scalars as `data`.
     #[inline(always)]
-    fn is_like(self, data: Data) -> bool {
-        data.datatype == self.datatype
-            && data.count.value == self.count
-            && data.address.is_ordinary()
+    fn run_like(self, data: Data) -> Option<Run> {
+        let (scalar, count) = data.scalars()?;
+        let is_alike = data.datatype == self.datatype && data.count.value == self.count;
+        is_alike.then_some(self.run(count * scalar.size()))
     }
 
-    /// Tries a short way. A negative rank or count becomes one that is too high.
     #[inline(always)]
-    fn attempt(self, win: Handle<Win>, operation: impl FnOnce(&Window, Target) -> bool) -> bool {
-        let (Some(win), Some(datatype)) = (win.find(), self.datatype.find()) else { return false };
-        let (rank, count) = (self.rank as usize, self.count as usize);
-        datatype.is_committed()
-            && operation(
-                &win,
-                Target { rank, displacement: self.displacement, count, datatype: &datatype },
-            )
+    fn integer(self) -> Option<Run> {
+        Scalar::of(self.datatype).filter(|it| it.is_integer()).map(|it| self.run(it.size()))
+    }
+
+    /// A negative rank becomes one that is too high.
+    #[inline(always)]
+    fn run(self, len: usize) -> Run {
+        Run { rank: self.rank as usize, displacement: self.displacement, len }
     }
 
     /// Checks the arguments, and runs `operation` unless the rank is `MPI_PROC_NULL`.
@@ -70,9 +69,14 @@ impl Remote {
     }
 }
 
+/// The operations that have a short way.
 #[inline(always)]
 fn find_builtin(op: Handle<Operation>) -> Option<Builtin> {
-    if let Operation::Builtin(op) = *op.find()? { Some(op) } else { None }
+    match op.number() as i32 {
+        number if number == mpi::SUM => Some(Builtin::Sum),
+        number if number == mpi::NO_OP => Some(Builtin::NoOp),
+        number => (number == mpi::REPLACE).then_some(Builtin::Replace),
+    }
 }
 
 fn builtin(op: Handle<Operation>) -> Result<Builtin> {
@@ -92,15 +96,17 @@ pub fn mpi_put(
     win: Handle<Win>,
 ) -> Result<()> {
     let remote = Remote::new(rank, displacement, count, datatype);
-    if remote.is_like(origin)
+    if let Some(run) = remote.run_like(origin)
+        && let Some(win) = win.find_made()
         // SAFETY: an `Address` holds the data that the call describes.
-        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_put(origin.address.get(), target) })
+        && unsafe { win.try_put(origin.address.get(), run) }
     {
         return Ok(());
     }
     put(origin, remote, win)
 }
 
+#[cold]
 #[inline(never)]
 fn put(origin: Data, remote: Remote, win: Handle<Win>) -> Result<()> {
     let source = origin.buffer()?;
@@ -117,15 +123,17 @@ pub fn mpi_get(
     win: Handle<Win>,
 ) -> Result<()> {
     let remote = Remote::new(rank, displacement, count, datatype);
-    if remote.is_like(origin)
+    if let Some(run) = remote.run_like(origin)
+        && let Some(win) = win.find_made()
         // SAFETY: an `Address` has room for the data that the call describes.
-        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_get(origin.address.get(), target) })
+        && unsafe { win.try_get(origin.address.get(), run) }
     {
         return Ok(());
     }
     get(origin, remote, win)
 }
 
+#[cold]
 #[inline(never)]
 fn get(origin: Data, remote: Remote, win: Handle<Win>) -> Result<()> {
     let result = origin.buffer()?;
@@ -176,14 +184,17 @@ pub fn mpi_fetch_and_op(
     if let Some(op) = find_builtin(op)
         && result.is_ordinary()
         && (origin.is_ordinary() || op == Builtin::NoOp)
+        && let Some(run) = remote.integer()
+        && let Some(win) = win.find_made()
         // SAFETY: an `Address` holds the item that the call describes.
-        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_fetch_and_op(origin.get(), result.get(), target, op) })
+        && unsafe { win.try_fetch_and_op(origin.get(), result.get(), run, op) }
     {
         return Ok(());
     }
     fetch_and_op(origin, result, remote, op, win)
 }
 
+#[cold]
 #[inline(never)]
 fn fetch_and_op(
     origin: Address,
@@ -209,14 +220,17 @@ pub fn mpi_compare_and_swap(
 ) -> Result<()> {
     let (remote, addresses) = (Remote::one(rank, displacement, datatype), [new, expected, result]);
     if addresses.iter().all(|address| address.is_ordinary())
+        && let Some(run) = remote.integer()
+        && let Some(win) = win.find_made()
         // SAFETY: an `Address` holds the item that the call describes.
-        && remote.attempt(win, #[inline(always)] |win, target| unsafe { win.try_compare_and_swap(addresses.map(Address::get), target) })
+        && unsafe { win.try_compare_and_swap(addresses.map(Address::get), run) }
     {
         return Ok(());
     }
     compare_and_swap(addresses, remote, win)
 }
 
+#[cold]
 #[inline(never)]
 fn compare_and_swap(
     [new, expected, result]: [Address; 3],
