@@ -101,7 +101,8 @@ impl<T: Send + Sync + 'static> Table<T> {
     #[inline(always)]
     pub fn find_made(&self, handle: u32) -> Option<&'static Slot<T>> {
         // Pairs with the Release store in `occupy`.
-        self.slot((handle & INDEX_MASK) as usize).filter(|it| it.handle.load(Ordering::Acquire) == handle)
+        self.slot((handle & INDEX_MASK) as usize)
+            .filter(|it| it.handle.load(Ordering::Acquire) == handle)
     }
 
     /// Finds `handle` and keeps every object in its place while `visit` runs, which must be brief.

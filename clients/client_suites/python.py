@@ -29,7 +29,9 @@ def mpi4py(bench: Bench) -> None:
     for ranks in (2,) if bench.is_quick else (1, 2, 3, 5):
         if not bench.wants(name := f"mpi4py on {ranks} ranks"):
             continue
-        status, output = bench.run(bench.mpiexec(ranks, *words, *(QUICK if bench.is_quick else ())))
+        # The slow tests of datatypes never communicate, so one rank tells all.
+        only = QUICK if bench.is_quick else () if ranks == 1 else ("-e", "test_util_dtlib")
+        status, output = bench.run(bench.mpiexec(ranks, *words, *only))
         ran, skipped = (re.search(it, output) for it in (r"Ran (\d+) tests", r"skipped=(\d+)"))
         if status != 0 or not ran:
             bench.fail(name, status, output)

@@ -20,7 +20,8 @@ pub fn status(job: Observer<'_>) -> String {
     for (rank, threads) in answers.iter().enumerate() {
         let (pid, state) = (job.pid(Process::new(rank)), job.state(Process::new(rank)));
         let number = job.rank(Process::new(rank));
-        let name = if pid == 0 { format!("rank {number}") } else { format!("rank {number} (pid {pid})") };
+        let name =
+            if pid == 0 { format!("rank {number}") } else { format!("rank {number} (pid {pid})") };
         if threads.is_empty() {
             lines.push(format!("{name}: {}", outside_a_wait(state, pid, logbook(rank))));
         }

@@ -26,7 +26,11 @@ impl Target<'_> {
     pub fn run_like(self, buffers: &[&Buffer]) -> Option<Run> {
         let len = self.datatype.plain_len(self.count)?;
         let is_alike = |it: &&Buffer| it.datatype().is(self.datatype) && it.count() == self.count;
-        buffers.iter().all(is_alike).then_some(Run { rank: self.rank, displacement: self.displacement, len })
+        buffers.iter().all(is_alike).then_some(Run {
+            rank: self.rank,
+            displacement: self.displacement,
+            len,
+        })
     }
 
     /// The same, if it is one integer.
@@ -158,7 +162,9 @@ impl Window {
         result: Option<usize>,
         change: impl Fn(u64, usize) -> Option<u64>,
     ) -> bool {
-        let Some((peer, address)) = self.locate_run(Run { len: LEN, ..target }) else { return false };
+        let Some((peer, address)) = self.locate_run(Run { len: LEN, ..target }) else {
+            return false;
+        };
         let Some(held) = peer.latch().try_hold() else { return false };
         // SAFETY: the integer lies in the window, and the caller vouches for `result`.
         unsafe {

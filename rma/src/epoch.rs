@@ -292,8 +292,11 @@ impl Window {
     /// Does a [`flush`](Self::flush) if that is allowed and only a fence, and says whether it was.
     #[inline(always)]
     pub fn try_flush(&self, target: Rank) -> bool {
-        let is_locked = |peer: &Peer| (self.permit.0.load(Relaxed) | peer.permit.0.load(Relaxed)) & PASSIVE != 0;
-        let is_short = self.is_immediate && self.peers.get(target).is_some_and(is_locked) && self.pace.skip();
+        let is_locked = |peer: &Peer| {
+            (self.permit.0.load(Relaxed) | peer.permit.0.load(Relaxed)) & PASSIVE != 0
+        };
+        let is_short =
+            self.is_immediate && self.peers.get(target).is_some_and(is_locked) && self.pace.skip();
         if is_short {
             fence(SeqCst);
         }

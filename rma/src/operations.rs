@@ -27,7 +27,8 @@ impl Window {
     #[inline]
     pub fn put(&self, source: &Buffer, target: Target) -> Result<()> {
         // SAFETY: the bytes are the buffer's.
-        if target.run_like(&[source]).is_some_and(|run| unsafe { self.try_put(source.address(), run) }) {
+        let put = |run| unsafe { self.try_put(source.address(), run) };
+        if target.run_like(&[source]).is_some_and(put) {
             return Ok(());
         }
         let bytes = fit(source.len(), "origin", target.len()?, "target")?;
@@ -39,7 +40,8 @@ impl Window {
     #[inline]
     pub fn get(&self, result: &Buffer, target: Target) -> Result<()> {
         // SAFETY: the bytes are the buffer's.
-        if target.run_like(&[result]).is_some_and(|run| unsafe { self.try_get(result.address(), run) }) {
+        let get = |run| unsafe { self.try_get(result.address(), run) };
+        if target.run_like(&[result]).is_some_and(get) {
             return Ok(());
         }
         let bytes = fit(target.len()?, "target", result.len(), "origin")?;

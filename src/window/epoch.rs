@@ -291,7 +291,8 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         let lease = unsafe { Lease::new() };
         let (operand, result, raw) = (operand.lend(lease), result.lend(lease), &self.window.raw);
         // SAFETY: the target's items are the result's, and so the operand's.
-        let fetch = |run| unsafe { raw.try_fetch_and_op(operand.address(), result.address(), run, op) };
+        let fetch =
+            |run| unsafe { raw.try_fetch_and_op(operand.address(), result.address(), run, op) };
         let integer = at.plain_target(rank, &result).and_then(|it| it.integer_like(&[&operand]));
         if integer.is_some_and(fetch) {
             return Ok(());

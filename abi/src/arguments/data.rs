@@ -108,8 +108,10 @@ impl Data {
     #[inline(always)]
     pub fn buffer(self) -> Result<Buffer> {
         match self.scalars() {
-            // SAFETY: the length cannot overflow, and the rest is the promise of `Address::new`.
-            Some((scalar, count)) => Ok(unsafe { Buffer::new(self.address.0, count, scalar.datatype()) }),
+            Some((scalar, count)) => {
+                // SAFETY: the length cannot overflow, and the rest is the promise of `Address::new`.
+                Ok(unsafe { Buffer::new(self.address.0, count, scalar.datatype()) })
+            }
             None => self.any_buffer(),
         }
     }

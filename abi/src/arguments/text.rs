@@ -76,10 +76,10 @@ impl Texts {
     }
 
     fn element(self, index: usize) -> Pointer {
-        // SAFETY: the parameter points to pointers, as many as the callers' standard says.
         if self.0.is_null() {
             self.0
         } else {
+            // SAFETY: the parameter points to pointers, as many as the callers' standard says.
             unsafe { Pointer::new(self.0.read(index), self.0.name()) }
         }
     }

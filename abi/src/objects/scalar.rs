@@ -22,7 +22,8 @@ impl Scalar {
     pub(super) fn register(handle: Handle<Type>, primitive: Primitive) {
         if Datatype::of(primitive).plain_len(2).is_some_and(|len| len > 0) {
             let facts = [primitive.size() as u64, primitive as u64, primitive.is_integer().into()];
-            let word = u64::from(handle.number()) | facts[0] << 32 | facts[1] << 40 | facts[2] << 48;
+            let word =
+                u64::from(handle.number()) | facts[0] << 32 | facts[1] << 40 | facts[2] << 48;
             KNOWN[handle.number() as usize % KNOWN.len()].store(word, Relaxed);
         }
     }

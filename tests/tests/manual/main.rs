@@ -40,7 +40,9 @@ fn the_tutorial_and_the_c_page_run() {
 fn every_setting_is_listed_with_its_values() {
     let text = page("settings.md");
     for setting in transom_transport::settings::ALL {
-        let row = text.lines().find(|row| row.starts_with('|') && row.contains(&format!("`{}`", setting.variable)));
+        let row = text
+            .lines()
+            .find(|row| row.starts_with('|') && row.contains(&format!("`{}`", setting.variable)));
         let values: Vec<_> = setting.choices.iter().map(|choice| format!("`{choice}`")).collect();
         assert!(row.is_some_and(|row| row.contains(&values.join(", "))), "{}", setting.variable);
     }
@@ -49,7 +51,8 @@ fn every_setting_is_listed_with_its_values() {
 #[test]
 fn links_lead_somewhere_and_the_readme_names_every_page() {
     let readme = source_folder().join("README.md");
-    let pages: Vec<PathBuf> = fs::read_dir(source_folder().join("docs")).unwrap().map(|it| it.unwrap().path()).collect();
+    let pages: Vec<PathBuf> =
+        fs::read_dir(source_folder().join("docs")).unwrap().map(|it| it.unwrap().path()).collect();
     let pages = pages.iter().filter(|page| page.extension().is_some_and(|it| it == "md"));
     for page in pages.chain([&readme]) {
         let name = page.strip_prefix(source_folder()).unwrap().to_str().unwrap();

@@ -77,7 +77,11 @@ pub fn mpi_win_unlock_all(win: Ref<Win>) -> Result<()> {
 
 #[inline(always)]
 pub fn mpi_win_flush(rank: i32, win: Handle<Win>) -> Result<()> {
-    if win.find_made().is_some_and(|win| win.try_flush(rank as usize)) { Ok(()) } else { flush(rank, win) }
+    if win.find_made().is_some_and(|win| win.try_flush(rank as usize)) {
+        Ok(())
+    } else {
+        flush(rank, win)
+    }
 }
 
 #[cold]

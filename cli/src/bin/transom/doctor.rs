@@ -16,7 +16,12 @@ pub fn report(folder: &Path) -> Result<String, Box<dyn Error>> {
     let folder = folder.canonicalize().map_err(|cause| format!("{}: {cause}", folder.display()))?;
     let cores = usable_cores();
     let mut findings = vec![
-        ("usable cores", format!("{cores}: waiting ranks spin in jobs of up to {cores}, and sleep in larger ones")),
+        (
+            "usable cores",
+            format!(
+                "{cores}: waiting ranks spin in jobs of up to {cores}, and sleep in larger ones"
+            ),
+        ),
         ("single copy", single_copy.into()),
         ("io_uring", io_uring()?),
         ("file system", format!("{} at {}", file_system(&folder), folder.display())),
@@ -44,14 +49,19 @@ fn single_copy() -> Result<&'static str, String> {
     });
     match trial.stdout.contains("false") {
         _ if !trial.success() => Err(trial.stderr.lines().next().unwrap_or_default().into()),
-        true => Ok("refused or switched off: long messages pass through shared memory, and a thread serves windows on private memory"),
+        true => Ok(
+            "refused or switched off: long messages pass through shared memory, and a thread serves windows on private memory",
+        ),
         false => Ok("allowed: long messages and windows on private memory take one copy"),
     }
 }
 
 fn io_uring() -> Result<String, Box<dyn Error>> {
     Ok(match (transom_io::check_ring(), settings::IO.choice()?) {
-        (Err(cause), "uring") => format!("refused ({}): opening a file fails, since TRANSOM_IO asks for it", cause.desc()),
+        (Err(cause), "uring") => format!(
+            "refused ({}): opening a file fails, since TRANSOM_IO asks for it",
+            cause.desc()
+        ),
         (Err(cause), _) => format!("refused ({}): files use preadv and pwritev", cause.desc()),
         (Ok(()), "sync") => "allowed, but switched off: files use preadv and pwritev".into(),
         (Ok(()), "uring") => "allowed: all file data goes through it".into(),
@@ -73,6 +83,8 @@ fn direct_io(folder: &Path) -> String {
     let flags = OFlag::O_TMPFILE | OFlag::O_DIRECT;
     match OpenOptions::new().write(true).custom_flags(flags.bits()).open(folder) {
         Ok(_) => "allowed: checkpoints bypass the page cache".into(),
-        Err(cause) => format!("not confirmed ({cause}): without it, checkpoints use the page cache"),
+        Err(cause) => {
+            format!("not confirmed ({cause}): without it, checkpoints use the page cache")
+        }
     }
 }
