@@ -18,9 +18,9 @@ fn simulate(world: &Communicator, folder: &Path, last: u64) -> Result<()> {
     let first = restored.map_or(0, |found| found.step());
     for step in first + 1..=last {
         ink.exchange_halos()?;
-        let all = ink.with_halos();
-        let vertical = &all.slice(s![..-2, 1..-1]) + &all.slice(s![2.., 1..-1]);
-        let next = (vertical + all.slice(s![1..-1, ..-2]) + all.slice(s![1..-1, 2..])) / 4.0;
+        let (all, (rows, columns)) = (ink.with_halos(), ink.local().dim());
+        let from = |x: usize, y: usize| all.slice(s![x..x + rows, y..y + columns]);
+        let next = (&from(0, 1) + &from(2, 1) + from(1, 0) + from(1, 2)) / 4.0;
         ink.local_mut().assign(&next);
         if step % 10 == 0 {
             checkpoints.save(step).array("ink", &ink).write_in_background()?;
