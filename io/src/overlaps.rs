@@ -1,5 +1,6 @@
 //! Under `--check`: ranks that write the same bytes in one collective call, which leaves those
 //! bytes undefined unless the file is in atomic mode (section 14.6.1).
+//! Ranks that write the very same data to the very same place, as for a header, do no harm.
 
 use std::ops::Range;
 
@@ -21,9 +22,10 @@ pub(crate) fn check_write(
         return Ok(());
     }
     let (own, me, mut bytes) = (transfer.share().footprint(), communicator.rank(), Vec::new());
-    own.write("", &mut bytes);
+    own.write(&check::checksum(&transfer.buffer).to_string(), &mut bytes);
     let all = communicator.all_gather_bytes(&bytes)?;
-    let overlap = |bytes: &[u8]| own.overlap(&Footprint::read(&mut &*bytes)?.0);
+    let overlap =
+        |theirs: &[u8]| own.overlap(&Footprint::read(&mut &*theirs).filter(|_| theirs != bytes)?.0);
     if let Some((rank, bytes)) = (0..me).find_map(|rank| Some((rank, overlap(&all[rank])?))) {
         check::error("two ranks write the same bytes in one collective call", site, || {
             format!("ranks {rank} and {me} both write bytes {bytes:?} of {communicator}")

@@ -141,8 +141,14 @@ static void overlapping_writes(void) {
     MPI_File_write_all(file, values, 4, MPI_INT, MPI_STATUS_IGNORE); /* at: write */
     MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
     MPI_File_set_atomicity(file, 1);
-    MPI_File_write_all(file, values, 4, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_write_all(file, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
     MPI_Type_free(&type);
+    MPI_File_close(&file);
+}
+
+static void header(void) {
+    MPI_File file = scratch_file();
+    MPI_File_write_all(file, wrong ? &rank : &size, 1, MPI_INT, MPI_STATUS_IGNORE);
     MPI_File_close(&file);
 }
 
@@ -178,5 +184,5 @@ int main(int argc, char **argv) {
         CASE(types), CASE(fields), CASE(collective_types), CASE(changed_buffer),
         CASE(overlapping_receives), CASE(buffering), CASE(polling), CASE(one_origin),
         CASE(two_origins_fence), CASE(two_origins_post), CASE(target_types), CASE(overlapping_writes),
-        CASE(leaks), CASE(unreceived), {0}});
+        CASE(header), CASE(leaks), CASE(unreceived), {0}});
 }

@@ -25,6 +25,7 @@ pub use leaks::{freed, made};
 pub use notes::{send_note, take_note};
 pub(crate) use receives::receive;
 pub(crate) use request::Checked;
+pub use sends::checksum;
 pub(crate) use sends::{report_unreceived, send};
 pub use signature::Signature;
 pub use site::Site;

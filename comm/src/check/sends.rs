@@ -89,7 +89,8 @@ pub(crate) fn send(
     Ok(Checked::request(operation, Send { sent, contents, hold }))
 }
 
-fn checksum(buffer: &Buffer) -> u32 {
+/// Tells whether two buffers hold the same data.
+pub fn checksum(buffer: &Buffer) -> u32 {
     const CHUNK: usize = 32 << 10;
     let (mut hasher, mut chunk) = (crc32fast::Hasher::new(), vec![0; buffer.len().min(CHUNK)]);
     for from in (0..buffer.len()).step_by(CHUNK) {

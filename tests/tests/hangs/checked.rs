@@ -50,6 +50,7 @@ cases! {
     two_origins_post on 3, ERROR => ["in MPI_Win_wait", "by rank 1 in MPI_Put at @put_1\n  by rank 2 in MPI_Put at @put_2\n"];
     target_types on 2, ERROR => ["the origin has MPI_INT, but the target has MPI_DOUBLE"];
     overlapping_writes on 2, ERROR => ["in MPI_File_write_all at @write\n  ranks 0 and 1 both write bytes 8..12 of file \"out.dat\""];
+    header on 2, ERROR => ["ranks 0 and 1 both write bytes 0..4"];
     leaks on 2, (0, 6) => [
         "a window was never freed\n  in MPI_Win_allocate at @window\n",
         "a file was never closed\n  in MPI_File_open at @file\n",
