@@ -2,14 +2,16 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::thread::ThreadId;
+
+use nix::sys::pthread::{Pthread, pthread_self};
 
 use crate::prelude::*;
 
 /// The world model (section 11.2), which begins and ends once.
 pub struct World {
     pub thread_level: i32,
-    pub main_thread: ThreadId,
+    /// Not the standard library's handle, which valgrind takes for a leak.
+    pub main_thread: Pthread,
     /// Null unless the job was spawned, and stale once the program has freed it.
     pub parent: Handle<Comm>,
     is_finalized: AtomicBool,
@@ -68,7 +70,7 @@ impl World {
         WORLD.get_or_init(|| World {
             parent,
             thread_level,
-            main_thread: std::thread::current().id(),
+            main_thread: pthread_self(),
             is_finalized: false.into(),
         });
         Ok(())

@@ -12,16 +12,20 @@ from .python import conda_forge
 HDF5_RANKS = 6
 PNETCDF_RANKS = 4
 PNETCDF_FOLDERS = ("testcases", "nonblocking", "cdf_format", "header")
+# These tests read what is named here, in their own folder. The others write a file.
+PNETCDF_INPUTS = {"test_inq_format": ".", "tst_corrupt": ".", "tst_open_cdf5": "bad_begin.nc5"}
 
 
 def hdf5(bench: Bench) -> None:
     """Debian's build. The tests use internals, which only its static library shows."""
-    binaries = ("libhdf5-mpich-dev", "libhdf5-mpich-103-1", "libsz2", "libaec0", "libcurl4", "libssl3")
+    binaries = ("libhdf5-mpich-dev", "libaec-dev", "libsz2", "libaec0", "libcurl4", "libssl3")
     root = packages.debian(bench.cache / "hdf5", "hdf5", *binaries)
     source, built, libraries = root / "source", root / "built", next(root.glob("usr/lib/*-linux-*"))
     (source / "test/H5srcdir_str.h").write_text('static const char *config_srcdir = ".";\n')
-    flags = [f"-I{it}" for it in (root / "usr/include/hdf5/mpich", source / "src", source / "test")]
-    flags.append("-D_GNU_SOURCE")
+    headers = (root / "usr/include/hdf5/mpich", root / "usr/include", source / "src", source / "test")
+    flags = [f"-I{it}" for it in headers]
+    # As the library was compiled: NDEBUG changes the layout of structures that the tests look into.
+    flags += ["-D_GNU_SOURCE", "-DNDEBUG"]
     harness = [
         bench.compile(built / f"{name}.o", "-c", *flags, source / f"test/{name}.c")
         for name in ("h5test", "testframe", "cache_common")
@@ -30,6 +34,7 @@ def hdf5(bench: Bench) -> None:
     needs = [f"-l:lib{name}" for name in ("sz.so.2", "curl.so.4", "crypto.so.3", "z.so.1")]
     linking = [built / "harness.a", libraries / "libhdf5_mpich.a", f"-L{libraries}", *needs]
     rules = automake_rules(source / "testpar")
+    variables = {"LD_LIBRARY_PATH": str(libraries), "HDF5TestExpress": "3"}
 
     def job(name: str) -> list[str | Path]:
         inputs = [source / "testpar" / it for it in rules.get(f"{name}_SOURCES", [f"{name}.c"])]
@@ -38,11 +43,11 @@ def hdf5(bench: Bench) -> None:
 
     for name in rules["TEST_PROG_PARA"]:
         if bench.wants(f"hdf5/{name}"):
-            bench.check(f"hdf5/{name}", job(name), LD_LIBRARY_PATH=str(libraries))
+            bench.check(f"hdf5/{name}", job(name), **variables)
     if bench.wants("hdf5/t_pflush"):
         # The first leaves without finalizing, on purpose, and the second reads what it flushed.
-        bench.run(job("t_pflush1"), LD_LIBRARY_PATH=str(libraries))
-        bench.check("hdf5/t_pflush", job("t_pflush2"), LD_LIBRARY_PATH=str(libraries))
+        bench.run(job("t_pflush1"), **variables)
+        bench.check("hdf5/t_pflush", job("t_pflush2"), **variables)
     if bench.wants("hdf5/h5perf"):
         sizes = ["-A", "phdf5,mpiio", "-C", "-e", "1M", "-p", "4", "-P", "4"]
         bench.check("hdf5/h5perf", bench.mpiexec(4, "--abi=mpich", conda_forge(bench) / "bin/h5perf", *sizes))
@@ -53,6 +58,7 @@ def pnetcdf(bench: Bench) -> None:
     env, root = conda_forge(bench), packages.debian(bench.cache / "pnetcdf", "pnetcdf")
     tests, built = root / "source/test", root / "built"
     flags = [f"-I{env}/include", f"-I{tests}/common", f"-I{root}/source/src/include", "-pthread"]
+    flags += ["-include", "nctypes.h"]
     linking = [env / "lib/libpnetcdf.so", f"-Wl,-rpath,{env}/lib", "-Wl,--allow-shlib-undefined"]
     harness = bench.compile(built / "testutils.o", "-c", *flags, tests / "common/testutils.c")
     for template in (file for folder in PNETCDF_FOLDERS for file in (tests / folder).glob("*.m4")):
@@ -63,7 +69,8 @@ def pnetcdf(bench: Bench) -> None:
             continue
         program = bench.compile(built / file.stem, *flags, file, harness, *linking)
         output = Path(bench.scratch.name) / f"{file.stem}.nc"
-        status, text = bench.run(bench.mpiexec(PNETCDF_RANKS, "--abi=mpich", program, output))
+        argument = file.parent / PNETCDF_INPUTS[file.stem] if file.stem in PNETCDF_INPUTS else output
+        status, text = bench.run(bench.mpiexec(PNETCDF_RANKS, "--abi=mpich", program, argument))
         if status != 0:
             bench.fail(name, status, text)
             continue

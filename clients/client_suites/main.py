@@ -8,7 +8,7 @@ from pathlib import Path
 from mpich_suite.main import VERDICTS, default_cache, stage
 from mpich_suite.source import SetupError
 
-from . import coarrays, formats, python
+from . import coarrays, debuggers, formats, python
 from .bench import Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -17,6 +17,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "hdf5": formats.hdf5,
     "pnetcdf": formats.pnetcdf,
     "opencoarrays": coarrays.opencoarrays,
+    "debuggers": debuggers.debuggers,
 }
 QUICK = ("mpi4py", "h5py")
 

@@ -38,7 +38,7 @@ pub fn mpi_query_thread(provided: OutInt) -> Result<()> {
 }
 
 pub fn mpi_is_thread_main(flag: OutInt) -> Result<()> {
-    flag.set(World::current()?.main_thread == std::thread::current().id())
+    flag.set(World::current()?.main_thread == nix::sys::pthread::pthread_self())
 }
 
 /// Ends the whole job, whatever the communicator.

@@ -119,7 +119,12 @@ impl Witness {
 }
 
 fn is_library_thread() -> bool {
-    thread_local!(static IS: bool = std::thread::current().name().is_some_and(|name| name.starts_with(LIBRARY_THREAD_PREFIX)));
+    fn ask() -> bool {
+        // The first thread's handle would never be freed, and valgrind would report it.
+        nix::unistd::gettid() != nix::unistd::getpid()
+            && std::thread::current().name().is_some_and(|it| it.starts_with(LIBRARY_THREAD_PREFIX))
+    }
+    thread_local!(static IS: bool = ask());
     IS.with(|is| *is)
 }
 
