@@ -39,6 +39,8 @@ def hdf5(bench: Bench) -> None:
     def job(name: str) -> list[str | Path]:
         inputs = [source / "testpar" / it for it in rules.get(f"{name}_SOURCES", [f"{name}.c"])]
         program = bench.compile(built / name, *flags, *inputs, *linking, f"-Wl,-rpath-link,{libraries}")
+        # One test starts itself again, from the working directory.
+        (Path(bench.scratch.name) / name).symlink_to(program)
         return bench.mpiexec(HDF5_RANKS, program)
 
     for name in rules["TEST_PROG_PARA"]:
