@@ -8,11 +8,12 @@
 //!
 //! Cost: among a few ranks with a core each, one cache line per pair, all moving at once, which
 //! also holds up to 48 bytes of data. Otherwise the ranks count themselves in, and the last one
-//! wakes the rest, so that each sleeps once.
+//! wakes the rest, so that each sleeps once at most.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
 use transom_transport::{SharedId, SharedMemory};
@@ -39,6 +40,10 @@ const HEADER_BYTES: usize = 16;
 const ARRIVALS_OFFSET: usize = 0;
 const RELEASED_OFFSET: usize = SPACING;
 const SLOTS_OFFSET: usize = 2 * SPACING;
+const MOST_YIELDS: u32 = 16;
+/// Less than a time slice.
+const YIELD_TIME: Duration = Duration::from_micros(500);
+const TURNS_WITHOUT_YIELDS: u64 = 256;
 
 static BOARDS: AtomicUsize = AtomicUsize::new(0);
 
@@ -82,6 +87,8 @@ pub(super) struct Board {
     is_counted: bool,
     /// The turns that this rank has taken. Only one thread at a time may be in a collective.
     turns: AtomicU64,
+    /// The first turn in which to try `give_way` again.
+    yields_from: AtomicU64,
 }
 
 impl Board {
@@ -104,7 +111,7 @@ impl Board {
             BOARDS.fetch_add(1, Relaxed);
             let is_counted =
                 ranks > MOST_WATCHED_RANKS || (ranks > 2 && host().is_oversubscribed());
-            Board { memory, ranks, slot_bytes, is_counted, turns: AtomicU64::new(0) }
+            Board { memory, ranks, slot_bytes, is_counted, turns: 0.into(), yields_from: 0.into() }
         }))
     }
 
@@ -176,9 +183,23 @@ impl Board {
             released.store(turn, Release);
             wake_others(comm);
         } else {
-            wait_until(|| {
-                released.load(Acquire) >= turn || Posts { board: self, turn }.explain_absent(comm)
-            });
+            let is_released = || released.load(Acquire) >= turn;
+            if host().is_oversubscribed() && turn >= self.yields_from.load(Relaxed) {
+                self.give_way(turn, is_released);
+            }
+            wait_until(|| is_released() || Posts { board: self, turn }.explain_absent(comm));
+        }
+    }
+
+    /// Offers the core to the ranks that have yet to arrive, which costs less than a sleep and a
+    /// wake-up. But a process that computes keeps it for a whole time slice.
+    fn give_way(&self, turn: u64, is_released: impl Fn() -> bool) {
+        let start = Instant::now();
+        for _ in (0..MOST_YIELDS).take_while(|_| !is_released()) {
+            std::thread::yield_now();
+            if start.elapsed() > YIELD_TIME {
+                return self.yields_from.store(turn + TURNS_WITHOUT_YIELDS, Relaxed);
+            }
         }
     }
 }
