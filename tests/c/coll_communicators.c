@@ -61,8 +61,14 @@ static void constructors(void) {
     CHECK_EQUAL(result, MPI_CONGRUENT);
     CHECK_CLASS(MPI_Comm_split(made, -5, 0, &inter), MPI_ERR_ARG);
     CHECK_EQUAL(members_of(&made), 1234);
+    char hosts[4][MPI_MAX_PROCESSOR_NAME] = {""};
+    int length, neighbors = 0;
+    MPI_Get_processor_name(hosts[rank], &length);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, hosts, sizeof *hosts, MPI_CHAR, world);
+    for (int other = 3; other > 0; other--)
+        if (strcmp(hosts[other], hosts[rank]) == 0) neighbors = 10 * neighbors + other + 1;
     MPI_Comm_split_type(world, rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, -rank, MPI_INFO_NULL, &made);
-    CHECK_EQUAL(members_of(&made), rank ? 432 : 0);
+    CHECK_EQUAL(members_of(&made), rank ? neighbors : 0);
     MPI_Comm_create(world, near, &made);
     CHECK_EQUAL(members_of(&made), mine);
     MPI_Comm_create_group(world, near, 9, &made);
