@@ -5,6 +5,8 @@ static const MPI_Comm world = MPI_COMM_WORLD;
 static MPI_Group everybody;
 static int rank;
 
+static int is_on_two_hosts;
+
 /* The world ranks of the members, each plus one, as the digits of a number. Frees the group. */
 static int digits_of(MPI_Group *group) {
     int size, number = 0, ranks[] = {0, 1, 2, 3}, translated[4];
@@ -61,14 +63,8 @@ static void constructors(void) {
     CHECK_EQUAL(result, MPI_CONGRUENT);
     CHECK_CLASS(MPI_Comm_split(made, -5, 0, &inter), MPI_ERR_ARG);
     CHECK_EQUAL(members_of(&made), 1234);
-    char hosts[4][MPI_MAX_PROCESSOR_NAME] = {""};
-    int length, neighbors = 0;
-    MPI_Get_processor_name(hosts[rank], &length);
-    MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, hosts, sizeof *hosts, MPI_CHAR, world);
-    for (int other = 3; other > 0; other--)
-        if (strcmp(hosts[other], hosts[rank]) == 0) neighbors = 10 * neighbors + other + 1;
     MPI_Comm_split_type(world, rank ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, -rank, MPI_INFO_NULL, &made);
-    CHECK_EQUAL(members_of(&made), rank ? neighbors : 0);
+    CHECK_EQUAL(members_of(&made), rank == 0 ? 0 : !is_on_two_hosts ? 432 : rank == 1 ? 2 : 43);
     MPI_Comm_create(world, near, &made);
     CHECK_EQUAL(members_of(&made), mine);
     MPI_Comm_create_group(world, near, 9, &made);
@@ -132,6 +128,7 @@ int main(int argc, char **argv) {
     MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     rank = rank_in(world);
+    is_on_two_hosts = argc > 1;
     MPI_Comm_group(world, &everybody);
     groups();
     constructors();

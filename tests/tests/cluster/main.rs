@@ -29,9 +29,9 @@ fn sorted_lines(command: &mut Command) -> Vec<String> {
 
 #[test]
 fn messages_collectives_windows_and_files() {
-    for (name, ranks) in
-        [("abi_messages", 3), ("coll_forms", 5), ("coll_communicators", 4), ("files", 3)]
-    {
+    let communicators = CProgram::build("coll_communicators", Abi::Mpich);
+    Finished::of(spread(&communicators, 4).arg("two-hosts")).expect_success();
+    for (name, ranks) in [("abi_messages", 3), ("coll_forms", 5), ("files", 3)] {
         Finished::of(&mut spread(&CProgram::build(name, Abi::Mpich), ranks)).expect_success();
     }
     Finished::of(spread(&behaviour(), 5).arg("windows")).expect_success();
