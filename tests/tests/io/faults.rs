@@ -45,16 +45,17 @@ fn life(world: &Communicator, path: &Path, (len, gap, pieces, hints): Case) -> R
     steps().and(file.close())
 }
 
-/// Runs `life` with `fault` at call number `index` of rank `victim`. Returns the call that was hit.
+/// Runs `life` with `fault` at call number `index` of one kind, and returns the call that was hit.
+/// Kinds are counted apart, since timing decides how they interleave.
 fn strike(
-    index: usize,
+    (kind, index): (SystemCall, usize),
     fault: Option<Fault>,
     life: impl FnOnce() -> Result<()>,
 ) -> (Option<SystemCall>, Result<()>) {
     let hit = Arc::new(Mutex::new(None));
     let (seen, mut calls) = (hit.clone(), 0..);
     faults::inject(move |call| {
-        let fault = fault.filter(|_| calls.next() == Some(index));
+        let fault = fault.filter(|_| call == kind && calls.next() == Some(index));
         fault.inspect(|_| *seen.lock().unwrap() = Some(call))
     });
     let outcome = life();
@@ -73,13 +74,23 @@ fn a_failure_at_any_system_call_is_retried_or_reaches_every_rank() {
     ];
     on_every_back_end(2, |world, path| {
         let mut struck = HashSet::new();
-        for (case, victim) in CASES.into_iter().flat_map(|case| [(case, 0), (case, 1)]) {
+        use SystemCall::*;
+        let kinds = [
+            Open, Stat, Read, Write, Map, Store, Truncate, Allocate, Reserve, Sync, Close, Unlink,
+            RingSetup, RingEnter,
+        ];
+        let jobs = CASES.into_iter().flat_map(|case| [(case, 0), (case, 1)]);
+        for (number, ((case, victim), kind)) in
+            jobs.flat_map(|job| kinds.map(|kind| (job, kind))).enumerate()
+        {
             for index in 0.. {
                 // Each call gets one lasting and one passing fault.
                 let mut was_reached = false;
-                for (fault, class) in [FAULTS[index % 3], FAULTS[3 + index % 2]] {
+                for (fault, class) in
+                    [FAULTS[(number + index) % 3], FAULTS[3 + (number + index) % 2]]
+                {
                     let mine = Some(fault).filter(|_| world.rank() == victim);
-                    let (hit, outcome) = strike(index, mine, || life(world, path, case));
+                    let (hit, outcome) = strike((kind, index), mine, || life(world, path, case));
                     let found = outcome.as_ref().err().map(|error| error.class());
                     let classes = world.all_gather_value(found.map_or(0, |it| it as u32)).unwrap();
                     assert_eq!(classes[0], classes[1], "{hit:?} with {fault:?}: {outcome:?}");
@@ -95,7 +106,6 @@ fn a_failure_at_any_system_call_is_retried_or_reaches_every_rank() {
                 }
             }
         }
-        use SystemCall::*;
         let mut expected = vec![Open, Stat, Read, Write, Sync, Close];
         if world.rank() == 0 {
             expected.extend([Truncate, Allocate, Unlink]);
@@ -177,7 +187,7 @@ fn a_failed_sync_is_never_followed_by_success() {
         let file = open(world, path, CREATE, &[]);
         transfer(&file, together(Write, Position::Shared), &mut [7; 10]).unwrap();
         let fault = Some(Fault::Fail(libc::EIO)).filter(|_| world.rank() == 1);
-        let (_, first) = strike(0, fault, || file.sync());
+        let (_, first) = strike((SystemCall::Sync, 0), fault, || file.sync());
         for outcome in [first, file.sync(), file.close()] {
             assert_eq!(outcome.unwrap_err().class(), ErrorClass::Io);
         }
