@@ -51,8 +51,11 @@ impl Preload {
         let preloaded = current(program, "LD_PRELOAD").into_iter().chain(libraries).collect();
         let searched = [self.folder.clone().into()].into_iter();
         let searched = searched.chain(current(program, "LD_LIBRARY_PATH")).collect();
-        let lists: [(_, Vec<OsString>); 2] =
-            [("LD_PRELOAD", preloaded), ("LD_LIBRARY_PATH", searched)];
+        // AddressSanitizer wants to be loaded first, but we define nothing that it replaces.
+        let options = ["verify_asan_link_order=0".into()].into_iter();
+        let options = options.chain(current(program, "ASAN_OPTIONS")).collect();
+        let lists: [(_, Vec<OsString>); 3] =
+            [("LD_PRELOAD", preloaded), ("LD_LIBRARY_PATH", searched), ("ASAN_OPTIONS", options)];
         program
             .environment
             .extend(lists.map(|(name, list)| (name.into(), list.join(":".as_ref()))));
