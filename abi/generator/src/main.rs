@@ -70,9 +70,9 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
 
 /// The Fortran sources of both faces, by their paths in the folder of headers.
 fn fortran_sources() -> Result<Vec<(String, String)>> {
-    let chapters = functions::parse(include_str!("../../table/functions.txt"))?;
-    let overrides = functions::parse(include_str!("../../table/fortran.txt"))?;
-    let constants = constants::parse(include_str!("../../table/constants.txt"))?;
+    let chapters = functions::parse(include_str!("../table/functions.txt"))?;
+    let overrides = functions::parse(include_str!("../table/fortran.txt"))?;
+    let constants = constants::parse(include_str!("../table/constants.txt"))?;
     let routines = fortran::routines(&chapters, &overrides[0]);
     let of_face = |(face, folder)| {
         [
@@ -117,7 +117,7 @@ fn generated_files_are_current() {
 
 #[test]
 fn the_standard_face_has_every_function() {
-    let chapters = functions::parse(include_str!("../../table/functions.txt")).unwrap();
+    let chapters = functions::parse(include_str!("../table/functions.txt")).unwrap();
     let functions = || chapters.iter().flat_map(|chapter| chapter.on(Face::Standard));
     assert_eq!(functions().count(), 664);
     assert_eq!(functions().filter(|function| function.name.ends_with("_c")).count(), 161);
