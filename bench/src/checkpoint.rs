@@ -1,37 +1,28 @@
 //! `transom bench checkpoint`: a durable save, the pause of one in the background, and a restart.
 
 use std::hint::black_box;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use memmap2::{Advice, MmapMut};
-use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use transom::Communicator;
 use transom::array::ndarray::Ix3;
 use transom::array::{Array, Checkpoints, Decomposition};
 use zerocopy::IntoBytes;
 
-use crate::disk::{Floor, Work, agree, rate, settle};
-use crate::io::parse_file_size;
+use crate::disk::{Floor, Work, agree, evict, rate, settle};
 use crate::measure::{Case, Row, heading, size_text};
+use crate::workload::{TARGET_BYTES, TARGET_RANKS, Workload};
 use crate::{Result, job};
 
-/// The size and the number of ranks for which the durable target is set.
-const TARGET_JOB: (usize, u16) = (512 << 20, 2);
 /// The array's last two axes. A plane is 1 MiB.
 const PLANE: [usize; 2] = [256, 512];
 
 /// Time durable checkpoints, background saves and restarts
 #[derive(clap::Args)]
+#[command(after_help = "The ranks together need four times as much memory as --size.")]
 pub struct Args {
-    /// Where to put a temporary folder of checkpoints
-    #[arg(default_value = ".")]
-    directory: PathBuf,
-    /// How many ranks
-    #[arg(short = 'n', long, default_value_t = TARGET_JOB.1, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    ranks: u16,
-    /// The size of the array; the ranks together need four times as much memory
-    #[arg(long, default_value = "512M", value_parser = parse_file_size)]
-    size: usize,
+    #[command(flatten)]
+    load: Workload,
     /// How often each row and its floor are measured
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
@@ -41,36 +32,40 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
     // The launcher owns the folder, so that it is removed even if the ranks are interrupted.
     let mut owner = None;
     let folder = transom::once(|| {
-        let made = tempfile::Builder::new().prefix("transom-bench-").tempdir_in(&args.directory);
+        let made =
+            tempfile::Builder::new().prefix("transom-bench-").tempdir_in(&args.load.directory);
         let name = made.as_ref().ok().and_then(|folder| folder.path().file_name());
         let name = name.unwrap_or_default().to_string_lossy().into_owned();
         owner = Some(made);
         name
     });
     let _owner = owner.transpose().map_err(|error| format!("cannot make a folder: {error}"))?;
-    job::run(args.ranks.into(), &[], |world| measure(world, args, &args.directory.join(folder)))
+    job::run(args.load.ranks.into(), &[], |world| {
+        measure(world, args, &args.load.directory.join(folder))
+    })
 }
 
 fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>> {
-    let (planes, rounds) = (args.size >> 20, args.rounds.into());
+    let (planes, rounds) = (args.load.size >> 20, args.rounds.into());
     let bytes = planes << 20;
-    heading(&format!("Checkpoints of {} on {} ranks", size_text(bytes), args.ranks));
+    heading(&format!("Checkpoints of {} on {} ranks", size_text(bytes), args.load.ranks));
     let mut array =
         Array::<f64, Ix3>::new(world, &Decomposition::new([planes, PLANE[0], PLANE[1]]))?;
     array.fill_with(|(x, y, z)| ((x * PLANE[0] + y) * PLANE[1] + z) as f64);
-    let mut floor = Floor::new(&args.directory, bytes);
+    let mut floor = Floor::new(&args.load.directory, bytes);
 
     // Each save has a folder of its own, as each of the floor's files is new and is removed untimed.
+    let saved = folder.join("saved");
     let fresh = || {
-        let is_first = world.rank() == 0 && folder.join("saved").exists();
+        let removes = world.rank() == 0 && saved.exists();
         agree(
-            if is_first { std::fs::remove_dir_all(folder.join("saved")) } else { Ok(()) },
+            if removes { std::fs::remove_dir_all(&saved) } else { Ok(()) },
             "remove a checkpoint",
         )?;
         settle(folder)?;
-        Result::Ok(Checkpoints::open(world, folder.join("saved"))?)
+        Result::Ok(Checkpoints::open(world, &saved)?)
     };
-    let target = ((bytes, args.ranks) == TARGET_JOB).then_some(0.85);
+    let target = ((bytes, args.load.ranks) == (TARGET_BYTES, TARGET_RANKS)).then_some(0.85);
     let durable = Case::rate("durable save, with checksums", "best_synced", target).compare(
         rounds,
         || floor.measure(Work::DurableWrite),
@@ -89,12 +84,8 @@ fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>>
             rounds,
             || floor.measure(Work::UncachedRead),
             || {
-                let evict =
-                    |file| Ok(posix_fadvise(&file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?);
-                agree(
-                    std::fs::File::open(newest.folder().join("field.npy")).and_then(evict),
-                    "empty the page cache",
-                )?;
+                let file = std::fs::File::open(newest.folder().join("field.npy"));
+                evict(&agree(file, "open the checkpoint")?)?;
                 rate(bytes, || {
                     Ok(checkpoints.restore().array("field", &mut array).read().map(drop)?)
                 })

@@ -48,12 +48,12 @@ impl Nameless {
         let file = made.map_or_else(|| OpenOptions::new().read(true).write(true).open(&path), Ok);
         Ok(Nameless { file: agree(file, "open the file")?, path })
     }
+}
 
-    pub fn evict(&self) -> Result<()> {
-        let evict =
-            || Ok(posix_fadvise(&self.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?);
-        agree(self.file.sync_data().and_then(|()| evict()), "empty the page cache")
-    }
+/// Drops the file's pages from the cache. Collective.
+pub fn evict(file: &PlainFile) -> Result<()> {
+    let advise = |()| Ok(posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?);
+    agree(file.sync_data().and_then(advise), "empty the page cache")
 }
 
 /// Lets the file system finish with what has been removed, which the next sync would else pay for.
@@ -124,7 +124,7 @@ impl<'a> Floor<'a> {
                 return Ok(written.max(direct));
             }
             Work::CachedRead => {}
-            Work::UncachedRead => source.evict()?,
+            Work::UncachedRead => evict(&source.file)?,
         }
         rate(self.bytes(), || {
             agree(

@@ -8,9 +8,9 @@ use transom::{Communicator, Datatype, Element, Order, Window};
 use crate::Result;
 use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds};
 
-const SIDE: usize = 128;
-const DEPTH: usize = 4;
-const PADDED: usize = SIDE + 2 * DEPTH;
+pub const SIDE: usize = 128;
+pub const DEPTH: usize = 4;
+pub const PADDED: usize = SIDE + 2 * DEPTH;
 
 /// The cells that leave by one side, and the halo on the opposite side that they fill.
 struct Face {

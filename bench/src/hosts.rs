@@ -7,9 +7,7 @@ use std::process::Command;
 use crate::Result;
 use crate::export::Export;
 use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds, size_text};
-use crate::messages::{one_way, trips};
-
-const TARGET_BYTES: usize = 4 << 20;
+use crate::messages::{TARGET_BYTES, one_way, trips};
 
 /// Measures between the two ranks of this job, or else starts one on two loopback addresses.
 pub fn run(export: &Export) -> Result<()> {

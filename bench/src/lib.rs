@@ -15,6 +15,7 @@ mod measure;
 mod messages;
 mod packing;
 mod rma;
+mod workload;
 
 use std::error::Error;
 
@@ -49,11 +50,8 @@ enum Suite {
 /// Runs the suites. Each starts its own ranks, prints its rows and returns them.
 pub fn run(args: Args) -> Result<()> {
     args.export.check()?;
-    let joins_a_job = matches!(args.suite, Some(Suite::Hosts));
-    if !joins_a_job
-        && transom_launch::once(|| transom_transport::is_launched().to_string()) == "true"
-    {
-        return Err("it starts its own ranks, so run it without mpiexec".into());
+    if !matches!(args.suite, Some(Suite::Hosts)) {
+        transom_launch::refuse_launcher()?;
     }
     let rows = match args.suite {
         None => {

@@ -1,6 +1,7 @@
 //! Measuring a piece of work against its floor, and the table row that results.
 
 use std::fmt;
+use std::io::{self, Write};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -81,16 +82,21 @@ impl Case {
         let (floor_figure, figure) = figures[figures.len() / 2];
         let row = Row { case: self, figure, floor_figure, ratio: figure / floor_figure };
         if transom_comm::world().rank() == 0 {
-            println!("{row}");
+            show(&row);
         }
         Ok(row)
     }
 }
 
+/// Prints a line. If the reader has left, as `head` does, the rows are still measured and saved.
+pub fn show(line: impl fmt::Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
 /// Prints, on rank 0, a title and the names of a row's columns.
 pub fn heading(title: &str) {
     if transom_comm::world().rank() == 0 {
-        println!("{}", columns(title));
+        show(columns(title));
     }
 }
 

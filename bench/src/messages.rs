@@ -7,7 +7,8 @@ use crate::Result;
 use crate::floors::{cache_line_hop, memcpy_4mib};
 use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds, size_text};
 
-const TARGET_BYTES: usize = 4 << 20;
+/// The length for which bandwidth has a target.
+pub const TARGET_BYTES: usize = 4 << 20;
 
 pub fn main_rows(world: &Communicator) -> Result<Vec<Row>> {
     heading("Messages between 2 ranks");

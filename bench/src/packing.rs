@@ -6,11 +6,9 @@ use transom_datatype::{Buffer, Datatype, Order, Primitive};
 use zerocopy::IntoBytes;
 
 use crate::Result;
+use crate::halo::{DEPTH, PADDED, SIDE};
 use crate::measure::{Case, ROUNDS, Row, heading, megabytes_per_second, nanoseconds};
 
-const SIDE: usize = 128;
-const DEPTH: usize = 4;
-const PADDED: usize = SIDE + 2 * DEPTH;
 const ITEMS: usize = 1 << 16;
 /// Three doubles at 0, an integer at 24 and a double at 40 are packed; the rest is left out.
 const STRUCT_BYTES: usize = 56;

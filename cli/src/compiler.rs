@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use clap::ValueEnum;
+use clap::{Arg, ArgAction, ValueEnum, value_parser};
 
 use crate::complain;
 use crate::installation::{Abi, Installation};
@@ -58,15 +58,6 @@ const MODULE_LIBRARY: &str = "transom_fortran";
 /// With any of these the compiler does not link, and may warn of linker flags.
 const NO_LINK: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
 
-const HELP: &str = "\
-Compiles and links an MPI program. Other arguments go to the compiler unchanged.
-
-  --abi=standard|mpich  the binary interface to build for (default: standard)
-  -cc=, -cxx=, -fc=     the compiler; MPICH_CC, OMPI_CC and their CXX and FC forms set it too
-  -show                 print the command instead of running it
-  --showme:compile      print only the flags for compiling
-  --showme:link         print only the flags for linking";
-
 #[derive(Clone, Copy)]
 enum Query {
     Command,
@@ -98,9 +89,9 @@ impl Query {
 }
 
 /// A command line, with the wrapper's own options taken out.
-struct Request {
+struct Request<'a> {
     abi: Abi,
-    is_fortran: bool,
+    language: &'a Language,
     query: Option<Query>,
     compiler: Vec<OsString>,
     arguments: Vec<OsString>,
@@ -115,7 +106,32 @@ impl Language {
         }
     }
 
-    fn parse(&self, mut words: impl Iterator<Item = OsString>) -> Result<Request, String> {
+    /// The wrapper's own options, for its help and its manual page. Clap does not read the
+    /// command line, since most of that is the compiler's.
+    pub fn grammar(&self) -> clap::Command {
+        let option = |name: &'static str| Arg::new(name).long(name).require_equals(true);
+        let query = |name: &'static str, help: &'static str| {
+            Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+        };
+        let defaults = format!("{}, or {}", self.variables.join(", "), self.default_compiler);
+        clap::Command::new(self.wrapper)
+            .about("Compiles and links an MPI program")
+            .after_help("Options may be typed with one dash, as in `-show`.")
+            .disable_help_flag(true)
+            .args([
+                Arg::new("ARGUMENTS").num_args(0..).help("For the compiler, unchanged"),
+                (option("abi").value_name("ABI").value_parser(value_parser!(Abi)))
+                    .help("The binary interface to build for [default: standard]"),
+                (option(self.options[0]).value_name("COMMAND"))
+                    .help(format!("The compiler [default: {defaults}]")),
+                query("show", "Print the command instead of running it"),
+                query("showme:compile", "Print only the flags for compiling"),
+                query("showme:link", "Print only the flags for linking"),
+                query("help", "Print help"),
+            ])
+    }
+
+    fn parse(&self, mut words: impl Iterator<Item = OsString>) -> Result<Request<'_>, String> {
         let mut chosen = self.variables.iter().filter_map(|name| env::var(name).ok());
         let mut compiler = chosen.find(|value| !value.trim().is_empty()).unwrap_or_default();
         let (mut abi, mut query, mut arguments) = (Abi::default(), None, Vec::new());
@@ -141,15 +157,17 @@ impl Language {
         if compiler.is_empty() {
             compiler.push(self.default_compiler.into());
         }
-        Ok(Request { abi, is_fortran: self.is_fortran, query, compiler, arguments })
+        Ok(Request { abi, language: self, query, compiler, arguments })
     }
 }
 
-impl Request {
+impl Request<'_> {
     fn carry_out(self) -> Result<(), String> {
         let version = || format!("Transom {}", env!("CARGO_PKG_VERSION"));
         let answer = match self.query {
-            Some(Query::Help) => HELP.into(),
+            Some(Query::Help) => {
+                self.language.grammar().render_help().to_string().trim_end().into()
+            }
             Some(Query::Version) => version(),
             Some(query) => {
                 let words = self.answer(query, &Installation::find(self.abi)?);
@@ -201,13 +219,15 @@ impl Request {
 
     fn compile_flags(&self, files: &Installation) -> Vec<OsString> {
         // With `mpif.h`, one routine takes buffers of several types, which gfortran refuses by default.
-        let lenient = self.is_fortran.then(|| "-fallow-argument-mismatch".into());
+        let lenient = self.language.is_fortran.then(|| "-fallow-argument-mismatch".into());
         [joined("-I", &files.headers)].into_iter().chain(lenient).collect()
     }
 
     fn link_flags(&self, files: &Installation) -> Vec<OsString> {
         let mut flags = link_flags(files);
-        if self.is_fortran && files.libraries.join(format!("lib{MODULE_LIBRARY}.a")).exists() {
+        if self.language.is_fortran
+            && files.libraries.join(format!("lib{MODULE_LIBRARY}.a")).exists()
+        {
             flags.insert(flags.len() - 1, joined("-l", MODULE_LIBRARY));
         }
         flags

@@ -32,8 +32,11 @@ impl Installation {
         };
         let file = libraries.join(format!("lib{library}.so"));
         if !file.exists() {
-            let file = file.display();
-            return Err(format!("{file} is missing; `make install` installs the C libraries"));
+            return Err(format!(
+                "{} is missing. Cargo alone gives no C libraries or headers: run \
+                 `make install PREFIX=FOLDER` in a clone of Transom, and use the commands in FOLDER/bin",
+                file.display()
+            ));
         }
         Ok(Installation { headers, libraries, library })
     }

@@ -7,10 +7,9 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::parent_id;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, process};
@@ -66,11 +65,7 @@ fn inherit() -> Option<VecDeque<Entry>> {
     if launcher.parse() != Ok(parent_id()) {
         return None;
     }
-    let descriptor = descriptor.parse::<RawFd>().ok().filter(|&number| number >= 0)?;
-    // SAFETY: our parent left this descriptor open for us, and nothing here closes it.
-    let file = File::from(unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned().ok()?);
-    // The ranks share one file position.
-    let mut bytes = vec![0; file.metadata().ok()?.len() as usize];
-    file.read_exact_at(&mut bytes, 0).ok()?;
+    // Opened anew, since the ranks share the descriptor's file position.
+    let bytes = fs::read(format!("/proc/self/fd/{}", descriptor.parse::<u32>().ok()?)).ok()?;
     serde_json::from_slice(&bytes).ok()
 }

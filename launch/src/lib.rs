@@ -23,4 +23,4 @@ pub use binding::Binding;
 pub use cluster::{Cluster, is_this_host, serve_as_agent};
 pub use outcome::{Captured, Cause, Error, Failure};
 pub use plan::{Input, PARENT_VARIABLE, Plan, Program};
-pub use ranks::{Ranks, once};
+pub use ranks::{Ranks, once, refuse_launcher};

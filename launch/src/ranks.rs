@@ -51,6 +51,14 @@ pub fn once(make: impl FnOnce() -> String) -> String {
     }
 }
 
+/// Fails under `mpiexec`, for a program that needs jobs of its own. It succeeds in their ranks.
+pub fn refuse_launcher() -> Result<(), &'static str> {
+    match &*once(|| transom_transport::is_launched().to_string()) {
+        "true" => Err("it starts its own ranks, so run it without mpiexec"),
+        _ => Ok(()),
+    }
+}
+
 impl Ranks {
     /// A job of `count` ranks.
     pub fn new(count: usize) -> Ranks {
@@ -142,7 +150,8 @@ impl Ranks {
             environment: self.environment,
             ..Program::default()
         });
-        io::stdout().flush()?;
+        // If the reader has left, a job that writes to it finds out for itself.
+        let _ = io::stdout().flush();
         let failure = supervisor::run(&plan, &mut output)?;
         let (texts, lost): (Vec<String>, Option<Failure>) = match output.finish() {
             Ok(texts) => (texts, None),

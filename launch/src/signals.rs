@@ -7,6 +7,7 @@
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -23,8 +24,24 @@ const FORWARDED: [Signal; 9] = [
     Signal::SIGCONT,
 ];
 
+/// Tools such as `timeout` send one signal twice, to the process and to its group.
+const ECHO: Duration = Duration::from_millis(250);
+
+/// What a signal asks of the launcher.
+pub(crate) enum Demand {
+    /// To pass it on to every rank.
+    Forward(Signal),
+    /// To pass on SIGTSTP, and stop.
+    Suspend,
+    /// To end the job, since this is the second SIGINT or SIGTERM. Ranks may take their time
+    /// over the first, to save their work.
+    End(Signal),
+}
+
 pub(crate) struct Signals {
     queue: SignalFd,
+    /// When SIGINT or SIGTERM first came.
+    asked_to_end: Option<Instant>,
     /// The thread's mask before the job, which is also the mask that ranks start with.
     pub(crate) previous_mask: SigSet,
 }
@@ -40,11 +57,29 @@ impl Signals {
         let mut watched: SigSet = FORWARDED.into_iter().filter(|&one| !is_ignored(one)).collect();
         watched.add(Signal::SIGCHLD);
         let queue = SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Signals { queue, previous_mask: watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)? })
+        let previous_mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        Ok(Signals { queue, asked_to_end: None, previous_mask })
     }
 
-    /// The next pending signal, if any.
-    pub(crate) fn next(&self) -> Option<Signal> {
+    /// What the next pending signal asks for, if any does.
+    pub(crate) fn next_demand(&mut self) -> Option<Demand> {
+        loop {
+            let signal = self.next()?;
+            match (signal, self.asked_to_end) {
+                (Signal::SIGCHLD, _) => {}
+                (Signal::SIGTSTP, _) => return Some(Demand::Suspend),
+                (Signal::SIGINT | Signal::SIGTERM, None) => {
+                    self.asked_to_end = Some(Instant::now());
+                    return Some(Demand::Forward(signal));
+                }
+                (Signal::SIGINT | Signal::SIGTERM, Some(first)) if first.elapsed() < ECHO => {}
+                (Signal::SIGINT | Signal::SIGTERM, _) => return Some(Demand::End(signal)),
+                _ => return Some(Demand::Forward(signal)),
+            }
+        }
+    }
+
+    fn next(&self) -> Option<Signal> {
         let info = self.queue.read_signal().ok()??;
         Signal::try_from(info.ssi_signo as i32).ok()
     }

@@ -17,7 +17,7 @@ use transom_transport::{Job, RankState};
 
 use crate::cluster::{Command, Uplink};
 use crate::output::{Channel, Output};
-use crate::signals::Signals;
+use crate::signals::{Demand, Signals};
 use crate::spawn::{self, Exit, RankProcess, Setup};
 use crate::terminal::Relay;
 use crate::{Cause, Error, Failure, Input, Plan};
@@ -29,8 +29,6 @@ const TICK: Duration = Duration::from_millis(50);
 const TERMINATE_AFTER: Duration = Duration::from_millis(150);
 /// After a failure, or the last rank's exit, whatever still runs is killed this much later.
 const KILL_AFTER: Duration = Duration::from_millis(500);
-/// Tools such as `timeout` send one signal twice, to the process and to its group.
-pub(crate) const ECHO: Duration = Duration::from_millis(250);
 
 /// Runs a job until no process of it is left. Some of its output may remain to be written.
 pub(crate) fn run(plan: &Plan, output: &mut Output) -> Result<Option<Failure>, Error> {
@@ -65,7 +63,6 @@ pub(crate) fn run_part(
         timeout: plan.timeout,
         failure: None,
         phase: Phase::Running,
-        asked_to_end: None,
         watch: Watch::default(),
     };
     supervisor.start(plan)?;
@@ -126,8 +123,6 @@ struct Supervisor<'a> {
     /// The first thing that went wrong.
     failure: Option<Failure>,
     phase: Phase,
-    /// When SIGINT or SIGTERM first came.
-    asked_to_end: Option<Instant>,
     watch: Watch,
 }
 
@@ -235,23 +230,14 @@ impl Supervisor<'_> {
     }
 
     fn forward_signals(&mut self, now: Instant) {
-        while let Some(signal) = self.signals.next() {
-            match signal {
-                Signal::SIGCHLD => {}
-                Signal::SIGTSTP => {
-                    self.signal_all(signal);
+        while let Some(demand) = self.signals.next_demand() {
+            match demand {
+                Demand::Forward(signal) => self.signal_all(signal),
+                Demand::Suspend => {
+                    self.signal_all(Signal::SIGTSTP);
                     let _ = raise(Signal::SIGSTOP);
                 }
-                // Ranks may take their time over the first, to save their work.
-                Signal::SIGINT | Signal::SIGTERM => match self.asked_to_end {
-                    None => {
-                        self.asked_to_end = Some(now);
-                        self.signal_all(signal);
-                    }
-                    Some(first) if now - first < ECHO => {}
-                    Some(_) => self.end(Failure::Interrupted(signal as i32), now),
-                },
-                _ => self.signal_all(signal),
+                Demand::End(signal) => self.end(Failure::Interrupted(signal as i32), now),
             }
         }
     }

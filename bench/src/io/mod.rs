@@ -5,35 +5,25 @@
 mod pattern;
 mod trial;
 
-use std::path::PathBuf;
-
 use clap::Parser;
-use indicatif::{BinaryBytes, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 use transom_launch::Ranks;
 
 use self::pattern::{Pattern, WORD};
 use crate::Result;
 use crate::disk::Work;
-use crate::measure::{Case, Row, columns, size_text};
+use crate::measure::{Case, Row, columns, show, size_text};
+use crate::workload::{TARGET_BYTES, TARGET_RANKS, Workload, parse_size};
 
 /// An independent access costs up to a system call for each piece, so its file is cut to this many.
 const MOST_INDEPENDENT_PIECES: usize = 1 << 18;
-const SMALLEST_FILE: usize = 8 << 20;
-/// The size and the number of ranks for which targets are set.
-const TARGET_JOB: (usize, u16) = (512 << 20, 2);
 
 /// Compare independent and collective file access
 #[derive(Parser)]
+#[command(after_help = "The ranks together need twice as much memory as --size.")]
 pub struct Args {
-    /// Where to put the files; none is left behind
-    #[arg(default_value = ".")]
-    directory: PathBuf,
-    /// How many ranks
-    #[arg(short = 'n', long, default_value_t = TARGET_JOB.1, value_parser = clap::value_parser!(u16).range(1..=1024))]
-    ranks: u16,
-    /// The size of the file; the ranks together need twice as much memory
-    #[arg(long, default_value = "512M", value_parser = parse_file_size)]
-    size: usize,
+    #[command(flatten)]
+    load: Workload,
     /// The sizes of interleaved pieces
     #[arg(long, default_value = "8,1K,64K,4M", value_delimiter = ',', value_parser = parse_piece)]
     pieces: Vec<usize>,
@@ -55,21 +45,6 @@ impl Args {
     /// The few rows that plain `transom bench` shows.
     pub fn short() -> Args {
         Args::parse_from(["io", "--quick", "--size=128M", "--pieces=8,1K", "--rounds=3"])
-    }
-}
-
-fn parse_size(text: &str) -> std::result::Result<usize, &'static str> {
-    transom_io::parse_size(text.trim()).ok_or("it must be a size such as 4096, 64K or 2G")
-}
-
-pub fn parse_file_size(text: &str) -> std::result::Result<usize, String> {
-    let memory = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());
-    match parse_size(text)? {
-        ..SMALLEST_FILE => Err("it must be at least 8M".into()),
-        size if size as u64 > memory / 2 => {
-            Err(format!("this machine has only {} of memory", BinaryBytes(memory)))
-        }
-        size => Ok(size),
     }
 }
 
@@ -106,9 +81,9 @@ impl Trial {
             "sync" => ", pwritev",
             _ => "",
         };
-        let target = self.target().filter(|_| self.bytes == TARGET_JOB.0 && back_end.is_empty());
+        let target = self.target().filter(|_| self.bytes == TARGET_BYTES && back_end.is_empty());
         let eased = |target: f64| {
-            if args.ranks > TARGET_JOB.1 { (target / 0.015).round() / 100.0 } else { target }
+            if args.load.ranks > TARGET_RANKS { (target / 0.015).round() / 100.0 } else { target }
         };
         Case::rate(format!("{who} {verb}, {}{back_end}", self.pattern), floor, target.map(eased))
     }
@@ -147,9 +122,9 @@ fn trials(args: &Args) -> Vec<Trial> {
         {
             let bytes = match pattern {
                 Pattern::Interleaved(piece) => {
-                    args.size.min(piece.saturating_mul(MOST_INDEPENDENT_PIECES))
+                    args.load.size.min(piece.saturating_mul(MOST_INDEPENDENT_PIECES))
                 }
-                _ => args.size,
+                _ => args.load.size,
             };
             trials.push(Trial { back_end, work, pattern, is_collective: false, bytes });
             if pattern != Pattern::FilePerProcess {
@@ -158,7 +133,7 @@ fn trials(args: &Args) -> Vec<Trial> {
                     work,
                     pattern,
                     is_collective: true,
-                    bytes: args.size,
+                    bytes: args.load.size,
                 });
             }
         }
@@ -179,7 +154,8 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
     if trials.is_empty() {
         return Err("no row has all the words of --only".into());
     }
-    println!("{}", columns(&format!("Files of {} on {} ranks", size_text(args.size), args.ranks)));
+    let Workload { size, ranks, .. } = args.load;
+    show(columns(&format!("Files of {} on {ranks} ranks", size_text(size))));
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed:>4}  {msg}")?;
     let progress = ProgressBar::new(trials.len() as u64).with_style(style);
     let mut rows = Vec::new();
@@ -189,11 +165,11 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
         match launch(args, trial) {
             Ok([figure, floor_figure]) => {
                 let row = Row { case, figure, floor_figure, ratio: figure / floor_figure };
-                progress.suspend(|| println!("{row}"));
+                progress.suspend(|| show(&row));
                 rows.push(row);
             }
             Err(why) if trial.back_end == "uring" && why.contains("TRANSOM_IO") => {
-                progress.suspend(|| println!("{}: {why}", case.work));
+                progress.suspend(|| show(format!("{}: {why}", case.work)));
             }
             Err(why) => return Err(format!("{}: {why}", case.work).into()),
         }
@@ -205,7 +181,7 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
 
 /// Runs one row's job, whose last line of output holds the two figures or what went wrong.
 fn launch(args: &Args, trial: &Trial) -> std::result::Result<[f64; 2], String> {
-    let job = Ranks::new(args.ranks.into()).env("TRANSOM_IO", trial.back_end).capture(|| {
+    let job = Ranks::new(args.load.ranks.into()).env("TRANSOM_IO", trial.back_end).capture(|| {
         let in_job = || {
             transom_comm::init()?;
             let row = trial::measure(args, trial);

@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 use super::pattern::{Block, Pattern, WORD};
 use super::{Args, Trial};
 use crate::Result;
-use crate::disk::{Floor, Nameless, Work, agree, rate, settle};
+use crate::disk::{Floor, Nameless, Work, agree, evict, rate, settle};
 use crate::measure::Row;
 
 struct Subject<'a> {
@@ -52,16 +52,16 @@ impl Subject<'_> {
     fn measure(&mut self) -> Result<f64> {
         let Trial { work, is_collective, .. } = *self.trial;
         if work == Work::DurableWrite {
-            settle(&self.args.directory)?;
+            settle(&self.args.load.directory)?;
         }
-        let target = Nameless::new(&self.args.directory, &self.users)?;
+        let target = Nameless::new(&self.args.load.directory, &self.users)?;
         let is_write = matches!(work, Work::CachedWrite | Work::DurableWrite);
         let written = self.access(&target, Direction::Write, is_collective || !is_write)?;
         if is_write {
             return agree(self.check_file(&target.file), "verify the file").map(|()| written);
         }
         if work == Work::UncachedRead {
-            target.evict()?;
+            evict(&target.file)?;
         }
         self.words.fill(u64::MAX);
         let read = self.access(&target, Direction::Read, is_collective)?;
@@ -94,7 +94,9 @@ pub fn measure(args: &Args, trial: &Trial) -> Result<Row> {
     let mut words = Vec::with_capacity(block.words());
     block.indices().for_each(|index| words.push(index));
     let users = if trial.pattern == Pattern::FilePerProcess { solo() } else { world() };
-    let (mut floor, mut subject) =
-        (Floor::new(&args.directory, args.size), Subject { args, trial, users, block, words });
+    let (mut floor, mut subject) = (
+        Floor::new(&args.load.directory, args.load.size),
+        Subject { args, trial, users, block, words },
+    );
     trial.case(args).compare(args.rounds.into(), || floor.measure(trial.work), || subject.measure())
 }

@@ -33,17 +33,11 @@ pub fn main(name: &str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
         return serve_as_agent();
     }
     let parts = options::parse(name, &words).unwrap_or_else(|error| error.exit());
-    let wants_mpich = last(&parts, |part| part.abi) == Some(Abi::Mpich);
-    let (mut plan, preload) = match (plan(&parts), Preload::find()) {
-        (Ok(plan), preload) if preload.is_ok() || !wants_mpich => (plan, preload.ok()),
-        (plan, preload) => {
-            return complain(name, plan.err().or(preload.err()).unwrap_or_default(), 2);
-        }
+    // The ranks need the preload's folder for as long as they run.
+    let (plan, _preload) = match plan(&parts).and_then(|plan| with_library(plan, &parts)) {
+        Ok(both) => both,
+        Err(mistake) => return complain(name, mistake, 2),
     };
-    if let Some(preload) = &preload {
-        let point_at = if wants_mpich { Preload::apply } else { Preload::offer };
-        plan.programs.iter_mut().for_each(|program| point_at(preload, program));
-    }
     match plan.run() {
         Ok(None) => ExitCode::SUCCESS,
         Ok(Some(failure)) => complain(name, &failure, failure.status()),
@@ -52,8 +46,22 @@ pub fn main(name: &str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 /// The launcher's options, for manual pages and completions.
-pub fn grammar() -> clap::Command {
-    <Part as clap::CommandFactory>::command().name("mpiexec").display_name("mpiexec")
+pub fn grammar(name: &'static str) -> clap::Command {
+    <Part as clap::CommandFactory>::command().name(name).display_name(name)
+}
+
+/// Points the ranks at the library with MPICH's ABI. Only `--abi=mpich` cannot do without it.
+fn with_library(mut plan: Plan, parts: &[Part]) -> Result<(Plan, Option<Preload>), String> {
+    let wants_mpich = last(parts, |part| part.abi) == Some(Abi::Mpich);
+    let is_local = plan.cluster.iter().flat_map(|it| &it.hosts).all(|host| is_this_host(host));
+    let preload = match Preload::find(is_local) {
+        Ok(preload) => preload,
+        Err(why) if wants_mpich => return Err(why),
+        Err(_) => return Ok((plan, None)),
+    };
+    let point_at = if wants_mpich { Preload::apply } else { Preload::offer };
+    plan.programs.iter_mut().for_each(|program| point_at(&preload, program));
+    Ok((plan, Some(preload)))
 }
 
 /// An option for the whole job may stand before any program.

@@ -17,8 +17,7 @@ use super::login::Login;
 use super::proof::Proof;
 use super::wire::{Down, Orders, Up};
 use super::{Cluster, in_background};
-use crate::signals::Signals;
-use crate::supervisor::ECHO;
+use crate::signals::{Demand, Signals};
 use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
 
 const TICK: Duration = Duration::from_millis(20);
@@ -45,11 +44,11 @@ struct Head<'a> {
     input_taken: Sender<()>,
     failure: Option<Failure>,
     is_ending: bool,
-    asked_to_end: Option<Instant>,
 }
 
 pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Error> {
-    let (signals, (news, inbox), (input_taken, taken)) = (Signals::watch()?, channel(), channel());
+    let (mut signals, (news, inbox), (input_taken, taken)) =
+        (Signals::watch()?, channel(), channel());
     let (portable, started) = (portable(plan)?, Instant::now());
     let identity = Identity::new().map_err(io::Error::other)?.as_bytes().to_vec();
     let mut hosts = Vec::new();
@@ -68,15 +67,7 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
         in_background(move || read_input(&outbox, &taken))?;
     }
     let proof = Proof::new(cluster);
-    let mut head = Head {
-        cluster,
-        hosts,
-        proof,
-        input_taken,
-        failure: None,
-        is_ending: false,
-        asked_to_end: None,
-    };
+    let mut head = Head { cluster, hosts, proof, input_taken, failure: None, is_ending: false };
     let mut beaten = started;
     while head.hosts.iter().any(|host| !host.is_done) {
         let first = inbox.recv_timeout(TICK).ok();
@@ -89,8 +80,8 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
             beaten = Instant::now();
             head.tell_all(|| Down::Beat);
         }
-        while let Some(signal) = signals.next() {
-            head.forward(signal);
+        while let Some(demand) = signals.next_demand() {
+            head.meet(demand);
         }
         if let Some(limit) = plan.timeout.filter(|&limit| started.elapsed() >= limit) {
             head.end(Failure::TimedOut(limit));
@@ -212,24 +203,17 @@ impl Head<'_> {
         }
     }
 
-    fn forward(&mut self, signal: Signal) {
-        let pass_on = || Down::Signal(signal as i32);
-        match (signal, self.asked_to_end) {
-            (Signal::SIGCHLD, _) => {}
-            (Signal::SIGTSTP, _) => {
-                self.tell_all(pass_on);
+    fn meet(&mut self, demand: Demand) {
+        match demand {
+            Demand::Forward(signal) => self.tell_all(|| Down::Signal(signal as i32)),
+            Demand::Suspend => {
+                self.tell_all(|| Down::Signal(Signal::SIGTSTP as i32));
                 self.tell_all(|| Down::Pause);
                 // The writing threads stop with this one.
                 thread::sleep(5 * TICK);
                 let _ = raise(Signal::SIGSTOP);
             }
-            (Signal::SIGINT | Signal::SIGTERM, None) => {
-                self.asked_to_end = Some(Instant::now());
-                self.tell_all(pass_on);
-            }
-            (Signal::SIGINT | Signal::SIGTERM, Some(first)) if first.elapsed() < ECHO => {}
-            (Signal::SIGINT | Signal::SIGTERM, _) => self.end(Failure::Interrupted(signal as i32)),
-            _ => self.tell_all(pass_on),
+            Demand::End(signal) => self.end(Failure::Interrupted(signal as i32)),
         }
     }
 

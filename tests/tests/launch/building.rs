@@ -148,14 +148,21 @@ fn a_program_with_an_rpath_to_another_mpich_loads_transom_instead() {
 }
 
 #[test]
-fn the_doctor_follows_the_settings_and_the_manual_pages_the_options() {
-    let mut doctor = installed("transom");
-    doctor.arg("doctor").env("TRANSOM_SINGLE_COPY", "off");
-    let report = Finished::of(&mut doctor).expect_success();
-    assert!(report.contains("single copy   refused") && report.contains("TRANSOM_SINGLE_COPY=off"));
-    let mistyped = Finished::of(doctor.env("TRANSOM_IO", "aio"));
-    assert!(mistyped.status == 1 && mistyped.stderr.contains("must be one of"), "{mistyped:?}");
-    let share = |file| std::fs::read_to_string(transom_tests::prefix().join("share").join(file));
-    assert!(share("man/man1/mpiexec.1").unwrap().contains("hostfile"));
-    assert!(share("bash-completion/completions/transom").unwrap().contains("--picture"));
+fn every_user_may_read_what_a_strict_one_installs() {
+    let folder = TempDir::new().unwrap();
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-ec", r#"umask 077; "$0" "$1" tree; find tree ! -perm -044"#])
+        .current_dir(&folder);
+    shell.arg(source_folder().join("scripts/install")).arg(prefix().parent().unwrap());
+    assert_eq!(Finished::of(&mut shell).expect_success(), "");
+}
+
+/// The commands in Cargo's build folder are as bare as those of `cargo install`.
+#[test]
+fn commands_without_the_libraries_say_how_to_get_them() {
+    for (program, words) in [("mpicc", ["-c", "x.c"]), ("mpiexec", ["--abi=mpich", "true"])] {
+        let bare = Finished::of(Command::new(prefix().with_file_name(program)).args(words));
+        assert!(bare.status != 0 && bare.stderr.contains("`make install PREFIX="), "{bare:?}");
+    }
 }

@@ -1,6 +1,7 @@
-//! The launcher, the compiler wrappers and the installed tree.
+//! The launcher, the compiler wrappers the other commands and the installed tree.
 
 mod building;
+mod commands;
 mod ending;
 mod options;
 mod output;

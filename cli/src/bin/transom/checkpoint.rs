@@ -1,12 +1,13 @@
 //! `transom checkpoint`: shows and checks a folder of checkpoints, with no job.
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 use transom_array::checkpoint::{self, Listed, Manifest};
 use transom_array::product_text;
+
+use crate::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -23,8 +24,6 @@ pub enum Command {
         folder: PathBuf,
     },
 }
-
-type Outcome = Result<(), Box<dyn Error>>;
 
 impl Command {
     pub fn run(&self) -> Outcome {

@@ -11,6 +11,7 @@ use transom_transport::{Process, settings, usable_cores};
 
 /// The findings, a line each, for files in `folder`.
 pub fn report(folder: &Path) -> Result<String, Box<dyn Error>> {
+    transom_launch::refuse_launcher()?;
     // Ranks run everything before their launch, so it comes first.
     let single_copy = single_copy()?;
     let folder = folder.canonicalize().map_err(|cause| format!("{}: {cause}", folder.display()))?;

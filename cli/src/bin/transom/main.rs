@@ -5,8 +5,9 @@ mod doctor;
 mod heat;
 mod reference;
 
+use std::error::Error;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -47,37 +48,35 @@ enum Command {
     },
 }
 
-fn print(report: &str) -> ExitCode {
-    // A reader such as `head` may leave early.
-    let _ = writeln!(std::io::stdout(), "{report}");
-    ExitCode::SUCCESS
+type Outcome = Result<(), Box<dyn Error>>;
+
+fn print(report: &str) -> Outcome {
+    match writeln!(io::stdout(), "{report}") {
+        // A reader such as `head` may leave early.
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn status(pid: u32) -> Outcome {
+    print(&transom_diagnose::status(transom_transport::Observed::open(pid)?.observer()))
 }
 
 fn main() -> ExitCode {
-    match Command::parse() {
-        Command::Heat(args) => heat::main(&args),
-        Command::Bench(args) => match transom_bench::run(args) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => transom_cli::complain("transom bench", error, 1),
-        },
-        Command::Doctor { folder } => match doctor::report(&folder) {
-            Ok(report) => print(&report),
-            Err(error) => transom_cli::complain("transom doctor", error, 1),
-        },
+    let (name, outcome): (&str, Outcome) = match Command::parse() {
+        Command::Heat(args) => return heat::main(&args),
+        Command::Run { words } => return transom_cli::mpiexec::main("transom run", words),
+        Command::Bench(args) => ("bench", transom_bench::run(args).map_err(|error| error as _)),
+        Command::Status { pid } => ("status", status(pid)),
+        Command::Checkpoint(command) => ("checkpoint", command.run()),
+        Command::Doctor { folder } => ("doctor", doctor::report(&folder).and_then(|it| print(&it))),
         Command::Reference { share } => {
-            match reference::write([Command::command(), transom_cli::mpiexec::grammar()], &share) {
-                Ok(()) => ExitCode::SUCCESS,
-                Err(error) => transom_cli::complain(&share.to_string_lossy(), error, 1),
-            }
+            let unwritable = |cause| format!("cannot write in {}: {cause}", share.display()).into();
+            ("reference", reference::write(Command::command(), &share).map_err(unwritable))
         }
-        Command::Run { words } => transom_cli::mpiexec::main("transom run", words),
-        Command::Status { pid } => match transom_transport::Observed::open(pid) {
-            Ok(job) => print(&transom_diagnose::status(job.observer())),
-            Err(error) => transom_cli::complain("transom status", error, 1),
-        },
-        Command::Checkpoint(command) => match command.run() {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => transom_cli::complain("transom checkpoint", error, 1),
-        },
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => transom_cli::complain(&format!("transom {name}"), error, 1),
     }
 }

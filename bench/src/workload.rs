@@ -1,0 +1,38 @@
+//! The options that the suites for files and for checkpoints share.
+
+use std::path::PathBuf;
+
+use indicatif::BinaryBytes;
+
+/// The size and the number of ranks for which targets are set.
+pub const TARGET_BYTES: usize = 512 << 20;
+pub const TARGET_RANKS: u16 = 2;
+const SMALLEST_FILE: usize = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct Workload {
+    /// Where to put the files; none is left behind
+    #[arg(default_value = ".")]
+    pub directory: PathBuf,
+    /// How many ranks
+    #[arg(short = 'n', long, default_value_t = TARGET_RANKS, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub ranks: u16,
+    /// The size of the data
+    #[arg(long, default_value = "512M", value_parser = parse_file_size)]
+    pub size: usize,
+}
+
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
+    transom_io::parse_size(text.trim()).ok_or("it must be a size such as 4096, 64K or 2G")
+}
+
+fn parse_file_size(text: &str) -> Result<usize, String> {
+    let memory = nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total());
+    match parse_size(text)? {
+        ..SMALLEST_FILE => Err("it must be at least 8M".into()),
+        size if size as u64 > memory / 2 => {
+            Err(format!("this machine has only {} of memory", BinaryBytes(memory)))
+        }
+        size => Ok(size),
+    }
+}
