@@ -3,13 +3,13 @@
 PREFIX ?= /usr/local
 # PROFILE=dev builds in a fraction of the time.
 PROFILE ?= release
-# Arguments for conformance/run, such as TESTS="--abi mpich pt2pt coll/bcast*".
+# Arguments for the script behind a test target, such as TESTS="--abi mpich pt2pt coll/bcast*".
 TESTS ?=
 
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all install dist wheel conformance conformance-quick clients clients-quick cluster-test
+.PHONY: all install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test
 
 all:
 	scripts/stage "$$PROFILE"
@@ -24,6 +24,9 @@ dist:
 
 wheel:
 	scripts/package wheel "$$(scripts/stage "$$PROFILE")" target/dist
+
+check-installs:
+	scripts/check-installs $(TESTS)
 
 conformance:
 	set -f; conformance/run --profile "$$PROFILE" $(TESTS)
