@@ -112,19 +112,10 @@ impl Buffer {
     /// If there is not that much.
     #[inline(always)]
     pub fn pack(&self, from: usize, into: &mut [u8]) {
-        // SAFETY: the slice is writable.
-        unsafe { self.pack_to(from, into.as_mut_ptr().expose_provenance(), into.len()) }
-    }
-
-    /// [`Buffer::pack`] into memory that cannot be a slice.
-    ///
-    /// # Safety
-    /// `bytes` must be writable at `address`.
-    #[inline(always)]
-    pub unsafe fn pack_to(&self, from: usize, address: usize, bytes: usize) {
+        let (address, bytes) = (into.as_mut_ptr().expose_provenance(), into.len());
         self.assert_holds(from, bytes);
         match self.contiguous() {
-            // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
+            // SAFETY: the range lies in this buffer, and the other side is the slice.
             Some(start) => unsafe { move_run(address, start + from, bytes) },
             // SAFETY: the same.
             None => self.walk(from, |cursor| unsafe { pack(address, self.address, cursor, bytes) }),
@@ -137,19 +128,10 @@ impl Buffer {
     /// If they do not fit.
     #[inline(always)]
     pub fn unpack(&self, at: usize, bytes: &[u8]) {
-        // SAFETY: the slice is readable.
-        unsafe { self.unpack_from(at, bytes.as_ptr().expose_provenance(), bytes.len()) }
-    }
-
-    /// [`Buffer::unpack`] from memory that cannot be a slice.
-    ///
-    /// # Safety
-    /// `bytes` must be readable at `address`.
-    #[inline(always)]
-    pub unsafe fn unpack_from(&self, at: usize, address: usize, bytes: usize) {
+        let (address, bytes) = (bytes.as_ptr().expose_provenance(), bytes.len());
         self.assert_holds(at, bytes);
         match self.contiguous() {
-            // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
+            // SAFETY: the range lies in this buffer, and the other side is the slice.
             Some(start) => unsafe { move_run(start + at, address, bytes) },
             // SAFETY: the same.
             None => self.walk(at, |cursor| unsafe { unpack(self.address, cursor, address, bytes) }),

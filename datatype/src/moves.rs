@@ -104,7 +104,7 @@ pub(crate) struct Move {
 /// # Safety
 /// In each row, each run must be readable in the source and writable in the destination.
 #[inline(always)]
-pub unsafe fn move_rows(
+pub(crate) unsafe fn move_rows(
     starts: impl ExactSizeIterator<Item = (Strided, Strided)>,
     rows: usize,
     runs: impl Iterator<Item = Move> + Clone,

@@ -2,7 +2,7 @@
 
 use transom_datatype::Primitive::*;
 use transom_datatype::{
-    Constructor, Datatype, Distributed, Distribution, Order, Scratch, TypeError, external32,
+    Constructor, Datatype, Distributed, Distribution, Layout, Order, Scratch, TypeError, external32,
 };
 
 #[test]
@@ -16,7 +16,7 @@ fn any_depth_needs_no_stack() {
     assert!(datatype.layout().runs(2..DEPTH + 2).eq((2..DEPTH as isize + 2).map(|at| (2 * at, 1))));
     assert_eq!(datatype.elements_in(3), Some(2));
     assert_eq!(datatype.signature(0).nth(DEPTH + 1), Some((Short, 1)));
-    assert_eq!(datatype.layout().to_datatype().unwrap().size(), DEPTH + 2);
+    assert_eq!(&Layout::from_bytes(&datatype.layout().to_bytes()).unwrap(), datatype.layout());
     assert_eq!(external32::file_type(&datatype).unwrap().size(), DEPTH + 2);
 }
 

@@ -88,11 +88,6 @@ impl Datatype {
         self.locate(elements, |measures| measures.elements, |measures| measures.size).passed
     }
 
-    /// The packed bytes of the whole scalars within the first `external` bytes of external32.
-    pub fn bytes_of_external(&self, external: usize) -> usize {
-        self.locate(external, |measures| measures.external_size, |measures| measures.size).passed
-    }
-
     /// The signature from the scalar that holds packed byte `from`. It is empty if the type is.
     pub fn signature(&self, from: usize) -> Signature<'_> {
         self.locate(from, |measures| measures.size, |_| 0).rest

@@ -1,4 +1,4 @@
-//! A layout as bytes, for the process that will apply it, and as a datatype again.
+//! A layout as bytes, for the process that will apply it.
 //!
 //! The form is pairs of little-endian words: the number of nodes and the extent, each node, the root.
 //! Reading works every size and bound out afresh, so a layout that is accepted is consistent.
@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::{Layout, Piece, Shape, Tree};
+use crate::TypeError;
 use crate::error::Result;
-use crate::{Datatype, Primitive, TypeError};
 
 /// An offset, then a run's length or the complement of a node's index.
 fn encode(piece: Piece) -> [isize; 2] {
@@ -91,32 +91,5 @@ impl Layout {
         Reader { bytes, tree: Tree::default(), nodes: Vec::new() }
             .layout()
             .ok_or(TypeError::Malformed)
-    }
-
-    /// A datatype of plain bytes with this layout.
-    pub fn to_datatype(&self) -> Result<Datatype> {
-        let mut nodes: Vec<Datatype> = Vec::with_capacity(self.tree.nodes.len());
-        let block = |piece: Piece, nodes: &[Datatype]| match piece.node {
-            Some(node) => (1, nodes[node as usize].clone()),
-            None => (piece.size, Datatype::of(Primitive::Byte)),
-        };
-        for node in &self.tree.nodes {
-            nodes.push(match node.shape {
-                Shape::Loop { count, stride, child } => {
-                    let (len, old) = block(child, &nodes);
-                    old.hvector(count, len, stride)?
-                }
-                Shape::List { first, count, .. } => {
-                    let pieces =
-                        self.tree.entries[first..first + count].iter().map(|entry| entry.piece);
-                    let offsets: Vec<isize> = pieces.clone().map(|piece| piece.offset).collect();
-                    let (lens, types): (Vec<_>, Vec<_>) =
-                        pieces.map(|piece| block(piece, &nodes)).unzip();
-                    Datatype::structure(&lens, &offsets, &types)?
-                }
-            });
-        }
-        let (len, old) = block(self.root, &nodes);
-        old.hindexed_block(len, &[self.root.offset])?.resized(0, self.extent)
     }
 }

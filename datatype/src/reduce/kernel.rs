@@ -188,7 +188,7 @@ impl Kernel {
     ///
     /// # Safety
     /// As for [`copy`].
-    pub unsafe fn accumulate_cursors(
+    unsafe fn accumulate_cursors(
         &self,
         to_base: usize,
         to: &mut Cursor,

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 use transom_datatype::Primitive::{self, *};
-use transom_datatype::{Buffer, Builtin, Datatype, Kernel, Layout, Scratch, external32};
+use transom_datatype::{Buffer, Builtin, Kernel, Layout, Scratch, external32};
 use typemap::{Pair, random};
 
 const MIXED: &[Primitive] =
@@ -96,10 +96,7 @@ fn runs_from_any_position() {
         let bytes = map.bytes(count);
         let layout = Layout::from_bytes(&datatype.layout().to_bytes()).unwrap();
         assert_eq!(&layout, datatype.layout());
-        let rebuilt = layout.to_datatype().unwrap();
-        for (range, layout) in
-            ranges(rng, bytes.len()).into_iter().zip([rebuilt.layout(), &layout, &layout])
-        {
+        for range in ranges(rng, bytes.len()) {
             let runs =
                 bytes[range.clone()].chunk_by(|a, b| a + 1 == *b).map(|run| (run[0], run.len()));
             assert!(layout.runs(range).eq(runs));
@@ -250,10 +247,13 @@ fn damaged_layouts_are_refused_or_consistent() {
         assert!(Layout::from_bytes(&bytes[..rng.usize(..bytes.len())]).is_err());
         let at = rng.usize(..bytes.len());
         bytes[at] = rng.u8(..);
-        if let Ok(layout) = Layout::from_bytes(&bytes)
-            && let Ok(rebuilt) = layout.to_datatype()
-        {
-            assert_eq!(Datatype::size(&rebuilt), layout.size());
+        let Ok(layout) = Layout::from_bytes(&bytes) else { return };
+        let (bounds, len) = (layout.true_bounds(), layout.size().min(2000));
+        let mut found = 0;
+        for (offset, len) in layout.runs(layout.size() - len..layout.size()) {
+            assert!(bounds.start <= offset && offset + len as isize <= bounds.end);
+            found += len;
         }
+        assert_eq!(found, len);
     });
 }
