@@ -7,7 +7,7 @@
 //!
 //! This crate is compiled once. A leaf crate links it into a library and chooses the [`Face`].
 
-#![allow(dead_code, rustdoc::private_intra_doc_links)]
+#![allow(rustdoc::private_intra_doc_links)]
 
 mod arguments;
 mod bodies;

@@ -15,13 +15,17 @@ static void check_error(int code, int class, const char *words) {
 
 static void bad_arguments(MPI_Comm world) {
     MPI_Comm freed, stale;
-    MPI_Datatype loose;
+    MPI_Datatype loose, descending, backward;
     MPI_Info info;
     MPI_Op sum = MPI_SUM;
     MPI_Comm_dup(world, &freed);
     stale = freed;
     MPI_Comm_free(&freed);
     MPI_Type_contiguous(2, MPI_INT, &loose);
+    MPI_Type_vector(2, 1, -3, MPI_INT, &descending);
+    MPI_Type_commit(&descending);
+    MPI_Type_create_resized(MPI_INT, 0, -8, &backward);
+    MPI_Type_commit(&backward);
     MPI_Info_create(&info);
 
     check_error(MPI_Send(data, 1, MPI_INT, 99, 0, world), MPI_ERR_RANK, "MPI_Send failed with MPI_ERR_RANK: rank 99");
@@ -30,6 +34,9 @@ static void bad_arguments(MPI_Comm world) {
     check_error(MPI_Recv_c(data, -5, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE), MPI_ERR_COUNT, "-5");
     check_error(MPI_Send_c(data, 1LL << 62, MPI_INT, 0, 0, world), MPI_ERR_COUNT, "4611686018427387904");
     check_error(MPI_Send(NULL, 1, MPI_INT, 0, 0, world), MPI_ERR_BUFFER, "null");
+    check_error(MPI_Send(NULL, 1, descending, 0, 0, world), MPI_ERR_BUFFER, "null");
+    check_error(MPI_Gatherv(data, 1, MPI_INT, NULL, (int[]){1}, (int[]){-1}, MPI_INT, 0, world), MPI_ERR_BUFFER, "null");
+    check_error(MPI_Gatherv(data, 1, MPI_INT, NULL, (int[]){1}, (int[]){1}, backward, 0, world), MPI_ERR_BUFFER, "null");
     check_error(MPI_Send(MPI_IN_PLACE, 1, MPI_INT, 0, 0, world), MPI_ERR_BUFFER, "MPI_IN_PLACE");
     check_error(MPI_Send(data, 1, MPI_DATATYPE_NULL, 0, 0, world), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
     check_error(MPI_Send(data, 1, loose, 0, 0, world), MPI_ERR_TYPE, "not committed");

@@ -13,9 +13,11 @@ pub type Bodies = BTreeMap<String, String>;
 pub fn find(folder: &Path, chapters: &[Chapter]) -> Result<Bodies> {
     let mut bodies = Bodies::new();
     search(folder, "bodies", &mut bodies)?;
-    let is_used = |name: &String| {
-        chapters.iter().flat_map(|chapter| &chapter.functions).any(|f| f.body == *name)
-    };
+    let functions = || chapters.iter().flat_map(|chapter| &chapter.functions);
+    if let Some(function) = functions().find(|it| !bodies.contains_key(&it.body)) {
+        return Err(format!("MPI_{} needs the body mpi_{}", function.name, function.body).into());
+    }
+    let is_used = |name: &String| functions().any(|function| function.body == *name);
     match bodies.iter().find(|(name, _)| !is_used(name)) {
         Some((_, path)) => Err(format!("no row of functions.txt has the body {path}").into()),
         None => Ok(bodies),

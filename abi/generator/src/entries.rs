@@ -12,7 +12,7 @@ pub fn shared(chapter: &Chapter, bodies: &Bodies) -> String {
     for function in &chapter.functions {
         let is_exported = function.face.is_none() && chapter.module != "fortran";
         let exports = if is_exported { exported_names(function) } else { String::new() };
-        let work = work(function, bodies.get(&function.body));
+        let work = work(function, &bodies[&function.body]);
         text += &format!(
             "\nentry! {{\n    [{exports}] {}{}\n    {work}\n}}\n",
             entry_name(function),
@@ -80,21 +80,13 @@ fn signature(function: &Function) -> String {
     format!("({}) -> {result}", fixed(function).iter().map(declare).collect::<Vec<_>>().join(", "))
 }
 
-fn work(function: &Function, body: Option<&String>) -> String {
+fn work(function: &Function, body: &str) -> String {
     if function.value.is_some() {
         let arguments: Vec<_> =
             fixed(function).iter().map(|parameter| wrap(parameter, false)).collect();
-        return match body {
-            Some(body) => format!("{{ {body}({}) }}", arguments.join(", ")),
-            None => format!(
-                "{{ compile_error!(\"MPI_{} cannot fail, so it needs a body\") }}",
-                function.name
-            ),
-        };
+        return format!("{{ {body}({}) }}", arguments.join(", "));
     }
-    let call = body.map_or("unsupported()".into(), |body| {
-        format!("{body}({})", arguments(function).join(", "))
-    });
+    let call = format!("{body}({})", arguments(function).join(", "));
     format!("{{ checked!(\"MPI_{}\", {},\n        {call}) }}", function.name, blame(function))
 }
 

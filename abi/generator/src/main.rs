@@ -57,7 +57,7 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
                 + &fortran::routines::mpich_handles(&constants),
         ),
         ("abi/src/fortran/routines.rs".into(), fortran::routines::write(&routines)),
-        ("docs/functions.md".into(), page::write(&chapters, &bodies)),
+        ("docs/functions.md".into(), page::write(&chapters)),
     ];
     for chapter in chapters.iter().chain(&overrides) {
         files.push((

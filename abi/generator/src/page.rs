@@ -1,20 +1,19 @@
-//! Writes `docs/functions.md`. A function's state is whether its body exists.
+//! Writes `docs/functions.md`.
 
-use crate::bodies::Bodies;
 use crate::functions::Chapter;
 use crate::{Face, NOTICE};
 
 const INTRODUCTION: &str = "\
 # C functions
 
-Each function is exported together with its `PMPI_` twin. One marked *unsupported* raises
-`MPI_ERR_UNSUPPORTED_OPERATION`. [The C interface](c.md) describes the two faces.
+Each function is exported together with its `PMPI_` twin; `_c` marks those with a large-count
+form. [The C interface](c.md) describes the two faces.
 ";
 
-pub fn write(chapters: &[Chapter], bodies: &Bodies) -> String {
+pub fn write(chapters: &[Chapter]) -> String {
     let mut text = format!("<!-- {NOTICE} -->\n\n{INTRODUCTION}");
     for chapter in chapters {
-        text += &format!("\n## {}\n\n| Function | State |\n| --- | --- |\n", chapter.title);
+        text += &format!("\n## {}\n\n", chapter.title);
         for function in chapter.functions.iter().filter(|function| !function.large) {
             let has_twin =
                 function.parameters.iter().any(|parameter| parameter.kind.has_large_form());
@@ -24,9 +23,7 @@ pub fn write(chapters: &[Chapter], bodies: &Bodies) -> String {
                 Some(Face::Standard) => " (standard face)",
                 Some(Face::Mpich) => " (MPICH face)",
             };
-            let state =
-                if bodies.contains_key(&function.body) { "implemented" } else { "*unsupported*" };
-            text += &format!("| `MPI_{}`{twin}{face} | {state} |\n", function.name);
+            text += &format!("- `MPI_{}`{twin}{face}\n", function.name);
         }
     }
     text

@@ -52,18 +52,20 @@ impl Address {
         let bytes = datatype.checked_len(count)?;
         let address = self.0.wrapping_add_signed(offset);
         if !self.is_ordinary() && bytes != 0 {
-            self.check_special(address, &datatype)?;
+            self.check_special(address, count, &datatype)?;
         }
         // SAFETY: the length is checked, and the rest is the promise of `new`.
         Ok(unsafe { Buffer::new(address, count, datatype) })
     }
 
     #[cold]
-    fn check_special(self, address: usize, datatype: &Datatype) -> Result<()> {
+    fn check_special(self, address: usize, count: usize, datatype: &Datatype) -> Result<()> {
         if self.is_in_place() {
             bail!(Buffer, "MPI_IN_PLACE is not allowed for this buffer");
         }
-        if address.wrapping_add_signed(datatype.true_lower_bound()) < FIRST_MAPPED_ADDRESS {
+        // Signed, since negative strides and displacements reach below a null pointer.
+        let lowest = (address as isize).wrapping_add(datatype.span(count)?.start);
+        if lowest < FIRST_MAPPED_ADDRESS as isize {
             bail!(
                 Buffer,
                 "the buffer is a null pointer, and the datatype holds no absolute addresses"

@@ -30,7 +30,7 @@ pub fn mpi_win_create_keyval(
     create_keyval(Keyval::new::<Win>(copy, delete, state), key)
 }
 
-fn create_keyval(keyval: Keyval, key: OutInt) -> Result<()> {
+pub(super) fn create_keyval(keyval: Keyval, key: OutInt) -> Result<()> {
     key.set(Ref::new(keyval)?.handle().number() as i32)
 }
 

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use transom_array::checkpoint::{Checkpoints, Contents};
 use transom_array::{Block, MAX_AXES, Piece, Scalar, Span};
-use transom_datatype::Order;
 
+use super::datatypes::constructors::order_of;
 use crate::prelude::*;
 
 /// What a handle stands for.
@@ -76,10 +76,7 @@ impl Placement {
         else {
             bail!(Dims, "an array has 1 to {MAX_AXES} dimensions, not {}", self.ndims);
         };
-        let orders = [(mpi::ORDER_C, Order::C), (mpi::ORDER_FORTRAN, Order::Fortran)];
-        let Some(order) = Constant::decode(self.order, &orders) else {
-            bail!(Arg, "`order` is {}, and must be MPI_ORDER_C or MPI_ORDER_FORTRAN", self.order);
-        };
+        let order = order_of(self.order)?;
         let datatype: Datatype = argument(self.datatype, "datatype")?;
         let Some(scalar) = datatype.as_primitive().and_then(Scalar::of) else {
             bail!(Type, "an array holds predefined numbers that NumPy has too, not {datatype:?}");

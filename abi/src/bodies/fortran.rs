@@ -30,7 +30,7 @@ fn create_keyval<K: HasAttributes>(
     language: Language,
 ) -> Result<()> {
     let keyval = Keyval::new::<K>(callbacks[0], callbacks[1], state as usize).written_in(language);
-    key.set(Ref::new(keyval)?.handle().number() as i32)
+    super::attributes::create_keyval(keyval, key)
 }
 
 pub fn mpi_fortran_comm_create_keyval(

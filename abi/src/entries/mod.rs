@@ -72,10 +72,6 @@ macro_rules! checked {
     }};
 }
 
-fn unsupported() -> Result<()> {
-    bail!(UnsupportedOperation, "Transom does not implement this function")
-}
-
 #[rustfmt::skip]
 pub mod attributes;
 pub mod checkpoints;

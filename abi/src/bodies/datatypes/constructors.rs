@@ -37,7 +37,7 @@ fn offsets(array: Integers, count: usize) -> Result<Arc<[isize]>> {
     Ok(array.places(count)?.map(|place| place.get() as isize).collect())
 }
 
-fn order_of(order: i32) -> Result<Order> {
+pub(crate) fn order_of(order: i32) -> Result<Order> {
     match Constant::decode(order, &ORDERS) {
         Some(order) => Ok(order),
         None => bail!(Arg, "`order` is {order}: use MPI_ORDER_C or MPI_ORDER_FORTRAN"),
