@@ -16,6 +16,7 @@ use transom_comm as raw;
 
 use crate::buffer::Lease;
 use crate::scope::Pending;
+use crate::unwind::Entrusted;
 use crate::{Request, Result};
 
 pub(crate) mod sealed {
@@ -203,7 +204,7 @@ impl<B: Send> Lent<B> {
         if request.is_complete() || !std::mem::needs_drop::<B>() {
             return;
         }
-        let owner: Box<dyn Send + '_> = Box::new(self);
+        let owner: Box<dyn Send + '_> = Box::new(Entrusted::new(self));
         // SAFETY: the buffer traits are sealed, and dropping such a type never follows a borrow in it.
         let owner: Box<dyn Send> = unsafe { std::mem::transmute(owner) };
         let request = request.clone();

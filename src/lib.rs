@@ -31,6 +31,7 @@ mod request;
 mod scope;
 mod session;
 mod status;
+mod unwind;
 pub mod window;
 
 pub use buffer::{

@@ -13,7 +13,6 @@
 
 use std::marker::PhantomData;
 use std::mem::offset_of;
-use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::sync::Arc;
 
@@ -22,7 +21,7 @@ use transom_datatype::{self as raw, Buffer, Builtin, Op, Reduction, UserOp};
 
 use crate::buffer::Lease;
 use crate::element::{Named, NotArray, described_once};
-use crate::session::abort_because;
+use crate::unwind::{Entrusted, or_abort};
 use crate::{Complex, Datatype, Destination, Element, Result, Source};
 
 mod sealed {
@@ -152,11 +151,11 @@ impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> Operator<T> for F {
                 "a closure reduces plain slices of its elements, not a buffer with a datatype"
             );
         }
-        Ok(Op::User(Arc::new(Closure(self, PhantomData))))
+        Ok(Op::User(Arc::new(Closure(Entrusted::new(self), PhantomData))))
     }
 }
 
-struct Closure<T, F>(F, PhantomData<T>);
+struct Closure<T, F>(Entrusted<F>, PhantomData<T>);
 
 impl<T: Element, F: Fn(T, T) -> T> Closure<T, F> {
     /// # Safety
@@ -168,7 +167,7 @@ impl<T: Element, F: Fn(T, T) -> T> Closure<T, F> {
             // SAFETY: the caller's promise.
             unsafe {
                 let combined =
-                    self.0(left.add(at).read_unaligned(), right.add(at).read_unaligned());
+                    (*self.0)(left.add(at).read_unaligned(), right.add(at).read_unaligned());
                 right.add(at).write_unaligned(combined);
             }
         }
@@ -195,10 +194,7 @@ impl<T: Element, F: Fn(T, T) -> T> Closure<T, F> {
 
 impl<T: Element, F: Fn(T, T) -> T + Send + Sync> UserOp for Closure<T, F> {
     fn apply(&self, input: &Buffer, inout: &Buffer) {
-        // Unwinding would free buffers that the collective's messages are still headed for.
-        if panic::catch_unwind(AssertUnwindSafe(|| self.combine_buffers(input, inout))).is_err() {
-            abort_because("a reduction's closure panicked");
-        }
+        or_abort("a reduction's closure", || self.combine_buffers(input, inout));
     }
 
     fn is_commutative(&self) -> bool {

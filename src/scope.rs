@@ -11,7 +11,7 @@ use transom_comm as raw;
 
 use crate::Result;
 use crate::form::Scoped;
-use crate::session::abort_because;
+use crate::unwind::abort_because;
 
 /// The stretch of a program within which some operations finish. See [`scope`].
 #[derive(Debug)]

@@ -1,6 +1,5 @@
 //! Joining and leaving a job.
 
-use std::fmt::Display;
 use std::sync::OnceLock;
 
 use transom_comm::{self as raw, bail};
@@ -9,8 +8,6 @@ use crate::{Communicator, Group, Result};
 
 const WORLD_SET: &str = "mpi://WORLD";
 const SELF_SET: &str = "mpi://SELF";
-/// The status of a Rust program that panicked.
-const PANIC_STATUS: i32 = 101;
 
 /// A use of the library by this process, from [`init`] to [`finalize`](Self::finalize).
 ///
@@ -38,12 +35,6 @@ pub fn run<R>(body: impl FnOnce(&Communicator) -> Result<R>) -> Result<R> {
 /// Ends every rank of the job at once, with this exit code.
 pub fn abort(code: i32) -> ! {
     raw::abort(code)
-}
-
-/// For a panic that must not unwind past memory that other processes may be using.
-pub(crate) fn abort_because(reason: impl Display) -> ! {
-    eprintln!("transom: {reason}");
-    abort(PANIC_STATUS)
 }
 
 impl Session {

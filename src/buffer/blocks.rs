@@ -5,7 +5,7 @@ use std::ops::Range;
 use transom_comm::{self as raw, bail};
 use transom_datatype::Buffer;
 
-use super::sealed::Sealed;
+use super::sealed::{Sealed, Writable};
 use super::view::check_within;
 use super::{Buffers, Destination, Lease, Source};
 use crate::{Datatype, Element, Result};
@@ -71,6 +71,7 @@ impl<B: Source> Blocks<B> {
 }
 
 impl<B> Sealed for Blocks<B> {}
+impl<B: Writable> Writable for Blocks<B> {}
 
 impl<B: Buffers> Buffers for Blocks<B> {
     type Slices<'a>
@@ -93,7 +94,15 @@ pub trait SourceBlocks: Buffers {
 }
 
 /// A block for each rank to write to: [`Blocks`], or a [`Destination`] to be cut evenly.
-pub trait DestinationBlocks: SourceBlocks {}
+///
+/// Nothing else can claim to be one:
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, transom::Element)]
+/// struct Cell(f64);
+/// impl transom::DestinationBlocks for &Cell {}
+/// ```
+pub trait DestinationBlocks: SourceBlocks + Writable {}
 
 impl<B: Destination> DestinationBlocks for B {}
 impl<B: Destination> DestinationBlocks for Blocks<B> {}

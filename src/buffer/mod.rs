@@ -21,6 +21,10 @@ pub(crate) mod sealed {
 
     pub trait SealedMemory {}
 
+    /// A buffer that has its memory to itself. `Sealed` is not enough to keep a destination so:
+    /// `&Theirs` has it, and is a type for which another crate may implement our traits.
+    pub trait Writable {}
+
     /// Permission to turn a buffer into an address, which only this crate can have.
     #[derive(Clone, Copy)]
     pub struct Lease(());
@@ -37,7 +41,7 @@ pub(crate) mod sealed {
 }
 
 pub(crate) use sealed::Lease;
-use sealed::{Sealed, SealedMemory};
+use sealed::{Sealed, SealedMemory, Writable};
 
 /// Elements that lie in a row: one element, an array, a slice or a vector.
 pub trait Memory: SealedMemory + Send + Sync {
@@ -120,8 +124,16 @@ pub trait Source: Buffers {
 /// world.receive(data, 0, 0);
 /// # }
 /// ```
+///
+/// Nothing else can claim to be one:
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, transom::Element)]
+/// struct Cell(f64);
+/// impl transom::Destination for &Cell {}
+/// ```
 #[diagnostic::on_unimplemented(note = "pass `&mut value`, `&mut slice` or a `Vec`")]
-pub trait Destination: Source {}
+pub trait Destination: Source + Writable {}
 
 macro_rules! pointers {
     ($([$($generics:tt)*] $pointer:ty => $memory:ty: $elements:ident $start:ident $($exclusive:ident)?;)*) => {$(
@@ -157,6 +169,11 @@ pointers! {
     [M: Memory + ?Sized] Box<M> => M: elements_mut as_mut_ptr mut;
     [T: Element] Vec<T> => [T]: elements_mut as_mut_ptr mut;
 }
+
+impl<M: Memory + ?Sized> Writable for &mut M {}
+impl<M: Memory + ?Sized> Writable for Box<M> {}
+impl<T: Element> Writable for Vec<T> {}
+impl<B: Writable> Writable for Option<B> {}
 
 impl<M: Memory + ?Sized> Destination for &mut M {}
 impl<M: Memory + ?Sized> Destination for Box<M> {}

@@ -3,7 +3,7 @@
 use transom_comm::bail;
 use transom_datatype::Buffer;
 
-use super::sealed::Sealed;
+use super::sealed::{Sealed, Writable};
 use super::{Buffers, Destination, Lease, Source};
 use crate::{Datatype, Element, Result};
 
@@ -74,4 +74,5 @@ impl<B: Source> Source for View<B> {
     }
 }
 
+impl<B: Writable> Writable for View<B> {}
 impl<B: Destination> Destination for View<B> {}

@@ -2,15 +2,16 @@
 //!
 //! A round is a closure, so that nothing can leave it under way.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
 use transom_comm::{self as raw, bail};
 
 use super::Communicator;
 use crate::buffer::Lease;
-use crate::session::abort_because;
+use crate::unwind::or_abort;
 use crate::{Element, Rank, Result, Source, Tag};
+
+const ROUND: &str = "a round of partitioned communication";
 
 /// A vector that the library knows by its address.
 struct Parts<T> {
@@ -34,11 +35,6 @@ impl<T: Element> Parts<T> {
         let start = ptr::with_exposed_provenance_mut::<T>(self.address).wrapping_add(index * len);
         ptr::slice_from_raw_parts_mut(start, len)
     }
-}
-
-fn without_unwinding<R>(body: impl FnOnce() -> R) -> R {
-    panic::catch_unwind(AssertUnwindSafe(body))
-        .unwrap_or_else(|_| abort_because("a panic left a round of partitioned communication"))
 }
 
 impl Communicator {
@@ -93,7 +89,7 @@ impl<T: Element> PartitionedSend<T> {
             let elements = unsafe { &mut *self.parts.part(index) };
             Partition { elements, index, is_sent, raw: &self.raw }
         });
-        let value = without_unwinding(|| fill(partitions.collect()));
+        let value = or_abort(ROUND, || fill(partitions.collect()));
         (0..is_sent.len())
             .filter(|&index| !is_sent[index])
             .for_each(|index| release(&self.raw, index));
@@ -108,7 +104,7 @@ impl<T: Element> PartitionedSend<T> {
 }
 
 fn release(raw: &raw::PartitionedSend, index: usize) {
-    without_unwinding(|| raw.ready(index).expect("each partition is released once in a round"));
+    or_abort(ROUND, || raw.ready(index).expect("each partition is released once in a round"));
 }
 
 /// One part of a message that is being filled. It is used as a mutable slice.
@@ -165,7 +161,7 @@ impl<T: Element> PartitionedReceive<T> {
     /// A panic in `consume` aborts the job.
     pub fn round<R>(&mut self, consume: impl FnOnce(Arrivals<'_, T>) -> Result<R>) -> Result<R> {
         let request = self.raw.start();
-        let outcome = without_unwinding(|| consume(Arrivals(self)));
+        let outcome = or_abort(ROUND, || consume(Arrivals(self)));
         let _call = raw::Call::enter("PartitionedReceive::round");
         request.wait().and(outcome)
     }

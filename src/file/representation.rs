@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use transom_datatype::{Buffer, Primitive};
 use transom_io as raw;
 
+use crate::unwind::or_abort;
 use crate::{Element, Result};
 
 /// How a file stores values. See [`File::set_view_as`](super::File::set_view_as).
@@ -21,7 +22,8 @@ impl Representation {
 
     /// Defines a representation. Every rank that uses it must do so, under the same new name.
     pub fn register(name: &str, conversion: impl Conversion) -> Result<Representation> {
-        raw::Representation::register(name, Arc::new(ByScalar(conversion)))?;
+        let sizes = [const { OnceLock::new() }; _];
+        raw::Representation::register(name, Arc::new(ByScalar { conversion, sizes }))?;
         raw::Representation::named(name).map(Representation)
     }
 
@@ -56,8 +58,9 @@ impl Scalar {
 /// Converts numbers for a [registered](Representation::register) representation.
 ///
 /// Each call gets several values of one scalar, packed. Nonblocking operations call from another thread.
+/// A panic aborts the job.
 pub trait Conversion: Send + Sync + 'static {
-    /// The bytes that one value takes in the file. The answer must never change.
+    /// The bytes that one value takes in the file. It is asked once for each scalar.
     fn stored_size(&self, scalar: Scalar) -> usize;
 
     /// Fills `stored` from the values in `native`.
@@ -67,9 +70,20 @@ pub trait Conversion: Send + Sync + 'static {
     fn decode(&self, scalar: Scalar, stored: &[u8], native: &mut [u8]) -> Result<()>;
 }
 
-struct ByScalar<C>(C);
+const CONVERSION: &str = "a file's conversion";
+
+struct ByScalar<C> {
+    conversion: C,
+    /// By primitive. An access is planned from these, so they must not change.
+    sizes: [OnceLock<usize>; Primitive::ALL.len()],
+}
 
 impl<C: Conversion> ByScalar<C> {
+    fn stored_size(&self, scalar: Scalar) -> usize {
+        let ask = || or_abort(CONVERSION, || self.conversion.stored_size(scalar));
+        *self.sizes[scalar.0 as usize].get_or_init(ask)
+    }
+
     /// Calls `convert` for each stretch of like scalars, with its packed offset and both its forms.
     fn by_stretch(
         &self,
@@ -85,9 +99,11 @@ impl<C: Conversion> ByScalar<C> {
             if count == 0 {
                 break;
             }
-            let part = stored.split_off_mut(..count * self.0.stored_size(scalar));
+            let part = stored
+                .split_off_mut(..count * self.stored_size(scalar))
+                .expect("it was measured with these sizes");
             native.resize(count * scalar.size(), 0);
-            convert(scalar, at, &mut native, part.expect("`stored_size` does not change"))?;
+            or_abort(CONVERSION, || convert(scalar, at, &mut native, part))?;
             (at, left) = (at + native.len(), left - count);
         }
         Ok(())
@@ -96,19 +112,19 @@ impl<C: Conversion> ByScalar<C> {
 
 impl<C: Conversion> raw::Converter for ByScalar<C> {
     fn size_of(&self, scalar: Primitive) -> Result<usize> {
-        Ok(self.0.stored_size(Scalar(scalar)))
+        Ok(self.stored_size(Scalar(scalar)))
     }
 
     fn encode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &mut [u8]) -> Result<()> {
         self.by_stretch((buffer, scalars), stored, |scalar, at, native, stored| {
             buffer.pack(at, native);
-            self.0.encode(scalar, native, stored)
+            self.conversion.encode(scalar, native, stored)
         })
     }
 
     fn decode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &mut [u8]) -> Result<()> {
         self.by_stretch((buffer, scalars), stored, |scalar, at, native, stored| {
-            self.0.decode(scalar, stored, native).map(|()| buffer.unpack(at, native))
+            self.conversion.decode(scalar, stored, native).map(|()| buffer.unpack(at, native))
         })
     }
 }

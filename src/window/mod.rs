@@ -26,6 +26,9 @@
 //! bytes are a valid [`Element`]. A peer written in C that breaks the epoch rules is outside this
 //! guarantee.
 
+mod arrival;
+mod atomics;
+mod copies;
 mod dynamic;
 mod epoch;
 mod mapped;
@@ -39,19 +42,20 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub use arrival::Arrival;
+pub use atomics::Comparable;
 pub use dynamic::Address;
-pub use epoch::{Active, Arrival, Comparable, Epoch, Passive};
+pub use epoch::{Active, Epoch, Passive};
 pub use mapped::Mapped;
 use memory::Block;
 pub use own::Own;
 pub use place::Place;
 pub use synchronization::Exposure;
-use synchronization::or_abort;
 use transom_comm::bail;
 use transom_rma as raw;
 pub use transom_rma::{Flavor, LockMode};
 
-use crate::session::abort_because;
+use crate::unwind::{abort_because, or_abort};
 use crate::{Communicator, Element, Error, Group, Info, Rank, Result};
 
 /// Elements on each rank of a communicator that all of its ranks can access. See the [module](self).

@@ -9,15 +9,8 @@ use std::panic::{self, AssertUnwindSafe};
 use transom_comm::Call;
 
 use super::{Epoch, LockMode, Passive, Window};
-use crate::session::abort_because;
+use crate::unwind::or_abort;
 use crate::{Element, ErrorClass, Rank, Result};
-
-/// For closures whose end needs other ranks, which a panic must not wait for.
-pub(super) fn or_abort<R>(what: &str, body: impl FnOnce() -> R) -> R {
-    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
-        abort_because(format_args!("a panic left {what}, which other ranks may be using"))
-    })
-}
 
 /// Runs `end` after `body`, also on a panic.
 #[inline]

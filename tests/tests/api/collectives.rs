@@ -105,6 +105,16 @@ fn values_and_lists() {
 }
 
 #[test]
+fn too_few_values_or_lists_are_errors() {
+    on(1, |world| {
+        assert!(world.scatter_value::<u8>(&[], 0).is_err());
+        assert!(world.scatter_vecs::<u8>(&[], 0).is_err());
+        assert!(world.all_to_all_vecs::<u8>(&[]).is_err());
+        Ok(())
+    });
+}
+
+#[test]
 fn operations_on_pairs_arrays_and_complex_numbers() {
     on(3, |world| {
         let mine = Located { value: [2.0_f32, -1.0, 2.0][world.rank()], index: world.rank() };

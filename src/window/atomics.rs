@@ -1,0 +1,156 @@
+//! Operations that are atomic for each element (section 12.3.4).
+
+use transom_comm::Call;
+use transom_datatype::Builtin;
+
+use super::{Address, Arrival, Epoch, Place};
+use crate::buffer::Lease;
+use crate::op::Accumulator;
+use crate::{Destination, Element, Peer, Rank, Result, Source};
+
+/// An element that [`Epoch::compare_and_swap`] can compare: an integer or an [`Address`].
+pub trait Comparable: Element {}
+
+macro_rules! comparable {
+    ($($integer:ty),*) => {$(impl Comparable for $integer {})*};
+}
+
+comparable!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize);
+impl<T: 'static> Comparable for Address<T> {}
+
+/// # Atomic operations
+impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
+    /// Combines `operand` with a place on the target, atomically for each element.
+    ///
+    /// ```compile_fail,E0277
+    /// # fn f(window: &mut transom::Window<u8>) {
+    /// window.fence(|epoch| epoch.accumulate(&1, 0, 0, |a: u8, b: u8| a + b));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn accumulate<'a, Op: Accumulator<T>>(
+        &self,
+        mut operand: impl Source<Element = T>,
+        target: impl Into<Peer>,
+        at: impl Into<Place<'a, T>>,
+        _op: Op,
+    ) -> Result<()> {
+        let Some(rank) = target.into().0 else { return Ok(()) };
+        // SAFETY: an accumulate has read its operand when it returns.
+        let operand = operand.lend(unsafe { Lease::new() });
+        at.into().with_target(self.window, rank, &operand, |target| {
+            Call::local("Epoch::accumulate", || {
+                self.window.raw.accumulate(&operand, target, Op::BUILTIN)
+            })
+        })
+    }
+
+    /// Like [`accumulate`](Self::accumulate), and fills `result` with what was there.
+    #[inline]
+    pub fn get_accumulate<'a, Op: Accumulator<T>>(
+        &self,
+        operand: impl Source<Element = T>,
+        mut result: impl Destination<Element = T>,
+        target: impl Into<Peer>,
+        at: impl Into<Place<'a, T>>,
+        _op: Op,
+    ) -> Result<()> {
+        let Some(rank) = target.into().0 else { return Ok(()) };
+        // SAFETY: the operation is over before `result` is dropped.
+        self.settle(rank, unsafe {
+            self.issue_fetch(operand, &mut result, rank, at.into(), Op::BUILTIN)
+        })
+    }
+
+    /// Begins a [`get_accumulate`](Self::get_accumulate), as [`start_get`](Self::start_get) begins a get.
+    pub fn start_get_accumulate<'a, B: Destination<Element = T> + 'env, Op: Accumulator<T>>(
+        &self,
+        operand: impl Source<Element = T>,
+        result: B,
+        target: impl Into<Peer>,
+        at: impl Into<Place<'a, T>>,
+        _op: Op,
+    ) -> Result<Arrival<'_, B>> {
+        // SAFETY: the arrival keeps the buffer until the fetch is over, and the epoch what it borrows.
+        self.start(result, target.into(), |result, rank| unsafe {
+            self.issue_fetch(operand, result, rank, at.into(), Op::BUILTIN)
+        })
+    }
+
+    /// Combines `operand` with one element of the target, atomically, and gives what was there.
+    #[inline]
+    pub fn fetch_and_op<'a>(
+        &self,
+        operand: T,
+        target: Rank,
+        at: impl Into<Place<'a, T>>,
+        op: impl Accumulator<T>,
+    ) -> Result<T> {
+        let mut old = [T::zeroed()];
+        self.get_accumulate(&[operand], &mut old, target, at, op).map(|()| old[0])
+    }
+
+    /// Stores `new` in one element of the target if that is `expected`, atomically, and gives what was there.
+    ///
+    /// ```compile_fail,E0277
+    /// # fn f(window: &mut transom::Window<f64>) {
+    /// window.fence(|epoch| epoch.compare_and_swap(0.0, 1.0, 0, 0));
+    /// # }
+    /// ```
+    #[inline]
+    pub fn compare_and_swap<'a>(
+        &self,
+        expected: T,
+        new: T,
+        target: Rank,
+        at: impl Into<Place<'a, T>>,
+    ) -> Result<T>
+    where
+        T: Comparable,
+    {
+        let mut values = [[new], [expected], [T::zeroed()]];
+        // SAFETY: the operation is over before `values` is used again.
+        let [new, expected, old] =
+            values.each_mut().map(|mut value| value.lend(unsafe { Lease::new() }));
+        let issued = at.into().with_target(self.window, target, &old, |target| {
+            Call::local("Epoch::compare_and_swap", || {
+                self.window.raw.compare_and_swap(&new, &expected, &old, target)
+            })
+        });
+        self.settle(target, issued).map(|()| values[2][0])
+    }
+
+    /// # Safety
+    /// `result` must be left alone until the reads from `rank` are complete, even if this fails.
+    #[inline(always)]
+    unsafe fn issue_fetch(
+        &self,
+        mut operand: impl Source,
+        result: &mut impl Destination,
+        rank: Rank,
+        at: Place<T>,
+        op: Builtin,
+    ) -> Result<()> {
+        // SAFETY: the operand has been read when this returns, and the caller vouches for the result.
+        let lease = unsafe { Lease::new() };
+        let (operand, result, raw) = (operand.lend(lease), result.lend(lease), &self.window.raw);
+        // SAFETY: the target's items are the result's, and so the operand's.
+        let fetch =
+            |run| unsafe { raw.try_fetch_and_op(operand.address(), result.address(), run, op) };
+        let integer = at.plain_target(rank, &result).and_then(|it| it.integer_like(&[&operand]));
+        if integer.is_some_and(fetch) {
+            return Ok(());
+        }
+        at.with_target(self.window, rank, &result, |target| {
+            if target.count == 1 && target.datatype.is_predefined() {
+                Call::local("Epoch::fetch_and_op", || {
+                    raw.fetch_and_op(&operand, &result, target, op)
+                })
+            } else {
+                Call::local("Epoch::get_accumulate", || {
+                    raw.get_accumulate(&operand, &result, target, op)
+                })
+            }
+        })
+    }
+}
