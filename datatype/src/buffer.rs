@@ -1,12 +1,11 @@
 //! Memory described by an address, a count and a datatype.
 
-use std::alloc;
 use std::ops::Range;
-use std::ptr::NonNull;
 
 use crate::copy::{copy, copy_twin, pack, unpack};
 use crate::error::Result;
 use crate::moves::move_run;
+use crate::spares::Block;
 use crate::{Cursor, Datatype, Primitive, TypeError};
 
 /// `count` items of a datatype at an address.
@@ -202,15 +201,9 @@ impl Buffer {
 /// Uninitialised memory in the shape of `count` items of a datatype.
 #[derive(Debug)]
 pub struct Scratch {
-    memory: NonNull<u8>,
-    allocation: alloc::Layout,
+    _memory: Block,
     buffer: Buffer,
 }
-
-// SAFETY: it owns its memory, like a `Box`.
-unsafe impl Send for Scratch {}
-// SAFETY: it never touches that memory itself.
-unsafe impl Sync for Scratch {}
 
 impl Scratch {
     /// Allocates the items' data and their padding, which a user's operation may assign to.
@@ -224,15 +217,10 @@ impl Scratch {
         let first = start.wrapping_sub_unsigned(padding(lead)) & -(alignment as isize);
         let bytes = (end.wrapping_sub(first) as usize + padding(tail)).max(1);
 
-        let no_memory = || TypeError::OutOfMemory { bytes };
-        let allocation =
-            alloc::Layout::from_size_align(bytes, alignment).map_err(|_| no_memory())?;
-        // SAFETY: the size is not zero.
-        let memory = NonNull::new(unsafe { alloc::alloc(allocation) }).ok_or_else(no_memory)?;
-        let address = memory.as_ptr().expose_provenance().wrapping_sub(first as usize);
+        let memory = Block::new(bytes, alignment).ok_or(TypeError::OutOfMemory { bytes })?;
+        let address = memory.address().wrapping_sub(first as usize);
         Ok(Scratch {
-            memory,
-            allocation,
+            _memory: memory,
             buffer: Buffer { address, count, datatype: datatype.clone() },
         })
     }
@@ -246,12 +234,5 @@ impl Scratch {
     #[inline]
     pub fn buffer(&self) -> &Buffer {
         &self.buffer
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        // SAFETY: `new` allocated it with this layout.
-        unsafe { alloc::dealloc(self.memory.as_ptr(), self.allocation) }
     }
 }

@@ -10,6 +10,8 @@ use std::iter::once;
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use crate::long_moves::move_long;
+
 /// Where a series of runs starts, and how far apart they are.
 #[derive(Clone, Copy)]
 pub struct Strided {
@@ -62,16 +64,12 @@ unsafe fn move_ends<const WIDTH: usize>(to: usize, from: usize, len: usize) {
 pub unsafe fn move_run(to: usize, from: usize, len: usize) {
     // SAFETY: each arm stays within `len`.
     unsafe {
-        if len > 32 {
-            ptr::copy(
-                ptr::with_exposed_provenance::<u8>(from),
-                ptr::with_exposed_provenance_mut(to),
-                len,
-            );
+        if (8..=16).contains(&len) {
+            move_ends::<8>(to, from, len);
+        } else if len > 32 {
+            move_long(to, from, len);
         } else if len > 16 {
             move_ends::<16>(to, from, len);
-        } else if len >= 8 {
-            move_ends::<8>(to, from, len);
         } else if len >= 4 {
             move_ends::<4>(to, from, len);
         } else if len >= 2 {

@@ -67,6 +67,12 @@ impl Kernel {
         self.op
     }
 
+    /// Whether a collective may use it.
+    #[inline]
+    pub fn is_collective(&self) -> bool {
+        !matches!(self.op, Builtin::Replace | Builtin::NoOp)
+    }
+
     /// What it works on. Ranges given to a kernel must hold whole units.
     #[inline]
     pub fn unit(&self) -> Unit {

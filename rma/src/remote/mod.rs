@@ -19,7 +19,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use transom_comm::{Error, ErrorClass, Result, host};
-use transom_datatype::{Buffer, Datatype};
+use transom_datatype::{Buffer, Datatype, is_awkward};
 use transom_transport::{Process, SharedId};
 
 pub(crate) use command::{Action, LEAST_ROOM, Latches, Order, runs_in};
@@ -159,6 +159,7 @@ impl Link {
             && packed.len() >= LONG_REMOTE_RUN
             && (datatype.layout().is_dense() || datatype.layout().average_run() >= LONG_REMOTE_RUN)
             && local.average_run() >= LONG_LOCAL_RUN
+            && !crawls(direction, local, base.wrapping_add_signed(datatype.true_lower_bound()))
             && host().can_single_copy(self.target.owner)
         {
             // SAFETY: the caller's promise.
@@ -206,6 +207,14 @@ impl Link {
         }
         Ok(())
     }
+}
+
+/// Whether the kernel would be slow to copy between `local` and data that starts at `remote`.
+fn crawls(direction: Direction, local: &Buffer, remote: usize) -> bool {
+    local.contiguous().is_some_and(|local| match direction {
+        Direction::In => is_awkward(remote, local),
+        Direction::Out => is_awkward(local, remote),
+    })
 }
 
 #[cold]

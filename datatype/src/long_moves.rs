@@ -1,0 +1,86 @@
+//! Long copies, where the processor's own way is not the best.
+//!
+//! The C library and the kernel copy with `rep movsb`. On AMD processors that falls from 60 to
+//! 1.5 GB/s if the destination lies 1 to 31 bytes further into its page than the source does,
+//! which is where `malloc` puts every large block. It also leaves what it has read in a state that
+//! makes another core's next store there twice as slow.
+
+use std::ops::RangeInclusive;
+use std::ptr;
+
+const PAGE: usize = 4096;
+/// The C library copies up to this many bytes with vector instructions.
+const VECTOR_BYTES: usize = 2048;
+/// Beyond the second-level cache it does so again.
+const STRING_BYTES: RangeInclusive<usize> = VECTOR_BYTES + 1..=1 << 20;
+
+/// Whether the C library or the kernel would crawl in copying between these addresses or offsets.
+#[inline]
+pub fn is_awkward(to: usize, from: usize) -> bool {
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && is_amd()
+}
+
+#[cfg(all(target_arch = "x86_64", not(miri)))]
+fn is_amd() -> bool {
+    static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Auth")
+    });
+    *IS_AMD
+}
+
+#[cfg(any(not(target_arch = "x86_64"), miri))]
+fn is_amd() -> bool {
+    false
+}
+
+/// # Safety
+/// `len` bytes must be readable at `from` and writable at `to`.
+#[inline(always)]
+pub(crate) unsafe fn move_long(to: usize, from: usize, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len <= VECTOR_BYTES { move_plainly(to, from, len) } else { move_pages(to, from, len) }
+    }
+}
+
+/// # Safety
+/// As for [`move_long`].
+#[inline(never)]
+unsafe fn move_pages(to: usize, from: usize, len: usize) {
+    let avoids_strings = STRING_BYTES.contains(&len) && is_amd() && to.abs_diff(from) >= len;
+    let piece = if avoids_strings { VECTOR_BYTES } else { len };
+    for at in (0..len).step_by(piece) {
+        // SAFETY: the piece lies within `len`.
+        unsafe { move_plainly(to + at, from + at, piece.min(len - at)) };
+    }
+}
+
+/// # Safety
+/// As for [`move_long`].
+#[inline(always)]
+unsafe fn move_plainly(to: usize, from: usize, len: usize) {
+    let from = ptr::with_exposed_provenance::<u8>(from);
+    // SAFETY: the caller's promise.
+    unsafe { ptr::copy(from, ptr::with_exposed_provenance_mut(to), len) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_plain_copy() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let before: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(8 * PAGE).collect();
+        for _ in 0..2000 {
+            let (from, len) = (random.usize(..2 * PAGE), random.usize(..2 * PAGE));
+            let to = from + random.usize(..4) * PAGE + random.usize(..40);
+            let (mut memory, mut expected) = (before.clone(), before.clone());
+            expected.copy_within(from..from + len, to);
+            let base = memory.as_mut_ptr().expose_provenance();
+            // SAFETY: both runs lie in `memory`.
+            unsafe { move_long(base + to, base + from, len) };
+            assert!(memory == expected, "{len} bytes from {from} to {to}");
+        }
+    }
+}
