@@ -179,7 +179,10 @@ impl Communicator {
     /// Numbers a collective call. All members make their calls in the same order, so they agree.
     #[inline]
     pub(crate) fn next_sequence(&self) -> u32 {
-        self.0.collectives_begun.fetch_add(1, Relaxed)
+        // They may not make two at once, so this needs no locked instruction.
+        let sequence = self.0.collectives_begun.load(Relaxed);
+        self.0.collectives_begun.store(sequence.wrapping_add(1), Relaxed);
+        sequence
     }
 
     #[inline]

@@ -2,13 +2,12 @@
 
 use transom_datatype::Buffer;
 
-use crate::engine::{Arrival, Direct, Envelope, Outgoing};
-use crate::progress::Patience;
-use crate::request::{Operation, Outcome};
+use crate::engine::{Arrival, Envelope, Outgoing};
+use crate::request::Operation;
 use crate::runtime::engine;
 use crate::{
     Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, check,
-    progress, tasks, wait_until, witness,
+    progress, wait_until, witness,
 };
 
 /// When a send may finish (section 3.4).
@@ -47,6 +46,18 @@ impl Communicator {
     /// Sends `buffer`, and returns when it may be used again.
     #[inline(always)]
     pub fn send(&self, buffer: &Buffer, to: Rank, tag: Tag, mode: SendMode) -> Result<()> {
+        if mode == SendMode::Standard
+            && let Some(address) = buffer.contiguous()
+            // SAFETY: that run is the buffer.
+            && unsafe { self.try_send_run(address, buffer.len(), to, tag) }
+        {
+            return Ok(());
+        }
+        self.send_any(buffer, to, tag, mode)
+    }
+
+    #[inline(never)]
+    fn send_any(&self, buffer: &Buffer, to: Rank, tag: Tag, mode: SendMode) -> Result<()> {
         if check::is_on() && mode != SendMode::Buffered {
             return check::send(self.outgoing(to, tag)?, buffer, mode, true)?.wait().map(drop);
         }
@@ -92,21 +103,34 @@ impl Communicator {
     /// Receives into `buffer`.
     #[inline]
     pub fn receive(&self, buffer: &Buffer, pattern: Pattern) -> Result<Status> {
-        let (status, result) = self.receive_with_status(buffer, pattern);
-        result.map(|()| status)
+        if let Some(status) = self.try_receive_into(buffer, pattern) {
+            return Ok(status);
+        }
+        self.start_receive(buffer, pattern)?.wait()
     }
 
-    /// Receives into `buffer`, and gives the status even of a message that did not fit.
-    #[inline]
-    pub fn receive_with_status(&self, buffer: &Buffer, pattern: Pattern) -> (Status, Result<()>) {
-        let Outcome { status, error } = match self.incoming(pattern) {
-            Ok((from, envelope)) => from
-                .filter(|_| !check::is_on())
-                .and_then(|from| receive_directly(from, envelope, buffer))
-                .unwrap_or_else(|| receive_by_posting(from, envelope, buffer)),
-            Err(error) => Err::<Status, Error>(error).into(),
-        };
-        (status, error.map_or(Ok(()), Err))
+    /// Tries a receive that needs no request, for as long as a wait would poll.
+    #[inline(always)]
+    pub fn try_receive_into(
+        &self,
+        buffer: &Buffer,
+        Pattern { source, tag }: Pattern,
+    ) -> Option<Status> {
+        match buffer.contiguous() {
+            // SAFETY: that run is the buffer.
+            Some(address) => unsafe { self.try_receive_run(address, buffer.len(), source?, tag) },
+            None => self.try_receive_scattered(buffer, source?, tag),
+        }
+    }
+
+    #[inline(never)]
+    fn try_receive_scattered(
+        &self,
+        buffer: &Buffer,
+        from: Rank,
+        tag: Option<Tag>,
+    ) -> Option<Status> {
+        self.try_receive(from, tag, buffer.len(), |payload| buffer.unpack(0, payload))
     }
 
     /// Starts to receive into `buffer`.
@@ -167,31 +191,10 @@ pub(crate) fn start_copy(outgoing: Outgoing, buffer: &Buffer) -> Result<Request>
     Ok(engine().start_send(outgoing, &packed, copy))
 }
 
-/// Watches one ring while nothing else is going on, so that the common receive needs no request.
-#[inline]
-fn receive_directly(from: Process, envelope: Envelope, buffer: &Buffer) -> Option<Outcome> {
-    let mut patience = Patience::new();
-    while tasks::are_all_finished() {
-        let found = engine().receive_directly(from, envelope, buffer);
-        match found {
-            Direct::Received(outcome) => return Some(outcome),
-            Direct::Nothing if patience.lasts() => {}
-            Direct::Nothing | Direct::OtherWork => break,
-        }
-    }
-    None
-}
-
 #[inline]
 fn post(from: Option<Process>, envelope: Envelope, buffer: &Buffer) -> Request {
     let start = || engine().start_receive(from, envelope, buffer);
     if check::is_on() { check::receive(buffer, start) } else { start() }
-}
-
-fn receive_by_posting(from: Option<Process>, envelope: Envelope, buffer: &Buffer) -> Outcome {
-    let request = post(from, envelope, buffer);
-    let error = request.wait().err();
-    Outcome { status: request.status().unwrap_or_default(), error }
 }
 
 fn attempt<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {

@@ -10,45 +10,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use crate::patience::Patience;
 use crate::runtime::engine;
 use crate::witness::Witness;
 use crate::{host, tasks};
 
-/// About twice what it costs to wake a rank whose core has gone idle.
-const SPIN_TIME: Duration = Duration::from_micros(100);
-const POLLS_PER_CLOCK_READING: u32 = 128;
 /// A program that polls this often in vain is waiting, and may share its core with what it waits for.
 const IDLE_POLLS_PER_YIELD: u32 = 1024;
-
-/// Decides how long to poll before sleeping.
-pub(crate) struct Patience {
-    polls: u32,
-    deadline: Option<Instant>,
-}
-
-impl Patience {
-    #[inline]
-    pub fn new() -> Self {
-        Self { polls: 0, deadline: None }
-    }
-
-    /// Pauses, and says whether to poll again.
-    #[inline]
-    pub fn lasts(&mut self) -> bool {
-        if host().is_oversubscribed() {
-            return false;
-        }
-        self.polls += 1;
-        std::hint::spin_loop();
-        !self.polls.is_multiple_of(POLLS_PER_CLOCK_READING) || self.has_time()
-    }
-
-    #[cold]
-    fn has_time(&mut self) -> bool {
-        let now = Instant::now();
-        now < *self.deadline.get_or_insert(now + SPIN_TIME)
-    }
-}
 
 /// One pass over the engine and the tasks, which never yields. Says whether the engine found work.
 pub fn advance() -> bool {

@@ -164,6 +164,12 @@ impl Request {
         self.outcome().map(|outcome| outcome.status)
     }
 
+    /// Its status, if it has finished without an error.
+    #[inline]
+    pub fn success(&self) -> Option<Status> {
+        self.outcome().filter(|outcome| outcome.error.is_none()).map(|outcome| outcome.status)
+    }
+
     /// Its result once it has finished.
     #[inline]
     pub fn result(&self) -> Option<Result<Status>> {

@@ -64,6 +64,8 @@ pub struct Logbook {
     _apart: [AtomicU32; 31],
     reaction: AtomicU32,
     has_one_caller: AtomicU32,
+    /// Not zero if, since the last nudge, it has waited for a send that `--check` holds back.
+    holds_send: AtomicU32,
     /// The ticket of the latest sleep in the high half; in the low, how many threads sleep on it.
     asleep: AtomicU64,
     question: AtomicU64,
@@ -125,6 +127,11 @@ impl Logbook {
     /// Says whether the program has promised that no second thread calls MPI while one is in it.
     pub fn set_one_caller(&self, promised: bool) {
         self.has_one_caller.store(promised.into(), SeqCst);
+    }
+
+    /// Asks to be woken soon, since it waits for a send that `--check` holds back.
+    pub fn note_hold(&self) {
+        self.holds_send.store(1, SeqCst);
     }
 
     /// Sleeps on `bell` as a thread that can do nothing until another rank or thread rings it.
@@ -194,6 +201,15 @@ impl Logbook {
     pub(crate) fn reaction(&self) -> Reaction {
         [Reaction::Abort, Reaction::Warn, Reaction::Off]
             [self.reaction.load(Relaxed).min(2) as usize]
+    }
+
+    pub(crate) fn holds_send(&self) -> bool {
+        self.holds_send.load(SeqCst) != 0
+    }
+
+    /// The caller rings the rank's bell if it held one, and the rank then notes whether it still does.
+    pub(crate) fn take_hold(&self) -> bool {
+        self.holds_send.swap(0, SeqCst) != 0
     }
 
     pub(crate) fn has_one_caller(&self) -> bool {

@@ -3,12 +3,11 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
-use transom_transport::net::KEEPER;
 use transom_transport::{Observer, Process};
 
 use crate::testimony::interview;
 use crate::watch::{ANSWER_TIME, ranks, sleeps, threads};
-use crate::{Deadlock, Findings, Logbook, Motive, Reaction, Testimony, report};
+use crate::{Deadlock, Logbook, Motive, Reaction, Testimony, report};
 
 /// A state in which no rank of a host can go on unless a byte arrives by socket.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,12 +25,14 @@ impl Lull {
         let sleeps = sleeps(job, has_exited)?;
         let reaction = ranks(job).map(|rank| job.logbook::<Logbook>(rank).reaction()).max()?;
         // Under `--check` sends are held back for a while, which looks the same.
-        if reaction == Reaction::Off || Findings::of(job).is_checking() {
+        if reaction == Reaction::Off
+            || ranks(job).any(|rank| job.logbook::<Logbook>(rank).holds_send())
+        {
             return None;
         }
         let mut digest = DefaultHasher::new();
         // The keeper acts only on bytes that are under way.
-        threads(job, &sleeps, Some(KEEPER))?.hash(&mut digest);
+        threads(job, &sleeps, true)?.hash(&mut digest);
         sleeps
             .iter()
             .for_each(|sleep| sleep.map(|(ticket, count)| (ticket.0, count)).hash(&mut digest));

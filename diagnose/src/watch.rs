@@ -7,6 +7,7 @@
 
 use std::time::{Duration, Instant};
 
+use transom_transport::net::KEEPER;
 use transom_transport::{Observer, Process, Ticket};
 
 use crate::testimony::interview;
@@ -18,7 +19,7 @@ const QUIET_TIME: Duration = Duration::from_millis(250);
 /// How long the ranks may take to look up their source lines.
 pub(crate) const ANSWER_TIME: Duration = Duration::from_millis(1500);
 
-/// Under `--check`, sleeping ranks are woken this often, to let go of sends that they have held for long.
+/// Under `--check`, ranks that wait for a held send are woken this often, to let go of it after a while.
 pub const NUDGE_PERIOD: Duration = Duration::from_secs(1);
 
 /// A proven deadlock.
@@ -53,7 +54,8 @@ impl Watch {
         let findings = Findings::of(job);
         if findings.is_checking() && self.nudged.is_none_or(|at| at.elapsed() >= NUDGE_PERIOD) {
             self.nudged = Some(Instant::now());
-            ranks(job).for_each(|rank| job.bell(rank).ring());
+            let holders = ranks(job).filter(|&rank| job.logbook::<Logbook>(rank).take_hold());
+            holders.for_each(|rank| job.bell(rank).ring());
         }
         let Some(sleeps) = sleeps(job, &has_exited) else {
             self.quiet = None;
@@ -75,8 +77,8 @@ impl Watch {
             return None;
         }
         let releases = findings.releases();
-        let threads = threads(job, &sleeps, None)?;
-        if self::threads(job, &sleeps, None)? != threads
+        let threads = threads(job, &sleeps, false)?;
+        if self::threads(job, &sleeps, false)? != threads
             || self::sleeps(job, &has_exited)? != sleeps
         {
             return None;
@@ -109,10 +111,11 @@ pub(crate) fn sleeps(job: Observer<'_>, has_exited: impl Fn(Process) -> bool) ->
         .filter(|sleeps| sleeps.iter().any(Option::is_some))
 }
 
+/// The keeper of a rank's sockets is left out if they are `accounted` for, or lead to nobody.
 pub(crate) fn threads(
     job: Observer<'_>,
     sleeps: &Sleeps,
-    ignored: Option<&str>,
+    accounted: bool,
 ) -> Option<Vec<Vec<Stillness>>> {
     let sleeping =
         ranks(job).zip(sleeps).filter_map(|(rank, sleep)| Some((rank, sleep.as_ref()?.1)));
@@ -122,7 +125,7 @@ pub(crate) fn threads(
                 job.pid(rank),
                 sleepers,
                 job.logbook::<Logbook>(rank).has_one_caller(),
-                ignored,
+                (accounted || job.is_isolated(rank)).then_some(KEEPER),
             )
         })
         .collect()

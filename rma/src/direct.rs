@@ -52,7 +52,7 @@ impl Window {
         let Some((_, address)) = self.locate_run(target) else { return false };
         self.pace.wrote();
         // SAFETY: the caller vouches for one run, and the other lies in the window.
-        unsafe { move_run(address, source, len) };
+        unsafe { move_small(address, source, len) };
         true
     }
 
@@ -66,7 +66,7 @@ impl Window {
         let Some((_, address)) = self.locate_run(target) else { return false };
         self.pace.read(address as u64);
         // SAFETY: the caller vouches for one run, and the other lies in the window.
-        unsafe { move_run(result, address, len) };
+        unsafe { move_small(result, address, len) };
         true
     }
 
@@ -192,6 +192,22 @@ impl Window {
         let offset = (target.displacement as usize).checked_mul(peer.mapped.unit)?;
         let fits = offset < peer.direct_len && len <= peer.direct_len - offset;
         (fits && self.permits(&peer.permit)).then(|| (peer, peer.mapped.address + offset))
+    }
+}
+
+/// [`move_run`] with no jump for the commonest length.
+///
+/// # Safety
+/// The same.
+#[inline(always)]
+unsafe fn move_small(to: usize, from: usize, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if len == 8 {
+            return move_run(to, from, 8);
+        }
+        std::hint::cold_path();
+        move_run(to, from, len);
     }
 }
 

@@ -4,6 +4,7 @@ use transom_comm::{self as raw, Plan};
 use transom_datatype::{Buffer, Op};
 
 use super::Communicator;
+use super::quick::{AllReduce, Barrier};
 use crate::buffer::Lease;
 use crate::form::{Form, Outcome, Restart, Work};
 use crate::op::Operator;
@@ -58,7 +59,7 @@ impl<F> Communicator<F> {
         F: Form<()>,
     {
         let _call = raw::Call::enter("Communicator::barrier");
-        self.form.perform((), |(), _| Ok(self.raw().barrier()))
+        self.form.perform((), |(), _| Ok(Barrier(self.raw())))
     }
 
     /// Copies the root's `buffer` into everybody else's.
@@ -184,7 +185,7 @@ impl<F> Communicator<F> {
         let _call = raw::Call::enter("Communicator::all_reduce");
         self.form.perform((send, receive), |(send, receive), lease| {
             let (send, receive, op) = operands(send, receive, op, lease)?;
-            self.raw().all_reduce(send, receive, &op)
+            Ok(AllReduce { comm: self.raw(), send, receive, op })
         })
     }
 

@@ -7,6 +7,7 @@ mod dynamic;
 mod envelope;
 mod partitioned;
 mod point_to_point;
+mod quick;
 mod topology;
 mod transfer;
 mod values;

@@ -1,6 +1,7 @@
 /* What only a job on several hosts shows. The argument chooses the part. */
 
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -56,11 +57,38 @@ static void unattached_memory_is_refused(void) {
     MPI_Win_free(&window);
 }
 
+static int count_connections(void) {
+    int count = 0;
+    for (int fd = 3; fd < 256; fd++) {
+        struct sockaddr_storage peer;
+        socklen_t length = sizeof peer;
+        count += !getpeername(fd, (struct sockaddr *)&peer, &length) && peer.ss_family == AF_INET;
+    }
+    return count;
+}
+
+/* Everybody calls everybody at once. A call that loses takes a moment to be closed. */
+static void one_connection_for_each_pair(void) {
+    int sent[16] = {0}, received[16];
+    MPI_Comm host;
+    MPI_Alltoall(sent, 1, MPI_INT, received, 1, MPI_INT, MPI_COMM_WORLD);
+    for (int other = 0; other < size; other++) MPI_Bcast(sent, 1, MPI_INT, other, MPI_COMM_WORLD);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    for (int look = 0; look < 2000 && count_connections() != size - size_of(host); look++) usleep(5000);
+    CHECK_EQUAL(count_connections(), size - size_of(host));
+    MPI_Comm_free(&host);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD);
     int token = 0;
     if (!strcmp(argv[1], "hosts")) hosts_are_told_apart();
+    if (!strcmp(argv[1], "pairs")) one_connection_for_each_pair();
+    if (!strcmp(argv[1], "buffered")) {
+        MPI_Send(&token, 1, MPI_INT, (rank + 1) % size, 7, MPI_COMM_WORLD);
+        MPI_Recv(&token, 1, MPI_INT, (rank + size - 1) % size, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
     if (!strcmp(argv[1], "sum")) sum_bits();
     if (!strcmp(argv[1], "windows")) passive_target(), unattached_memory_is_refused();
     if (!strcmp(argv[1], "die") && rank == size - 1) raise(SIGKILL);

@@ -91,6 +91,9 @@ int main(int argc, char **argv) {
         puts("a child is done");
     } else if (!strcmp(argv[1], "spawn") || !strcmp(argv[1], "crash")) {
         spawn(argv[0], argv[1]);
+    } else if (!strcmp(argv[1], "hang")) {
+        spawn(argv[0], argv[1]);
+        MPI_Recv(NULL, 0, MPI_INT, 1 - rank_in(MPI_COMM_WORLD), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else if (!strcmp(argv[1], "failures")) {
         failures_are_returned();
     } else if (!strcmp(argv[1], "join")) {

@@ -57,7 +57,7 @@ impl Doorbell {
     }
 
     #[inline]
-    fn ring_after_fence(&self) {
+    pub(crate) fn ring_after_fence(&self) {
         let word = self.0.load(Relaxed);
         if word & ARMED != 0 {
             self.wake_sleepers(word);

@@ -9,12 +9,13 @@ use std::sync::atomic::AtomicU64;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::doorbell::Watch;
-use crate::net::Sockets;
+use crate::net::{MAX_FRAME, Sockets};
 use crate::pool::{CELL_BYTES, Pool};
+use crate::prefetch::prepare_to_read;
 use crate::ring::{Line, Reader, Writer};
-use crate::{Doorbell, Host, Process};
+use crate::{Doorbell, Host, Process, prepare_to_write};
 
-/// The longest payload of a record.
+/// The longest payload of a record to a near process.
 pub const MAX_PAYLOAD: usize = CELL_BYTES;
 
 const HAS_NETWORK: &str = "a process listens before it learns of any that is far";
@@ -23,9 +24,9 @@ const HAS_NETWORK: &str = "a process listens before it learns of any that is far
 const WATCH_LIMIT: u32 = 8;
 
 // A label holds, from its lowest bit up: the payload's length, whether it is in a cell, the kind.
-const LEN_MASK: u32 = (1 << 15) - 1;
-const IN_CELL: u32 = 1 << 15;
-const KIND_SHIFT: u32 = 16;
+const LEN_MASK: u32 = (1 << 16) - 1;
+const IN_CELL: u32 = 1 << 16;
+const KIND_SHIFT: u32 = 17;
 
 /// The fields that travel with every record. Their meaning is the caller's.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
@@ -40,10 +41,15 @@ pub struct Header {
 
 const HEADER_OFFSET: usize = size_of::<u32>();
 const PAYLOAD_OFFSET: usize = HEADER_OFFSET + size_of::<Header>();
+/// The longest payload of a record that takes one cache line.
+pub const ONE_LINE: usize = size_of::<Line>() - PAYLOAD_OFFSET;
+/// After this many records one way, both ends fetch lines in advance. That would slow a dialogue.
+const STREAM: u8 = 3;
+const LINES_AHEAD: u64 = 6;
 
 /// A record that has arrived.
 pub struct Record<'a> {
-    /// The sender's kind, below 64.
+    /// The sender's kind, below 32.
     pub kind: u8,
     /// The sender's header.
     pub header: Header,
@@ -57,6 +63,9 @@ struct Link {
     bell: &'static Doorbell,
     /// This rank's bit at the peer.
     watch: Watch<'static>,
+    /// The records sent since the last was received, and the other way round.
+    sent_in_a_row: u8,
+    received_in_a_row: u8,
 }
 
 /// The only writer and reader of this rank's rings.
@@ -77,6 +86,8 @@ impl Endpoint {
             reader: Reader::new(segment.ring(peer, me)),
             bell: &segment.slot(peer).bell,
             watch: watch_of(&segment.slot(peer).watched, me),
+            sent_in_a_row: 0,
+            received_in_a_row: 0,
         };
         Self {
             host,
@@ -90,7 +101,9 @@ impl Endpoint {
 
     /// The longest payload that can reach `to` without any third rank having to read first.
     pub fn payload_limit(&mut self, to: Process) -> usize {
-        if self.is_far(to) || self.find_cell(to).is_some() || self.pool.held_by(to) > 0 {
+        if self.is_far(to) {
+            MAX_FRAME
+        } else if self.find_cell(to).is_some() || self.pool.held_by(to) > 0 {
             MAX_PAYLOAD
         } else {
             self.inline_limit
@@ -112,34 +125,65 @@ impl Endpoint {
         if self.is_far(to) {
             return self.try_send_far(to, kind, header, len, fill);
         }
-        let in_cell = len > self.inline_limit;
         let Some((lines, cell)) = self.reserve(to, len).or_else(|| self.reserve_or_ask(to, len))
         else {
             return false;
         };
+        let cell = (len > self.inline_limit).then_some(cell);
+        self.write(to, (lines, cell), (kind, header), len, fill);
+        true
+    }
+
+    /// [`try_send`](Self::try_send) for up to [`ONE_LINE`] bytes to a near process. If it declines,
+    /// nobody will wake this rank.
+    #[inline(always)]
+    pub fn try_send_line(
+        &mut self,
+        to: Process,
+        (kind, header): (u8, Header),
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let link = self.links.get_mut(to.index()).filter(|_| len <= ONE_LINE);
+        let Some(lines) = link.and_then(|link| link.writer.reserve(1)) else { return false };
+        self.write(to, (lines, None), (kind, header), len, fill);
+        true
+    }
+
+    /// Fills and publishes the lines, and perhaps the cell, that are reserved for `len` bytes.
+    #[inline(always)]
+    fn write(
+        &mut self,
+        to: Process,
+        (lines, cell): (&[Line], Option<usize>),
+        (kind, header): (u8, Header),
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) {
+        let link = &mut self.links[to.index()];
         let start: *mut u8 = lines.as_ptr().cast_mut().cast();
         // SAFETY: the reader has released these lines and this cell, and `&mut self` is their only
         // writer, so nobody else touches them until the stamp is stored. `reserve` made them long enough.
         let payload = unsafe {
             start.add(HEADER_OFFSET).cast::<Header>().write(header);
             let mut payload = start.add(PAYLOAD_OFFSET);
-            if in_cell {
+            if let Some(cell) = cell {
                 payload.write(cell as u8);
                 payload = self.host.segment.cell(self.host.me(), cell);
             }
             std::slice::from_raw_parts_mut(payload, len)
         };
         fill(payload);
-        let link = &mut self.links[to.index()];
-        link.writer.publish(
-            lines.len(),
-            u32::from(kind) << KIND_SHIFT | if in_cell { IN_CELL } else { 0 } | len as u32,
-        );
-        if in_cell {
+        let label = u32::from(kind) << KIND_SHIFT | cell.map_or(0, |_| IN_CELL) | len as u32;
+        link.writer.publish(lines.len(), label);
+        if let Some(cell) = cell {
             self.pool.lend(cell, to, link.writer.position());
         }
+        (link.sent_in_a_row, link.received_in_a_row) = (link.sent_in_a_row.saturating_add(1), 0);
+        if link.sent_in_a_row >= STREAM {
+            link.writer.free_line(LINES_AHEAD).into_iter().for_each(prepare_to_write);
+        }
         link.watch.announce(link.bell);
-        true
     }
 
     /// Whether records for `process` go by socket.
@@ -209,7 +253,7 @@ impl Endpoint {
     }
 
     /// Shows the oldest record from the near process `from` to `take`, and consumes it if that returns something.
-    #[inline]
+    #[inline(always)]
     pub fn receive<T>(
         &mut self,
         from: Process,
@@ -217,6 +261,11 @@ impl Endpoint {
     ) -> Option<T> {
         let link = &mut self.links[from.index()];
         let (label, lines) = link.reader.peek()?;
+        (link.sent_in_a_row, link.received_in_a_row) =
+            (0, link.received_in_a_row.saturating_add(1));
+        if link.received_in_a_row >= STREAM {
+            prepare_to_read(link.reader.line(LINES_AHEAD));
+        }
         let start: *const u8 = lines.as_ptr().cast();
         let in_cell = label & IN_CELL != 0;
         // SAFETY: `try_send` wrote the header and this much payload before the stamp that `peek`
@@ -237,6 +286,21 @@ impl Endpoint {
             link.bell.ring();
         }
         Some(taken)
+    }
+
+    /// Tells, without this endpoint, when the near process `from` may have sent a record.
+    #[inline]
+    pub fn arrival_from(&self, from: Process) -> impl Fn() -> bool + use<> {
+        let link = &self.links[from.index()];
+        let has_arrived = link.reader.arrival();
+        // In a dialogue, the line for the answer can be on its way while the program works.
+        let answer = link.writer.free_line(0).filter(|_| link.sent_in_a_row > 0);
+        move || {
+            has_arrived() && {
+                answer.into_iter().for_each(prepare_to_write);
+                true
+            }
+        }
     }
 
     /// The first peer from number `first` on that has a record waiting.

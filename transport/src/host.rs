@@ -1,8 +1,8 @@
 //! What any thread of a rank may do to the other ranks on its host, without a lock.
 
 use std::io::Write;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, fence};
 use std::sync::{Mutex, OnceLock};
 
 use nix::sys::signal::{Signal, kill};
@@ -117,6 +117,16 @@ impl Host {
     #[inline]
     pub fn wake(&self, process: Process) {
         self.segment.slot(process).bell.ring();
+    }
+
+    /// [`wake`](Self::wake) for all of `processes` but this one, with one fence.
+    #[inline(always)]
+    pub fn wake_others(&self, processes: &[Process]) {
+        // Pairs with the fence in `Doorbell::arm`.
+        fence(SeqCst);
+        for &process in processes.iter().filter(|&&process| process != self.me) {
+            self.segment.slot(process).bell.ring_after_fence();
+        }
     }
 
     /// Whether `process` holds so many unexpected messages that senders should keep their data.

@@ -44,6 +44,11 @@ impl<'a> Observer<'a> {
         (traffic.has_outsiders.load(SeqCst) == 0).then_some(bytes)
     }
 
+    /// Whether it has sockets, but has parted from all who could write to them.
+    pub fn is_isolated(self, process: Process) -> bool {
+        self.0.slot(process).traffic.is_isolated.load(SeqCst) != 0
+    }
+
     /// The bell on which it sleeps.
     pub fn bell(self, process: Process) -> &'a Doorbell {
         &self.0.slot(process).bell

@@ -140,7 +140,9 @@ impl Host {
     pub fn meet(&self, card: &Card) -> Process {
         let process = self.process_named(card.name);
         if let Some(number) = process.index().checked_sub(self.first_outsider()) {
-            locked(&self.outsiders).cards[number] = (*card, true);
+            let mut outsiders = locked(&self.outsiders);
+            outsiders.cards[number] = (*card, true);
+            self.segment.slot(self.me()).traffic.is_isolated.store(0, SeqCst);
         }
         process
     }
@@ -156,6 +158,14 @@ impl Host {
     pub fn depends_on(&self, process: Process) -> bool {
         let number = process.index().checked_sub(self.first_outsider());
         number.is_none_or(|number| locked(&self.outsiders).cards[number].1)
+    }
+
+    /// Tells the launcher whether a socket could still end a wait.
+    pub(crate) fn note_isolation(&self, has_no_connection: bool) {
+        let outsiders = locked(&self.outsiders);
+        let has_parted = outsiders.cards.iter().all(|&(_, depends)| !depends);
+        let is_isolated = has_no_connection && has_parted && self.roster.is_none();
+        self.segment.slot(self.me()).traffic.is_isolated.store(is_isolated.into(), SeqCst);
     }
 
     pub(crate) fn card_of(&self, process: Process) -> Card {

@@ -6,7 +6,7 @@
 use crate::Process;
 
 /// The bytes in a cell.
-pub(crate) const CELL_BYTES: usize = 16 << 10;
+pub(crate) const CELL_BYTES: usize = 32 << 10;
 /// The cells of each rank.
 pub(crate) const CELLS: usize = u32::BITS as usize;
 /// A peer that is busy elsewhere must leave cells for the others.

@@ -109,7 +109,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The lines of the next record, if there is room. They are the caller's until it publishes them.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, count: usize) -> Option<&'a [Line]> {
         let capacity = self.ring.lines.len();
         let to_end = capacity - self.ring.index(self.position);
@@ -123,6 +123,14 @@ impl<'a> Writer<'a> {
             self.advance(padding, PADDING, 0);
         }
         Some(&self.ring.lines[self.ring.index(self.position)..][..count])
+    }
+
+    /// The line that lies `distance` beyond the next, if the reader has finished with it.
+    #[inline(always)]
+    pub fn free_line(&self, distance: u64) -> Option<&'a Line> {
+        let position = self.position + distance;
+        (position < self.released + self.ring.lines.len() as u64)
+            .then(|| &self.ring.lines[self.ring.index(position)])
     }
 
     /// Hands the `count` reserved lines to the reader, with a label of up to 22 bits.
@@ -164,7 +172,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The label and lines of the oldest record. They stay as they are until released.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<(u32, &'a [Line])> {
         loop {
             // Pairs with the Release store in `Writer::advance`.
@@ -178,6 +186,19 @@ impl<'a> Reader<'a> {
                 count => return Some((stamp >> LABEL_SHIFT, &rest[..count])),
             }
         }
+    }
+
+    /// The line that lies `distance` beyond the next, whatever it holds.
+    #[inline(always)]
+    pub fn line(&self, distance: u64) -> &'a Line {
+        &self.ring.lines[self.ring.index(self.position + distance)]
+    }
+
+    /// Tells, without this reader, when the next record may have come.
+    #[inline]
+    pub fn arrival(&self) -> impl Fn() -> bool + use<'a> {
+        let (stamp, lap) = (self.ring.stamp(self.position), self.ring.lap(self.position));
+        move || stamp.load(Relaxed) & LAP_MASK == lap
     }
 
     /// Steps past a record of `count` lines, and says whether the writer must be woken.

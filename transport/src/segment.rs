@@ -22,7 +22,7 @@ use crate::roster::Spread;
 use crate::{Doorbell, Error, MAX_RANKS, Process, Result};
 
 /// Changes with the layout, so that a launcher and a library that disagree say so.
-const MAGIC: u64 = u64::from_le_bytes(*b"transom1");
+const MAGIC: u64 = u64::from_le_bytes(*b"transom2");
 /// What the rings into one rank take together, until each is down to `MIN_LINES`.
 const RING_BUDGET: usize = 512 << 10;
 const MIN_LINES: usize = 16;
@@ -70,6 +70,8 @@ pub(crate) struct Traffic {
     pub listens: AtomicU32,
     /// Not zero once it has let processes of other jobs reach it.
     pub has_outsiders: AtomicU32,
+    /// Not zero while, having done so, it can hear from none of them any longer.
+    pub is_isolated: AtomicU32,
     pub address: [AtomicU64; 3],
     /// Bytes, over all connections.
     pub sent: AtomicU64,

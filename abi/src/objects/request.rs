@@ -67,13 +67,17 @@ impl Out<Request> {
     #[inline]
     pub fn set_sent(self, request: Started, blame: impl Into<Blame>) -> Result<()> {
         // The checks examine a send when the program, not the library, finds it complete.
-        if !transom_comm::check::is_on()
-            && let Some(Ok(_)) = request.result()
-        {
-            self.set(Handle::new(SENT));
+        if !transom_comm::check::is_on() && request.success().is_some() {
+            self.set_finished();
             return Ok(());
         }
         self.set_started(request, blame)
+    }
+
+    /// Stores the handle of all operations that have succeeded and whose status says nothing.
+    #[inline]
+    pub fn set_finished(self) {
+        self.set(Handle::new(SENT));
     }
 
     /// Stores a handle for a persistent request, each start of which calls `start`.
@@ -121,6 +125,20 @@ impl Out<Request> {
     #[inline]
     pub fn retire(self, status: Statuses) -> Result<()> {
         let handle = self.peek();
+        if let Some(request) = handle.find()
+            && let Work::Once(started) = &request.work
+            && let Some(success) = started.success()
+        {
+            status.set(success);
+            self.set_null();
+            return if handle.number() == SENT { Ok(()) } else { handle.remove().map(drop) };
+        }
+        self.retire_any(status)
+    }
+
+    #[inline(never)]
+    fn retire_any(self, status: Statuses) -> Result<()> {
+        let handle = self.peek();
         let reported = handle.report(status);
         if handle.number() == SENT {
             self.set_null();
@@ -150,7 +168,7 @@ impl Out<Request> {
 
 impl Handle<Request> {
     /// Makes no progress.
-    #[inline]
+    #[inline(always)]
     pub fn stage(self) -> Result<Stage> {
         if self.is_null() {
             return Ok(Stage::Inactive);

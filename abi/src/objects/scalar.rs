@@ -43,7 +43,12 @@ impl Scalar {
 
     #[inline(always)]
     pub fn datatype(self) -> Datatype {
-        Datatype::of(Primitive::ALL[usize::from((self.0 >> 40) as u8)])
+        Datatype::of(self.primitive())
+    }
+
+    #[inline(always)]
+    pub fn primitive(self) -> Primitive {
+        Primitive::ALL[usize::from((self.0 >> 40) as u8)]
     }
 
     #[inline(always)]

@@ -11,14 +11,13 @@ use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
 use transom_diagnose::NUDGE_PERIOD;
-use transom_transport::MAX_PAYLOAD;
 
 use super::request::Duty;
 use super::{Checked, Signature, Site, error, findings, locked, warning};
-use crate::engine::Outgoing;
+use crate::engine::{Outgoing, eager_limit};
 use crate::point_to_point::start_copy;
 use crate::request::Outcome;
-use crate::runtime::engine;
+use crate::runtime::{engine, logbook};
 use crate::{Request, Result, SendMode, host, witness};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(2);
@@ -64,7 +63,8 @@ pub(crate) fn send(
 ) -> Result<Request> {
     let outgoing = Outgoing { note: Signature::of(buffer).0, synchronous: true, ..outgoing };
     let sent = Sent { site: Site::here(), outgoing, bytes: buffer.len() };
-    let would_be_buffered = mode != SendMode::Synchronous && buffer.len() <= MAX_PAYLOAD;
+    let would_be_buffered =
+        mode != SendMode::Synchronous && buffer.len() <= eager_limit(host(), outgoing.to);
     let operation = match would_be_buffered || mode == SendMode::Buffered {
         true => start_copy(outgoing, buffer)?,
         false => engine().start_send(outgoing, buffer, Vec::new()),
@@ -117,6 +117,7 @@ impl Duty for Send {
             Hold::Awaited { .. } | Hold::Unheeded => now,
         };
         *hold = Hold::Awaited { since, latest: now };
+        logbook().note_hold();
         let mut holds = locked(&FRUITLESS_HOLDS);
         let fruitless = holds.entry(site).or_default();
         let is_stuck = witness::is_releasing();

@@ -3,8 +3,8 @@
 //! In each turn every rank posts its call, its byte count and, if they are small, its data; then
 //! it waits for all the other posts. So every rank sees a mismatch, before any data has moved.
 //!
-//! Each rank has two slots and uses them in alternate turns. It overwrites turn `t` in turn
-//! `t + 2`, after it has seen everybody's post of turn `t + 1`, so nobody still reads the old one.
+//! Each rank has four slots and uses them in rotation. Once it has seen everybody's post of a turn,
+//! nobody still reads an earlier one, so it can fetch its next slot's cache line in advance.
 //!
 //! Cost: among a few ranks with a core each, one cache line per pair, all moving at once, which
 //! also holds up to 48 bytes of data. Otherwise the ranks count themselves in, and the last one
@@ -13,16 +13,18 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
-use transom_transport::{SharedId, SharedMemory};
+use transom_transport::{SharedId, SharedMemory, prepare_to_write};
 
 use super::arguments::length_class;
 use super::fingerprint::Fingerprint;
 use super::operation::Call;
 use super::steps::Steps;
-use crate::{Communicator, Error, Need, Rank, Result, block_on, host, lacking, wait_until};
+use crate::patience::stare;
+use crate::{
+    Communicator, Error, Handover, Need, Rank, Result, block_on, host, lacking, wait_until,
+};
 
 /// A communicator gets its board after this many blocking collectives, so that short-lived ones
 /// never pay for the system calls.
@@ -30,20 +32,19 @@ const CALLS_BEFORE_BOARD: u32 = 8;
 /// The most boards that a process maps at once. Further communicators use messages.
 const MOST_BOARDS: usize = 1024;
 /// Up to this many ranks watch each other's slots directly.
-const MOST_WATCHED_RANKS: usize = 8;
+pub(super) const MOST_WATCHED_RANKS: usize = 8;
 /// The bytes in one turn's slots together, which bounds what a rank reads in a turn.
 const TURN_BYTES: usize = 32 << 10;
 /// Slots and counters lie this far apart, since processors fetch cache lines in pairs.
 const SPACING: usize = 128;
 /// A slot starts with two words: its stamp (turn and fingerprint) and the call's byte count.
 const HEADER_BYTES: usize = 16;
+/// The data that travels with the header.
+pub(super) const LINE_BYTES: usize = 64 - HEADER_BYTES;
+const SLOTS_PER_RANK: usize = 4;
 const ARRIVALS_OFFSET: usize = 0;
 const RELEASED_OFFSET: usize = SPACING;
 const SLOTS_OFFSET: usize = 2 * SPACING;
-const MOST_YIELDS: u32 = 16;
-/// Less than a time slice.
-const YIELD_TIME: Duration = Duration::from_micros(500);
-const TURNS_WITHOUT_YIELDS: u64 = 256;
 
 static BOARDS: AtomicUsize = AtomicUsize::new(0);
 
@@ -63,6 +64,12 @@ impl LazyBoard {
             Some(board) => Ok(board.as_ref()),
             None => self.count_call(steps),
         }
+    }
+
+    /// The board, if it has been set up.
+    #[inline(always)]
+    pub fn ready(&self) -> Option<&Board> {
+        self.board.get()?.as_ref()
     }
 
     #[cold]
@@ -87,8 +94,9 @@ pub(super) struct Board {
     is_counted: bool,
     /// The turns that this rank has taken. Only one thread at a time may be in a collective.
     turns: AtomicU64,
-    /// The first turn in which to try `give_way` again.
-    yields_from: AtomicU64,
+    /// Whether the other ranks have cores of their own, and so may post at any moment.
+    stares: bool,
+    pub handover: Handover,
 }
 
 impl Board {
@@ -98,7 +106,7 @@ impl Board {
         let slot_bytes = (TURN_BYTES / ranks / SPACING * SPACING) | SPACING;
         let has_room = BOARDS.load(Relaxed) < MOST_BOARDS;
         let allocated = (me == 0 && has_room)
-            .then(|| host().allocate(SLOTS_OFFSET + 2 * ranks * slot_bytes).ok())
+            .then(|| host().allocate(SLOTS_OFFSET + SLOTS_PER_RANK * ranks * slot_bytes).ok())
             .flatten();
         let id =
             steps.broadcast_value(allocated.as_ref().map(SharedMemory::id).unwrap_or_default(), 0);
@@ -111,8 +119,22 @@ impl Board {
             BOARDS.fetch_add(1, Relaxed);
             let is_counted =
                 ranks > MOST_WATCHED_RANKS || (ranks > 2 && host().is_oversubscribed());
-            Board { memory, ranks, slot_bytes, is_counted, turns: 0.into(), yields_from: 0.into() }
+            let stares = !is_counted && !host().is_oversubscribed();
+            Board {
+                memory,
+                ranks,
+                slot_bytes,
+                is_counted,
+                turns: 0.into(),
+                stares,
+                handover: Handover::default(),
+            }
         }))
+    }
+
+    #[inline]
+    pub fn ranks(&self) -> usize {
+        self.ranks
     }
 
     /// The most bytes of data that a post holds.
@@ -121,60 +143,60 @@ impl Board {
         self.slot_bytes - HEADER_BYTES
     }
 
-    /// Posts `call` with its `data`, and waits until every rank has posted the same call.
-    #[inline]
+    /// Posts `call`, with the data that `fill` puts at an address, and waits until every rank has
+    /// posted the same call.
+    #[inline(always)]
     pub fn meet(
         &self,
         comm: &Communicator,
         call: &Call,
-        data: Option<&Buffer>,
+        fill: impl FnOnce(usize),
     ) -> Result<Posts<'_>> {
         let turn = self.turns.load(Relaxed) + 1;
         self.turns.store(turn, Relaxed);
-        let posts = Posts { board: self, turn };
-        let me = comm.rank();
-        if let Some(data) = data {
-            let len = data.len().min(self.capacity());
-            posts.data(me, 0, len).copy_from(data, len);
-        }
+        let (posts, me) = (self.posts(turn), comm.rank());
         let stamp = turn << 32 | u64::from(call.fingerprint.0);
         let failed = call.fingerprint.with_failure(call.fault.is_some());
         let [own_stamp, own_bytes] = posts.header(me);
+        fill(posts.address(me));
         own_bytes.store(call.bytes as u64, Relaxed);
-        // Pairs with the Acquire load in `watch_slots`.
+        // Pairs with the Acquire load in `has_posted`.
         own_stamp.store(stamp | u64::from(failed.0), Release);
-        if self.is_counted {
-            self.count_in(comm, turn);
-        } else {
-            self.watch_slots(comm, &posts);
+        prepare_to_write(self.posts(turn + 1).header(me));
+        let agrees = |rank| {
+            posts.header(rank).each_ref().map(|word| word.load(Relaxed))
+                == [stamp, call.bytes as u64]
+        };
+        let mut others = (0..self.ranks).filter(|&rank| rank != me);
+        if self.stares
+            && call.fault.is_none()
+            && others.all(|rank| stare(|| posts.has_posted(rank)) && agrees(rank))
+        {
+            wake_others(comm);
+            return Ok(posts);
         }
-        for rank in 0..self.ranks {
-            let [their_stamp, their_bytes] =
-                posts.header(rank).each_ref().map(|word| word.load(Relaxed));
-            if their_stamp != stamp || their_bytes != call.bytes as u64 {
-                let theirs = Fingerprint(their_stamp as u32);
-                return Err(disagreement(call, me, rank, theirs, their_bytes as usize));
-            }
-        }
-        Ok(posts)
+        self.wait_for_all(comm, turn);
+        // Its own post may have gone to another core's cache by now.
+        let differs = |&rank: &Rank| if rank == me { call.fault.is_some() } else { !agrees(rank) };
+        let Some(rank) = (0..self.ranks).find(differs) else { return Ok(posts) };
+        let [stamp, bytes] = posts.header(rank).each_ref().map(|word| word.load(Relaxed));
+        Err(disagreement(call, me, rank, Fingerprint(stamp as u32), bytes as usize))
     }
 
-    #[inline]
-    fn watch_slots(&self, comm: &Communicator, posts: &Posts<'_>) {
-        wake_others(comm);
-        let mut next = 0;
-        wait_until(|| {
-            // Pairs with the Release store in `meet`.
-            while next < self.ranks
-                && posts.header(next)[0].load(Acquire) >> 32 == posts.turn & 0xffff_ffff
-            {
-                next += 1;
-            }
-            next == self.ranks || posts.explain_absent(comm)
-        });
+    #[inline(always)]
+    fn posts(&self, turn: u64) -> Posts<'_> {
+        let offset = SLOTS_OFFSET + turn as usize % SLOTS_PER_RANK * self.ranks * self.slot_bytes;
+        Posts { board: self, turn, first: self.memory.as_ptr().expose_provenance() + offset }
     }
 
-    fn count_in(&self, comm: &Communicator, turn: u64) {
+    #[inline(never)]
+    fn wait_for_all(&self, comm: &Communicator, turn: u64) {
+        let posts = self.posts(turn);
+        if !self.is_counted {
+            wake_others(comm);
+            let has_posted = |rank| rank == comm.rank() || posts.has_posted(rank);
+            return wait_until(|| (0..self.ranks).all(has_posted) || posts.explain_absent(comm));
+        }
         let word = |offset| &self.memory.atomics::<AtomicU64>(offset, 1)[0];
         let (arrivals, released) = (word(ARRIVALS_OFFSET), word(RELEASED_OFFSET));
         // Pairs with itself: the last to arrive comes after every post.
@@ -183,23 +205,7 @@ impl Board {
             released.store(turn, Release);
             wake_others(comm);
         } else {
-            let is_released = || released.load(Acquire) >= turn;
-            if host().is_oversubscribed() && turn >= self.yields_from.load(Relaxed) {
-                self.give_way(turn, is_released);
-            }
-            wait_until(|| is_released() || Posts { board: self, turn }.explain_absent(comm));
-        }
-    }
-
-    /// Offers the core to the ranks that have yet to arrive, which costs less than a sleep and a
-    /// wake-up. But a process that computes keeps it for a whole time slice.
-    fn give_way(&self, turn: u64, is_released: impl Fn() -> bool) {
-        let start = Instant::now();
-        for _ in (0..MOST_YIELDS).take_while(|_| !is_released()) {
-            std::thread::yield_now();
-            if start.elapsed() > YIELD_TIME {
-                return self.yields_from.store(turn + TURNS_WITHOUT_YIELDS, Relaxed);
-            }
+            wait_until(|| released.load(Acquire) >= turn || posts.explain_absent(comm));
         }
     }
 }
@@ -210,11 +216,9 @@ impl Drop for Board {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn wake_others(comm: &Communicator) {
-    for rank in (0..comm.size()).filter(|&rank| rank != comm.rank()) {
-        host().wake(comm.group().process(rank));
-    }
+    host().wake_others(comm.group().processes());
 }
 
 #[cold]
@@ -237,6 +241,8 @@ fn disagreement(call: &Call, me: Rank, rank: Rank, theirs: Fingerprint, bytes: u
 pub(super) struct Posts<'a> {
     board: &'a Board,
     turn: u64,
+    /// The address of rank 0's slot.
+    first: usize,
 }
 
 impl Posts<'_> {
@@ -244,32 +250,38 @@ impl Posts<'_> {
     #[inline]
     fn explain_absent(&self, comm: &Communicator) -> bool {
         lacking(|| {
-            let is_absent =
-                |&rank: &Rank| self.header(rank)[0].load(Relaxed) >> 32 != self.turn & 0xffff_ffff;
+            let is_absent = |&rank: &Rank| !self.has_posted(rank);
             let absent =
                 (0..self.board.ranks).filter(is_absent).map(|rank| comm.group().process(rank));
             Need::of(absent, format!("to take part in a collective call on {comm}"))
         })
     }
 
-    #[inline]
-    fn offset(&self, rank: Rank) -> usize {
-        let Board { ranks, slot_bytes, .. } = *self.board;
-        SLOTS_OFFSET + (self.turn as usize % 2 * ranks + rank) * slot_bytes
+    #[inline(always)]
+    fn header(&self, rank: Rank) -> &[AtomicU64; 2] {
+        assert!(rank < self.board.ranks);
+        // SAFETY: the board has an aligned slot here, whose header everybody uses as atomics.
+        unsafe { &*std::ptr::with_exposed_provenance(self.first + rank * self.board.slot_bytes) }
     }
 
-    #[inline]
-    fn header(&self, rank: Rank) -> &[AtomicU64; 2] {
-        &self.board.memory.atomics(self.offset(rank), 1)[0]
+    #[inline(always)]
+    fn has_posted(&self, rank: Rank) -> bool {
+        // Pairs with the Release store in `meet`.
+        (self.header(rank)[0].load(Acquire) >> 32) as u32 == self.turn as u32
+    }
+
+    /// Where the data of `rank` begins.
+    #[inline(always)]
+    pub fn address(&self, rank: Rank) -> usize {
+        std::ptr::from_ref(self.header(rank)).expose_provenance() + HEADER_BYTES
     }
 
     /// The `len` bytes from byte `start` of the data that `rank` has posted.
     #[inline]
     fn data(&self, rank: Rank, start: usize, len: usize) -> Buffer {
-        assert!(rank < self.board.ranks && start + len <= self.board.capacity());
-        let address = self.board.memory.as_ptr() as usize + self.offset(rank) + HEADER_BYTES;
+        assert!(start + len <= self.board.capacity());
         // SAFETY: the bytes lie in the board, which the blocking call that reads them keeps mapped.
-        unsafe { Buffer::of_bytes(address + start, len) }
+        unsafe { Buffer::of_bytes(self.address(rank) + start, len) }
     }
 
     /// The data of `rank` from byte `start`, where it lies, as elements `like` those of a buffer

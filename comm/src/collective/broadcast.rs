@@ -23,7 +23,11 @@ impl Communicator {
     /// Blocks until every rank has called it. The same as running a [`barrier`](Self::barrier).
     #[inline]
     pub fn synchronize(&self) -> Result<()> {
-        Steps::blocking(self, Purpose::Program).run(&Barrier)
+        let steps = Steps::blocking(self, Purpose::Program);
+        match self.collective_state().board.ready() {
+            Some(board) => board.meet(self, &Barrier.describe(self), drop).map(drop),
+            None => steps.run(&Barrier),
+        }
     }
 
     /// Copies the root's `buffer` into everybody else's.

@@ -64,7 +64,16 @@ impl<'c> Steps<'c> {
         if let Some(board) = board {
             let fits = call.posted_bytes.is_some_and(|bytes| bytes <= board.capacity());
             let post = if fits { operation.post(comm) } else { None };
-            let posts = board.meet(comm, &call, post.as_deref())?;
+            let fill = |address| {
+                let Some(data) = post.as_deref() else { return };
+                let (start, len) = (
+                    std::ptr::with_exposed_provenance_mut(address),
+                    data.len().min(board.capacity()),
+                );
+                // SAFETY: a post has room for the board's capacity, and nobody reads it before its stamp.
+                board.handover.pack(data, 0, unsafe { std::slice::from_raw_parts_mut(start, len) });
+            };
+            let posts = board.meet(comm, &call, fill)?;
             if fits {
                 return operation.collect(comm, &posts);
             }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use slab::Slab;
 use smallvec::SmallVec;
+use transom_datatype::is_awkward;
 use transom_transport::{Header, Host, MAX_PAYLOAD, Span, TRANSFERS, Transfer};
 
 use super::inbox::{Receive, outcome_of};
@@ -124,7 +125,8 @@ impl Intakes {
         if len == 0 {
             return self.acknowledge(number, outbox);
         }
-        if !in_long_runs || !self.host.can_single_copy(from) {
+        let crawls = destination.is_some_and(|address| is_awkward(address, offer.address));
+        if !in_long_runs || crawls || !self.host.can_single_copy(from) {
             return self.pull(number, outbox);
         }
         if let Some(address) =

@@ -22,9 +22,10 @@ use intakes::Intakes;
 use offers::Offers;
 use outbox::{Outbox, Parcel};
 use transom_datatype::Buffer;
+use transom_transport::net::MAX_FRAME;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
 pub(crate) use wire::{Envelope, Outgoing};
-use wire::{Handshake, Kind};
+use wire::{Handshake, Kind, status_of};
 use zerocopy::{FromBytes, TryFromBytes};
 
 use crate::request::{Completion, Operation, Outcome};
@@ -35,10 +36,17 @@ const RECORDS_PER_TURN: usize = 64;
 /// A congested receiver would spend as much on keeping an offer as on keeping this much data.
 const ALWAYS_EAGER: usize = 128;
 
+/// The longest message that is sent without asking its receiver first.
+#[inline]
+pub(crate) fn eager_limit(host: &Host, to: Process) -> usize {
+    if host.is_near(to) { MAX_PAYLOAD } else { MAX_FRAME }
+}
+
 /// What a look at one ring has found.
-pub(crate) enum Direct {
-    Received(Outcome),
-    Nothing,
+pub(crate) enum Direct<Arrival> {
+    Received(Status),
+    /// With a test of whether something has come since.
+    Nothing(Arrival),
     /// Something needs the full engine.
     OtherWork,
 }
@@ -59,7 +67,7 @@ struct Protocol {
 
 impl Engine {
     pub fn new(host: &'static Host, endpoint: Endpoint) -> Self {
-        let (inbox, outbox) = (Inbox::new(host), Outbox::default());
+        let (inbox, outbox) = (Inbox::new(host), Outbox::new(host));
         Self {
             host,
             endpoint,
@@ -75,7 +83,7 @@ impl Engine {
     /// Sends a short message now, if that is possible.
     #[inline]
     pub fn try_send(&mut self, outgoing: Outgoing, buffer: &Buffer) -> bool {
-        let fill = |payload: &mut [u8]| buffer.pack(0, payload);
+        let fill = |payload: &mut [u8]| self.protocol.outbox.pack(outgoing.to, buffer, 0, payload);
         self.is_eager(outgoing, buffer)
             && self.protocol.outbox.is_clear_to(outgoing.to)
             && self.endpoint.try_send(
@@ -85,6 +93,18 @@ impl Engine {
                 buffer.len(),
                 fill,
             )
+    }
+
+    /// The same for one cache line, of which `fill` writes `len` bytes.
+    #[inline(always)]
+    pub fn try_send_line(
+        &mut self,
+        outgoing: Outgoing,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let head = (Kind::Eager as u8, outgoing.header());
+        self.protocol.outbox.is_empty() && self.endpoint.try_send_line(outgoing.to, head, len, fill)
     }
 
     /// Starts a send, which keeps `copy` alive until it has finished.
@@ -120,17 +140,21 @@ impl Engine {
     fn is_eager(&self, outgoing: Outgoing, buffer: &Buffer) -> bool {
         let len = buffer.len();
         !outgoing.synchronous
-            && (len <= ALWAYS_EAGER || (len <= MAX_PAYLOAD && !self.host.is_congested(outgoing.to)))
+            && (len <= ALWAYS_EAGER
+                || (len <= eager_limit(self.host, outgoing.to)
+                    && !self.host.is_congested(outgoing.to)))
     }
 
-    /// Takes a short message straight from the head of a ring, if nothing is pending that could come first.
-    #[inline]
-    pub fn receive_directly(
+    /// Hands a short message of up to `room` bytes straight from the head of a ring to `store`, if
+    /// nothing is pending that could come first.
+    #[inline(always)]
+    pub fn receive_directly<F: FnOnce(&[u8])>(
         &mut self,
         from: Process,
         pattern: Envelope,
-        buffer: &Buffer,
-    ) -> Direct {
+        room: usize,
+        store: F,
+    ) -> Direct<impl Fn() -> bool + use<F>> {
         let Protocol { inbox, outbox, offers, intakes } = &self.protocol;
         let is_idle =
             inbox.is_empty() && outbox.is_empty() && offers.is_empty() && intakes.is_empty();
@@ -138,14 +162,24 @@ impl Engine {
             return Direct::OtherWork;
         }
         let mut is_other = false;
-        let received = self.endpoint.receive(from, |Record { kind, header, payload }| {
-            is_other = kind != Kind::Eager as u8 || !pattern.accepts(Envelope::of(header));
-            (!is_other).then(|| deliver(header, payload, buffer))
-        });
+        let received = self.endpoint.receive(
+            from,
+            #[inline(always)]
+            |Record { kind, header, payload }| {
+                is_other = kind != Kind::Eager as u8
+                    || !pattern.accepts(Envelope::of(header))
+                    || payload.len() > room;
+                if is_other {
+                    return None;
+                }
+                store(payload);
+                Some(status_of(header, payload.len()))
+            },
+        );
         match received {
-            Some(outcome) => Direct::Received(outcome),
+            Some(status) => Direct::Received(status),
             None if is_other || self.endpoint.has_record_except_from(from) => Direct::OtherWork,
-            None => Direct::Nothing,
+            None => Direct::Nothing(self.endpoint.arrival_from(from)),
         }
     }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use transom_datatype::Buffer;
 use transom_transport::net::MAX_RUN;
-use transom_transport::{Endpoint, Header};
+use transom_transport::{Endpoint, Header, Host};
 use zerocopy::IntoBytes;
 
 use super::wire::{Handshake, Kind};
-use crate::Process;
 use crate::request::{Completion, Outcome};
+use crate::{Handover, Process};
 
 /// Message data on its way through a ring, a record at a time.
 pub struct Parcel {
@@ -23,12 +23,13 @@ pub struct Parcel {
 
 impl Parcel {
     /// Sends the next record, as `last` if it is the last one and otherwise as `more`, if there is room.
-    fn try_send(&mut self, endpoint: &mut Endpoint, to: Process, more: Kind, last: Kind) -> Step {
+    fn try_send(&mut self, endpoint: &mut Endpoint, way: Way, more: Kind, last: Kind) -> Step {
+        let to = way.to;
         let left = self.len - self.sent;
         let len = left.min(endpoint.payload_limit(to));
         let kind = if len == left { last } else { more };
         if !endpoint.try_send(to, kind as u8, self.header, len, |payload| {
-            self.buffer.pack(self.sent, payload)
+            way.pack(&self.buffer, self.sent, payload)
         }) {
             return Step::NoRoom;
         }
@@ -36,9 +37,10 @@ impl Parcel {
     }
 
     /// Sends the next part of a long message.
-    fn try_stream(&mut self, endpoint: &mut Endpoint, to: Process) -> Step {
+    fn try_stream(&mut self, endpoint: &mut Endpoint, way: Way) -> Step {
+        let to = way.to;
         let Some(address) = self.buffer.contiguous().filter(|_| endpoint.is_far(to)) else {
-            return self.try_send(endpoint, to, Kind::Data, Kind::Data);
+            return self.try_send(endpoint, way, Kind::Data, Kind::Data);
         };
         let start = std::ptr::with_exposed_provenance(address + self.sent);
         // SAFETY: these bytes lie in the buffer, which nobody changes while it is being sent.
@@ -56,6 +58,28 @@ impl Parcel {
         }
         self.completion.finish(Outcome::default());
         Step::Finished
+    }
+}
+
+/// A peer, and how to store for it if it is near.
+#[derive(Clone, Copy)]
+struct Way<'a> {
+    to: Process,
+    handover: Option<&'a Handover>,
+}
+
+impl<'a> Way<'a> {
+    #[inline(always)]
+    fn new(to: Process, handovers: &'a [Handover]) -> Self {
+        Way { to, handover: handovers.get(to.index()) }
+    }
+
+    #[inline(always)]
+    fn pack(self, buffer: &Buffer, from: usize, payload: &mut [u8]) {
+        match self.handover {
+            Some(handover) => handover.pack(buffer, from, payload),
+            None => buffer.pack(from, payload),
+        }
     }
 }
 
@@ -83,19 +107,20 @@ impl Backlog {
     }
 
     /// Sends one record if there is one and it has room.
-    fn send_next(&mut self, endpoint: &mut Endpoint, to: Process) -> bool {
+    fn send_next(&mut self, endpoint: &mut Endpoint, way: Way) -> bool {
         let step = match (self.letters.front_mut(), self.streams.front_mut()) {
             (Some(Letter::Eager(parcel)), _) => {
-                parcel.try_send(endpoint, to, Kind::Piece, Kind::Eager)
+                parcel.try_send(endpoint, way, Kind::Piece, Kind::Eager)
             }
             (Some(Letter::Control(kind, header, handshake)), _) => {
                 let bytes = handshake.as_bytes();
-                let sent = endpoint.try_send(to, *kind as u8, *header, bytes.len(), |payload| {
-                    payload.copy_from_slice(bytes)
-                });
+                let sent =
+                    endpoint.try_send(way.to, *kind as u8, *header, bytes.len(), |payload| {
+                        payload.copy_from_slice(bytes)
+                    });
                 if sent { Step::Finished } else { Step::NoRoom }
             }
-            (None, Some(stream)) => stream.try_stream(endpoint, to),
+            (None, Some(stream)) => stream.try_stream(endpoint, way),
             (None, None) => return false,
         };
         if matches!(step, Step::Finished) && self.letters.pop_front().is_none() {
@@ -106,14 +131,26 @@ impl Backlog {
 }
 
 /// The backlogs of all peers.
-#[derive(Default)]
 pub struct Outbox {
+    /// One for each near peer.
+    handovers: Box<[Handover]>,
     backlogs: Vec<Backlog>,
     /// The peers whose backlog is not empty.
     waiting: Vec<Process>,
 }
 
 impl Outbox {
+    pub fn new(host: &Host) -> Self {
+        let handovers = (0..host.observer().size()).map(|_| Handover::default()).collect();
+        Self { handovers, backlogs: Vec::new(), waiting: Vec::new() }
+    }
+
+    /// Fills the `payload` of a record for `to`, from packed offset `from` on.
+    #[inline(always)]
+    pub fn pack(&self, to: Process, buffer: &Buffer, from: usize, payload: &mut [u8]) {
+        Way::new(to, &self.handovers).pack(buffer, from, payload);
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
@@ -146,7 +183,7 @@ impl Outbox {
         let mut sent = false;
         self.waiting.retain(|&to| {
             let backlog = &mut self.backlogs[to.index()];
-            while backlog.send_next(endpoint, to) {
+            while backlog.send_next(endpoint, Way::new(to, &self.handovers)) {
                 sent = true;
             }
             !backlog.is_empty()

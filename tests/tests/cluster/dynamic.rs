@@ -35,6 +35,12 @@ fn a_crashed_child_ends_its_parents() {
 }
 
 #[test]
+fn a_hang_after_the_children_have_left_is_reported() {
+    let job = Finished::of(CProgram::build("dynamic", Abi::Standard).command(2).arg("hang"));
+    assert!(job.status == 1 && job.stderr.contains("ranks 0 and 1 wait for each other"), "{job:?}");
+}
+
+#[test]
 fn jobs_meet_by_name_and_by_socket_or_say_why_not() {
     let program = CProgram::build("dynamic", Abi::Standard);
     let start = |ranks, part| {

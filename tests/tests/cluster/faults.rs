@@ -76,9 +76,17 @@ fn no_rank_outlives_the_launcher() {
 
 #[test]
 fn a_hang_is_reported() {
-    let job = Finished::of(spread(&behaviour(), 5).arg("hang"));
-    let cause = "5 ranks wait for each other in a cycle: 0 -> 1 -> 2 -> 3 -> 4 -> 0";
-    assert!(job.status == 1 && job.stderr.contains(cause), "{job:?}");
+    for check in ["0", "1"] {
+        let job = Finished::of(spread(&behaviour(), 5).arg("hang").env("TRANSOM_CHECK", check));
+        let cause = "5 ranks wait for each other in a cycle: 0 -> 1 -> 2 -> 3 -> 4 -> 0";
+        assert!(job.status == 1 && job.stderr.contains(cause), "{job:?}");
+    }
+}
+
+#[test]
+fn sends_that_the_checks_hold_back_are_no_hang() {
+    Finished::of(spread(&behaviour(), 5).arg("buffered").env("TRANSOM_CHECK", "1"))
+        .expect_success();
 }
 
 #[test]
@@ -96,7 +104,7 @@ fn strangers_do_no_harm_and_waiting_for_input_is_no_hang() {
             [0, 1].map(|at| u32::from_str_radix(fields[1].split(':').nth(at).unwrap(), 16));
         let address = (Ipv4Addr::from(ip.unwrap().to_ne_bytes()), port.unwrap() as u16);
         assert!(matches!(address.0.octets(), [127, 0, 0, 2..=4]), "{address:?}");
-        for garbage in [&b""[..], b"GET / HTTP/1.0\r\n\r\n", &b"transom1".repeat(9), &[0xff; 9999]]
+        for garbage in [&b""[..], b"GET / HTTP/1.0\r\n\r\n", &b"transom2".repeat(9), &[0xff; 9999]]
         {
             let mut stranger = TcpStream::connect(address).unwrap();
             let _ = stranger.write_all(garbage);

@@ -46,6 +46,12 @@ fn hosts_are_told_apart() {
 }
 
 #[test]
+fn ranks_that_call_each_other_at_once_keep_one_connection() {
+    let program = behaviour();
+    (0..5).for_each(|_| drop(Finished::of(spread(&program, 5).arg("pairs")).expect_success()));
+}
+
+#[test]
 fn sums_have_the_same_bits_wherever_ranks_run() {
     let program = behaviour();
     let on_one_host = sorted_lines(program.command(6).arg("sum"));

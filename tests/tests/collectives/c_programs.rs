@@ -18,6 +18,11 @@ fn collectives_in_every_form() {
 }
 
 #[test]
+fn the_short_way_agrees_with_the_general_one() {
+    run_on_both_abis("coll_short", &[2, 3, 5, 7, 8, 9]);
+}
+
+#[test]
 fn groups_constructors_and_topologies() {
     run_on_both_abis("coll_communicators", &[4]);
 }

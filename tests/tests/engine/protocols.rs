@@ -5,7 +5,7 @@ use crate::{buffer, from, noise, on_both_routes};
 
 /// Both sides of every switch: one line, inline, a cell, shared copying, several chunks.
 const LENGTHS: [usize; 13] =
-    [0, 1, 40, 41, 4072, 4073, 16384, 16385, 65535, 65536, 70001, 1 << 20, (9 << 20) + 3];
+    [0, 1, 40, 41, 4072, 4073, 32768, 32769, 65535, 65536, 70001, 1 << 20, (9 << 20) + 3];
 
 #[test]
 fn every_length_arrives_whole_in_every_mode() {

@@ -2,8 +2,10 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Header, MAX_PAYLOAD, Record};
+use crate::{Header, Record};
 
+/// The longest payload of a record to a far process. Up to here, a copy costs less than asking first.
+pub const MAX_FRAME: usize = 64 << 10;
 /// The sender may end at any time from now on.
 pub(super) const FAREWELL: u8 = u8::MAX;
 
@@ -44,7 +46,7 @@ impl Splitter {
                 },
             };
             let len = head.len as usize;
-            if head.is_divisible == 0 && len > MAX_PAYLOAD {
+            if head.is_divisible == 0 && len > MAX_FRAME {
                 return Err(Oversized);
             }
             if rest.len() < len {
@@ -90,7 +92,7 @@ mod tests {
 
     #[test]
     fn an_oversized_frame_is_refused_by_its_head() {
-        let head = &frame(0, false, MAX_PAYLOAD + 1)[..size_of::<Head>()];
+        let head = &frame(0, false, MAX_FRAME + 1)[..size_of::<Head>()];
         assert!(Splitter::default().split(head, |_| {}).is_err());
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! caller:    magic, its name, nonce →                  proof →
-//! listener:                           ← nonce, proof            ← one byte
+//! listener:                           ← nonce, proof            ← whether it is wanted
 //! ```
 //!
 //! A proof is a keyed hash of all that came before, so the secret never travels. Every message
@@ -20,7 +20,7 @@ use super::{Address, SILENCE};
 use crate::Name;
 
 /// Changes with anything that processes say to each other.
-const MAGIC: [u8; 8] = *b"transom1";
+const MAGIC: [u8; 8] = *b"transom2";
 /// With more callers than this still to prove themselves, the oldest is dropped.
 const MOST_UNPROVEN: usize = 256;
 
@@ -62,6 +62,7 @@ pub fn send_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Connects as `me`, and blocks until the listener has answered or `patience` is over.
+/// The error `AlreadyExists` means that the listener is calling this process.
 pub fn call(
     address: Address,
     secret: &Secret,
@@ -95,8 +96,9 @@ fn call_once(
         return Err(io::Error::other("the listener there has another secret"));
     }
     send_all(&socket, &proof(secret, b"caller", &hello, nonce))?;
-    (&socket).read_exact(&mut [0])?;
-    Ok(socket)
+    let mut is_wanted = [0];
+    (&socket).read_exact(&mut is_wanted)?;
+    if is_wanted == [0] { Err(io::ErrorKind::AlreadyExists.into()) } else { Ok(socket) }
 }
 
 struct Caller {
@@ -107,8 +109,12 @@ struct Caller {
 }
 
 impl Caller {
-    /// Reads what has come, and gives the caller's name once it is proven.
-    fn advance(&mut self, secret: &Secret) -> io::Result<Option<Name>> {
+    /// Reads what has come, and gives the caller's name once it is proven and wanted.
+    fn advance(
+        &mut self,
+        secret: &Secret,
+        wants: &impl Fn(Name) -> bool,
+    ) -> io::Result<Option<Name>> {
         const HELLO: usize = size_of::<Hello>();
         let refusal = || io::Error::from(io::ErrorKind::InvalidData);
         loop {
@@ -128,7 +134,9 @@ impl Caller {
             if theirs.is_empty() && hello.magic == MAGIC {
                 send_all(&self.socket, &[self.nonce, proof_of(b"listener")].concat())?;
             } else if theirs == proof_of(b"caller") {
-                return send_all(&self.socket, &[1]).map(|()| Some(hello.name));
+                let is_wanted = wants(hello.name);
+                send_all(&self.socket, &[is_wanted.into()])?;
+                return if is_wanted { Ok(Some(hello.name)) } else { Err(refusal()) };
             } else {
                 return Err(refusal());
             }
@@ -156,10 +164,18 @@ impl Door {
 
     /// The next caller that has proved itself, if any. Its socket does not block.
     pub fn admit(&mut self) -> io::Result<Option<(Socket, Name)>> {
+        self.admit_if(|_| true)
+    }
+
+    /// The same, but turns away those whom it `wants` not.
+    pub(super) fn admit_if(
+        &mut self,
+        wants: impl Fn(Name) -> bool,
+    ) -> io::Result<Option<(Socket, Name)>> {
         let mut index = 0;
         while index < self.callers.len() || self.take_caller()? {
             let caller = &mut self.callers[index];
-            match caller.advance(&self.secret) {
+            match caller.advance(&self.secret, &wants) {
                 Ok(Some(name)) => return Ok(Some((self.callers.remove(index).socket, name))),
                 Ok(None) if caller.since.elapsed() < SILENCE => index += 1,
                 Ok(None) | Err(_) => drop(self.callers.remove(index)),

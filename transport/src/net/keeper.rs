@@ -39,7 +39,7 @@ fn keep(network: &'static Network, mut door: Door) {
         run_errands(network);
         let is_due = checked.elapsed() >= TICK;
         if (is_knocked_at || is_due)
-            && let Err(error) = admit(network, &mut door)
+            && let Err(error) = network.admit(&mut door)
         {
             network.host.fail(&format!("cannot accept a connection: {error}"));
         }
@@ -50,18 +50,11 @@ fn keep(network: &'static Network, mut door: Door) {
     }
 }
 
-fn admit(network: &Network, door: &mut Door) -> io::Result<()> {
-    while let Some((socket, name)) = door.admit()? {
-        network.enlist(network.host.process_named(name), socket)?;
-    }
-    Ok(())
-}
-
 fn run_errands(network: &Network) {
     let mut events = [EpollEvent::empty(); 32];
     let ready = network.errands.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
     for id in events[..ready].iter().map(EpollEvent::data).filter(|&id| id != READABLE) {
-        let connection = locked(&network.connections).get(&id).cloned();
+        let connection = locked(&network.connections).open.get(&id).cloned();
         if let Some(connection) = connection.filter(|connection| !connection.flush()) {
             network.watch_for_room(&connection);
         }
@@ -72,7 +65,8 @@ fn run_errands(network: &Network) {
 }
 
 fn check_links(network: &Network) {
-    let connections: Vec<_> = locked(&network.connections).values().cloned().collect();
+    let connections: Vec<_> = locked(&network.connections).open.values().cloned().collect();
+    network.host.note_isolation(connections.is_empty());
     for connection in connections.iter().filter(|connection| connection.is_cut()) {
         let cause = format!("it has not answered for {} s", SILENCE.as_secs());
         network.lose(connection.peer, &cause);

@@ -1,8 +1,9 @@
 //! Records between processes that share no memory: those of other hosts, and of other jobs.
 //!
 //! Each process has one listener, and a pair connects when one of them first sends. If both do
-//! at once there are two connections, each used one way. The rank's own threads read and write
-//! the sockets, so a message costs no thread switch unless its receiver sleeps.
+//! at once, the call of the lower name wins: on one connection, answers carry the acknowledgements.
+//! The rank's own threads read and write the sockets, so a message costs no thread switch unless
+//! its receiver sleeps.
 //!
 //! Nothing here exists until a process first has such a peer.
 
@@ -17,7 +18,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
@@ -25,6 +26,7 @@ use socket2::Socket;
 
 pub use address::{Address, chosen_interface, interface_for, interface_named};
 use connection::Connection;
+pub use frame::MAX_FRAME;
 pub use handshake::{Door, Secret, call, random, send_all};
 pub use keeper::KEEPER;
 pub use sockets::MAX_RUN;
@@ -43,7 +45,9 @@ const READABLE: u64 = u64::MAX;
 pub(crate) struct Network {
     host: &'static Host,
     pub address: Address,
-    connections: Mutex<BTreeMap<u64, Arc<Connection>>>,
+    connections: Mutex<Connections>,
+    /// Signalled when the keeper has added some.
+    admitted: Condvar,
     /// How many connections there have been.
     made: AtomicU64,
     /// Holds every connection, for input.
@@ -52,6 +56,19 @@ pub(crate) struct Network {
     errands: Epoll,
     /// When a peer was first lost, and the report.
     loss: OnceLock<(Instant, String)>,
+}
+
+#[derive(Default)]
+struct Connections {
+    open: BTreeMap<u64, Arc<Connection>>,
+    /// The peer that this process is calling.
+    called: Option<Process>,
+}
+
+impl Connections {
+    fn with(&self, peer: Process) -> Option<&Arc<Connection>> {
+        self.open.values().find(|connection| connection.peer == peer)
+    }
 }
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -74,6 +91,7 @@ impl Network {
             host,
             address,
             connections: Mutex::default(),
+            admitted: Condvar::new(),
             made: AtomicU64::new(0),
             readable,
             errands,
@@ -99,18 +117,52 @@ impl Network {
 
     fn connect(&self, peer: Process) -> Option<Arc<Connection>> {
         let (card, me) = (self.host.card_of(peer), self.host.name_of(self.host.me()));
+        let mut connections = locked(&self.connections);
+        if let Some(connection) = connections.with(peer) {
+            return Some(connection.clone());
+        }
+        connections.called = Some(peer);
+        drop(connections);
         let socket = call(card.address, &card.secret, me, None);
-        let connection = socket.and_then(|socket| self.enlist(peer, socket));
+        let mut connections = locked(&self.connections);
+        connections.called = None;
+        let connection = match socket {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                let waited = self
+                    .admitted
+                    .wait_timeout_while(connections, SILENCE, |it| it.with(peer).is_none());
+                let (connections, _) = waited.unwrap_or_else(PoisonError::into_inner);
+                connections.with(peer).cloned().ok_or(io::ErrorKind::TimedOut.into())
+            }
+            socket => socket.and_then(|socket| self.enlist(&mut connections, peer, socket)),
+        };
         connection.inspect_err(|error| self.lose(peer, &format!("cannot connect: {error}"))).ok()
     }
 
-    fn enlist(&self, peer: Process, socket: Socket) -> io::Result<Arc<Connection>> {
+    /// Lets in the callers that have proved themselves, unless a call of this process beats theirs.
+    fn admit(&self, door: &mut Door) -> io::Result<()> {
+        let (mut connections, me) = (locked(&self.connections), self.host.name_of(self.host.me()));
+        while let Some((socket, name)) = door.admit_if(|name| {
+            let peer = self.host.process_named(name);
+            name < me || (connections.called != Some(peer) && connections.with(peer).is_none())
+        })? {
+            self.enlist(&mut connections, self.host.process_named(name), socket)?;
+            self.admitted.notify_all();
+        }
+        Ok(())
+    }
+
+    fn enlist(
+        &self,
+        connections: &mut Connections,
+        peer: Process,
+        socket: Socket,
+    ) -> io::Result<Arc<Connection>> {
         socket.set_nonblocking(true)?;
-        let mut connections = locked(&self.connections);
         let id = self.made.load(Relaxed);
         self.readable.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, id))?;
         let connection = Arc::new(Connection::new(id, peer, socket));
-        connections.insert(id, connection.clone());
+        connections.open.insert(id, connection.clone());
         // Pairs with the Acquire load in `Sockets::adopt_connections`.
         self.made.store(id + 1, Release);
         Ok(connection)
@@ -118,7 +170,7 @@ impl Network {
 
     fn close(&self, connection: &Connection, fault: Option<&String>) {
         let _ = self.readable.delete(&connection.socket);
-        locked(&self.connections).remove(&connection.id);
+        locked(&self.connections).open.remove(&connection.id);
         if let Some(cause) = fault {
             self.lose(connection.peer, cause);
         }

@@ -1,17 +1,17 @@
 //! The endpoint's half of the network: records out, records in.
 
-use std::collections::HashMap;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 
 use nix::sys::epoll::{EpollEvent, EpollTimeout};
+use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
 use super::connection::{Connection, Sent};
-use super::frame::{FAREWELL, Head, Splitter};
+use super::frame::{FAREWELL, Head, MAX_FRAME, Splitter};
 use super::{Network, locked};
-use crate::{Header, MAX_PAYLOAD, Process, Record};
+use crate::{Header, Process, Record};
 
 /// The longest run that one record sends from where it lies.
 pub const MAX_RUN: usize = 1 << 20;
@@ -33,7 +33,7 @@ pub(crate) struct Sockets {
     readers: Vec<Reader>,
     /// Each peer is always written to through the same connection, which keeps records in order.
     /// There is none to a peer that is gone.
-    routes: HashMap<Process, Option<Arc<Connection>>>,
+    routes: FxHashMap<Process, Option<Arc<Connection>>>,
     /// How many connections had been made when `readers` was last brought up to date.
     known: u64,
     incoming: Box<[u8]>,
@@ -45,10 +45,10 @@ impl Sockets {
         Sockets {
             network,
             readers: Vec::new(),
-            routes: HashMap::new(),
+            routes: FxHashMap::default(),
             known: 0,
             incoming: vec![0; READ_BYTES].into(),
-            outgoing: vec![0; size_of::<Head>() + MAX_PAYLOAD].into(),
+            outgoing: vec![0; size_of::<Head>() + MAX_FRAME].into(),
         }
     }
 
@@ -84,7 +84,9 @@ impl Sockets {
         if made == self.known {
             return;
         }
-        for connection in locked(&self.network.connections).range(self.known..made).map(|it| it.1) {
+        for connection in
+            locked(&self.network.connections).open.range(self.known..made).map(|it| it.1)
+        {
             self.routes.entry(connection.peer).or_insert_with(|| Some(connection.clone()));
             self.readers.push(Reader {
                 connection: connection.clone(),

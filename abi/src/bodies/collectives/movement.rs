@@ -43,7 +43,11 @@ impl PerPeer for BlockList {
     }
 }
 
+#[inline(always)]
 pub fn mpi_barrier(comm: Ref<Comm>, form: Form) -> Result<()> {
+    if matches!(form, Form::Blocking) {
+        return Ok(comm.synchronize()?);
+    }
     form.perform(comm.barrier(), comm)
 }
 

@@ -1,7 +1,7 @@
 //! Reductions and scans (sections 6.9 to 6.11).
 
 use transom_comm::Root;
-use transom_datatype::Reduction;
+use transom_datatype::{Kernel, Reduction};
 
 use super::{check_distinct, root_of, unless_in_place};
 use crate::prelude::*;
@@ -36,7 +36,30 @@ pub fn mpi_reduce(
     form.perform(comm.reduce(send, receive, &op, root)?, comm)
 }
 
+#[inline(always)]
 pub fn mpi_allreduce(
+    send: Address,
+    receive: Data,
+    op: Ref<Operation>,
+    comm: Ref<Comm>,
+    form: Form,
+) -> Result<()> {
+    let result = receive.address.get();
+    let input = if send.is_in_place() { result } else { send.get() };
+    if let (Form::Blocking, Operation::Builtin(op)) = (&form, *op)
+        && let Some((scalar, count)) = receive.scalars()
+        && (send.is_in_place() || (send.is_ordinary() && input != result))
+        && let Ok(kernel) = Kernel::new(op, scalar.primitive().unit())
+        // SAFETY: each `Address` holds the items that the call describes.
+        && let Some(outcome) = unsafe { comm.try_all_reduce_run(input, result, count * scalar.size(), &kernel) }
+    {
+        return Ok(outcome?);
+    }
+    all_reduce(send, receive, op, comm, form)
+}
+
+#[inline(never)]
+fn all_reduce(
     send: Address,
     receive: Data,
     op: Ref<Operation>,

@@ -1,6 +1,6 @@
 //! Receives, probes, and the calls that both send and receive.
 
-use transom_comm::{Communicator, Pattern, Request as Started, SendMode, Tag};
+use transom_comm::{Communicator, Pattern, Rank, Request as Started, SendMode, Tag};
 
 use super::send::sent;
 use super::{checked_pattern, pattern, peer};
@@ -17,9 +17,25 @@ fn receive(
         status.set(CStatus::from_nobody());
         return Ok(());
     };
-    let (received, result) = comm.receive_with_status(data, pattern);
-    status.set(received);
-    Ok(result?)
+    match comm.try_receive_into(data, pattern) {
+        Some(received) => status.set(received),
+        None => receive_by_request(comm, data, pattern, status)?,
+    }
+    Ok(())
+}
+
+/// Gives the status even of a message that did not fit.
+#[inline(never)]
+fn receive_by_request(
+    comm: &Communicator,
+    data: &Buffer,
+    pattern: Pattern,
+    status: Statuses,
+) -> Result<()> {
+    let request = comm.start_receive(data, pattern)?;
+    let result = request.wait();
+    status.set(request.status().unwrap_or_default());
+    Ok(result.map(drop)?)
 }
 
 #[inline]
@@ -32,13 +48,28 @@ fn start_receive(comm: &Communicator, data: &Buffer, pattern: Option<Pattern>) -
 
 #[inline(always)]
 pub fn mpi_recv(
-    data: Buffer,
+    data: Data,
     source: i32,
     tag: Tag,
     comm: Ref<Comm>,
     status: Statuses,
 ) -> Result<()> {
-    receive(&comm, &data, pattern(&comm, source, tag)?, status)
+    #[inline(never)]
+    fn any(data: Data, source: i32, tag: Tag, comm: Ref<Comm>, status: Statuses) -> Result<()> {
+        receive(&comm, &data.buffer()?, pattern(&comm, source, tag)?, status)
+    }
+    let (Some((scalar, count)), Ok(from)) = (data.scalars(), Rank::try_from(source)) else {
+        return any(data, source, tag, comm, status);
+    };
+    let tag = (tag != mpi::ANY_TAG).then_some(tag);
+    // SAFETY: an `Address` has room for the data that the call describes.
+    match unsafe { comm.try_receive_run(data.address.get(), count * scalar.size(), from, tag) } {
+        Some(received) => status.set(received),
+        None => {
+            receive_by_request(&comm, &data.buffer()?, Pattern { source: Some(from), tag }, status)?
+        }
+    }
+    Ok(())
 }
 
 #[inline]

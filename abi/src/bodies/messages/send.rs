@@ -55,20 +55,47 @@ pub(super) fn sent() -> Started {
     Started::done(Ok(Status::default()))
 }
 
+/// Declines whatever is amiss, and leaves the wording of errors to the general way.
 #[inline(always)]
-pub fn mpi_send(data: Buffer, dest: i32, tag: Tag, comm: Ref<Comm>) -> Result<()> {
-    Outgoing { data, dest, tag, mode: SendMode::Standard }.run(comm)
+fn send_the_short_way(data: Data, dest: i32, tag: Tag, comm: Handle<Comm>) -> bool {
+    let (Some((scalar, count)), Some(comm)) = (data.scalars(), comm.find()) else { return false };
+    // SAFETY: an `Address` holds the data that the call describes. A negative rank becomes too high.
+    unsafe { comm.try_send_run(data.address.get(), count * scalar.size(), dest as Rank, tag) }
 }
 
-#[inline]
+#[inline(always)]
+pub fn mpi_send(data: Data, dest: i32, tag: Tag, comm: Handle<Comm>) -> Result<()> {
+    #[inline(never)]
+    fn send(data: Data, dest: i32, tag: Tag, comm: Handle<Comm>) -> Result<()> {
+        Outgoing { data: data.buffer()?, dest, tag, mode: SendMode::Standard }.run(comm.get()?)
+    }
+    if send_the_short_way(data, dest, tag, comm) { Ok(()) } else { send(data, dest, tag, comm) }
+}
+
+#[inline(always)]
 pub fn mpi_isend(
-    data: Buffer,
+    data: Data,
     dest: i32,
     tag: Tag,
-    comm: Ref<Comm>,
+    comm: Handle<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    Outgoing { data, dest, tag, mode: SendMode::Standard }.start(comm, request)
+    #[inline(never)]
+    fn start(
+        data: Data,
+        dest: i32,
+        tag: Tag,
+        comm: Handle<Comm>,
+        request: Out<Request>,
+    ) -> Result<()> {
+        Outgoing { data: data.buffer()?, dest, tag, mode: SendMode::Standard }
+            .start(comm.get()?, request)
+    }
+    if send_the_short_way(data, dest, tag, comm) {
+        request.set_finished();
+        return Ok(());
+    }
+    start(data, dest, tag, comm, request)
 }
 
 pub fn mpi_send_init(

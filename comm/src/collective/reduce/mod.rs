@@ -6,6 +6,7 @@
 //! operations need not commute.
 
 mod fold;
+mod short;
 mod slices;
 mod tree;
 
@@ -317,7 +318,12 @@ impl Algorithm for Reduce {
         let (datatype, start) = (result.datatype(), owed.start * result.datatype().size());
         let mut folder = Folder::new(&self.reduction);
         if datatype.as_primitive().is_some() && datatype.extent() == datatype.size() as isize {
-            return folder.fold(ranks, |rank| posts.elements(rank, start, &result), &result);
+            let operand = |rank| match &self.send {
+                // Its own post may have gone to another core's cache by now.
+                Some(send) if rank == comm.rank() => send.elements(owed.clone()),
+                _ => posts.elements(rank, start, &result),
+            };
+            return folder.fold(ranks, operand, &result);
         }
         let unpack = |rank| {
             let operand = Scratch::new(result.count(), datatype)?;

@@ -56,7 +56,10 @@ impl Reduce {
         // unless that may still hold input.
         let is_direct =
             keeps_piece && (self.send.is_some() || (me == ranks - 1 && !self.scatters()));
-        let room = |_| Ok(Scratch::new(piece(me, 0).len(), input.datatype())?);
+        let needs_room = |rank: Rank| if rank == ranks - 1 { !is_direct } else { rank != me };
+        let room = |rank| {
+            Ok(Scratch::new(piece(me, 0).len() * usize::from(needs_room(rank)), input.datatype())?)
+        };
         let rooms = (0..ranks).map(room).collect::<Result<Vec<Scratch>>>()?;
         let others = || (1..ranks).map(|distance| (me + distance) % ranks);
         let mut folder = Folder::new(&self.reduction);

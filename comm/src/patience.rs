@@ -1,0 +1,85 @@
+//! How long a waiting thread polls before it sleeps, and when it offers its core to others.
+//!
+//! Yielding to a rank that soon waits in turn costs less than a sleep and a wake-up. But a process
+//! that computes keeps the core for a whole time slice, so slow yields bring a pause in yielding.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use crate::host;
+
+/// About twice what it costs to wake a rank whose core has gone idle.
+const SPIN_TIME: Duration = Duration::from_micros(100);
+/// A rank that has not answered by then may be waiting for this very core.
+const YIELD_AFTER: Duration = Duration::from_micros(20);
+const POLLS_PER_CLOCK_READING: u32 = 128;
+/// Where ranks outnumber cores, a wait does not spin but yields up to this often.
+const MOST_YIELDS: u32 = 16;
+/// Less than a time slice.
+const SLOW_YIELD: Duration = Duration::from_micros(500);
+const LONGEST_PAUSE: u32 = 4096;
+/// About half a microsecond, which covers the answer of a rank that is ready.
+const GLANCES: u32 = 1024;
+
+/// The chances to yield that are still to be passed up, and how many the next slow yield costs.
+static PAUSE_LEFT: AtomicU32 = AtomicU32::new(0);
+static PAUSE: AtomicU32 = AtomicU32::new(0);
+
+/// Looks very often in a very short time, and says whether `is_there` held. Nothing else advances.
+#[inline(always)]
+pub(crate) fn stare(mut is_there: impl FnMut() -> bool) -> bool {
+    (0..GLANCES).any(|_| is_there())
+}
+
+/// One wait.
+pub(crate) struct Patience {
+    polls: u32,
+    since: Option<Instant>,
+}
+
+impl Patience {
+    #[inline]
+    pub fn new() -> Self {
+        Self { polls: 0, since: None }
+    }
+
+    /// Pauses, and says whether to poll again.
+    #[inline]
+    pub fn lasts(&mut self) -> bool {
+        self.polls += 1;
+        if host().is_oversubscribed() {
+            return self.polls <= MOST_YIELDS && give_way();
+        }
+        std::hint::spin_loop();
+        !self.polls.is_multiple_of(POLLS_PER_CLOCK_READING) || self.has_time()
+    }
+
+    #[cold]
+    fn has_time(&mut self) -> bool {
+        let waited = self.since.get_or_insert_with(Instant::now).elapsed();
+        if waited >= YIELD_AFTER {
+            give_way();
+        }
+        waited < SPIN_TIME
+    }
+}
+
+/// Yields unless that is paused, and says whether the core came back soon.
+#[inline(never)]
+fn give_way() -> bool {
+    if let Some(left) = PAUSE_LEFT.load(Relaxed).checked_sub(1) {
+        PAUSE_LEFT.store(left, Relaxed);
+        return false;
+    }
+    let start = Instant::now();
+    std::thread::yield_now();
+    let (is_quick, pause) = (start.elapsed() < SLOW_YIELD, PAUSE.load(Relaxed));
+    if is_quick {
+        PAUSE.store(pause.saturating_sub(1), Relaxed);
+    } else {
+        let pause = (4 * pause).clamp(16, LONGEST_PAUSE);
+        [&PAUSE, &PAUSE_LEFT].into_iter().for_each(|count| count.store(pause, Relaxed));
+    }
+    is_quick
+}

@@ -1,0 +1,91 @@
+//! The short way for a message that finds nothing in its way: no request, and no allocation.
+//!
+//! Each function makes the same checks as the general one, but words no errors. If anything is
+//! unusual or wrong it declines, and the caller takes the general way.
+
+use transom_datatype::move_run;
+use transom_transport::ONE_LINE;
+
+use crate::engine::{Direct, Envelope, Outgoing};
+use crate::patience::{Patience, stare};
+use crate::runtime::engine;
+use crate::{Communicator, Process, Rank, Status, Tag, check, host, tasks};
+
+impl Communicator {
+    /// Tries a standard send of a few bytes.
+    ///
+    /// # Safety
+    /// `len` bytes are readable at `address`.
+    #[inline(always)]
+    pub unsafe fn try_send_run(&self, address: usize, len: usize, to: Rank, tag: Tag) -> bool {
+        let Some(to) = self.plain_peer(to).filter(|_| len <= ONE_LINE && tag >= 0) else {
+            return false;
+        };
+        let envelope = Envelope::new(self.context(), Some(self.rank()), Some(tag));
+        let outgoing = Outgoing { to, envelope, note: 0, synchronous: false };
+        engine().try_send_line(
+            outgoing,
+            len,
+            #[inline(always)]
+            |payload| {
+                // SAFETY: the caller vouches for one run, and the payload is as long.
+                unsafe { move_run(payload.as_mut_ptr().expose_provenance(), address, len) }
+            },
+        )
+    }
+
+    /// Tries a receive, for as long as a wait would poll.
+    ///
+    /// # Safety
+    /// `room` bytes are writable at `address`.
+    #[inline(always)]
+    pub unsafe fn try_receive_run(
+        &self,
+        address: usize,
+        room: usize,
+        from: Rank,
+        tag: Option<Tag>,
+    ) -> Option<Status> {
+        self.try_receive(
+            from,
+            tag,
+            room,
+            #[inline(always)]
+            |payload| {
+                // SAFETY: the caller vouches for `room`, and the payload is no longer.
+                unsafe { move_run(address, payload.as_ptr().expose_provenance(), payload.len()) }
+            },
+        )
+    }
+
+    /// Watches one ring while nothing else is going on, for a message that `store` has `room` for.
+    #[inline(always)]
+    pub(crate) fn try_receive(
+        &self,
+        source: Rank,
+        tag: Option<Tag>,
+        room: usize,
+        store: impl Fn(&[u8]) + Copy,
+    ) -> Option<Status> {
+        let from = self.plain_peer(source).filter(|_| tag.is_none_or(|tag| tag >= 0))?;
+        let pattern = Envelope::new(self.context(), Some(source), tag);
+        let (mut patience, mut may_stare) = (Patience::new(), !host().is_oversubscribed());
+        while tasks::are_all_finished() {
+            let found = engine().receive_directly(from, pattern, room, store);
+            match found {
+                Direct::Received(status) => return Some(status),
+                Direct::Nothing(has_arrived) if std::mem::take(&mut may_stare) => {
+                    stare(has_arrived);
+                }
+                Direct::Nothing(_) if patience.lasts() => {}
+                Direct::Nothing(_) | Direct::OtherWork => break,
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn plain_peer(&self, rank: Rank) -> Option<Process> {
+        self.peers().processes().get(rank).copied().filter(|_| !check::is_on())
+    }
+}
