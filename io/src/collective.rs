@@ -44,6 +44,11 @@ impl Outline {
         self.positions[0]..self.positions[1]
     }
 
+    /// Whether reading the gaps too costs less than passing the data between cores.
+    fn is_dense(&self) -> bool {
+        (self.span().end - self.span().start) / 2 <= self.positions().len() as u64
+    }
+
     fn span(&self) -> Range<u64> {
         self.span[0]..self.span[1]
     }
@@ -69,10 +74,16 @@ impl Open {
         }
 
         let is_direct = transfer.hints.collective.direct(direction).unwrap_or_else(|| false);
+        let sieves = || {
+            direction == Direction::Read
+                && communicator.hosts().is_none()
+                && outlines.iter().all(Outline::is_dense)
+        };
         let is_staged = can_stage(&transfer, &outlines)
             && (communicator.hosts().is_none() || !overlap_much(&outlines))
-            && (transfer.hints.collective.buffering(direction))
-                .unwrap_or_else(|| is_direct || gains_from_staging(direction, &outlines));
+            && (transfer.hints.collective.buffering(direction)).unwrap_or_else(|| {
+                is_direct || (gains_from_staging(direction, &outlines) && !sieves())
+            });
         if is_staged {
             two_phase.prepare(communicator, storage, &transfer)?;
         }

@@ -33,12 +33,18 @@ pub(crate) struct Part {
     pub stream: Range<usize>,
     buffer: Buffer,
     from: usize,
+    is_chunk: bool,
 }
 
 impl Part {
     /// A base address and a cursor that name its bytes in memory.
     pub fn in_memory(&self) -> (usize, Cursor<'_>) {
         (self.buffer.address(), self.buffer.cursor_at(self.from))
+    }
+
+    /// Its address, if it is one run of the program's own buffer.
+    pub fn in_program(&self) -> Option<usize> {
+        self.buffer.contiguous().filter(|_| !self.is_chunk).map(|start| start + self.from)
     }
 
     /// The address and length of each run.
@@ -60,7 +66,8 @@ impl<'a> Data<'a> {
     /// At least the first byte of `stream`, all bytes before which have been dealt with.
     pub fn part(&mut self, stream: Range<usize>) -> Result<Part> {
         let Some(chunk) = &mut self.chunk else {
-            return Ok(Part { from: stream.start, stream, buffer: self.transfer.buffer.clone() });
+            let buffer = self.transfer.buffer.clone();
+            return Ok(Part { from: stream.start, stream, buffer, is_chunk: false });
         };
         if stream.start == chunk.stream.end {
             self.report.time(Phase::Copy, || chunk.advance(self.transfer))?;
@@ -69,7 +76,12 @@ impl<'a> Data<'a> {
         // SAFETY: the chunk stays in place and unborrowed until `self` is next used.
         let buffer = unsafe { Buffer::of_bytes(address, chunk.stream.len()) };
         let from = stream.start - chunk.stream.start;
-        Ok(Part { stream: stream.start..stream.end.min(chunk.stream.end), buffer, from })
+        Ok(Part {
+            stream: stream.start..stream.end.min(chunk.stream.end),
+            buffer,
+            from,
+            is_chunk: true,
+        })
     }
 
     /// Ends an access that moved `moved` bytes of the stream. Returns the bytes of the buffer.

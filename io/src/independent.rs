@@ -5,12 +5,11 @@
 //! A write never is, since it would rewrite bytes that are not its own.
 
 use transom_comm::Result;
-use transom_datatype::Scratch;
 
 use crate::data::{Data, Part};
 use crate::hints::Switch;
 use crate::report::{Phase, Route, Strategy};
-use crate::storage::{Direction, Operation, Queue, Storage};
+use crate::storage::{Direction, Landing, Operation, Queue, Storage};
 use crate::transfer::Transfer;
 use crate::view::{Image, Share};
 
@@ -37,6 +36,7 @@ pub(crate) fn run(storage: &Storage, transfer: &Transfer, strategy: Strategy) ->
 
     let mut data = Data::new(transfer, &storage.report, gathers);
     let mut queue = Queue::new(storage, transfer.direction, overlaps);
+    queue.set_vast(transfer.is_vast());
     if has_gaps && transfer.hints.collective.direct(Direction::Write) != Switch::ON {
         queue.allow_mapping();
     }
@@ -103,12 +103,12 @@ fn sieve(
     let (share, span) = (transfer.share(), transfer.share().span());
     let room =
         transfer.hints.independent_buffer(Direction::Read).min((span.end - span.start) as usize);
-    let scratch = Scratch::bytes(room)?;
+    let landing = Landing::new(room)?;
     let mut moved = 0;
     while let Some(offset) = share.offset_of(moved) {
         let mut stream = moved..share.bytes_before(offset + room as u64);
         let len = (share.part(stream.clone()).span().end - offset) as usize;
-        let image = Image { address: scratch.buffer().address(), offset };
+        let image = Image { address: landing.address_for(offset), offset };
         // SAFETY: `len` is at most `room`, and the queue is finished at once.
         queue.push(unsafe { Operation::new(offset, image.address, len) });
         queue.finish()?;

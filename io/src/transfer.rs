@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use transom_comm::Result;
 use transom_comm::check::Site;
-use transom_datatype::{Buffer, copy};
+use transom_datatype::{Buffer, Streamer, copy};
 
 use crate::data::Data;
 use crate::hints::Hints;
 use crate::report::{Report, Strategy};
 use crate::storage::Direction;
 use crate::view::{Image, Share, View};
+
+/// A buffer of this size would not stay in the caches, so a read need not pass through them.
+const VAST: usize = 16 << 20;
 
 /// It holds all that the call depends on, so that it can run on another thread.
 pub(crate) struct Transfer {
@@ -29,6 +32,10 @@ pub(crate) struct Transfer {
 impl Transfer {
     pub fn share(&self) -> Share<'_> {
         self.view.share(self.positions.clone())
+    }
+
+    pub fn is_vast(&self) -> bool {
+        self.positions.len() >= VAST
     }
 
     /// Copies some bytes of the `stream` to their places in `image`, or for a read from there.
@@ -50,11 +57,42 @@ impl Transfer {
             // SAFETY: the part lies in a buffer, and the caller vouches for the image.
             unsafe {
                 match self.direction {
+                    Direction::Read
+                        if self.is_vast()
+                            && let Some(start) = part.in_program() =>
+                    {
+                        Streamer::default().pack(start, file, &mut in_file, len)
+                    }
                     Direction::Read => copy(memory, &mut in_memory, file, &mut in_file, len),
                     Direction::Write => copy(file, &mut in_file, memory, &mut in_memory, len),
                 }
             }
             stream.start += len;
+        }
+        Ok(())
+    }
+
+    /// [`exchange`](Self::exchange) for a write, whose stores go past the caches.
+    ///
+    /// # Safety
+    ///
+    /// The same.
+    pub unsafe fn stream_to(
+        &self,
+        data: &mut Data,
+        mut stream: Range<usize>,
+        image: Image,
+        streamer: Streamer,
+    ) -> Result<()> {
+        while !stream.is_empty() {
+            let part = data.part(stream.clone())?;
+            let (memory, mut in_memory) = part.in_memory();
+            for (offset, len) in self.share().part(part.stream.clone()).runs() {
+                let place = image.address + (offset - image.offset) as usize;
+                // SAFETY: the part lies in a buffer, and the caller vouches for the image.
+                unsafe { streamer.pack(place, memory, &mut in_memory, len) };
+            }
+            stream.start = part.stream.end;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows about ranks. Each failure comes back with its class and the path.
 
+mod detour;
 mod errors;
 pub mod faults;
 mod operation;
@@ -27,6 +28,7 @@ use nix::sys::statfs::{
 use nix::unistd;
 use transom_comm::{Error, Result, bail};
 
+pub(crate) use self::detour::Landing;
 use self::errors::failure;
 use self::faults::{SystemCall, retrying};
 pub(crate) use self::operation::Operation;

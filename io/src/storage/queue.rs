@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use smallvec::SmallVec;
 use transom_comm::Result;
 
+use super::detour::Detour;
 use super::faults::{self, Fault, SystemCall};
 use super::ring::Ring;
 use super::scatter::Scatter;
@@ -27,6 +28,7 @@ pub(crate) struct Queue<'a> {
     direction: Direction,
     ring: Option<Box<Ring>>,
     scatter: Option<Scatter>,
+    detour: Detour,
     groups: SmallVec<[Group; 4]>,
     failure: Option<Errno>,
     size_limit: u64,
@@ -46,6 +48,7 @@ impl<'a> Queue<'a> {
             direction,
             ring: wants_ring.then(Ring::take).and_then(nix::Result::ok),
             scatter: None,
+            detour: Detour::default(),
             groups: SmallVec::new(),
             failure: None,
             size_limit: match direction {
@@ -61,6 +64,11 @@ impl<'a> Queue<'a> {
         let applies =
             self.direction == Direction::Write && self.storage.backend == Backend::Automatic;
         self.scatter = applies.then(Scatter::default);
+    }
+
+    /// Says whether the operations' memory is, all together, too large for the caches.
+    pub fn set_vast(&mut self, is_vast: bool) {
+        self.detour.is_vast = is_vast;
     }
 
     /// Adds an operation. Without a ring it is complete after the next poll.
@@ -172,7 +180,15 @@ impl<'a> Queue<'a> {
         let report = &self.storage.report;
         while self.failure.is_none() {
             let fd = self.storage.descriptor(operation.is_direct);
+            let (may_wait, backend) = (self.ring.is_none(), self.storage.backend);
             let moved = match (faults::before(call), &mut self.ring) {
+                (None, _)
+                    if backend != Backend::Uring
+                        && let Some(moved) =
+                            self.detour.call(&operation, fd, self.direction, may_wait) =>
+                {
+                    moved
+                }
                 (None, Some(ring)) => {
                     report.count(Route::RingOperations, 1);
                     return ring.push(fd, self.direction, operation);

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use transom_comm::Result;
-use transom_datatype::pack;
+use transom_comm::{Handover, Result};
+use transom_datatype::{Streamer, pack};
 
 use super::Context;
 use super::staging::Slot;
@@ -26,13 +26,17 @@ pub(super) struct Visitor<'a> {
     visited: usize,
     /// Falls behind `visited` at the end of the file.
     moved: usize,
+    /// One for each aggregator.
+    handovers: Vec<Handover>,
 }
 
 impl<'a> Visitor<'a> {
     pub fn new(context: &'a Context<'a>, transfer: &'a Transfer) -> Visitor<'a> {
         let data = Data::new(transfer, &context.storage.report, false);
         let next = transfer.share().offset_of(0).map(|offset| context.staging.window_at(offset));
-        Visitor { context, transfer, data, next, visited: 0, moved: 0 }
+        let handovers =
+            (0..context.staging.geometry.aggregators).map(|_| Handover::default()).collect();
+        Visitor { context, transfer, data, next, visited: 0, moved: 0, handovers }
     }
 
     pub fn is_done(&self) -> bool {
@@ -70,30 +74,54 @@ impl<'a> Visitor<'a> {
             stream.end = share.bytes_before(end).clamp(stream.start, stream.end);
         }
         self.moved = stream.end;
-        if self.transfer.direction == Direction::Write {
-            let packs = share.average_run() < SHORT_PIECE && staging.owner_of(window) != rank;
-            if let Some(address) = slot.place_share(rank, stream.len(), packs) {
-                return self.pack(stream, address);
-            }
-        }
         let image = Image { address: slot.image, offset: staging.bytes_of(window).start };
-        // SAFETY: these bytes of the stream lie in the window, and the image holds all of that.
-        unsafe { self.transfer.exchange(&mut self.data, stream, image) }
-    }
-
-    fn pack(&mut self, mut stream: Range<usize>, mut address: usize) -> Result<()> {
-        while !stream.is_empty() {
-            let part = self.data.part(stream.clone())?;
-            let ((base, mut cursor), len) = (part.in_memory(), part.stream.len());
-            // SAFETY: the part lies in a buffer, and the slot set room aside for the whole stream.
-            unsafe { pack(address, base, &mut cursor, len) };
-            (address, stream.start) = (address + len, part.stream.end);
+        let (transfer, data, len) = (self.transfer, &mut self.data, stream.len());
+        let handover = &self.handovers[window as usize % self.handovers.len()];
+        let (is_write, is_fine) =
+            (transfer.direction == Direction::Write, share.average_run() < SHORT_PIECE);
+        if is_write
+            && let Some(address) =
+                slot.place_share(rank, len, is_fine && staging.owner_of(window) != rank)
+        {
+            // SAFETY: the slot has set room aside for the whole stream.
+            return handover
+                .store(len, |streamer| unsafe { pack_share(data, stream, address, streamer) });
         }
-        Ok(())
+        // SAFETY: these bytes of the stream lie in the window, and the image holds all of that.
+        let exchange = |streamer| unsafe {
+            match streamer {
+                Some(streamer) => transfer.stream_to(data, stream, image, streamer),
+                None => transfer.exchange(data, stream, image),
+            }
+        };
+        if is_write && !is_fine { handover.store(len, exchange) } else { exchange(None) }
     }
 
     /// Returns the bytes moved: of the stream, and of the buffer.
     pub fn finish(self) -> Result<(usize, usize)> {
         Ok((self.moved, self.data.finish(self.moved)?))
     }
+}
+
+/// # Safety
+/// There is room for the `stream` at `address`.
+unsafe fn pack_share(
+    data: &mut Data,
+    mut stream: Range<usize>,
+    mut address: usize,
+    streamer: Option<Streamer>,
+) -> Result<()> {
+    while !stream.is_empty() {
+        let part = data.part(stream.clone())?;
+        let ((base, mut cursor), len) = (part.in_memory(), part.stream.len());
+        // SAFETY: the part lies in a buffer, and the caller vouches for the room.
+        unsafe {
+            match &streamer {
+                Some(streamer) => streamer.pack(address, base, &mut cursor, len),
+                None => pack(address, base, &mut cursor, len),
+            }
+        }
+        (address, stream.start) = (address + len, part.stream.end);
+    }
+    Ok(())
 }

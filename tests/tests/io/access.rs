@@ -286,3 +286,34 @@ fn one_rank_s_mistake_is_an_error_on_all() {
         file.close().unwrap();
     });
 }
+
+/// Large buffers and some places in a page take routes of their own.
+#[test]
+fn data_is_the_same_wherever_its_buffer_lies() {
+    const BYTES: usize = 17 << 20;
+    on_every_back_end(3, |world, path| {
+        let file = open(world, path, CREATE, &[]);
+        let mut memory = vec![0; BYTES + (2 << 20)];
+        let page = memory.as_ptr().align_offset(4096) + 4096;
+        for (len, shift) in [(1 << 20, 16), (1 << 20, -16), (1000, 16), (24, 1)] {
+            file.set_size(0).unwrap();
+            interleave(&file, world, len, 0);
+            let expected = interleaved(world, len, 0, BYTES / len);
+            let start = page.strict_add_signed(shift);
+            let place = start..start + expected.len();
+            memory[place.clone()].copy_from_slice(&expected);
+            transfer(&file, together(Write, At(0)), &mut memory[place.clone()]).unwrap();
+            for access in [together(Read, At(0)), alone(Read, At(0))] {
+                memory.fill(0);
+                let read = transfer(&file, access, &mut memory[start..place.end + 5000]).unwrap();
+                assert_same_bytes(
+                    &memory[start..start + read],
+                    &expected,
+                    &format!("pieces of {len}"),
+                );
+                assert!(memory[..start].iter().chain(&memory[place.end..]).all(|&byte| byte == 0));
+            }
+        }
+        file.close().unwrap();
+    });
+}
