@@ -13,6 +13,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef THREAD_LEVEL
+#define THREAD_LEVEL MPI_THREAD_SINGLE
+#endif
+
 enum { MIB = 1 << 20, MOST_ROUNDS = 15 };
 
 static int rank, ranks;
@@ -38,7 +42,8 @@ static inline void *filled(size_t bytes) {
 }
 
 static inline void bench_begin(int *argc, char ***argv) {
-    MPI_Init(argc, argv);
+    int provided;
+    MPI_Init_thread(argc, argv, THREAD_LEVEL, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     MPI_Aint bytes = rank == 0 ? 3 * sizeof *flags : 0;

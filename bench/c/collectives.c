@@ -1,8 +1,8 @@
-/* Collectives between two ranks, from a few bytes to far more than the caches hold. */
+/* Collectives between two ranks, of a few bytes and of 4 MiB. */
 // ranks: 2
 #include "bench.h"
 
-enum { MOST_BYTES = 64 * MIB };
+enum { MOST_BYTES = 4 * MIB };
 
 static double *sent, *received;
 static int count;
@@ -30,13 +30,6 @@ TIMED(duplicate, {
     MPI_Comm_free(&twin);
 })
 
-/* What one core takes to add two arrays of the same size, with no other rank involved. */
-static double local_sum(void) {
-    double nanoseconds;
-    TIME(nanoseconds, 2 + 10000 / (1 + count / 128), MPI_Reduce_local(sent, received, count, MPI_DOUBLE, MPI_SUM));
-    return 8e3 * count / nanoseconds;
-}
-
 static const char *label(const char *what) {
     static char text[64];
     snprintf(text, sizeof text, "%s of %d KiB", what, count / 128);
@@ -51,8 +44,6 @@ int main(int argc, char **argv) {
     COMPARE("alltoall of one double each", "ns", alltoall, cache_line_hop, "");
     COMPARE("Iallreduce of two doubles, and wait", "ns", nonblocking, cache_line_hop, "");
     COMPARE("Comm_dup and Comm_free", "ns", duplicate, cache_line_hop, "");
-    for (count = 128; count <= MOST_BYTES / 8; count *= 4)
-        compare_rounds(5, label("allreduce"), "MB/s", allreduce_rate, "Reduce_local", local_sum, "");
     count = 4 * MIB / 8;
     COMPARE(label("allreduce"), "MB/s", allreduce_rate, memcpy_4MiB, "");
     COMPARE(label("allreduce in place"), "MB/s", in_place_rate, memcpy_4MiB, "");

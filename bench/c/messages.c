@@ -54,10 +54,7 @@ int main(int argc, char **argv) {
     COMPARE("8-byte Isend to Irecv, 64 in flight", "ns", streamed, cache_line_hop, "");
     COMPARE("barrier", "ns", barrier, cache_line_hop, "<= 1.5");
     COMPARE("allreduce of one double", "ns", allreduce, cache_line_hop, "<= 2");
-    for (bytes = 1024; bytes <= 4 * MIB; bytes *= 4) {
-        char name[64];
-        snprintf(name, sizeof name, "%d KiB ping-pong", bytes / 1024);
-        COMPARE(name, "MB/s", bandwidth, memcpy_4MiB, bytes == 4 * MIB ? ">= 0.5" : "");
-    }
+    bytes = 4 * MIB;
+    COMPARE("4 MiB ping-pong", "MB/s", bandwidth, memcpy_4MiB, ">= 0.5");
     return bench_end();
 }
