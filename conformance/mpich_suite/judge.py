@@ -14,6 +14,8 @@ TIMED_OUT = 124
 # mpiexec enforces the time limit; this much later it is at fault itself.
 LAUNCHER_GRACE_SECONDS = 20.0
 OUTPUT_LIMIT = 1 << 20
+# What --check says of leaks and of reliance on buffering, which a correct program may have.
+WARNING = re.compile(r"^rank \d+ of \d+: warning: .*\n(?:  .*\n)+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def fault(test: Test, program: Path, setting: Setting) -> str | None:
                 status = TIMED_OUT
             log.seek(0)
             output = log.read(OUTPUT_LIMIT).decode(errors="replace")
-    why = verdict(test, status, output)
+    why = verdict(test, status, WARNING.sub("", output))
     if why is None:
         return None
     assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())

@@ -77,7 +77,8 @@ class Excuse:
     """One line of exceptions.txt."""
 
     pattern: str
-    abis: tuple[str, ...]
+    # The ABIs that it holds for, or "check" if only under `mpiexec --check`.
+    scopes: tuple[str, ...]
     reason: str
 
 
@@ -114,7 +115,7 @@ def excuses() -> list[Excuse]:
     found = []
     for line in lines_of(OWN_FILES / "exceptions.txt"):
         fields = [field.strip() for field in line.split("|", 2)]
-        if len(fields) != 3 or fields[1].lower() not in (*ABIS, "both") or not fields[2]:
+        if len(fields) != 3 or fields[1].lower() not in (*ABIS, "both", "check") or not fields[2]:
             raise SetupError(f"exceptions.txt: expected TESTS | ABI | REASON in: {line}")
         pattern, abi, reason = fields
         found.append(Excuse(pattern, ABIS if abi.lower() == "both" else (abi.lower(),), reason))

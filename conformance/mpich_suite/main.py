@@ -87,7 +87,8 @@ def choose(suite: Path, options: argparse.Namespace) -> list[Test]:
 def run_all(tests: list[Test], setting: judge.Setting, options: argparse.Namespace) -> Counter[str]:
     builder = Builder(setting.suite, setting.prefix, setting.abi)
     fortran = FortranBuilder(setting.suite, setting.prefix, setting.abi)
-    excuses = [] if options.excepted else [e for e in lists.excuses() if setting.abi in e.abis]
+    scopes = {setting.abi, *(["check"] if "--check" in setting.launcher_options else [])}
+    excuses = [] if options.excepted else [e for e in lists.excuses() if scopes & {*e.scopes}]
     memory = options.memory or available_gibibytes() / options.jobs
 
     def run_one(test: Test) -> Outcome:
