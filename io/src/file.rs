@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use transom_comm::{Communicator, Group, Info, Result, bail, check};
+use transom_comm::{Communicator, Error, Group, Info, Result, bail, check};
 use transom_datatype::Datatype;
 use transom_transport::settings;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -327,6 +327,13 @@ impl File {
         (state.view, state.view_number, state.position) = (Arc::new(view?), number + 1, 0);
         self.adopt(&mut state, hints);
         Ok(())
+    }
+
+    /// Takes part in an [`open`](Self::open) only to make it fail everywhere. Returns the error.
+    pub fn decline(communicator: &Communicator, error: Error) -> Error {
+        let meet = |twin| meet::<()>(&twin, Call::Open, Err(error.clone()));
+        let met = (!communicator.is_inter()).then(|| communicator.duplicate().and_then(meet));
+        met.and_then(Result::err).unwrap_or(error)
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

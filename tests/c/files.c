@@ -160,6 +160,8 @@ static void errors(void) {
     CHECK_CLASS(MPI_File_set_size(file, wrong), MPI_ERR_ARG);
     MPI_Datatype type = wrong ? MPI_DATATYPE_NULL : MPI_INT;
     CHECK_CLASS(MPI_File_set_view(file, 0, type, type, "native", MPI_INFO_NULL), MPI_ERR_TYPE);
+    CHECK_CLASS(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, rank ? "native" : NULL, MPI_INFO_NULL), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_File_open(MPI_COMM_WORLD, rank ? "scratch" : NULL, MPI_MODE_RDONLY, MPI_INFO_NULL, &other), MPI_ERR_ARG);
     int mode = MPI_MODE_RDONLY | (wrong & 1 << 20);
     CHECK_CLASS(MPI_File_open(MPI_COMM_WORLD, "scratch", mode, MPI_INFO_NULL, &other), MPI_ERR_AMODE);
     CHECK(other == MPI_FILE_NULL);
@@ -169,7 +171,7 @@ static void errors(void) {
     char text[MPI_MAX_ERROR_STRING];
     MPI_Error_string(code, text, &length);
     CHECK(class_of(code) == MPI_ERR_NO_SUCH_FILE && strstr(text, "scratch") && file == MPI_FILE_NULL);
-    CHECK(complaints == 6 && blamed == copy);
+    CHECK(complaints == 7 && blamed == copy);
     CHECK_CLASS(MPI_File_sync(copy), MPI_ERR_FILE);
 }
 

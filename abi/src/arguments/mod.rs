@@ -66,3 +66,12 @@ pub enum Form {
     Immediate(Out<Request>),
     Persistent(Info, Out<Request>),
 }
+
+/// An argument of a collective call whose body must tell the other ranks if it is bad.
+pub struct Deferred<T>(pub Result<T>);
+
+impl<C, T: FromC<C>> FromC<C> for Deferred<T> {
+    fn from_c(value: C, name: &'static str) -> Result<Self> {
+        Ok(Deferred(T::from_c(value, name)))
+    }
+}

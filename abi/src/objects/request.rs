@@ -262,10 +262,12 @@ impl Handle<Request> {
     pub fn cancel(self) -> Result<()> {
         match self.shared_work()? {
             Work::Once(started) => started.cancel(),
-            Work::Persistent(persistent) => match persistent.active.lock().clone() {
-                Some(started) => started.cancel(),
-                None => bail!(Request, "the persistent request has not been started"),
-            },
+            Work::Persistent(persistent) => {
+                let Some(started) = persistent.active.lock().clone() else {
+                    bail!(Request, "the persistent request has not been started");
+                };
+                started.cancel();
+            }
             Work::Generalized(generalized) => generalized.cancel()?,
         }
         Ok(())

@@ -34,12 +34,14 @@ fn collectively<T>(file: Ref<File>, checked: Result<T>) -> Result<T> {
 
 pub fn mpi_file_open(
     comm: Ref<Comm>,
-    name: PathBuf,
+    name: Deferred<PathBuf>,
     amode: i32,
-    info: Info,
-    file: Out<File>,
+    info: Deferred<Info>,
+    file: Deferred<Out<File>>,
 ) -> Result<()> {
-    file.set_null();
+    let check = || Ok((file.0.inspect(|file| file.set_null())?, name.0?, info.0?));
+    let decline = |failure: Failure| transom_io::File::decline(&comm, failure.into());
+    let (file, name, info) = check().map_err(decline)?;
     let bits = MODES.iter().filter(|(constant, _)| amode & constant.get() != 0);
     let mode: Mode = bits.map(|&(_, bit)| bit).collect();
     // An unknown bit stays unknown, so that all ranks hear of it.
@@ -86,8 +88,8 @@ pub fn mpi_file_get_info(file: Ref<File>, info: Out<InfoObject>) -> Result<()> {
     info.create(file.info().into())
 }
 
-pub fn mpi_file_set_info(file: Ref<File>, info: Info) -> Result<()> {
-    Ok(file.set_info(&info)?)
+pub fn mpi_file_set_info(file: Ref<File>, info: Deferred<Info>) -> Result<()> {
+    Ok(file.set_info(&collectively(file, info.0)?)?)
 }
 
 pub fn mpi_file_get_atomicity(file: Ref<File>, flag: OutInt) -> Result<()> {
@@ -107,8 +109,8 @@ pub fn mpi_file_set_view(
     displacement: i64,
     etype: Handle<Type>,
     filetype: Handle<Type>,
-    representation: String,
-    info: Info,
+    representation: Deferred<String>,
+    info: Deferred<Info>,
 ) -> Result<()> {
     let check = || {
         let displacement = match u64::try_from(displacement) {
@@ -116,9 +118,10 @@ pub fn mpi_file_set_view(
             Ok(displacement) => Some(displacement),
             Err(_) => bail!(Arg, "the displacement is {displacement}, and must not be negative"),
         };
-        Ok((displacement, (etype.get()?.committed()?, filetype.get()?.committed()?)))
+        let types = (etype.get()?.committed()?, filetype.get()?.committed()?);
+        Ok((displacement, types, representation.0?, info.0?))
     };
-    let (displacement, types) = collectively(file, check())?;
+    let (displacement, types, representation, info) = collectively(file, check())?;
     Ok(file.set_view(displacement, types, &representation, &info)?)
 }
 
