@@ -1,9 +1,10 @@
 //! What the C interface knows of this process: whether MPI has begun, and how it was started.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use nix::sys::pthread::{Pthread, pthread_self};
+use transom_transport::locked;
 
 use crate::prelude::*;
 
@@ -47,7 +48,7 @@ pub fn place() -> Option<(usize, usize)> {
 impl World {
     pub fn begin(thread_level: i32) -> Result<()> {
         static BEGINNING: Mutex<()> = Mutex::new(());
-        let _alone = BEGINNING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = locked(&BEGINNING);
         if World::has_begun() {
             bail!(
                 Other,

@@ -51,7 +51,7 @@ pub use runtime::{abort, finalize, host, init, promise_one_caller, release, solo
 pub use tasks::{spawn, spawn_in_background};
 pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_diagnose::Need;
-pub use transom_transport::Process;
+pub use transom_transport::{Process, spawn_thread};
 pub use witness::{is_asked, lacking};
 
 /// A process's number within a group.

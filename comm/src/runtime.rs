@@ -1,12 +1,12 @@
 //! The state of this process (chapter 11): made by the first `init`, and kept until the process ends.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use transom_diagnose::{Logbook, Moment, Reaction};
-use transom_transport::{Host, RankState, settings};
+use transom_transport::{Host, RankState, locked, settings};
 
 use crate::collective::{Purpose, Steps};
 use crate::engine::Engine;
@@ -54,7 +54,7 @@ pub(crate) fn me() -> Option<Process> {
 
 /// Joins the job. Local; each call is balanced by one [`finalize`] or [`release`].
 pub fn init() -> Result<()> {
-    let mut users = USERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut users = locked(&USERS);
     if RUNTIME.get().is_none() {
         let start = Moment::now();
         let (host, endpoint) = Host::join()?;
@@ -94,7 +94,7 @@ pub fn init() -> Result<()> {
 ///
 /// If it is the only one, other threads cannot end a wait, and need not be idle for a hang to be proven.
 pub fn promise_one_caller() {
-    logbook().set_one_caller(*USERS.lock().unwrap_or_else(PoisonError::into_inner) == 1);
+    logbook().set_one_caller(*locked(&USERS) == 1);
 }
 
 /// Ends the world model. Collective, so that no rank leaves while another still needs it to make progress.
@@ -123,7 +123,7 @@ pub fn release() {
 }
 
 fn leave(is_quiet: impl FnMut() -> bool) {
-    let mut users = USERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut users = locked(&USERS);
     *users = users.saturating_sub(1);
     if *users == 0 {
         wait_until(is_quiet);

@@ -10,6 +10,7 @@ use std::thread::{self, Thread};
 
 use spin::Yield;
 use spin::mutex::SpinMutex;
+use transom_transport::spawn_thread;
 
 use crate::progress::sleep_unless;
 use crate::request::Operation;
@@ -49,13 +50,7 @@ pub fn spawn_in_background(work: impl Future<Output = Result<Status>> + Send + '
     static THREAD: OnceLock<Option<Thread>> = OnceLock::new();
     UNFINISHED_IN_BACKGROUND.fetch_add(1, SeqCst);
     let request = enlist(Box::pin(work), true);
-    let start = || {
-        thread::Builder::new()
-            .name("transom-tasks".into())
-            .spawn(serve)
-            .ok()
-            .map(|handle| handle.thread().clone())
-    };
+    let start = || spawn_thread("transom-tasks", serve).ok().map(|it| it.thread().clone());
     if let Some(thread) = THREAD.get_or_init(start) {
         thread.unpark();
     }

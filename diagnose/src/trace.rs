@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_transport::{Host, Observer, Process, SharedMemory};
+use transom_transport::{Host, Observer, Process, SharedMemory, locked};
 
 use crate::{Logbook, Moment};
 
@@ -57,7 +57,7 @@ impl Recorder {
     }
 
     fn number_of(&self, name: &'static str) -> usize {
-        let mut numbers = self.numbers.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut numbers = locked(&self.numbers);
         let next = numbers.len().min(MOST_NAMES - 1);
         *numbers.entry(name).or_insert_with(|| {
             let text = &self.words()[NAMES + next * NAME_WORDS..][2..NAME_WORDS];

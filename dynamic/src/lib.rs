@@ -9,7 +9,6 @@ mod port;
 mod spawn;
 
 use std::os::fd::BorrowedFd;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use names::{look_up, publish, unpublish};
 pub use port::{accept, close_port, connect, open_port};
@@ -32,8 +31,4 @@ pub fn disconnect(communicator: &Communicator) -> Result<()> {
     let groups = [communicator.group(), communicator.peers()];
     groups.iter().flat_map(|group| group.processes()).for_each(|&other| host().part_from(other));
     Ok(())
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

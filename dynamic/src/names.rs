@@ -12,9 +12,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use transom_comm::{Context, Error, ErrorClass, Result, bail};
-use transom_transport::settings;
-
-use crate::locked;
+use transom_transport::{locked, settings};
 
 /// A look-up holds the lock of a stale file for a moment.
 const ATTEMPTS: usize = 20;

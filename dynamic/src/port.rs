@@ -8,11 +8,11 @@ use std::{fmt, io};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use transom_comm::{Communicator, Error, ErrorClass, Info, Rank, Result, bail, host};
+use transom_transport::locked;
 use transom_transport::net::{self, Address, Door, Secret};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::line::{Wire, with_progress};
-use crate::locked;
 
 const PREFIX: &str = "transom-";
 const PATIENCE: Duration = Duration::from_secs(60);

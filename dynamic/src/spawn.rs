@@ -14,9 +14,8 @@ use transom_comm::{
     Communicator, Error, ErrorClass, Info, Process, Rank, Result, bail, host, world,
 };
 use transom_launch::{Input, PARENT_VARIABLE, Plan, Program, is_this_host};
-use transom_transport::settings;
+use transom_transport::{locked, settings};
 
-use crate::locked;
 use crate::port::{await_caller, close_port, connect, open_port};
 
 /// The launching threads, each with the process that has it: a fork has none of them.

@@ -7,11 +7,11 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crossbeam_utils::CachePadded;
 use transom_comm::{Communicator, Group, Result, host, wait_until};
-use transom_transport::SharedMemory;
+use transom_transport::{SharedMemory, locked};
 
 use crate::control_server::Client;
 use crate::storage::Direction;
@@ -80,7 +80,7 @@ impl Control {
 
     /// Excludes conflicting accesses to `bytes` until the guard is dropped.
     pub fn lock(&self, bytes: Range<u64>, direction: Direction) -> RangeGuard<'_> {
-        let turn = self.lock_in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = locked(&self.lock_in_use);
         match &self.keeper {
             Keeper::Words(words) => words.lock(bytes, direction == Direction::Write),
             Keeper::RankZero(client) => client.lock(bytes, direction == Direction::Write),

@@ -4,12 +4,13 @@
 //! are granted in the order of asking, among those that conflict.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use transom_comm::{
     Communicator, Courier, Inquiries, Rank, Result, Service, Tag, bail, wait_until,
 };
 use transom_datatype::Buffer;
+use transom_transport::locked;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::tags;
@@ -47,12 +48,12 @@ impl Client {
     }
 
     pub fn add_to_pointer(&self, which: u64, amount: u64) -> u64 {
-        let _turn = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = locked(&self.asking);
         self.ask([ADD, which, amount, 0], tags::POINTER)
     }
 
     pub fn set_pointer(&self, which: u64, value: u64) {
-        let _turn = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = locked(&self.asking);
         self.ask([SET, which, value, 0], tags::POINTER);
     }
 

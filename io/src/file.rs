@@ -2,11 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use transom_comm::{Communicator, Error, Group, Info, Result, bail, check};
 use transom_datatype::Datatype;
-use transom_transport::settings;
+use transom_transport::{locked, settings};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::access::Split;
@@ -68,7 +68,7 @@ struct Arrival {
 
 impl Open {
     pub fn two_phase(&self) -> MutexGuard<'_, TwoPhase> {
-        self.two_phase.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.two_phase)
     }
 }
 
@@ -337,13 +337,13 @@ impl File {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// Makes a rank's threads take turns with collective calls. Whatever order results, the ranks
     /// then either change views and hints between the same accesses, or learn that they differ.
     pub(crate) fn take_turn(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.turn)
     }
 
     /// Opens a blocking collective call, after the nonblocking ones that came before it.

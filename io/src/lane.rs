@@ -7,11 +7,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use nix::sys::signal::{SigSet, SigmaskHow};
 use transom_comm::{Need, Request, Result, Status, abort, bail, host, lacking, wait_until};
+use transom_transport::{locked, spawn_thread};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -24,7 +24,7 @@ pub(crate) struct Lane {
 impl Lane {
     /// Starts `call`, which returns the bytes that it moved.
     pub fn start(&self, call: impl FnOnce() -> Result<usize> + Send + 'static) -> Result<Request> {
-        let mut worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut worker = locked(&self.worker);
         let (jobs, _) = match &mut *worker {
             Some(running) => running,
             none => none.insert(start_thread()?),
@@ -56,7 +56,7 @@ impl Lane {
     /// Waits for every call, then ends the thread.
     pub fn stop(&self) {
         self.wait();
-        let worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let worker = locked(&self.worker).take();
         if let Some((jobs, thread)) = worker {
             drop(jobs);
             let _ = thread.join();
@@ -72,11 +72,7 @@ fn start_thread() -> Result<(Sender<Job>, JoinHandle<()>)> {
             abort(101);
         }
     };
-    // The thread inherits the mask: the program's handlers never run on it.
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
-    let thread = std::thread::Builder::new().name("transom-io".into()).spawn(serve);
-    let _ = mask.map(|mask| mask.thread_set_mask());
-    match thread {
+    match spawn_thread("transom-io", serve) {
         Ok(thread) => Ok((jobs, thread)),
         Err(error) => bail!(Other, "cannot start the thread for nonblocking file calls: {error}"),
     }

@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use indicatif::{BinaryBytes, HumanCount};
-use transom_transport::settings;
+use transom_transport::{locked, settings};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::storage::Direction;
@@ -69,7 +69,7 @@ impl Report {
     #[inline]
     fn update(&self, change: impl FnOnce(&mut Counts)) {
         if let Some(counts) = &self.0 {
-            change(&mut counts.lock().unwrap_or_else(PoisonError::into_inner));
+            change(&mut locked(counts));
         }
     }
 
@@ -110,7 +110,7 @@ impl Report {
     }
 
     pub fn counts(&self) -> Option<Counts> {
-        self.0.as_ref().map(|counts| *counts.lock().unwrap_or_else(PoisonError::into_inner))
+        self.0.as_ref().map(|counts| *locked(counts))
     }
 }
 

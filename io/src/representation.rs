@@ -1,10 +1,11 @@
 //! How values are stored in a file (section 14.5).
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use transom_comm::{Result, bail};
 use transom_datatype::{Buffer, Datatype, Primitive, external32};
+use transom_transport::locked;
 
 /// A representation that the program defines.
 ///
@@ -43,7 +44,7 @@ pub(crate) struct Stretch {
 impl Representation {
     /// The representation of this name. The standard's own are found in any case.
     pub fn named(name: &str) -> Result<Representation> {
-        match Self::find(&REGISTERED.lock().unwrap_or_else(PoisonError::into_inner), name) {
+        match Self::find(&locked(&REGISTERED), name) {
             Some(found) => Ok(found),
             None => bail!(
                 UnsupportedDatarep,
@@ -54,7 +55,7 @@ impl Representation {
 
     /// Adds a representation for the rest of the process's life.
     pub fn register(name: &str, converter: Arc<dyn Converter>) -> Result<()> {
-        let mut registered = REGISTERED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut registered = locked(&REGISTERED);
         if Self::find(&registered, name).is_some() {
             bail!(DupDatarep, "there already is a representation named {name:?}");
         }

@@ -11,10 +11,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::parent_id;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::{env, process};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use transom_transport::locked;
 
 /// Holds the launcher's process id and the journal's descriptor.
 const VARIABLE: &str = "TRANSOM_JOB_JOURNAL";
@@ -42,7 +43,7 @@ pub(crate) enum Step {
 
 pub(crate) fn next_step() -> Step {
     let Some(entries) = &*INHERITED else { return Step::New };
-    let entry = entries.lock().unwrap_or_else(PoisonError::into_inner).pop_front();
+    let entry = locked(entries).pop_front();
     entry.map_or(Step::Own, Step::Past)
 }
 

@@ -11,9 +11,9 @@ use std::sync::Mutex;
 use transom_comm::check::{self, Footprint, Footprints, Signature, Site};
 use transom_comm::{Rank, Result};
 use transom_datatype::Builtin;
+use transom_transport::locked;
 
 use crate::remote::Action;
-use crate::wait::locked;
 use crate::{Target, Window};
 
 /// Later accesses of one kind to one target, within one epoch, are compared but not kept.

@@ -10,11 +10,10 @@ use std::sync::Mutex;
 use range_alloc::RangeAllocator;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use transom_comm::{Info, Result, bail, host};
-use transom_transport::{SharedId, SharedMemory};
+use transom_transport::{SharedId, SharedMemory, locked};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::hints;
-use crate::wait::locked;
 
 const CHUNK: usize = 2 << 20;
 const LARGEST_SHARER: usize = CHUNK / 8;

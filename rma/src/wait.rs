@@ -1,6 +1,5 @@
 //! How a window waits, and how it wakes its other ranks.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
@@ -20,11 +19,6 @@ pub(crate) fn until(timeout: Option<Duration>, ready: impl FnMut() -> bool) {
 pub(crate) fn now() -> Time {
     let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
     Duration::from(now).as_nanos() as Time | 1
-}
-
-/// No user code runs under these locks, so nothing is half done after a program's panic.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Window {

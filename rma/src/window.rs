@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use transom_comm::{Communicator, Error, ErrorClass, Group, Info, Rank, Result, bail, check};
-use transom_transport::{Process, SharedMemory};
+use transom_transport::{Process, SharedMemory, locked};
 
 use crate::conflicts::Ledger;
 use crate::control::Control;
@@ -15,7 +15,6 @@ use crate::hints;
 use crate::pace::Pace;
 use crate::regions::Attachments;
 use crate::remote::{Link, Office};
-use crate::wait::locked;
 
 pub(crate) const LEAK: &str = "a window was never freed";
 

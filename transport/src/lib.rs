@@ -24,6 +24,7 @@ mod segment;
 pub mod settings;
 mod single_copy;
 mod sync;
+mod threads;
 
 pub use doorbell::{Doorbell, Ticket};
 pub use endpoint::{Endpoint, Header, MAX_PAYLOAD, ONE_LINE, Record};
@@ -37,6 +38,7 @@ pub use prefetch::prepare_to_write;
 pub use roster::{Identity, Seat};
 pub use segment::{TRANSFERS, Transfer};
 pub use single_copy::Span;
+pub use threads::{locked, spawn_thread};
 
 /// A process, as this host numbers it. See [`Host::rank_of`] and [`Host::name_of`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

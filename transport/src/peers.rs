@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::net::{Address, Network, Secret, chosen_interface, locked};
-use crate::{Error, Host, Process, Result};
+use crate::net::{Address, Network, Secret, chosen_interface};
+use crate::{Error, Host, Process, Result, locked};
 
 /// What every process calls one process.
 #[derive(

@@ -15,9 +15,9 @@ use socket2::Socket;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::job::Place;
-use crate::net::{Address, chosen_interface, interface_for, locked};
+use crate::net::{Address, chosen_interface, interface_for};
 use crate::roster::Roster;
-use crate::{Error, Identity, Job, Result, Seat};
+use crate::{Error, Identity, Job, Result, Seat, locked};
 
 /// The connection, for as long as the scheduler expects to hear of this rank's end.
 static SCHEDULER: Mutex<Option<Client>> = Mutex::new(None);

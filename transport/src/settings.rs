@@ -1,8 +1,8 @@
 //! Every environment variable that a user may set. `docs/settings.md` describes them.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use crate::{Error, Result};
+use crate::{Error, Result, locked};
 
 /// One environment variable.
 #[derive(Debug)]
@@ -99,14 +99,14 @@ static OVERRIDES: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());
 impl Setting {
     /// Acts as if the variable had this value, from now on and in this process alone.
     pub fn set(&self, value: String) {
-        let mut overrides = OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut overrides = locked(&OVERRIDES);
         overrides.retain(|(variable, _)| *variable != self.variable);
         overrides.push((self.variable, value));
     }
 
     /// The value as it was typed, unless the variable is unset or blank.
     pub fn text(&self) -> Option<String> {
-        let overrides = OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner);
+        let overrides = locked(&OVERRIDES);
         let value = match overrides.iter().find(|(variable, _)| *variable == self.variable) {
             Some((_, value)) => value.clone(),
             None => std::env::var_os(self.variable)?.to_string_lossy().into_owned(),

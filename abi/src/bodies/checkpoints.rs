@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use transom_array::checkpoint::{Checkpoints, Contents};
 use transom_array::{Block, MAX_AXES, Piece, Scalar, Span};
+use transom_transport::locked;
 
 use super::datatypes::constructors::order_of;
 use crate::prelude::*;
@@ -47,7 +48,7 @@ fn with_state<T>(handle: i32, work: impl FnOnce(&mut State) -> Result<T>) -> Res
     let Some(open) = OPEN.lock().get(&handle).cloned() else {
         bail!(Arg, "{handle} is not the handle of an open directory of checkpoints");
     };
-    work(&mut open.state.lock().unwrap_or_else(PoisonError::into_inner))
+    work(&mut locked(&open.state))
 }
 
 pub fn open(comm: Ref<Comm>, directory: PathBuf, keep: usize, handle: OutInt) -> Result<()> {

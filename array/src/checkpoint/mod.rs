@@ -14,10 +14,10 @@ use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use memmap2::{Advice, MmapMut};
-use transom_comm::{Communicator, Error, ErrorClass, Request, Result, Status, bail};
+use transom_comm::{Communicator, Error, ErrorClass, Request, Result, Status, bail, spawn_thread};
 use transom_datatype::Order;
 
 use crate::Piece;
@@ -133,7 +133,7 @@ impl Checkpoints {
                 completer.complete(Ok(Status::default()));
                 (outcome.unwrap_or_else(|panic| panic::resume_unwind(panic)), room)
             };
-            let thread = thread::Builder::new().name("transom-save".into()).spawn(save);
+            let thread = spawn_thread("transom-save", save);
             thread.map(|thread| Background { thread, ended }).map_err(|cause| {
                 Error::new(ErrorClass::Other, format!("cannot start a thread: {cause}"))
             })

@@ -102,7 +102,10 @@ fn unusual_float(bits: u128, exponent_bits: u32, fraction_bits: u32) -> f64 {
 
 #[inline]
 fn encode(number: Number, to: Scalar, into: &mut Vec<u8>) -> Result<()> {
+    let is_single = matches!((to.kind, to.bytes), (Kind::Float, 4) | (Kind::Complex, 8));
     let (real, imaginary) = match number {
+        // By way of `f64` it would be rounded twice.
+        Number::Whole(whole) if is_single => ((whole as f32).into(), 0.0),
         Number::Whole(whole) if whole < 0 => (whole as i64 as f64, 0.0),
         Number::Whole(whole) => (whole as u64 as f64, 0.0),
         Number::Real(real) => (real, 0.0),
@@ -135,4 +138,17 @@ fn encode_whole(whole: i128, to: Scalar, into: &mut Vec<u8>) -> Result<()> {
     let first = if cfg!(target_endian = "little") { 0 } else { 16 - to.bytes };
     into.extend(&whole.to_ne_bytes()[first..][..to.bytes]);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_integer_is_rounded_once() {
+        let (just_past_a_tie, mut bytes) = ((1 << 60) + (1 << 36) + 1, Vec::new());
+        let single = Scalar { kind: Kind::Float, bytes: 4 };
+        encode(Number::Whole(just_past_a_tie), single, &mut bytes).unwrap();
+        assert_eq!(bytes, (2f32.powi(60) + 2f32.powi(37)).to_ne_bytes());
+    }
 }

@@ -9,8 +9,9 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashSet;
 use transom_datatype::{Buffer, Layout};
+use transom_transport::locked;
 
-use super::{digest, locked};
+use super::digest;
 
 const MOST_REMEMBERED: usize = 1 << 20;
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::{Site, locked, warning};
+use transom_transport::locked;
+
+use super::{Site, warning};
 
 /// By what to say of a leak, and the object's number among those of its kind.
 static LIVING: Mutex<BTreeMap<(&str, u64), Site>> = Mutex::new(BTreeMap::new());

@@ -15,9 +15,9 @@ mod site;
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use footprint::{Footprint, Footprints};
 pub(crate) use leaks::report_leaks;
@@ -30,7 +30,7 @@ pub(crate) use sends::{report_unreceived, send};
 pub use signature::Signature;
 pub use site::Site;
 use transom_diagnose::{Findings, Logbook};
-use transom_transport::settings;
+use transom_transport::{locked, settings};
 
 use crate::{Result, bail, host};
 
@@ -89,8 +89,4 @@ fn digest(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,10 +3,11 @@
 use std::sync::Mutex;
 
 use transom_datatype::Buffer;
+use transom_transport::locked;
 
 use super::footprint::Key;
 use super::request::Duty;
-use super::{Checked, Footprint, Footprints, Signature, Site, error, locked};
+use super::{Checked, Footprint, Footprints, Signature, Site, error};
 use crate::request::Outcome;
 use crate::{Request, Status};
 

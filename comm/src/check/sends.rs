@@ -11,9 +11,10 @@ use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
 use transom_diagnose::NUDGE_PERIOD;
+use transom_transport::locked;
 
 use super::request::Duty;
-use super::{Checked, Signature, Site, error, findings, locked, warning};
+use super::{Checked, Signature, Site, error, findings, warning};
 use crate::engine::{Outgoing, eager_limit};
 use crate::point_to_point::start_copy;
 use crate::request::Outcome;

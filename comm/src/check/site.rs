@@ -5,8 +5,8 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 use transom_diagnose::Location;
+use transom_transport::locked;
 
-use super::locked;
 use crate::Call;
 
 /// An MPI call at one place in the program. Sites are numbered as the program first reaches them.

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use transom_diagnose::Watch;
-use transom_transport::Ticket;
+use transom_transport::{Ticket, spawn_thread};
 
 use crate::{abort, host};
 
@@ -25,7 +25,7 @@ pub fn is_watched_after_a_nap(ticket: Ticket) -> bool {
     bell.sleep_at_most(ticket, Some(NAP));
     if bell.is_silent_since(ticket) && !IS_WATCHED.swap(true, Relaxed) {
         // Without a thread there is no report, and nothing else is lost.
-        let _ = thread::Builder::new().name("transom-watch".into()).spawn(watch);
+        let _ = spawn_thread("transom-watch", watch);
     }
     false
 }

@@ -2,10 +2,11 @@
 //!
 //! Cost: one load of a flag while no hook is set.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use nix::errno::Errno;
+use transom_transport::locked;
 
 /// A system call, or its counterpart on a ring, that is about to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,7 +44,7 @@ static HOOK: Mutex<Option<Hook>> = Mutex::new(None);
 
 /// Lets `hook` decide the fate of every later call in this process.
 pub fn inject(hook: impl FnMut(SystemCall) -> Option<Fault> + Send + 'static) {
-    *HOOK.lock().unwrap_or_else(PoisonError::into_inner) = Some(Box::new(hook));
+    *locked(&HOOK) = Some(Box::new(hook));
     IS_SET.store(true, Ordering::Relaxed);
 }
 
@@ -57,7 +58,7 @@ pub(crate) fn before(call: SystemCall) -> Option<Fault> {
     if !IS_SET.load(Ordering::Relaxed) {
         return None;
     }
-    HOOK.lock().unwrap_or_else(PoisonError::into_inner).as_mut().and_then(|hook| hook(call))
+    locked(&HOOK).as_mut().and_then(|hook| hook(call))
 }
 
 /// Makes a call once.

@@ -14,11 +14,11 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use transom_diagnose::Lull;
 use transom_transport::net::{self, SILENCE};
-use transom_transport::{Identity, Job, Process, Seat};
+use transom_transport::{Identity, Job, Process, Seat, spawn_thread};
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::is_this_host;
 use super::wire::{self, Down, Orders, Up};
-use super::{in_background, is_this_host};
 use crate::output::Output;
 use crate::{Error, Failure, supervisor};
 
@@ -82,11 +82,11 @@ impl Uplink {
     fn start(Orders { plan, host, identity }: &Orders) -> Result<Uplink, Error> {
         let ((sender, messages), (bell, ringer)) = (channel(), io::pipe()?);
         let ((typist, typed), (input, keyboard)) = (channel(), io::pipe()?);
-        in_background(move || listen(&sender, ringer, &typist))?;
-        in_background(move || pass_on_input(&typed, keyboard))?;
+        spawn_thread("transom-link", move || listen(&sender, ringer, &typist))?;
+        spawn_thread("transom-link", move || pass_on_input(&typed, keyboard))?;
         // Two threads, since telling blocks when the link is cut.
-        in_background(|| every_beat(|| tell(&Up::Beat)))?;
-        in_background(|| every_beat(count_missed_beat))?;
+        spawn_thread("transom-link", || every_beat(|| tell(&Up::Beat)))?;
+        spawn_thread("transom-link", || every_beat(count_missed_beat))?;
 
         let cluster = plan.cluster.clone().unwrap_or_default();
         let (size, all_are_here) = (plan.size(), cluster.hosts.iter().all(|it| is_this_host(it)));

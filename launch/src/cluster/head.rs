@@ -9,14 +9,14 @@ use std::{env, thread};
 
 use nix::sys::signal::{Signal, raise};
 use transom_transport::net::{Address, SILENCE};
-use transom_transport::{Identity, Seat};
+use transom_transport::{Identity, Seat, spawn_thread};
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::Cluster;
 use super::agent::BEAT;
 use super::login::Login;
 use super::proof::Proof;
 use super::wire::{Down, Orders, Up};
-use super::{Cluster, in_background};
 use crate::signals::{Demand, Signals};
 use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
 
@@ -64,7 +64,7 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
     }
     if plan.input == Input::FirstRank {
         let outbox = hosts[cluster.host_of_rank[0]].login.outbox.clone();
-        in_background(move || read_input(&outbox, &taken))?;
+        spawn_thread("transom-link", move || read_input(&outbox, &taken))?;
     }
     let proof = Proof::new(cluster);
     let mut head = Head { cluster, hosts, proof, input_taken, failure: None, is_ending: false };

@@ -8,13 +8,14 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::Pid;
+use transom_transport::{locked, spawn_thread};
 
 use super::wire::{self, Down, Up};
-use super::{Cluster, in_background, is_this_host};
+use super::{Cluster, is_this_host};
 use crate::Failure;
 
 /// A host's number and what its agent has said, or `None` once it can say no more.
@@ -43,10 +44,10 @@ impl Login {
         };
         let ((outbox, queue), is_writing) = (channel(), Arc::new(AtomicBool::new(false)));
         let login = Login { child, outbox, is_writing: is_writing.clone() };
-        in_background(move || {
+        spawn_thread("transom-link", move || {
             _ = queue.iter().try_for_each(|it| wire::write_message(&mut to, &it))
         })?;
-        in_background(move || {
+        spawn_thread("transom-link", move || {
             let _ = hear(BufReader::new(from), &is_writing, |up| _ = news.send((host, Some(up))));
             let _ = news.send((host, None));
         })?;
@@ -118,7 +119,7 @@ fn hear(mut from: impl BufRead, is_writing: &AtomicBool, report: impl Fn(Up)) ->
             continue;
         }
         is_writing.store(true, Relaxed);
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let turn = locked(&TURN);
         let written = match kind {
             wire::OUTPUT => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()),
             _ => io::stderr().write_all(&bytes),

@@ -8,12 +8,10 @@ mod wire;
 
 use std::ffi::OsString;
 use std::net::IpAddr;
-use std::thread;
 
 pub use agent::serve_as_agent;
 pub(crate) use agent::{Command, Uplink};
 pub(crate) use head::run;
-use nix::sys::signal::{SigSet, SigmaskHow};
 use serde::{Deserialize, Serialize};
 
 /// Where the ranks of a job run.
@@ -44,12 +42,4 @@ pub fn is_this_host(name: &str) -> bool {
     let names = ["localhost", &own, own.split('.').next().unwrap_or_default()];
     names.iter().any(|known| known.eq_ignore_ascii_case(name))
         || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
-/// Starts a thread that takes no signal, since those are the supervising thread's.
-fn in_background(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let thread = thread::Builder::new().spawn(work);
-    mask.thread_set_mask()?;
-    thread.map(drop)
 }

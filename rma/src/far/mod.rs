@@ -20,14 +20,13 @@ use transom_comm::{
     wait_until,
 };
 use transom_datatype::{Buffer, Datatype};
-use transom_transport::MAX_PAYLOAD;
+use transom_transport::{MAX_PAYLOAD, locked};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::Flavor;
 use crate::control::Control;
 use crate::protocol::{LockMode, Scope};
 use crate::remote::{Action, Delivery, LEAST_ROOM, Latches, Order};
-use crate::wait::locked;
 use server::Server;
 
 const ERRAND: Tag = 0;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use transom_comm::{Courier, Inquiries, Rank, Result, bail, host, wait_at_most, wait_until};
 use transom_datatype::Buffer;
-use transom_transport::SharedMemory;
+use transom_transport::{SharedMemory, spawn_thread};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{ANSWER, GRANT, HEAD_BYTES, Head, LONG_PUT, head, kind, scopes};
@@ -95,7 +95,7 @@ impl Server {
             server.control.locks().acquire(scope, &Proxy(&server, me));
             server.courier.send_copy(&[], origin, GRANT);
         };
-        match std::thread::Builder::new().name("transom-lock".into()).spawn(wait) {
+        match spawn_thread("transom-lock", wait) {
             Ok(_) => Ok(()),
             Err(error) => bail!(Other, "cannot start a thread to wait for a lock: {error}"),
         }

@@ -11,12 +11,11 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use transom_comm::{Rank, Result, bail, host};
-use transom_transport::{SharedId, SharedMemory};
+use transom_transport::{SharedId, SharedMemory, locked};
 
 use table::Region;
 pub(crate) use table::{Directory, Table};
 
-use crate::wait::locked;
 use crate::window::Route;
 use crate::{Flavor, Window, heap};
 

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use transom_comm::{Error, ErrorClass, Result, host};
 use transom_datatype::{Buffer, Datatype, is_awkward};
-use transom_transport::{Process, SharedId};
+use transom_transport::{Process, SharedId, locked};
 
 pub(crate) use command::{Action, LEAST_ROOM, Latches, Order, runs_in};
 use mailbox::Mailbox;
@@ -30,7 +30,7 @@ use run::{Direction, Memory, PeerMemory};
 pub(crate) use run::{OwnMemory, run_all};
 use server::Server;
 
-use crate::wait::{self, locked};
+use crate::wait;
 
 /// Runs at the target must be this long on average to be worth pinning their pages.
 const LONG_REMOTE_RUN: usize = 4096;

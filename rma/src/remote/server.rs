@@ -7,16 +7,14 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
-use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use transom_comm::{Error, ErrorClass, Result};
-use transom_transport::{Process, SharedId};
+use transom_transport::{Process, SharedId, locked, spawn_thread};
 
 use super::mailbox::{Mailbox, SLOTS};
 use super::run::{OwnMemory, run_all};
 use crate::protocol::set_bits_of;
-use crate::wait::locked;
 
 /// Other processes' mailboxes, grouped by their bit in `Front::senders`.
 type Senders = [Vec<Arc<Mailbox>>; 64];
@@ -63,21 +61,11 @@ impl Server {
     }
 
     pub fn start_thread(self: &Arc<Self>) -> Result<JoinHandle<()>> {
-        let failed = |cause: &dyn std::fmt::Display| {
-            Error::new(
-                ErrorClass::Other,
-                format!("cannot start the thread that serves windows: {cause}"),
-            )
-        };
-        // The program's signals are for its own threads. A new thread inherits this mask.
-        let mut blocked = SigSet::all();
-        [Signal::SIGSEGV, Signal::SIGBUS].into_iter().for_each(|fault| blocked.remove(fault));
-        let before =
-            blocked.thread_swap_mask(SigmaskHow::SIG_SETMASK).map_err(|cause| failed(&cause))?;
         let server = self.clone();
-        let thread = thread::Builder::new().name("transom-rma".into()).spawn(move || server.run());
-        before.thread_set_mask().map_err(|cause| failed(&cause))?;
-        thread.map_err(|cause| failed(&cause))
+        spawn_thread("transom-rma", move || server.run()).map_err(|cause| {
+            let reason = format!("cannot start the thread that serves windows: {cause}");
+            Error::new(ErrorClass::Other, reason)
+        })
     }
 
     pub fn stop_thread(&self, thread: JoinHandle<()>) {

@@ -6,8 +6,8 @@ use std::sync::Mutex;
 
 use socket2::Socket;
 
-use super::{SILENCE, locked};
-use crate::Process;
+use super::SILENCE;
+use crate::{Process, locked};
 
 pub(super) struct Connection {
     pub id: u64,

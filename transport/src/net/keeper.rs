@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::epoll::{EpollEvent, EpollTimeout};
-use nix::sys::signal::{SigSet, SigmaskHow};
 
-use super::{Door, Network, READABLE, SILENCE, locked};
+use super::{Door, Network, READABLE, SILENCE};
+use crate::{locked, spawn_thread};
 
 /// The thread's name.
 pub const KEEPER: &str = "transom-net";
@@ -21,11 +21,7 @@ const TICK: Duration = Duration::from_millis(500);
 const GRACE: Duration = Duration::from_millis(1500);
 
 pub(super) fn start(network: &'static Network, door: Door) -> io::Result<()> {
-    // The thread inherits the mask: the program's handlers never run on it.
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let thread = std::thread::Builder::new().name(KEEPER.into()).spawn(move || keep(network, door));
-    mask.thread_set_mask()?;
-    thread.map(drop)
+    spawn_thread(KEEPER, move || keep(network, door)).map(drop)
 }
 
 fn keep(network: &'static Network, mut door: Door) {

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
@@ -33,7 +33,7 @@ pub use sockets::MAX_RUN;
 pub(crate) use sockets::Sockets;
 
 use crate::segment::Traffic;
-use crate::{Host, Process};
+use crate::{Host, Process, locked};
 
 /// A host that has not answered for this long counts as lost.
 pub const SILENCE: Duration = Duration::from_secs(20);
@@ -69,10 +69,6 @@ impl Connections {
     fn with(&self, peer: Process) -> Option<&Arc<Connection>> {
         self.open.values().find(|connection| connection.peer == peer)
     }
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn once(flags: EpollFlags, errand: u64) -> EpollEvent {

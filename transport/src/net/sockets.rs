@@ -8,10 +8,10 @@ use nix::sys::epoll::{EpollEvent, EpollTimeout};
 use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
 
+use super::Network;
 use super::connection::{Connection, Sent};
 use super::frame::{FAREWELL, Head, MAX_FRAME, Splitter};
-use super::{Network, locked};
-use crate::{Header, Process, Record};
+use crate::{Header, Process, Record, locked};
 
 /// The longest run that one record sends from where it lies.
 pub const MAX_RUN: usize = 1 << 20;
