@@ -24,10 +24,7 @@ impl Courier {
 
     /// Sends a copy of `bytes`, which needs no waiting for.
     pub fn send_copy(&self, bytes: &[u8], to: Rank, tag: Tag) {
-        let copy = bytes.to_vec();
-        // SAFETY: the send keeps the copy until it has finished.
-        let buffer = unsafe { Buffer::of_bytes(copy.as_ptr().expose_provenance(), copy.len()) };
-        engine().start_send(self.outgoing(to, tag), &buffer, copy);
+        engine().send_and_forget(self.outgoing(to, tag), bytes.to_vec());
     }
 
     /// Starts to receive into `buffer`.

@@ -13,13 +13,15 @@ pub(crate) struct Exchange<'a> {
     context: Context,
     me: Rank,
     sequence: u32,
+    /// See [`Outgoing::is_hot`].
+    pub is_hot: bool,
 }
 
 impl<'a> Exchange<'a> {
     /// The channel to the peers, for the call that has taken this `sequence` number.
     pub fn with_peers(comm: &'a Communicator, sequence: u32) -> Self {
         let context = comm.context().collective();
-        Exchange { group: comm.peers(), context, me: comm.rank(), sequence }
+        Exchange { group: comm.peers(), context, me: comm.rank(), sequence, is_hot: false }
     }
 
     /// The same call's channel within the local group.
@@ -44,10 +46,7 @@ impl<'a> Exchange<'a> {
 
     /// Sends `bytes` without waiting for them to leave.
     pub fn send_copy(&self, bytes: &[u8], to: Rank, note: u32) {
-        let copy = bytes.to_vec();
-        // SAFETY: the send keeps the copy until it has finished.
-        let buffer = unsafe { Buffer::of_bytes(copy.as_ptr() as usize, copy.len()) };
-        engine().start_send(self.outgoing(to, note), &buffer, copy);
+        engine().send_and_forget(self.outgoing(to, note), bytes.to_vec());
     }
 
     /// Starts to receive into `buffer`.
@@ -57,7 +56,7 @@ impl<'a> Exchange<'a> {
 
     fn outgoing(&self, to: Rank, note: u32) -> Outgoing {
         let (to, envelope) = (self.group.process(to), self.envelope_from(self.me));
-        Outgoing { to, envelope, note, synchronous: false }
+        Outgoing { to, envelope, note, synchronous: false, is_hot: self.is_hot }
     }
 
     fn envelope_from(&self, source: Rank) -> Envelope {

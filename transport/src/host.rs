@@ -107,6 +107,11 @@ impl Host {
         self.oversubscribed
     }
 
+    /// Whether a core is left when every rank has one.
+    pub fn has_spare_core(&self) -> bool {
+        self.segment.size < self.segment.preamble().cores.load(Relaxed) as usize
+    }
+
     /// The bell on which this rank's threads sleep.
     #[inline]
     pub fn doorbell(&self) -> &Doorbell {

@@ -26,6 +26,7 @@ impl Communicator {
         let steps = Steps::blocking(self, Purpose::Program);
         match self.collective_state().board.ready() {
             Some(board) => board.meet(self, &Barrier.describe(self), drop).map(drop),
+            None if self.size() == 1 && !self.is_inter() => Ok(()),
             None => steps.run(&Barrier),
         }
     }

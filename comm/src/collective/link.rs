@@ -99,6 +99,11 @@ impl<'a> Link<'a> {
         (self.comm.rank(), self.comm.size())
     }
 
+    /// Says that what members send from now on is combined at once, or just has been.
+    pub fn carry_hot_data(&mut self) {
+        self.members.is_hot = true;
+    }
+
     fn route(&self, partner: Partner) -> (Exchange<'a>, Rank) {
         match partner {
             Partner::Member(rank) => (self.members, rank),

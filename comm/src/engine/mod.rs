@@ -117,6 +117,13 @@ impl Engine {
         }
     }
 
+    /// Sends `bytes`, which need no waiting for.
+    pub fn send_and_forget(&mut self, outgoing: Outgoing, bytes: Vec<u8>) {
+        // SAFETY: the send keeps the vector until it has finished.
+        let buffer = unsafe { Buffer::of_bytes(bytes.as_ptr().expose_provenance(), bytes.len()) };
+        self.start_send(outgoing, &buffer, bytes);
+    }
+
     fn queue_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Request {
         let completion = Completion::owning(Operation::Send(outgoing.to, outgoing.envelope), copy);
         let request = Request::watching(completion.clone());

@@ -14,6 +14,9 @@ use super::wire::{Handshake, Kind, Outgoing};
 use crate::Process;
 use crate::request::{Completion, Outcome};
 
+/// Up to here, a reduction's slices move half again as fast through the ring as by the kernel.
+const LONGEST_HOT: usize = 1 << 20;
+
 struct Offer {
     outgoing: Outgoing,
     buffer: Buffer,
@@ -61,8 +64,10 @@ impl Offers {
         completion: Arc<Completion>,
         outbox: &mut Outbox,
     ) {
-        let (len, address) = (buffer.len(), buffer.contiguous().unwrap_or(0));
-        let worth_sharing = address != 0 && len >= SHARED_FROM && !self.host.is_oversubscribed();
+        let (len, has_core) = (buffer.len(), !self.host.is_oversubscribed());
+        let is_pipelined = outgoing.is_hot && has_core && len <= LONGEST_HOT;
+        let address = buffer.contiguous().filter(|_| !is_pipelined).unwrap_or(0);
+        let worth_sharing = address != 0 && len >= SHARED_FROM && has_core;
         let transfer =
             worth_sharing.then(|| self.free_transfers.pop()).flatten().unwrap_or(TRANSFERS);
         let handshake =

@@ -118,6 +118,8 @@ pub struct Outgoing {
     pub envelope: Envelope,
     pub note: u32,
     pub synchronous: bool,
+    /// The data is wanted in the caches of both ends, which favours the pipeline.
+    pub is_hot: bool,
 }
 
 impl Outgoing {

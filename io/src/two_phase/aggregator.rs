@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use transom_comm::Result;
+use transom_comm::{Result, host};
 use transom_datatype::unpack;
 
 use super::Context;
@@ -59,7 +59,9 @@ impl<'a> Aggregator<'a> {
             .filter_map(|slot| next_window(context, &shares, slot));
         let turn = |window| Turn { window, stage: Stage::Vacant, visitors: Vec::new() };
         let turns: Vec<Turn> = first_windows.map(turn).collect();
-        let mut queue = Queue::new(storage, direction, !turns.is_empty());
+        // A ring hands cached writes to a thread of the kernel, which needs a core to be of use.
+        let overlaps = is_direct || direction == Direction::Read || host().has_spare_core();
+        let mut queue = Queue::new(storage, direction, overlaps && !turns.is_empty());
         if !is_direct {
             queue.allow_mapping();
         }
@@ -67,6 +69,9 @@ impl<'a> Aggregator<'a> {
         let window = staging.geometry.window;
         // Clearing a huge page is not repaid by less than a window.
         let is_long = shares.iter().map(Share::len).sum::<usize>() >= window;
+        if direction == Direction::Write && is_long {
+            turns.iter().for_each(|turn| staging.map_image(turn.window));
+        }
         let is_aligned = (window as u64).is_multiple_of(DIRECT_ALIGNMENT);
         let runway = (is_direct && direction == Direction::Write && is_long && is_aligned)
             .then(|| Runway::new(window))

@@ -83,6 +83,16 @@ impl Staging {
         }
     }
 
+    /// For the owner of a closed slot: maps the pages that only other ranks may have touched.
+    /// If a write faults on its source, ext4 gives up the blocks reserved past the file's end.
+    pub fn map_image(&self, window: u64) {
+        let image = self.slot_of(window).image;
+        for page in (image..image + self.geometry.window).step_by(PAGE) {
+            // SAFETY: the byte lies in the image, which nobody writes while the slot is closed.
+            unsafe { std::ptr::with_exposed_provenance::<u8>(page).read_volatile() };
+        }
+    }
+
     /// Tells every rank to give up this access. The caller wakes them.
     pub fn abandon(&self) {
         self.memory.atomics::<AtomicU64>(0, 1)[0].store(self.access, Relaxed);

@@ -40,6 +40,7 @@ impl Reduce {
     }
 
     pub(super) async fn exchange_slices(&self, link: &mut Link<'_>, rounds: usize) -> Result<()> {
+        link.carry_hot_data();
         let (me, ranks) = link.place();
         let (input, piece_count) = (self.input(), self.piece_count(ranks));
         let piece = |rank: Rank, round: usize| {
