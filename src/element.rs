@@ -44,6 +44,10 @@ use crate::{Complex, Datatype};
     note = "`bool`, `char`, enums and references are not, because a peer may send any bytes"
 )]
 pub unsafe trait Element: Copy + Send + Sync + 'static {
+    /// What it is, if it is one number.
+    #[doc(hidden)]
+    const NUMBER: Option<Primitive> = None;
+
     /// The datatype of one element, from which others are built.
     fn datatype() -> Datatype<Self>;
 
@@ -67,6 +71,8 @@ macro_rules! named {
     ($($element:ty => $primitive:ident,)*) => {$(
         // SAFETY: it is a number with no padding, of the primitive's size.
         unsafe impl Element for $element {
+            const NUMBER: Option<Primitive> = Some(Primitive::$primitive);
+
             #[inline]
             fn datatype() -> Datatype<Self> {
                 Datatype::from_raw(raw::Datatype::of(Self::PRIMITIVE))

@@ -3,8 +3,8 @@
 //! Yielding to a rank that soon waits in turn costs less than a sleep and a wake-up. But a process
 //! that computes keeps the core for a whole time slice, so slow yields bring a pause in yielding.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use crate::host;
@@ -18,6 +18,8 @@ const POLLS_PER_CLOCK_READING: u32 = 128;
 const MOST_YIELDS: u32 = 16;
 /// Less than a time slice.
 const SLOW_YIELD: Duration = Duration::from_micros(500);
+/// A yield that finds no other thread is back within this time.
+const LONE_YIELD: Duration = Duration::from_micros(5);
 const LONGEST_PAUSE: u32 = 4096;
 /// About half a microsecond, which covers the answer of a rank that is ready.
 const GLANCES: u32 = 1024;
@@ -25,6 +27,8 @@ const GLANCES: u32 = 1024;
 /// The chances to yield that are still to be passed up, and how many the next slow yield costs.
 static PAUSE_LEFT: AtomicU32 = AtomicU32::new(0);
 static PAUSE: AtomicU32 = AtomicU32::new(0);
+/// Another thread ran during the last yield. Sleeping parts the two, since a wake-up seeks an idle core.
+static SHARES_CORE: AtomicBool = AtomicBool::new(false);
 
 /// Looks very often in a very short time, and says whether `is_there` held. Nothing else advances.
 #[inline(always)]
@@ -58,9 +62,15 @@ impl Patience {
     #[cold]
     fn has_time(&mut self) -> bool {
         let waited = self.since.get_or_insert_with(Instant::now).elapsed();
-        if waited >= YIELD_AFTER {
-            give_way();
+        if waited < YIELD_AFTER {
+            return true;
         }
+        if SHARES_CORE.swap(false, Relaxed) {
+            return false;
+        }
+        let start = Instant::now();
+        give_way();
+        SHARES_CORE.store(start.elapsed() > LONE_YIELD, Relaxed);
         waited < SPIN_TIME
     }
 }

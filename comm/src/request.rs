@@ -3,8 +3,11 @@
 //! Cost: an operation that finishes at once, such as most short sends, allocates nothing.
 
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{self, Poll};
+
+use spin::Yield;
+use spin::once::Once;
 
 use crate::check::Checked;
 use crate::engine::Envelope;
@@ -74,7 +77,8 @@ pub(crate) enum Operation {
 #[derive(Debug)]
 pub(crate) struct Completion {
     pub operation: Operation,
-    outcome: OnceLock<Outcome>,
+    /// The standard library's cell would add three calls to every receive.
+    outcome: Once<Outcome, Yield>,
     /// Keeps the private copy that a buffered send reads from.
     _copy: Vec<u8>,
 }
@@ -87,7 +91,7 @@ impl Completion {
 
     #[inline]
     pub fn owning(operation: Operation, copy: Vec<u8>) -> Arc<Self> {
-        Arc::new(Self { operation, outcome: OnceLock::new(), _copy: copy })
+        Arc::new(Self { operation, outcome: Once::new(), _copy: copy })
     }
 
     pub fn is_finished(&self) -> bool {
@@ -96,7 +100,7 @@ impl Completion {
 
     #[inline]
     pub fn finish(&self, outcome: Outcome) {
-        self.outcome.get_or_init(|| outcome);
+        self.outcome.call_once(|| outcome);
     }
 }
 

@@ -70,6 +70,12 @@ impl Window {
         true
     }
 
+    /// Stands for [`complete_reads`](Self::complete_reads) after a read that went the short way.
+    #[inline(always)]
+    pub fn note_completion(&self) {
+        self.pace.tick();
+    }
+
     /// Tries an accumulate.
     ///
     /// # Safety

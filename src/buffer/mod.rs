@@ -115,6 +115,13 @@ pub trait Source: Buffers {
 
     #[doc(hidden)]
     fn lend(&mut self, lease: Lease) -> Buffer;
+
+    /// The address and bytes of its data, if that is a row of numbers.
+    #[doc(hidden)]
+    #[inline]
+    fn lend_numbers(&mut self, _: Lease) -> Option<(usize, usize)> {
+        None
+    }
 }
 
 /// A buffer to write to: any [`Source`] but a shared reference or an `Arc`.
@@ -157,6 +164,13 @@ macro_rules! pointers {
                 let (count, start) = (elements.len(), elements.$start());
                 // SAFETY: the datatype describes the slice, and the lease keeps it valid.
                 unsafe { Buffer::new(start.expose_provenance(), count, Self::Element::datatype().into_raw()) }
+            }
+
+            #[inline]
+            fn lend_numbers(&mut self, _: Lease) -> Option<(usize, usize)> {
+                let elements = self.slices();
+                let (len, start) = (size_of_val(elements), elements.$start());
+                Self::Element::NUMBER.map(|_| (start.expose_provenance(), len))
             }
         }
     )*};

@@ -18,6 +18,10 @@ macro_rules! comparable {
 comparable!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize);
 impl<T: 'static> Comparable for Address<T> {}
 
+fn builtin_of<T, Op: Accumulator<T>>(_: &Op) -> Builtin {
+    Op::BUILTIN
+}
+
 /// # Atomic operations
 impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     /// Combines `operand` with a place on the target, atomically for each element.
@@ -37,8 +41,17 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     ) -> Result<()> {
         let Some(rank) = target.into().0 else { return Ok(()) };
         // SAFETY: an accumulate has read its operand when it returns.
-        let operand = operand.lend(unsafe { Lease::new() });
-        at.into().with_target(self.window, rank, &operand, |target| {
+        let lease = unsafe { Lease::new() };
+        let at = at.into();
+        if let Some((address, len)) = operand.lend_numbers(lease)
+            && let Some(run) = at.integer(rank).filter(|run| run.len == len)
+            // SAFETY: the operand is one such integer.
+            && unsafe { self.window.raw.try_accumulate(address, run, Op::BUILTIN) }
+        {
+            return Ok(());
+        }
+        let operand = operand.lend(lease);
+        at.with_target(self.window, rank, &operand, |target| {
             Call::local("Epoch::accumulate", || {
                 self.window.raw.accumulate(&operand, target, Op::BUILTIN)
             })
@@ -78,7 +91,7 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     }
 
     /// Combines `operand` with one element of the target, atomically, and gives what was there.
-    #[inline]
+    #[inline(always)]
     pub fn fetch_and_op<'a>(
         &self,
         operand: T,
@@ -86,8 +99,17 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         at: impl Into<Place<'a, T>>,
         op: impl Accumulator<T>,
     ) -> Result<T> {
-        let mut old = [T::zeroed()];
-        self.get_accumulate(&[operand], &mut old, target, at, op).map(|()| old[0])
+        let (at, operand, mut old) = (at.into(), [operand], [T::zeroed()]);
+        let (from, to) =
+            (operand.as_ptr().expose_provenance(), old.as_mut_ptr().expose_provenance());
+        if let Some(run) = at.integer(target)
+            // SAFETY: each array holds one such integer.
+            && unsafe { self.window.raw.try_fetch_and_op(from, to, run, builtin_of(&op)) }
+        {
+            self.window.raw.note_completion();
+            return Ok(old[0]);
+        }
+        self.get_accumulate(&operand, &mut old, target, at, op).map(|()| old[0])
     }
 
     /// Stores `new` in one element of the target if that is `expected`, atomically, and gives what was there.
@@ -109,12 +131,20 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         T: Comparable,
     {
         let mut values = [[new], [expected], [T::zeroed()]];
+        let (at, raw) = (at.into(), &self.window.raw);
+        let addresses = values.each_mut().map(|value| value.as_mut_ptr().expose_provenance());
+        // SAFETY: each address holds one such integer.
+        if at.integer(target).is_some_and(|run| unsafe { raw.try_compare_and_swap(addresses, run) })
+        {
+            raw.note_completion();
+            return Ok(values[2][0]);
+        }
         // SAFETY: the operation is over before `values` is used again.
         let [new, expected, old] =
             values.each_mut().map(|mut value| value.lend(unsafe { Lease::new() }));
-        let issued = at.into().with_target(self.window, target, &old, |target| {
+        let issued = at.with_target(self.window, target, &old, |target| {
             Call::local("Epoch::compare_and_swap", || {
-                self.window.raw.compare_and_swap(&new, &expected, &old, target)
+                raw.compare_and_swap(&new, &expected, &old, target)
             })
         });
         self.settle(target, issued).map(|()| values[2][0])
@@ -134,13 +164,6 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         // SAFETY: the operand has been read when this returns, and the caller vouches for the result.
         let lease = unsafe { Lease::new() };
         let (operand, result, raw) = (operand.lend(lease), result.lend(lease), &self.window.raw);
-        // SAFETY: the target's items are the result's, and so the operand's.
-        let fetch =
-            |run| unsafe { raw.try_fetch_and_op(operand.address(), result.address(), run, op) };
-        let integer = at.plain_target(rank, &result).and_then(|it| it.integer_like(&[&operand]));
-        if integer.is_some_and(fetch) {
-            return Ok(());
-        }
         at.with_target(self.window, rank, &result, |target| {
             if target.count == 1 && target.datatype.is_predefined() {
                 Call::local("Epoch::fetch_and_op", || {

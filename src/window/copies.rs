@@ -9,7 +9,7 @@ use crate::{Destination, Element, Peer, Rank, Result, Source};
 /// # Puts and gets
 impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     /// Copies `source` to a place on the target.
-    #[inline]
+    #[inline(always)]
     pub fn put<'a>(
         &self,
         mut source: impl Source<Element = T>,
@@ -18,13 +18,16 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     ) -> Result<()> {
         let Some(rank) = target.into().0 else { return Ok(()) };
         // SAFETY: a put has read its source when it returns.
-        let source = source.lend(unsafe { Lease::new() });
+        let lease = unsafe { Lease::new() };
         let (at, raw) = (at.into(), &self.window.raw);
-        // SAFETY: the target's items are the source's.
-        let put = |run| unsafe { raw.try_put(source.address(), run) };
-        if at.plain_target(rank, &source).and_then(|it| it.run_like(&[])).is_some_and(put) {
+        if let Some((address, len)) = source.lend_numbers(lease)
+            && let Some(run) = at.run(rank, len)
+            // SAFETY: the run is as long as the source.
+            && unsafe { raw.try_put(address, run) }
+        {
             return Ok(());
         }
+        let source = source.lend(lease);
         at.with_target(self.window, rank, &source, |target| {
             Call::local("Epoch::put", || raw.put(&source, target))
         })
@@ -39,8 +42,18 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
         at: impl Into<Place<'a, T>>,
     ) -> Result<()> {
         let Some(rank) = target.into().0 else { return Ok(()) };
+        let (at, raw) = (at.into(), &self.window.raw);
         // SAFETY: the get is over before `result` is dropped.
-        self.settle(rank, unsafe { self.issue_get(&mut result, rank, at.into()) })
+        if let Some((address, len)) = result.lend_numbers(unsafe { Lease::new() })
+            && let Some(run) = at.run(rank, len)
+            // SAFETY: the run is as long as the result.
+            && unsafe { raw.try_get(address, run) }
+        {
+            raw.note_completion();
+            return Ok(());
+        }
+        // SAFETY: as above.
+        self.settle(rank, unsafe { self.issue_get(&mut result, rank, at) })
     }
 
     /// One element of the target. To read one that others accumulate into, use
@@ -88,14 +101,8 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let result = result.lend(unsafe { Lease::new() });
-        let raw = &self.window.raw;
-        // SAFETY: the target's items are the result's.
-        let get = |run| unsafe { raw.try_get(result.address(), run) };
-        if at.plain_target(rank, &result).and_then(|it| it.run_like(&[])).is_some_and(get) {
-            return Ok(());
-        }
         at.with_target(self.window, rank, &result, |target| {
-            Call::local("Epoch::get", || raw.get(&result, target))
+            Call::local("Epoch::get", || self.window.raw.get(&result, target))
         })
     }
 }

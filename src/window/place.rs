@@ -2,7 +2,7 @@
 
 use transom_comm::{Call, bail};
 use transom_datatype::{self as raw, Buffer};
-use transom_rma::{Flavor, Target};
+use transom_rma::{Flavor, Run, Target};
 
 use super::{Address, Window};
 use crate::{Datatype, Element, Rank, Result};
@@ -45,11 +45,15 @@ impl<T: Element> Place<'_, T> {
     /// The target for the short way, which is for plain numbers at an index. Inlined with its
     /// types known, that way is a range check and a move.
     #[inline(always)]
-    pub(super) fn plain_target<'b>(&self, rank: Rank, origin: &'b Buffer) -> Option<Target<'b>> {
-        let (count, datatype) = (origin.count(), origin.datatype());
-        let is_plain = !self.is_address && self.pattern.is_none() && datatype.is_predefined();
-        let displacement = self.start as isize;
-        (is_plain && !Call::is_watched()).then_some(Target { rank, displacement, count, datatype })
+    pub(super) fn run(&self, rank: Rank, len: usize) -> Option<Run> {
+        let is_plain = !self.is_address && self.pattern.is_none() && !Call::is_watched();
+        is_plain.then_some(Run { rank, displacement: self.start as isize, len })
+    }
+
+    /// The same for one integer.
+    #[inline(always)]
+    pub(super) fn integer(&self, rank: Rank) -> Option<Run> {
+        self.run(rank, size_of::<T>()).filter(|_| T::NUMBER.is_some_and(|it| it.is_integer()))
     }
 
     /// Gives `operate` the place on `rank` that matches the data of `origin`.

@@ -199,46 +199,12 @@ impl Engine {
         if let Some(arrival) = self.claim(pattern) {
             return self.accept(arrival, buffer);
         }
-        if let Some(outcome) = from.and_then(|from| self.take_from_ring(from, pattern, buffer)) {
-            return Request::finished(outcome);
-        }
         let completion = Completion::new(Operation::Receive(from, pattern));
         self.protocol
             .inbox
             .posted
             .push(pattern, Receive { buffer: buffer.clone(), completion: completion.clone() });
         Request::watching(completion)
-    }
-
-    /// Receives a short message that lies in the ring behind none but those of earlier receives.
-    #[inline]
-    fn take_from_ring(
-        &mut self,
-        from: Process,
-        pattern: Envelope,
-        buffer: &Buffer,
-    ) -> Option<Outcome> {
-        let inbox = &mut self.protocol.inbox;
-        if self.endpoint.is_far(from) || !inbox.pieces.is_empty() {
-            return None;
-        }
-        loop {
-            let taken = self.endpoint.receive(from, |Record { kind, header, payload }| {
-                let envelope = (kind == Kind::Eager as u8).then(|| Envelope::of(header))?;
-                let Some(earlier) = inbox.posted.take(envelope) else {
-                    return pattern
-                        .accepts(envelope)
-                        .then(|| Some(deliver(header, payload, buffer)));
-                };
-                earlier.completion.finish(deliver(header, payload, &earlier.buffer));
-                Some(None)
-            })?;
-            match taken {
-                Some(outcome) => return Some(outcome),
-                // Another thread may be asleep on the earlier receive.
-                None => self.host.doorbell().ring(),
-            }
-        }
     }
 
     /// The sender, envelope and length of each message that no receive has matched.
