@@ -132,7 +132,7 @@ impl<K: Kind> Handle<K> {
     }
 
     /// Takes the object out of the table, which makes every copy of the handle stale.
-    #[inline]
+    #[inline(always)]
     pub fn remove(self) -> Result<K> {
         self.excuse();
         K::table().remove(self.0).ok_or_else(|| self.invalid())
@@ -289,7 +289,7 @@ impl<K: Kind> Out<K> {
     }
 
     /// Gives `object` a handle and stores that.
-    #[inline]
+    #[inline(always)]
     pub fn create(self, object: K) -> Result<()> {
         Ref::new(object).map(|made| self.set(made.handle()))
     }

@@ -124,7 +124,7 @@ impl<T: Send + Sync + 'static> Table<T> {
     }
 
     /// Gives `None` if the table is full. A slot's first handle has the generation `first`.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, value: T, first: u8) -> Option<&'static Slot<T>> {
         let mut free = self.free.lock();
         let handle = match free.head {
@@ -173,7 +173,7 @@ impl<T: Send + Sync + 'static> Table<T> {
     }
 
     /// Takes the object out. Of several threads that try, one gets it.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&self, handle: u32) -> Option<T> {
         let mut free = self.free.lock();
         let slot = self.find(handle)?;

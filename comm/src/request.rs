@@ -1,6 +1,6 @@
 //! Requests (section 3.7): handles to operations that finish later.
 //!
-//! Cost: an operation that finishes at once, such as most short sends, allocates nothing.
+//! Cost: a send that finishes at once, as most short ones do, allocates nothing.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -42,6 +42,11 @@ pub(crate) struct Outcome {
     pub status: Status,
     pub error: Option<Error>,
 }
+
+static BLANK: Outcome = Outcome {
+    status: Status { source: 0, tag: 0, bytes: 0, cancelled: false, note: 0 },
+    error: None,
+};
 
 impl Outcome {
     pub fn cancelled() -> Self {
@@ -98,7 +103,7 @@ impl Completion {
         self.outcome.get().is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn finish(&self, outcome: Outcome) {
         self.outcome.call_once(|| outcome);
     }
@@ -108,9 +113,11 @@ impl Completion {
 #[derive(Clone, Debug)]
 pub struct Request(State);
 
+/// Two words, so that a request travels in registers.
 #[derive(Clone, Debug)]
 enum State {
-    Finished(Outcome),
+    /// Finished, with nothing to report.
+    Blank,
     Shared(Arc<Completion>),
     Checked(Arc<Checked>),
 }
@@ -139,7 +146,11 @@ impl Request {
 
     #[inline]
     pub(crate) fn finished(outcome: Outcome) -> Self {
-        Self(State::Finished(outcome))
+        if outcome.error.is_none() && outcome.status == Status::default() {
+            return Self(State::Blank);
+        }
+        let (operation, outcome) = (Operation::Manual, Once::initialized(outcome));
+        Self::watching(Arc::new(Completion { operation, outcome, _copy: Vec::new() }))
     }
 
     #[inline]
@@ -202,7 +213,7 @@ impl Request {
     /// Withdraws a send or receive that is not yet matched. Its status then tells whether that worked.
     pub fn cancel(&self) {
         match &self.0 {
-            State::Finished(_) => {}
+            State::Blank => {}
             State::Shared(completion) => engine().cancel(completion),
             State::Checked(checked) => checked.cancel(),
         }
@@ -211,7 +222,7 @@ impl Request {
     #[inline]
     pub(crate) fn outcome(&self) -> Option<&Outcome> {
         match &self.0 {
-            State::Finished(outcome) => Some(outcome),
+            State::Blank => Some(&BLANK),
             State::Shared(completion) => completion.outcome.get().or_else(|| {
                 if witness::is_asked() {
                     witness::explain_operation(completion.operation);

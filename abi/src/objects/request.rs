@@ -58,7 +58,7 @@ impl Kind for Request {
 
 impl Out<Request> {
     /// Stores a handle for an operation that has started. `blame` is a `Ref<Comm>` or an object's handle.
-    #[inline]
+    #[inline(always)]
     pub fn set_started(self, request: Started, blame: impl Into<Blame>) -> Result<()> {
         self.create(Request { work: Work::Once(request), blame: blame.into() })
     }

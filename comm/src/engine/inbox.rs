@@ -48,7 +48,7 @@ impl Arrival {
 }
 
 /// What a receive into `buffer` reports for a message of `len` bytes.
-#[inline]
+#[inline(always)]
 pub fn outcome_of(header: Header, len: usize, buffer: &Buffer) -> Outcome {
     let status = status_of(header, len.min(buffer.len()));
     Outcome { status, error: (len > status.bytes).then(|| truncation(header, len, status.bytes)) }
@@ -65,7 +65,7 @@ fn truncation(Header { context, source, tag, .. }: Header, len: usize, room: usi
 }
 
 /// Stores as much of a whole message as fits.
-#[inline]
+#[inline(always)]
 pub fn deliver(header: Header, data: &[u8], buffer: &Buffer) -> Outcome {
     let outcome = outcome_of(header, data.len(), buffer);
     buffer.unpack(0, &data[..outcome.status.bytes]);

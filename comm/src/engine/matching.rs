@@ -66,7 +66,7 @@ impl<T, const HOLDS_PATTERNS: bool> Queue<T, HOLDS_PATTERNS> {
     }
 
     /// Removes the oldest entry that matches.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, key: Envelope) -> Option<T> {
         if self.indexed.is_empty() && Self::matches(self.listed.front()?.0, key) {
             return self.listed.pop_front().map(|(_, entry)| entry);

@@ -190,6 +190,7 @@ impl Engine {
         }
     }
 
+    #[inline(always)]
     pub fn start_receive(
         &mut self,
         from: Option<Process>,
