@@ -65,7 +65,7 @@ impl Patience {
         if waited < YIELD_AFTER {
             return true;
         }
-        if SHARES_CORE.swap(false, Relaxed) {
+        if SHARES_CORE.load(Relaxed) {
             return false;
         }
         let start = Instant::now();
@@ -73,6 +73,11 @@ impl Patience {
         SHARES_CORE.store(start.elapsed() > LONE_YIELD, Relaxed);
         waited < SPIN_TIME
     }
+}
+
+/// To be called before a thread sleeps.
+pub(crate) fn leave_core() {
+    SHARES_CORE.store(false, Relaxed);
 }
 
 /// Yields unless that is paused, and says whether the core came back soon.

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use crate::patience::Patience;
+use crate::patience::{Patience, leave_core};
 use crate::runtime::engine;
 use crate::witness::Witness;
 use crate::{host, tasks};
@@ -93,6 +93,7 @@ pub(crate) fn sleep_unless(ready: &mut dyn FnMut() -> bool, witness: &mut Witnes
     }
     !worked && {
         host().watch_sockets();
+        leave_core();
         witness.sleep(ticket, ready)
     }
 }
