@@ -1,0 +1,180 @@
+//! Epochs that the target takes part in: fences, and post and start (sections 12.5.1 and 12.5.2).
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use transom_comm::{Error, ErrorClass, Group, Rank, Result, lacking, progress};
+
+use super::{ACTIVE, Access};
+use crate::Window;
+use crate::needs::{Awaited, Standing};
+use crate::wait::Ranks;
+
+impl Window {
+    /// Completes all operations of all ranks, and with `opens` lets new ones follow. Collective.
+    pub fn fence(&self, opens: bool) -> Result<()> {
+        {
+            let mut epochs = self.epochs.lock();
+            if epochs.access != Access::Fence {
+                self.refuse("fence", epochs.open_access())?;
+            }
+            self.refuse("fence", epochs.open_exposure())?;
+            epochs.access = if opens { Access::AfterFence } else { Access::Closed };
+            self.permit.0.store(0, Relaxed);
+        }
+        self.meet()?;
+        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.fence(self))
+    }
+
+    #[inline]
+    fn meet(&self) -> Result<()> {
+        let completed = self.complete_far(None, false);
+        let Some(office) = &self.office else {
+            return self.communicator.synchronize().and(completed);
+        };
+        let completed = office.complete(None).and(completed);
+        let barrier = self.communicator.barrier().start();
+        office.wait(None, || barrier.is_complete());
+        barrier.wait().and(completed)
+    }
+
+    /// Lets `origins` access this rank's memory until [`wait`](Self::wait).
+    pub fn post(&self, origins: &[Rank]) -> Result<()> {
+        self.check_group(origins)?;
+        {
+            let mut epochs = self.epochs.lock();
+            self.refuse("post", epochs.open_exposure())?;
+            epochs.exposed = true;
+            epochs.completions_due += origins.len() as u64;
+        }
+        self.ledger.iter().for_each(|ledger| ledger.post(origins));
+        for &origin in origins {
+            match self.far_to(origin) {
+                Some(far) => far.post(origin),
+                None => {
+                    self.control.exposures().post(&[origin], &Ranks(self, Awaited::Completions))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens an access epoch once all of `targets` have posted.
+    pub fn start(&self, targets: &[Rank]) -> Result<()> {
+        self.check_group(targets)?;
+        {
+            let mut epochs = self.epochs.lock();
+            self.refuse("start an epoch on", epochs.open_access())?;
+            epochs.access = Access::Started;
+            targets.clone_into(&mut epochs.started);
+        }
+        for &target in targets {
+            self.control.exposures().start(&[target], &Ranks(self, Awaited::Post));
+            self.post_standing(Some(target), Standing::Started);
+        }
+        targets.iter().for_each(|&target| self.peers[target].permit.0.store(ACTIVE, Relaxed));
+        Ok(())
+    }
+
+    /// Ends the epoch of [`start`](Self::start).
+    pub fn complete(&self) -> Result<()> {
+        let targets = {
+            let mut epochs = self.epochs.lock();
+            if epochs.access != Access::Started {
+                return Err(self.misuse("complete an epoch on", "no start came before"));
+            }
+            std::mem::take(&mut epochs.started)
+        };
+        for &target in &targets {
+            self.peers[target].permit.0.store(0, Relaxed);
+            self.post_standing(Some(target), Standing::Nothing);
+        }
+        let told = self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.hand_over(self, &targets));
+        targets.iter().for_each(|&target| {
+            self.far_to(target).into_iter().for_each(|far| far.end_access(target))
+        });
+        let completed = self.complete_operations(None).and(told);
+        for &target in targets.iter().filter(|&&target| self.far_to(target).is_none()) {
+            self.control.exposures().complete(&[target], &Ranks(self, Awaited::Post));
+        }
+        let mut epochs = self.epochs.lock();
+        (epochs.access, epochs.started) = (Access::Closed, targets);
+        completed
+    }
+
+    /// Ends the epoch of [`post`](Self::post) once all of its origins have completed.
+    pub fn wait(&self) -> Result<()> {
+        let due = self.completions_due()?;
+        let exposures = self.control.exposures();
+        self.wait_for(None, || {
+            exposures.has_seen(self.rank, due) || lacking(|| self.need(Awaited::Completions))
+        });
+        self.end_exposure()
+    }
+
+    fn end_exposure(&self) -> Result<()> {
+        self.epochs.lock().exposed = false;
+        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.end_exposure(self))
+    }
+
+    pub(crate) fn started_targets(&self) -> Vec<Rank> {
+        self.epochs.lock().started.clone()
+    }
+
+    /// Does what [`wait`](Self::wait) does if that would not block, and tells whether it did.
+    pub fn test(&self) -> Result<bool> {
+        let ended = self.control.exposures().has_seen(self.rank, self.completions_due()?);
+        if ended {
+            self.end_exposure()?;
+        } else {
+            progress();
+        }
+        Ok(ended)
+    }
+
+    /// The window's ranks for the members of `group`.
+    pub fn ranks_of(&self, group: &Group) -> Result<Vec<Rank>> {
+        let rank_of = |member| {
+            self.group().rank_of(group.process(member)).ok_or_else(|| {
+                Error::new(
+                    ErrorClass::Group,
+                    format!("member {member} of the group has no part in {}", self.title()),
+                )
+            })
+        };
+        (0..group.size()).map(rank_of).collect()
+    }
+
+    /// Makes the last fence the start of an epoch, unless something else has happened since.
+    #[cold]
+    pub(crate) fn open_fence_epoch(&self) -> bool {
+        let mut epochs = self.epochs.lock();
+        let opens = matches!(epochs.access, Access::AfterFence | Access::Fence);
+        if opens {
+            epochs.access = Access::Fence;
+            self.permit.0.store(ACTIVE, Relaxed);
+        }
+        opens
+    }
+
+    /// A rank named twice would be waited for twice.
+    fn check_group(&self, ranks: &[Rank]) -> Result<()> {
+        ranks.iter().try_for_each(|&rank| self.peer(rank).map(drop))?;
+        let mut sorted = smallvec::SmallVec::<[Rank; 32]>::from_slice(ranks);
+        sorted.sort_unstable();
+        match sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(pair) => Err(Error::new(
+                ErrorClass::Group,
+                format!("rank {} is in the group twice", pair[0]),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn completions_due(&self) -> Result<u64> {
+        let epochs = self.epochs.lock();
+        epochs
+            .exposed
+            .then_some(epochs.completions_due)
+            .ok_or_else(|| self.misuse("wait on", "no post came before"))
+    }
+}
