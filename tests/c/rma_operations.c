@@ -19,6 +19,7 @@ static void request_forms(struct exposed w) {
                         &requests[1]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     CHECK(before[0] == w.me + 100 && before[1] == 20 && before[2] == 40);
+    MPI_Win_flush(w.next, w.win);
     MPI_Rget(after, 3, MPI_LONG, w.next, w.start, 3, MPI_LONG, w.win, &requests[0]);
     for (int done = 0; !done;) MPI_Test(&requests[0], &done, MPI_STATUS_IGNORE);
     CHECK(after[0] == 100 * before[0] && after[1] == 20 && after[2] == 40);

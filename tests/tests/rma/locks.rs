@@ -70,7 +70,8 @@ fn a_crowd_cannot_starve_any_kind_of_lock() {
         for (victim, crowd) in contests {
             let [cells, signals] = [(); 2].map(|()| Cells::new(world, Kind::Allocated, 2));
             let signal = |cell| {
-                signals.accumulate(&buffer(&mut [1]), signals.cell(0, cell), Builtin::Sum).unwrap()
+                signals.accumulate(&buffer(&mut [1]), signals.cell(0, cell), Builtin::Sum).unwrap();
+                signals.flush(0).unwrap()
             };
             let linger =
                 || std::thread::sleep(Duration::from_micros(500 + 37 * world.rank() as u64));
