@@ -35,6 +35,14 @@ static struct flag { _Alignas(128) atomic_uint value; } *flags;
         (nanoseconds) = (MPI_Wtime() - start_) * 1e9 / (runs);       \
     } while (0)
 
+/* Defines a function that gives that time. */
+#define TIMER(name, runs, ...)                \
+    static double name(void) {                \
+        double nanoseconds;                   \
+        TIME(nanoseconds, runs, __VA_ARGS__); \
+        return nanoseconds;                   \
+    }
+
 static inline void *filled(size_t bytes) {
     void *memory = malloc(bytes ? bytes : 1);
     if (!memory) MPI_Abort(MPI_COMM_WORLD, 1);

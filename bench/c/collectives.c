@@ -7,12 +7,8 @@ enum { MOST_BYTES = 4 * MIB };
 static double *sent, *received;
 static int count;
 
-#define TIMED(name, ...)                                                      \
-    static double name(void) {                                                \
-        double nanoseconds;                                                   \
-        TIME(nanoseconds, 2 + 10000 / (1 + count / 128), __VA_ARGS__);        \
-        return nanoseconds;                                                   \
-    }                                                                         \
+#define TIMED(name, ...)                                    \
+    TIMER(name, 2 + 10000 / (1 + count / 128), __VA_ARGS__) \
     static inline double name##_rate(void) { return 8e3 * count / name(); }
 
 TIMED(broadcast, MPI_Bcast(sent, count, MPI_DOUBLE, 0, MPI_COMM_WORLD))

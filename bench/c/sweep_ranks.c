@@ -6,12 +6,7 @@ enum { ROUNDS = 5, BLOCK = 1024 };
 
 static char *sent, *received;
 
-#define TIMED(name, ...)                                  \
-    static double name(void) {                            \
-        double nanoseconds;                               \
-        TIME(nanoseconds, 2000 / ranks, __VA_ARGS__);     \
-        return nanoseconds;                               \
-    }
+#define TIMED(name, ...) TIMER(name, 2000 / ranks, __VA_ARGS__)
 
 TIMED(barrier, MPI_Barrier(MPI_COMM_WORLD))
 TIMED(allreduce, MPI_Allreduce(sent, received, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD))

@@ -8,12 +8,7 @@ enum { MOST_BYTES = 64 * MIB, ROUNDS = 5 };
 static char *sent, *received;
 static int bytes;
 
-#define TIMED(name, ...)                                               \
-    static double name(void) {                                         \
-        double nanoseconds;                                            \
-        TIME(nanoseconds, 2 + 3000 / (1 + bytes / 2048), __VA_ARGS__); \
-        return nanoseconds;                                            \
-    }
+#define TIMED(name, ...) TIMER(name, 2 + 3000 / (1 + bytes / 2048), __VA_ARGS__)
 
 TIMED(round_trip, {
     if (rank == 0) MPI_Send(sent, bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD);

@@ -24,7 +24,7 @@ impl Courier {
 
     /// Sends a copy of `bytes`, which needs no waiting for.
     pub fn send_copy(&self, bytes: &[u8], to: Rank, tag: Tag) {
-        engine().send_and_forget(self.outgoing(to, tag), bytes.to_vec());
+        engine().send_owned(self.outgoing(to, tag), bytes.to_vec());
     }
 
     /// Starts to receive into `buffer`.

@@ -46,7 +46,7 @@ impl<'a> Exchange<'a> {
 
     /// Sends `bytes` without waiting for them to leave.
     pub fn send_copy(&self, bytes: &[u8], to: Rank, note: u32) {
-        engine().send_and_forget(self.outgoing(to, note), bytes.to_vec());
+        engine().send_owned(self.outgoing(to, note), bytes.to_vec());
     }
 
     /// Starts to receive into `buffer`.

@@ -148,15 +148,12 @@ impl PartitionedSend {
         let partitions = self.channel.partitions;
         *self.round.lock() = Round { sends: vec![None; partitions], unready: partitions };
         let total = (self.channel.buffer.len() as u64).to_ne_bytes().to_vec();
-        // SAFETY: the send owns `total` until it has finished, and moving a `Vec` leaves its bytes in place.
-        let announcement =
-            unsafe { Buffer::of_bytes(total.as_ptr().expose_provenance(), total.len()) };
         let outgoing = Outgoing {
             envelope: self.channel.envelope(ANNOUNCEMENT),
             note: partitions as u32,
             ..self.outgoing
         };
-        let announced = engine().start_send(outgoing, &announcement, total);
+        let announced = engine().send_owned(outgoing, total);
         let round = self.round.clone();
         spawn(async move {
             until(|| {

@@ -53,7 +53,7 @@ impl Patience {
     pub fn lasts(&mut self) -> bool {
         self.polls += 1;
         if host().is_oversubscribed() {
-            return self.polls <= MOST_YIELDS && give_way();
+            return self.polls <= MOST_YIELDS && give_way().is_some_and(|away| away < SLOW_YIELD);
         }
         std::hint::spin_loop();
         !self.polls.is_multiple_of(POLLS_PER_CLOCK_READING) || self.has_time()
@@ -68,9 +68,7 @@ impl Patience {
         if SHARES_CORE.load(Relaxed) {
             return false;
         }
-        let start = Instant::now();
-        give_way();
-        SHARES_CORE.store(start.elapsed() > LONE_YIELD, Relaxed);
+        SHARES_CORE.store(give_way().is_some_and(|away| away > LONE_YIELD), Relaxed);
         waited < SPIN_TIME
     }
 }
@@ -80,21 +78,21 @@ pub(crate) fn leave_core() {
     SHARES_CORE.store(false, Relaxed);
 }
 
-/// Yields unless that is paused, and says whether the core came back soon.
+/// Yields unless that is paused, and says how long the core was away.
 #[inline(never)]
-fn give_way() -> bool {
+fn give_way() -> Option<Duration> {
     if let Some(left) = PAUSE_LEFT.load(Relaxed).checked_sub(1) {
         PAUSE_LEFT.store(left, Relaxed);
-        return false;
+        return None;
     }
     let start = Instant::now();
     std::thread::yield_now();
-    let (is_quick, pause) = (start.elapsed() < SLOW_YIELD, PAUSE.load(Relaxed));
-    if is_quick {
+    let (away, pause) = (start.elapsed(), PAUSE.load(Relaxed));
+    if away < SLOW_YIELD {
         PAUSE.store(pause.saturating_sub(1), Relaxed);
     } else {
         let pause = (4 * pause).clamp(16, LONGEST_PAUSE);
         [&PAUSE, &PAUSE_LEFT].into_iter().for_each(|count| count.store(pause, Relaxed));
     }
-    is_quick
+    Some(away)
 }

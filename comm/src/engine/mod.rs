@@ -117,11 +117,11 @@ impl Engine {
         }
     }
 
-    /// Sends `bytes`, which need no waiting for.
-    pub fn send_and_forget(&mut self, outgoing: Outgoing, bytes: Vec<u8>) {
+    /// Starts a send that owns its `bytes`, and so needs no waiting for.
+    pub fn send_owned(&mut self, outgoing: Outgoing, bytes: Vec<u8>) -> Request {
         // SAFETY: the send keeps the vector until it has finished.
         let buffer = unsafe { Buffer::of_bytes(bytes.as_ptr().expose_provenance(), bytes.len()) };
-        self.start_send(outgoing, &buffer, bytes);
+        self.start_send(outgoing, &buffer, bytes)
     }
 
     fn queue_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Request {
