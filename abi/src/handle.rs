@@ -262,7 +262,7 @@ impl<K: Kind> Out<K> {
     #[inline]
     pub fn peek(self) -> Handle<K> {
         // SAFETY: the pointer is to a handle, whose number is its first four bytes.
-        if self.0.is_null() { Handle::null() } else { Handle::new(unsafe { self.0.read(0) }) }
+        if !self.0.is_ordinary() { Handle::null() } else { Handle::new(unsafe { self.0.read(0) }) }
     }
 
     /// The object that the variable names.
@@ -337,7 +337,7 @@ impl<K: Kind> FromC<Out<K>> for Out<K> {
 
 impl<K: Kind> FromC<Out<K>> for Option<Out<K>> {
     fn from_c(out: Out<K>, _: &'static str) -> Result<Self> {
-        Ok((!out.0.is_null()).then_some(out))
+        out.0.optional(out)
     }
 }
 

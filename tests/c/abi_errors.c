@@ -46,6 +46,10 @@ static void bad_arguments(MPI_Comm world) {
     check_error(MPI_Comm_rank(MPI_Comm_fromint(-1), data), MPI_ERR_COMM, "0xffffffff");
     check_error(MPI_Comm_rank(MPI_Comm_fromint(MPI_Type_toint(loose)), data), MPI_ERR_COMM, "no communicator");
     check_error(MPI_Comm_rank(world, NULL), MPI_ERR_ARG, "`rank` is a null pointer");
+    check_error(MPI_Comm_rank(world, MPI_IN_PLACE), MPI_ERR_ARG, "`rank` is not an address");
+    check_error(MPI_Comm_dup(world, MPI_IN_PLACE), MPI_ERR_ARG, "MPI_IN_PLACE");
+    check_error(MPI_Comm_set_name(world, MPI_IN_PLACE), MPI_ERR_ARG, "MPI_IN_PLACE");
+    check_error(MPI_Recv(data, 1, MPI_INT, 0, 0, world, (MPI_Status *)64), MPI_ERR_ARG, "`status` is not an address");
     check_error(MPI_Isend(data, 1, MPI_INT, 0, 0, world, NULL), MPI_ERR_ARG, "`request`");
     check_error(MPI_Waitall(-1, NULL, MPI_STATUSES_IGNORE), MPI_ERR_COUNT, "-1");
     check_error(MPI_Get_count(MPI_STATUS_IGNORE, MPI_INT, data), MPI_ERR_ARG, "MPI_STATUS_IGNORE");

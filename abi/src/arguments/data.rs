@@ -1,5 +1,6 @@
 //! Message buffers: an address with counts and datatypes.
 
+use super::pointer::{FIRST_MAPPED_ADDRESS, is_ordinary};
 use super::{Count, FromC, Integers};
 use crate::constants::IN_PLACE;
 use crate::errors::{Failure, Result, bail};
@@ -7,9 +8,6 @@ use crate::handle::{Handle, Handles};
 use crate::objects::{Scalar, Type};
 use transom_comm::ErrorClass;
 use transom_datatype::{Buffer, Datatype};
-
-/// No object lies below this address, so data there means a null buffer and not `MPI_BOTTOM`.
-const FIRST_MAPPED_ADDRESS: usize = 4096;
 
 /// A buffer argument.
 #[derive(Clone, Copy)]
@@ -37,7 +35,7 @@ impl Address {
     /// Whether it can be an object's own address, and is not null, `MPI_BOTTOM` or `MPI_IN_PLACE`.
     #[inline]
     pub fn is_ordinary(self) -> bool {
-        self.0.wrapping_add(1) > FIRST_MAPPED_ADDRESS
+        is_ordinary(self.0)
     }
 
     /// `count` elements of `datatype` here.

@@ -69,7 +69,7 @@ conversions! {
     Count => isize: |raw, _| Ok(raw.value as isize);
     Count => usize: |raw, name| raw.get(name);
     OutInt => OutInt: |raw, _| raw.pointer.check().map(|()| raw);
-    OutInt => Option<OutInt>: |raw, _| Ok((!raw.pointer.is_null()).then_some(raw));
+    OutInt => Option<OutInt>: |raw, _| raw.pointer.optional(raw);
 }
 
 /// A program's variable that holds or receives a number or a flag.

@@ -4,6 +4,15 @@ use super::FromC;
 use crate::errors::{Failure, Result};
 use transom_comm::ErrorClass;
 
+/// No object lies below this address.
+pub(super) const FIRST_MAPPED_ADDRESS: usize = 4096;
+
+/// Whether it can be an object's own address, and is not null or a constant such as `MPI_IN_PLACE`.
+#[inline]
+pub(super) fn is_ordinary(address: usize) -> bool {
+    address.wrapping_add(2) >= FIRST_MAPPED_ADDRESS + 2
+}
+
 /// A pointer argument and its name.
 #[derive(Clone, Copy)]
 pub struct Pointer {
@@ -36,13 +45,24 @@ impl Pointer {
     }
 
     #[inline]
+    pub fn is_ordinary(self) -> bool {
+        is_ordinary(self.address)
+    }
+
+    #[inline]
     pub fn offset(self, bytes: usize) -> Pointer {
         Pointer { address: self.address + bytes, ..self }
     }
 
     #[inline]
     pub fn check(self) -> Result<()> {
-        if self.is_null() { Err(null_pointer(self.name)) } else { Ok(()) }
+        if self.is_ordinary() { Ok(()) } else { Err(bad_pointer(self.address, self.name)) }
+    }
+
+    /// `argument` if this points to a variable, and `None` if it is null.
+    #[inline]
+    pub fn optional<T>(self, argument: T) -> Result<Option<T>> {
+        if self.is_null() { Ok(None) } else { self.check().map(|()| Some(argument)) }
     }
 
     /// An array of no elements may be null.
@@ -73,8 +93,12 @@ impl Pointer {
 }
 
 #[cold]
-fn null_pointer(name: &str) -> Failure {
-    Failure::new(ErrorClass::Arg, format_args!("`{name}` is a null pointer"))
+fn bad_pointer(address: usize, name: &str) -> Failure {
+    let what = match address {
+        0 => "a null pointer",
+        _ => "not an address, but a small number or a constant such as MPI_IN_PLACE",
+    };
+    Failure::new(ErrorClass::Arg, format_args!("`{name}` is {what}"))
 }
 
 /// A program's variable that holds or receives an address.
@@ -106,7 +130,7 @@ impl FromC<OutPointer> for OutPointer {
 
 impl FromC<OutPointer> for Option<OutPointer> {
     fn from_c(out: OutPointer, _: &'static str) -> Result<Self> {
-        Ok((!out.0.is_null()).then_some(out))
+        out.0.optional(out)
     }
 }
 
@@ -125,7 +149,7 @@ impl Callback {
     }
 
     pub fn required(self, name: &str) -> Result<Callback> {
-        if self.address == 0 { Err(null_pointer(name)) } else { Ok(self) }
+        if self.address == 0 { Err(bad_pointer(0, name)) } else { Ok(self) }
     }
 
     /// The function, unless it is null.

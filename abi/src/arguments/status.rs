@@ -71,7 +71,7 @@ impl Statuses {
 
     #[inline]
     fn is_ignored(self) -> bool {
-        self.0.address() <= STATUS_IGNORE.size()
+        !self.0.is_ordinary()
     }
 
     /// Refuses `MPI_STATUS_IGNORE`.
