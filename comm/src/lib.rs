@@ -47,7 +47,9 @@ pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use point_to_point::{Message, Pattern, SendMode, check_tag};
 pub use progress::{advance, block_on, progress, until, wait_at_most, wait_until};
 pub use request::{Completer, Request, Status};
-pub use runtime::{abort, finalize, host, init, promise_one_caller, release, solo, world};
+pub use runtime::{
+    abort, abort_because, finalize, host, init, or_abort, promise_one_caller, release, solo, world,
+};
 pub use tasks::{spawn, spawn_in_background};
 pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_diagnose::Need;

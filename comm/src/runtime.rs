@@ -1,5 +1,7 @@
 //! The state of this process (chapter 11): made by the first `init`, and kept until the process ends.
 
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -152,6 +154,20 @@ pub fn abort(code: i32) -> ! {
     }
     // SAFETY: always sound. Exit handlers are skipped because they may call MPI and wait for ever.
     unsafe { libc::_exit(code) }
+}
+
+/// Ends the whole job as a Rust program that panicked would end, with this reason.
+pub fn abort_because(reason: impl Display) -> ! {
+    eprintln!("transom: {reason}");
+    abort(101)
+}
+
+/// Runs `body`, and aborts the job if that panics.
+#[inline]
+pub fn or_abort<R>(place: &str, body: impl FnOnce() -> R) -> R {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+        abort_because(format_args!("a panic left {place}, on which other ranks may depend"))
+    })
 }
 
 /// This rank's view of the job. Like `world` and `solo`, it needs an earlier [`init`].

@@ -1,6 +1,5 @@
 //! Nonblocking operations of several steps: boxed futures, polled on every pass of progress.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
@@ -78,7 +77,7 @@ fn enlist(work: Work, in_background: bool) -> Request {
 fn poll(work: &mut Work) -> Poll<Result<Status>> {
     let poll = || work.as_mut().poll(&mut Context::from_waker(Waker::noop()));
     // Unwinding would leave some other call while its buffers are in use.
-    catch_unwind(AssertUnwindSafe(poll)).unwrap_or_else(|_| crate::abort(101))
+    crate::or_abort("a nonblocking operation", poll)
 }
 
 #[inline]

@@ -4,13 +4,12 @@
 //! computes, and its ring belongs to a thread that stays. The thread starts at first use, sleeps
 //! while it has no work, and ends with the file.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use transom_comm::{Need, Request, Result, Status, abort, bail, host, lacking, wait_until};
+use transom_comm::{Need, Request, Result, Status, bail, host, lacking, or_abort, wait_until};
 use transom_transport::{locked, spawn_thread};
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -66,12 +65,8 @@ impl Lane {
 
 fn start_thread() -> Result<(Sender<Job>, JoinHandle<()>)> {
     let (jobs, queue) = channel::<Job>();
-    let serve = move || {
-        // Peers may be waiting for this rank, so a panic must end the job.
-        if catch_unwind(AssertUnwindSafe(|| queue.into_iter().for_each(|job| job()))).is_err() {
-            abort(101);
-        }
-    };
+    let serve =
+        move || or_abort("a nonblocking file call", || queue.into_iter().for_each(|job| job()));
     match spawn_thread("transom-io", serve) {
         Ok(thread) => Ok((jobs, thread)),
         Err(error) => bail!(Other, "cannot start the thread for nonblocking file calls: {error}"),
