@@ -120,6 +120,22 @@ enum State {
     Blank,
     Shared(Arc<Completion>),
     Checked(Arc<Checked>),
+    Pair(Arc<Pair>),
+}
+
+#[derive(Debug)]
+struct Pair {
+    send: Request,
+    receive: Request,
+}
+
+impl Pair {
+    #[inline(never)]
+    fn outcome(&self) -> Option<&Outcome> {
+        // Both are asked, so that a report names whichever is missing.
+        let (sent, received) = self.send.outcome().zip(self.receive.outcome())?;
+        Some(if sent.error.is_some() { sent } else { received })
+    }
 }
 
 impl Request {
@@ -127,6 +143,11 @@ impl Request {
     #[inline]
     pub fn done(result: Result<Status>) -> Self {
         Self::finished(result.into())
+    }
+
+    /// A request that finishes with both, and has the receive's status. Cancelling it cancels both.
+    pub fn pair(send: Request, receive: Request) -> Self {
+        Self(State::Pair(Arc::new(Pair { send, receive })))
     }
 
     /// A request that finishes when its completer says so, from any thread.
@@ -216,6 +237,7 @@ impl Request {
             State::Blank => {}
             State::Shared(completion) => engine().cancel(completion),
             State::Checked(checked) => checked.cancel(),
+            State::Pair(pair) => [&pair.send, &pair.receive].into_iter().for_each(Request::cancel),
         }
     }
 
@@ -230,6 +252,7 @@ impl Request {
                 None
             }),
             State::Checked(checked) => checked.outcome(),
+            State::Pair(pair) => pair.outcome(),
         }
     }
 }

@@ -138,6 +138,6 @@ impl Traffic for Swap {
         let sending = self.0.start(comm)?;
         // The send is using its buffer now, so an error has to wait for it.
         let receiving = self.1.start(comm).unwrap_or_else(|error| Request::done(Err(error)));
-        Ok(raw::spawn(async move { sending.await.and(receiving.await) }))
+        Ok(Request::pair(sending, receiving))
     }
 }

@@ -60,6 +60,8 @@ fn a_scope_reports_what_nobody_saw_and_cancels_on_failure() {
         })?;
         let failed = scope(|scope| {
             world.within(scope).receive(&mut unmatched, 0, 0)?;
+            world.within(scope).send_receive(&1, None, &mut short, Any, 1)?;
+            world.within(scope).send_receive(vec![1; LONG], 0, vec![0], None, 2)?;
             Err::<(), _>(Error::new(ErrorClass::Other, "gave up"))
         });
         assert_eq!(class_of(failed), ErrorClass::Other);

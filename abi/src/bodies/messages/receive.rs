@@ -125,11 +125,7 @@ impl Exchange {
 
     fn start(self, comm: Ref<Comm>, into: &Buffer, request: Out<Request>) -> Result<()> {
         let receive = start_receive(&comm, into, self.pattern)?;
-        let both = async move {
-            let received = receive.await;
-            self.send.await.and(received)
-        };
-        request.set_started(transom_comm::spawn(both), comm)
+        request.set_started(Started::pair(self.send, receive), comm)
     }
 }
 
