@@ -1,12 +1,14 @@
 //! Long copies, where the processor's own way is not the best.
 //!
-//! The C library and the kernel copy with `rep movsb`. On AMD processors that falls from 60 to
-//! 1.5 GB/s if the destination lies 1 to 31 bytes further into its page than the source does,
-//! which is where `malloc` puts every large block. It also leaves what it has read in a state that
-//! makes another core's next store there twice as slow.
+//! The C library and the kernel copy with `rep movsb`. On AMD processors before Zen 5 that falls
+//! from 60 to 1.5 GB/s if the destination lies 1 to 31 bytes further into its page than the source
+//! does, which is where `malloc` puts every large block. It also leaves what it has read in a state
+//! that makes another core's next store there twice as slow. On Zen 5 it is the fastest way.
 
 use std::ops::RangeInclusive;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const PAGE: usize = 4096;
 /// The C library copies up to this many bytes with vector instructions.
@@ -14,22 +16,37 @@ const VECTOR_BYTES: usize = 2048;
 /// Beyond the second-level cache it does so again.
 const STRING_BYTES: RangeInclusive<usize> = VECTOR_BYTES + 1..=1 << 20;
 
+static ARE_ASSUMED_SLOW: AtomicBool = AtomicBool::new(false);
+
 /// Whether the C library or the kernel would crawl in copying between these addresses or offsets.
 #[inline]
 pub fn is_awkward(to: usize, from: usize) -> bool {
-    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && is_amd()
+    (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && are_strings_slow()
+}
+
+/// Lets a test take the ways around slow strings on any processor.
+pub fn assume_slow_strings() {
+    ARE_ASSUMED_SLOW.store(true, Relaxed);
+}
+
+fn are_strings_slow() -> bool {
+    is_early_zen() || ARE_ASSUMED_SLOW.load(Relaxed)
 }
 
 #[cfg(all(target_arch = "x86_64", not(miri)))]
-fn is_amd() -> bool {
-    static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Auth")
+fn is_early_zen() -> bool {
+    use std::arch::x86_64::__cpuid;
+    const ZEN_5_FAMILY: u32 = 26;
+    static IS_EARLY: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let signature = __cpuid(1).eax;
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        __cpuid(0).ebx == u32::from_le_bytes(*b"Auth") && family < ZEN_5_FAMILY
     });
-    *IS_AMD
+    *IS_EARLY
 }
 
 #[cfg(any(not(target_arch = "x86_64"), miri))]
-fn is_amd() -> bool {
+fn is_early_zen() -> bool {
     false
 }
 
@@ -47,7 +64,8 @@ pub(crate) unsafe fn move_long(to: usize, from: usize, len: usize) {
 /// As for [`move_long`].
 #[inline(never)]
 unsafe fn move_pages(to: usize, from: usize, len: usize) {
-    let avoids_strings = STRING_BYTES.contains(&len) && is_amd() && to.abs_diff(from) >= len;
+    let avoids_strings =
+        STRING_BYTES.contains(&len) && are_strings_slow() && to.abs_diff(from) >= len;
     let piece = if avoids_strings { VECTOR_BYTES } else { len };
     for at in (0..len).step_by(piece) {
         // SAFETY: the piece lies within `len`.
@@ -70,6 +88,7 @@ mod tests {
 
     #[test]
     fn agrees_with_a_plain_copy() {
+        assume_slow_strings();
         let mut random = fastrand::Rng::with_seed(3);
         let before: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(8 * PAGE).collect();
         for _ in 0..2000 {

@@ -25,9 +25,12 @@ impl Folder {
     }
 }
 
-/// Runs `body` as a rank, with the world communicator.
+/// Runs `body` as a rank, with the world communicator. Rank 0 takes detours on any processor.
 pub fn in_job(body: impl FnOnce(&Communicator)) {
     transom_comm::init().unwrap();
+    if transom_comm::host().rank() == 0 {
+        transom_datatype::assume_slow_strings();
+    }
     body(&transom_comm::world());
     transom_comm::finalize().unwrap();
 }
