@@ -19,7 +19,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 /// The CRC-32 of the file that has `header` and the elements of all ranks' pieces. Collective.
 pub(super) fn of_array(communicator: &Communicator, header: &Header, piece: &Piece) -> Result<u32> {
-    let share = communicator.agree(share_of(header, piece))?;
+    let share = communicator.agree(share_of(header, piece, &|| {}))?;
     combine(communicator, header, share)
 }
 
@@ -30,8 +30,8 @@ pub(super) fn combine(communicator: &Communicator, header: &Header, share: u32) 
     Ok(!communicator.all_gather_value(share)?.into_iter().fold(start, |sum, share| sum ^ share))
 }
 
-/// This rank's term of the sum. Local.
-pub(super) fn share_of(header: &Header, piece: &Piece) -> Result<u32> {
+/// This rank's term of the sum, with a `pause` every few microseconds. Local.
+pub(super) fn share_of(header: &Header, piece: &Piece, pause: &dyn Fn()) -> Result<u32> {
     let (memory, places) =
         (piece.memory(header.order)?, piece.file_type(header.scalar, header.order)?);
     let mut chunk = vec![0; CHUNK_BYTES];
@@ -40,6 +40,7 @@ pub(super) fn share_of(header: &Header, piece: &Piece) -> Result<u32> {
     let (mut register, mut position) = (0, 0);
     for first in (0..memory.len()).step_by(CHUNK_BYTES) {
         let chunk = &mut chunk[..CHUNK_BYTES.min(memory.len() - first)];
+        pause();
         memory.pack(first, chunk);
         let mut rest = &*chunk;
         for (offset, len) in places.layout().runs(first..first + chunk.len()) {

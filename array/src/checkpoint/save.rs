@@ -1,6 +1,8 @@
 //! Writing a checkpoint.
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use transom_comm::{Error, Info, Result};
 use transom_io::Mode;
@@ -54,12 +56,12 @@ impl Folder {
     /// Writes a durable file, and returns its checksum.
     fn write_array(&self, path: &Path, piece: &Piece) -> Result<u32> {
         let (communicator, header) = (&self.communicator, Header::of(piece));
-        // Larger windows keep the disk busy while a rank is not running; see `transom bench checkpoint`.
-        let hints = Info::from_iter([("direct_write", "true"), ("cb_buffer_size", "8M")]);
+        // Enough to keep the disk busy; more takes longer to map and free. See `transom bench checkpoint`.
+        let hints = Info::from_iter([("direct_write", "true"), ("cb_buffer_size", "4M")]);
         let mode = Mode::WRITE_ONLY | Mode::CREATE | Mode::EXCLUSIVE;
         let share = beside(
             piece.len() * piece.scalar.bytes >= SUMMED_BESIDE,
-            || checksum::share_of(&header, piece),
+            |pause| checksum::share_of(&header, piece, pause),
             || {
                 npy::with_file(communicator, path, mode, &hints, |file| {
                     npy::write_contents(communicator, file, &header, piece)?;
@@ -71,16 +73,27 @@ impl Folder {
     }
 }
 
-/// Gives what `compute` does if `write` succeeds. With `in_thread`, it works while the disk does.
+/// Gives what `compute` does if `write` succeeds. With `in_thread`, it works while the disk does,
+/// and each of its pauses gives the core to the writer, without which the disk would stand still.
 fn beside<T: Send>(
     in_thread: bool,
-    compute: impl Fn() -> T + Send + Copy,
+    compute: impl Fn(&dyn Fn()) -> T + Sync,
     write: impl FnOnce() -> Result<()>,
 ) -> Result<T> {
+    let is_writing = AtomicBool::new(true);
+    let compute = || {
+        compute(&|| {
+            if is_writing.load(Relaxed) {
+                std::thread::yield_now();
+            }
+        })
+    };
     std::thread::scope(|scope| {
         let spawn = || std::thread::Builder::new().spawn_scoped(scope, compute).ok();
         let thread = in_thread.then(spawn).flatten();
-        write()?;
+        let written = write();
+        is_writing.store(false, Relaxed);
+        written?;
         Ok(match thread {
             Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             None => compute(),
