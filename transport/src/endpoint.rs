@@ -110,6 +110,11 @@ impl Endpoint {
         }
     }
 
+    /// Whether [`try_send`](Self::try_send) would take `len` bytes for the near process `to` now.
+    pub fn has_room(&mut self, to: Process, len: usize) -> bool {
+        self.reserve(to, len).is_some()
+    }
+
     /// Sends a record whose `len` bytes of payload `fill` writes, if there is room.
     ///
     /// If there is none, `to` will wake this rank when it has made some.
@@ -206,9 +211,15 @@ impl Endpoint {
     }
 
     /// Sends up to [`MAX_RUN`](crate::net::MAX_RUN) bytes to a far process from where they lie,
-    /// if there is room. They arrive as one or more records.
-    pub fn try_send_run(&mut self, to: Process, kind: u8, header: Header, run: &[u8]) -> bool {
-        self.sockets().expect(HAS_NETWORK).try_send_run(to, kind, header, run)
+    /// if there is room. They arrive as any number of records of the first kind, and one of the second.
+    pub fn try_send_run(
+        &mut self,
+        to: Process,
+        kinds: [u8; 2],
+        header: Header,
+        run: &[u8],
+    ) -> bool {
+        self.sockets().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
     }
 
     /// Hands over the records that far processes have sent, and says whether anything came.

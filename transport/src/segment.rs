@@ -79,13 +79,14 @@ pub(crate) struct Traffic {
 }
 
 /// The counters through which a sender and a receiver share the copying of one message.
+#[derive(Default)]
 #[repr(C)]
 pub struct Transfer {
     /// Which chunks either end has taken on.
     pub claimed: AtomicU64,
-    /// The bytes that have been dealt with.
+    /// The bytes that the sender has had the kernel copy.
     pub copied: AtomicU64,
-    /// Not zero if some of those could not be copied.
+    /// Not zero if some bytes could not be copied.
     pub failed: AtomicU32,
 }
 

@@ -1,5 +1,6 @@
 //! Messages that have arrived, and the receives that wait for them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -72,14 +73,33 @@ pub fn deliver(header: Header, data: &[u8], buffer: &Buffer) -> Outcome {
     outcome
 }
 
+/// A short message that is arriving in pieces.
+enum Unfinished {
+    /// With the bytes so far, which may be more than fit.
+    Matched(Receive, usize),
+    Kept(Vec<u8>),
+}
+
+impl Unfinished {
+    fn add(&mut self, data: &[u8]) {
+        match self {
+            Unfinished::Matched(Receive { buffer, .. }, len) => {
+                let at = buffer.len().min(*len);
+                buffer.unpack(at, &data[..data.len().min(buffer.len() - at)]);
+                *len += data.len();
+            }
+            Unfinished::Kept(kept) => kept.extend_from_slice(data),
+        }
+    }
+}
+
 /// Both queues. No message in one matches a receive in the other.
 pub struct Inbox {
     host: &'static Host,
     pub posted: Posted<Receive>,
     unexpected: Unexpected<Arrival>,
     unexpected_bytes: usize,
-    /// The start of each short message that is arriving in pieces.
-    pub pieces: FxHashMap<Process, Vec<u8>>,
+    pieces: FxHashMap<Process, Unfinished>,
 }
 
 impl Inbox {
@@ -101,17 +121,53 @@ impl Inbox {
     /// Hands a short message to its receive, or keeps a copy.
     #[inline]
     pub fn on_eager(&mut self, from: Process, header: Header, data: &[u8]) {
-        let mut whole = if self.pieces.is_empty() { None } else { self.pieces.remove(&from) };
-        let data = whole.as_mut().map_or(data, |whole| {
-            whole.extend_from_slice(data);
-            whole
-        });
+        if self.pieces.is_empty() {
+            self.on_whole(from, header, data.into());
+        } else {
+            self.on_last_piece(from, header, data);
+        }
+    }
+
+    #[inline(always)]
+    fn on_whole(&mut self, from: Process, header: Header, data: Cow<[u8]>) {
         match self.posted.take(Envelope::of(header)) {
-            Some(receive) => receive.completion.finish(deliver(header, data, &receive.buffer)),
+            Some(receive) => receive.completion.finish(deliver(header, &data, &receive.buffer)),
             None => {
-                self.keep(Arrival { from, header, body: Body::Data(SmallVec::from_slice(data)) })
+                let data = match data {
+                    Cow::Borrowed(data) => SmallVec::from_slice(data),
+                    Cow::Owned(data) => SmallVec::from_vec(data),
+                };
+                self.keep(Arrival { from, header, body: Body::Data(data) })
             }
         }
+    }
+
+    pub fn on_piece(&mut self, from: Process, header: Header, data: &[u8]) {
+        let begin = || match self.posted.take(Envelope::of(header)) {
+            Some(receive) => Unfinished::Matched(receive, 0),
+            None => Unfinished::Kept(Vec::new()),
+        };
+        self.pieces.entry(from).or_insert_with(begin).add(data);
+    }
+
+    #[inline(never)]
+    fn on_last_piece(&mut self, from: Process, header: Header, data: &[u8]) {
+        let Some(mut message) = self.pieces.remove(&from) else {
+            return self.on_whole(from, header, data.into());
+        };
+        message.add(data);
+        match message {
+            Unfinished::Matched(Receive { buffer, completion }, len) => {
+                completion.finish(outcome_of(header, len, &buffer))
+            }
+            Unfinished::Kept(whole) => self.on_whole(from, header, whole.into()),
+        }
+    }
+
+    /// Whether senders should keep their data until it is received.
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.unexpected_bytes > UNEXPECTED_BUDGET
     }
 
     pub fn keep(&mut self, arrival: Arrival) {
@@ -144,7 +200,7 @@ impl Inbox {
 
     #[inline]
     fn set_unexpected_bytes(&mut self, bytes: usize) {
-        if (bytes > UNEXPECTED_BUDGET) != (self.unexpected_bytes > UNEXPECTED_BUDGET) {
+        if (bytes > UNEXPECTED_BUDGET) != self.is_congested() {
             self.host.set_congested(bytes > UNEXPECTED_BUDGET);
         }
         self.unexpected_bytes = bytes;

@@ -3,16 +3,18 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Instant;
 
 use slab::Slab;
 use smallvec::SmallVec;
 use transom_datatype::is_awkward;
-use transom_transport::{Header, Host, MAX_PAYLOAD, Span, TRANSFERS, Transfer};
+use transom_transport::{Header, Host, MAX_PAYLOAD, Span, TRANSFERS};
 
 use super::inbox::{Receive, outcome_of};
 use super::offers::Offers;
 use super::outbox::Outbox;
-use super::sharing::{self, SHARED_FROM};
+use super::routes::{Routes, Trial};
+use super::sharing::{End, GRACE, Grace, Route, SHARED_FROM, Share, Turn};
 use super::wire::{Handshake, Kind};
 use crate::Process;
 use crate::request::Outcome;
@@ -27,13 +29,16 @@ struct Intake {
     offer: Handshake,
     receive: Receive,
     outcome: Outcome,
-    /// The bytes that have arrived, unless they are counted in `shared`.
+    /// The bytes that this end has stored.
     stored: usize,
-    shared: Option<&'static Transfer>,
+    shared: Option<Share<'static>>,
+    grace: Grace,
+    trial: Option<Trial>,
 }
 
 enum Copying {
     Advanced,
+    ExpectsPart,
     WaitsForSender,
     Finished,
     Failed,
@@ -45,7 +50,7 @@ impl Intake {
     }
 
     fn copy_chunk(&mut self, host: &Host) -> Copying {
-        let Some(transfer) = self.shared else {
+        let Some(share) = self.shared else {
             let chunk = self.stored..self.len().min(self.stored + LONE_CHUNK);
             self.stored = chunk.end;
             return match self.read(host, chunk) {
@@ -54,15 +59,24 @@ impl Intake {
                 Ok(()) => Copying::Advanced,
             };
         };
-        if let Some(chunk) = sharing::claim_chunk(transfer, self.len(), false) {
+        let is_fed = share.route == Route::Ring;
+        if is_fed && self.stored < self.len() && self.grace.lasts() {
+            return Copying::ExpectsPart;
+        }
+        let transfer = share.transfer;
+        if let Some(chunk) = share.claim_chunk(End::Receiver) {
+            let start = self.trial.as_ref().map(|_| Instant::now());
             if self.read(host, chunk.clone()).is_err() {
                 transfer.failed.store(1, Relaxed);
             }
-            transfer.copied.fetch_add(chunk.len() as u64, Relaxed);
+            if let Some((trial, start)) = self.trial.as_mut().zip(start) {
+                trial.add(start.elapsed() + GRACE * u32::from(is_fed), chunk.len());
+            }
+            self.stored += chunk.len();
             return Copying::Advanced;
         }
-        // Pairs with the Release in `Offers::copy_some`.
-        if transfer.copied.load(Acquire) < self.len() as u64 {
+        // Pairs with the Release in `Assist::write`.
+        if self.stored + (transfer.copied.load(Acquire) as usize) < self.len() {
             return Copying::WaitsForSender;
         }
         if transfer.failed.load(Relaxed) == 0 { Copying::Finished } else { Copying::Failed }
@@ -83,11 +97,12 @@ pub struct Intakes {
     open: Slab<Intake>,
     /// Those that this process copies itself.
     copying: VecDeque<usize>,
+    routes: Routes,
 }
 
 impl Intakes {
     pub fn new(host: &'static Host) -> Self {
-        Self { host, open: Slab::new(), copying: VecDeque::new() }
+        Self { host, open: Slab::new(), copying: VecDeque::new(), routes: Routes::default() }
     }
 
     #[inline]
@@ -120,8 +135,16 @@ impl Intakes {
         let in_long_runs =
             offer.address != 0 && len > MAX_PAYLOAD && receive.buffer.average_run() >= SHORTEST_RUN;
         let destination = receive.buffer.contiguous();
-        let number =
-            self.open.insert(Intake { from, offer, receive, outcome, stored: 0, shared: None });
+        let number = self.open.insert(Intake {
+            from,
+            offer,
+            receive,
+            outcome,
+            stored: 0,
+            shared: None,
+            grace: Grace::default(),
+            trial: None,
+        });
         if len == 0 {
             return self.acknowledge(number, outbox);
         }
@@ -132,15 +155,13 @@ impl Intakes {
         if let Some(address) =
             destination.filter(|_| offer.transfer < TRANSFERS && len >= SHARED_FROM)
         {
-            let transfer = self.host.transfer(from, offer.transfer);
-            sharing::reset(transfer);
-            self.open[number].shared = Some(transfer);
-            outbox.push_control(
-                from,
-                Kind::Assist,
-                Header::default(),
-                Handshake { address, len, ..offer },
-            );
+            let (route, trial) = self.routes.choose(from, len);
+            let share = Share { transfer: self.host.transfer(from, offer.transfer), len, route };
+            share.reset();
+            (self.open[number].shared, self.open[number].trial) = (Some(share), trial);
+            let kind = if route == Route::Ring { Kind::Feed } else { Kind::Assist };
+            let invitation = Handshake { receive: number, address, len, ..offer };
+            outbox.push_control(from, kind, Header::default(), invitation);
         }
         self.copying.push_back(number);
     }
@@ -154,21 +175,35 @@ impl Intakes {
         }
     }
 
-    /// Copies one chunk, and says whether there was one to copy.
-    pub fn copy_some(&mut self, outbox: &mut Outbox) -> bool {
+    /// [`copy_some`](Self::copy_some) notices when that was the last.
+    pub fn on_part(&mut self, number: usize, offset: usize, data: &[u8]) {
+        let intake = &mut self.open[number];
+        let start = intake.trial.as_ref().map(|_| Instant::now());
+        intake.receive.buffer.unpack(offset, data);
+        if let Some((trial, start)) = intake.trial.as_mut().zip(start) {
+            // The sender has spent about as long.
+            trial.add(2 * start.elapsed(), data.len());
+        }
+        intake.stored += data.len();
+        intake.grace = Grace::default();
+    }
+
+    /// Copies one chunk, if there is one to copy.
+    pub fn copy_some(&mut self, outbox: &mut Outbox) -> Turn {
         for position in 0..self.copying.len() {
             let number = self.copying[position];
             match self.open[number].copy_chunk(self.host) {
                 Copying::WaitsForSender => continue,
-                Copying::Advanced => return true,
+                Copying::ExpectsPart => return Turn::Expecting,
+                Copying::Advanced => return Turn::Copied,
                 Copying::Finished => self.acknowledge(number, outbox),
                 // The kernel refuses some memory, such as a device's, that the processes themselves can use.
                 Copying::Failed => self.pull(number, outbox),
             }
             self.copying.remove(position);
-            return true;
+            return Turn::Copied;
         }
-        false
+        Turn::Idle
     }
 
     fn pull(&mut self, number: usize, outbox: &mut Outbox) {
@@ -187,5 +222,8 @@ impl Intakes {
     fn finish(&mut self, number: usize) {
         let intake = self.open.remove(number);
         intake.receive.completion.finish(intake.outcome);
+        if let Some(trial) = intake.trial {
+            self.routes.learn(trial);
+        }
     }
 }

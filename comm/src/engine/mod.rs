@@ -6,23 +6,26 @@
 //! Cost: a short send is one record and no allocation. So is its receive, if it
 //! blocks while nothing else is pending.
 
+mod congestion;
 mod inbox;
 mod intakes;
 mod matching;
 mod offers;
 mod outbox;
+mod routes;
 mod sharing;
 mod wire;
 
 use std::sync::Arc;
 
+use congestion::Congestion;
 pub(crate) use inbox::Arrival;
 use inbox::{Body, Inbox, Receive, deliver};
 use intakes::Intakes;
 use offers::Offers;
 use outbox::{Outbox, Parcel};
+use sharing::{Route, Turn};
 use transom_datatype::Buffer;
-use transom_transport::net::MAX_FRAME;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
 pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Handshake, Kind, status_of};
@@ -35,11 +38,13 @@ use crate::{Process, Request, Status};
 const RECORDS_PER_TURN: usize = 64;
 /// A congested receiver would spend as much on keeping an offer as on keeping this much data.
 const ALWAYS_EAGER: usize = 128;
+/// From here on, asking a far receiver first adds under a quarter to a message's time.
+const LONGEST_FAR_EAGER: usize = 256 << 10;
 
 /// The longest message that is sent without asking its receiver first.
 #[inline]
 pub(crate) fn eager_limit(host: &Host, to: Process) -> usize {
-    if host.is_near(to) { MAX_PAYLOAD } else { MAX_FRAME }
+    if host.is_near(to) { MAX_PAYLOAD } else { LONGEST_FAR_EAGER }
 }
 
 /// What a look at one ring has found.
@@ -63,6 +68,7 @@ struct Protocol {
     outbox: Outbox,
     offers: Offers,
     intakes: Intakes,
+    congestion: Congestion,
 }
 
 impl Engine {
@@ -76,6 +82,7 @@ impl Engine {
                 outbox,
                 offers: Offers::new(host),
                 intakes: Intakes::new(host),
+                congestion: Congestion::new(host),
             },
         }
     }
@@ -84,7 +91,8 @@ impl Engine {
     #[inline]
     pub fn try_send(&mut self, outgoing: Outgoing, buffer: &Buffer) -> bool {
         let fill = |payload: &mut [u8]| self.protocol.outbox.pack(outgoing.to, buffer, 0, payload);
-        self.is_eager(outgoing, buffer)
+        buffer.len() <= MAX_PAYLOAD
+            && self.is_eager(outgoing, buffer)
             && self.protocol.outbox.is_clear_to(outgoing.to)
             && self.endpoint.try_send(
                 outgoing.to,
@@ -149,7 +157,7 @@ impl Engine {
         !outgoing.synchronous
             && (len <= ALWAYS_EAGER
                 || (len <= eager_limit(self.host, outgoing.to)
-                    && !self.host.is_congested(outgoing.to)))
+                    && !self.protocol.congestion.is_at(outgoing.to)))
     }
 
     /// Hands a short message of up to `room` bytes straight from the head of a ring to `store`, if
@@ -162,7 +170,7 @@ impl Engine {
         room: usize,
         store: F,
     ) -> Direct<impl Fn() -> bool + use<F>> {
-        let Protocol { inbox, outbox, offers, intakes } = &self.protocol;
+        let Protocol { inbox, outbox, offers, intakes, .. } = &self.protocol;
         let is_idle =
             inbox.is_empty() && outbox.is_empty() && offers.is_empty() && intakes.is_empty();
         if !is_idle || self.endpoint.is_far(from) {
@@ -280,10 +288,19 @@ impl Engine {
         worked |= endpoint.receive_from_afar(|from, record| protocol.on_record(from, record));
         worked |= self.flush();
         if self.is_copying() {
-            let Protocol { outbox, offers, intakes, .. } = &mut self.protocol;
-            worked |= intakes.copy_some(outbox) || offers.copy_some();
-            self.flush();
+            worked |= self.copy_some();
         }
+        worked
+    }
+
+    /// What this rank receives goes first.
+    fn copy_some(&mut self) -> bool {
+        let Protocol { outbox, offers, intakes, .. } = &mut self.protocol;
+        let worked = match intakes.copy_some(outbox) {
+            Turn::Copied => true,
+            turn => offers.copy_some(&mut self.endpoint, outbox) || turn == Turn::Expecting,
+        };
+        self.flush();
         worked
     }
 
@@ -331,9 +348,17 @@ impl Protocol {
     #[inline]
     fn on_record(&mut self, from: Process, Record { kind, header, payload }: Record<'_>) {
         match Kind::try_read_from_bytes(&[kind]).expect("peers send only these kinds") {
-            Kind::Eager => self.inbox.on_eager(from, header, payload),
-            Kind::Piece => self.inbox.pieces.entry(from).or_default().extend_from_slice(payload),
+            Kind::Eager => {
+                self.inbox.on_eager(from, header, payload);
+                if self.inbox.is_congested() {
+                    self.congestion.warn(from, &mut self.outbox);
+                }
+            }
+            Kind::Piece => self.inbox.on_piece(from, header, payload),
             Kind::Data => self.intakes.on_data(header.note as usize, payload),
+            Kind::Part => {
+                self.intakes.on_part(header.note as usize, header.context as usize, payload)
+            }
             kind => self.on_handshake(
                 from,
                 kind,
@@ -345,11 +370,18 @@ impl Protocol {
 
     fn on_handshake(&mut self, from: Process, kind: Kind, header: Header, handshake: Handshake) {
         match kind {
-            Kind::Offer => match self.inbox.posted.take(Envelope::of(header)) {
-                Some(receive) => self.take_offer(from, header, handshake, receive),
-                None => self.inbox.keep(Arrival { from, header, body: Body::Offer(handshake) }),
-            },
-            Kind::Assist => self.offers.on_assist(from, handshake),
+            Kind::Offer => {
+                if !self.inbox.is_congested() {
+                    self.congestion.relieve(from, &mut self.outbox);
+                }
+                match self.inbox.posted.take(Envelope::of(header)) {
+                    Some(receive) => self.take_offer(from, header, handshake, receive),
+                    None => self.inbox.keep(Arrival { from, header, body: Body::Offer(handshake) }),
+                }
+            }
+            Kind::Congested | Kind::Relieved => self.congestion.note(from, kind == Kind::Congested),
+            Kind::Assist => self.offers.on_invitation(from, handshake, Route::Kernel),
+            Kind::Feed => self.offers.on_invitation(from, handshake, Route::Ring),
             Kind::Taken => self.offers.finish(handshake.send, Outcome::default()),
             Kind::Pull => self.offers.on_pull(from, handshake, &mut self.outbox),
             Kind::Withdraw => {
@@ -358,7 +390,7 @@ impl Protocol {
                 }
             }
             Kind::Withdrawn => self.offers.finish(handshake.send, Outcome::cancelled()),
-            Kind::Eager | Kind::Piece | Kind::Data => {
+            Kind::Eager | Kind::Piece | Kind::Data | Kind::Part => {
                 unreachable!("`on_record` handles message data")
             }
         }

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use slab::Slab;
 use transom_datatype::Buffer;
-use transom_transport::{Header, Host, Span, TRANSFERS};
+use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Span, TRANSFERS};
 
 use super::outbox::{Outbox, Parcel};
-use super::sharing::{SHARED_FROM, claim_chunk};
+use super::sharing::{End, Grace, Route, SHARED_FROM, Share};
 use super::wire::{Handshake, Kind, Outgoing};
 use crate::Process;
 use crate::request::{Completion, Outcome};
@@ -24,13 +24,57 @@ struct Offer {
     completion: Arc<Completion>,
 }
 
+/// An invitation to share the copying of an offer.
+struct Assist {
+    invitation: Handshake,
+    share: Share<'static>,
+    /// On the ring's route, where this end's claims have got to.
+    claimed_to: usize,
+    grace: Grace,
+}
+
+impl Assist {
+    /// Sends the next part, unless there is no room. Says whether there was any to send.
+    fn feed(&mut self, offer: &Offer, endpoint: &mut Endpoint, outbox: &Outbox) -> Option<bool> {
+        let (to, from) = (offer.outgoing.to, self.claimed_to);
+        let len = MAX_PAYLOAD.min(self.share.len - from);
+        // A claimed part must leave at once, since this rank may not be back for long.
+        if !endpoint.has_room(to, len) {
+            return None;
+        }
+        let Some(part) = self.share.claim_record() else { return Some(false) };
+        (self.claimed_to, self.grace) = (part.end, Grace::default());
+        let note = self.invitation.receive as u32;
+        let header = Header { note, context: from as u64, ..Header::default() };
+        let fill = |payload: &mut [u8]| outbox.pack(to, &offer.buffer, from, payload);
+        assert!(endpoint.try_send(to, Kind::Part as u8, header, len, fill));
+        Some(true)
+    }
+
+    /// Has the kernel write the next chunk, and says whether there was one.
+    fn write(&mut self, offer: &Offer, host: &Host) -> bool {
+        let Some(chunk) = self.share.claim_chunk(End::Sender) else { return false };
+        self.claimed_to = chunk.end;
+        let (to, transfer) = (offer.outgoing.to, self.share.transfer);
+        let [here, there] = [offer.handshake, self.invitation]
+            .map(|side| [Span { address: side.address + chunk.start, len: chunk.len() }]);
+        // SAFETY: the receiver offered the share's bytes at this address, and waits until `copied` covers this chunk.
+        if unsafe { host.write_to(to, &here, &there) }.is_err() {
+            transfer.failed.store(1, Relaxed);
+        }
+        // Pairs with the Acquire load in `Intake::copy_chunk`.
+        transfer.copied.fetch_add(chunk.len() as u64, Release);
+        host.wake(to);
+        true
+    }
+}
+
 /// The sends that wait for their receiver.
 pub struct Offers {
     host: &'static Host,
     open: Slab<Offer>,
     free_transfers: Vec<usize>,
-    /// Invitations to write into a receiver's buffer.
-    assists: VecDeque<Handshake>,
+    assists: VecDeque<Assist>,
 }
 
 impl Offers {
@@ -91,9 +135,11 @@ impl Offers {
         outbox.push_stream(from, Parcel { header, buffer, len: pull.len, sent: 0, completion });
     }
 
-    pub fn on_assist(&mut self, from: Process, assist: Handshake) {
+    pub fn on_invitation(&mut self, from: Process, invitation: Handshake, route: Route) {
         if self.host.can_single_copy(from) {
-            self.assists.push_back(assist);
+            let transfer = self.host.transfer(self.host.me(), invitation.transfer);
+            let (share, grace) = (Share { transfer, len: invitation.len, route }, Grace::default());
+            self.assists.push_back(Assist { invitation, share, claimed_to: 0, grace });
         }
     }
 
@@ -111,30 +157,26 @@ impl Offers {
         }
     }
 
-    /// Writes one chunk into a receiver's buffer, and says whether there was an invitation to.
-    pub fn copy_some(&mut self) -> bool {
-        let Some(assist) = self.assists.front() else { return false };
-        let Offer { outgoing: Outgoing { to, .. }, handshake: offer, .. } = self.open[assist.send];
-        let transfer = self.host.transfer(self.host.me(), offer.transfer);
-        let Some(chunk) = claim_chunk(transfer, assist.len, true) else {
-            self.assists.pop_front();
-            return true;
+    /// Passes a receiver some bytes, or soon will. Says whether there was an invitation to.
+    pub fn copy_some(&mut self, endpoint: &mut Endpoint, outbox: &Outbox) -> bool {
+        let Some(assist) = self.assists.front_mut() else { return false };
+        let offer = &self.open[assist.invitation.send];
+        let goes_on = match assist.share.route {
+            Route::Kernel => assist.write(offer, self.host),
+            Route::Ring => assist
+                .feed(offer, endpoint, outbox)
+                .unwrap_or_else(|| assist.grace.lasts() || assist.write(offer, self.host)),
         };
-        let span = |address| [Span { address: address + chunk.start, len: chunk.len() }];
-        // SAFETY: the receiver offered `assist.len` bytes at this address, and waits until `copied` covers this chunk.
-        if unsafe { self.host.write_to(to, &span(offer.address), &span(assist.address)) }.is_err() {
-            transfer.failed.store(1, Relaxed);
+        if !goes_on {
+            self.assists.pop_front();
         }
-        // Pairs with the Acquire load in `Intake::copy_chunk`.
-        transfer.copied.fetch_add(chunk.len() as u64, Release);
-        self.host.wake(to);
         true
     }
 
     fn close(&mut self, send: usize) -> Offer {
         let offer = self.open.remove(send);
         if offer.handshake.transfer < TRANSFERS {
-            self.assists.retain(|assist| assist.send != send);
+            self.assists.retain(|assist| assist.invitation.send != send);
             self.free_transfers.push(offer.handshake.transfer);
         }
         offer

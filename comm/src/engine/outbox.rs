@@ -26,29 +26,21 @@ impl Parcel {
     fn try_send(&mut self, endpoint: &mut Endpoint, way: Way, more: Kind, last: Kind) -> Step {
         let to = way.to;
         let left = self.len - self.sent;
-        let len = left.min(endpoint.payload_limit(to));
-        let kind = if len == left { last } else { more };
-        if !endpoint.try_send(to, kind as u8, self.header, len, |payload| {
-            way.pack(&self.buffer, self.sent, payload)
-        }) {
-            return Step::NoRoom;
-        }
-        self.count_sent(len)
-    }
-
-    /// Sends the next part of a long message.
-    fn try_stream(&mut self, endpoint: &mut Endpoint, way: Way) -> Step {
-        let to = way.to;
-        let Some(address) = self.buffer.contiguous().filter(|_| endpoint.is_far(to)) else {
-            return self.try_send(endpoint, way, Kind::Data, Kind::Data);
+        let address = self.buffer.contiguous().filter(|_| left > 0 && endpoint.is_far(to));
+        let len = left.min(if address.is_some() { MAX_RUN } else { endpoint.payload_limit(to) });
+        let kind = if len == left { last } else { more } as u8;
+        let is_sent = match address {
+            Some(address) => {
+                let start = std::ptr::with_exposed_provenance(address + self.sent);
+                // SAFETY: these bytes lie in the buffer, which nobody changes while it is being sent.
+                let run = unsafe { std::slice::from_raw_parts(start, len) };
+                endpoint.try_send_run(to, [more as u8, kind], self.header, run)
+            }
+            None => endpoint.try_send(to, kind, self.header, len, |payload| {
+                way.pack(&self.buffer, self.sent, payload)
+            }),
         };
-        let start = std::ptr::with_exposed_provenance(address + self.sent);
-        // SAFETY: these bytes lie in the buffer, which nobody changes while it is being sent.
-        let run = unsafe { std::slice::from_raw_parts(start, MAX_RUN.min(self.len - self.sent)) };
-        match endpoint.try_send_run(to, Kind::Data as u8, self.header, run) {
-            true => self.count_sent(run.len()),
-            false => Step::NoRoom,
-        }
+        if is_sent { self.count_sent(len) } else { Step::NoRoom }
     }
 
     fn count_sent(&mut self, len: usize) -> Step {
@@ -120,7 +112,7 @@ impl Backlog {
                     });
                 if sent { Step::Finished } else { Step::NoRoom }
             }
-            (None, Some(stream)) => stream.try_stream(endpoint, way),
+            (None, Some(stream)) => stream.try_send(endpoint, way, Kind::Data, Kind::Data),
             (None, None) => return false,
         };
         if matches!(step, Step::Finished) && self.letters.pop_front().is_none() {

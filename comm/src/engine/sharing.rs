@@ -1,36 +1,122 @@
 //! How a receiver and a waiting sender divide the copying of one message.
 //!
-//! The receiver takes chunks from the front and the sender from the back, so that a
-//! buffer that is sent again and again keeps each half in the same core's cache.
+//! Each claims chunks from its own end, so that a buffer that is sent again and again keeps each
+//! half in the same core's cache. Either can finish the copying alone.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use transom_transport::Transfer;
+use transom_transport::{MAX_PAYLOAD, Transfer};
 
 /// Below this, the receiver has finished before the sender could join in.
 pub const SHARED_FROM: usize = 64 << 10;
 /// Long enough to hide the system call, short enough that neither end waits long for the other.
 const LONGEST_CHUNK: usize = 512 << 10;
+const PAGE: usize = 4096;
+/// Several times what the other end needs for one record.
+pub const GRACE: Duration = Duration::from_micros(10);
 
-/// Readies the sender's counters. The `Assist` record that follows publishes them.
-pub fn reset(transfer: &Transfer) {
-    transfer.claimed.store(0, Relaxed);
-    transfer.copied.store(0, Relaxed);
-    transfer.failed.store(0, Relaxed);
+/// How the bytes cross while both ends are at work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// Each end has the kernel copy its chunks.
+    Kernel,
+    /// The sender fills records and the receiver empties them. An end that is left waiting turns
+    /// to the kernel.
+    Ring,
 }
 
-/// The next bytes of a message of `len` that this end should copy, if any are left.
-pub fn claim_chunk(transfer: &Transfer, len: usize, from_back: bool) -> Option<Range<usize>> {
-    let chunk = len.div_ceil(2).next_multiple_of(4096).min(LONGEST_CHUNK);
-    let chunks = len.div_ceil(chunk);
-    // The low half counts the chunks taken from the front, the high half those from the back.
-    let halves = |claimed: u64| (claimed as u32 as usize, (claimed >> 32) as usize);
-    let take = |claimed| {
-        (halves(claimed).0 + halves(claimed).1 < chunks)
-            .then_some(claimed + if from_back { 1 << 32 } else { 1 })
-    };
-    let (front, back) = halves(transfer.claimed.fetch_update(Relaxed, Relaxed, take).ok()?);
-    let start = chunk * if from_back { chunks - 1 - back } else { front };
-    Some(start..len.min(start + chunk))
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Sender,
+    Receiver,
+}
+
+/// What a turn at copying has come to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    Idle,
+    /// Nothing was copied, but something will be within [`GRACE`], so this rank must not sleep.
+    Expecting,
+    Copied,
+}
+
+/// How long the other end has left this one waiting.
+#[derive(Default)]
+pub struct Grace(Option<Instant>);
+
+impl Grace {
+    pub fn lasts(&mut self) -> bool {
+        self.0.get_or_insert_with(Instant::now).elapsed() < GRACE
+    }
+}
+
+/// One message whose copying is shared.
+#[derive(Clone, Copy)]
+pub struct Share<'a> {
+    pub transfer: &'a Transfer,
+    pub len: usize,
+    pub route: Route,
+}
+
+impl Share<'_> {
+    /// Readies the sender's counters. The invitation that follows publishes them.
+    pub fn reset(self) {
+        self.transfer.claimed.store(0, Relaxed);
+        self.transfer.copied.store(0, Relaxed);
+        self.transfer.failed.store(0, Relaxed);
+    }
+
+    /// The next bytes that `end` should have the kernel copy, if any are left.
+    pub fn claim_chunk(self, end: End) -> Option<Range<usize>> {
+        self.claim(end, self.len.div_ceil(2).min(LONGEST_CHUNK))
+    }
+
+    /// On the ring's route, the next record's bytes. They follow the sender's last claim.
+    pub fn claim_record(self) -> Option<Range<usize>> {
+        self.claim(End::Sender, MAX_PAYLOAD)
+    }
+
+    fn claim(self, end: End, bytes: usize) -> Option<Range<usize>> {
+        let (unit, is_front) = match self.route {
+            Route::Kernel => (PAGE, end == End::Receiver),
+            Route::Ring => (MAX_PAYLOAD, end == End::Sender),
+        };
+        // The low half counts the units taken from the front, the high half those from the back.
+        let next = |claimed: u64| {
+            let left = claimed as u32 as usize..self.len.div_ceil(unit) - (claimed >> 32) as usize;
+            let count = left.len().min(bytes.div_ceil(unit));
+            if is_front { left.start..left.start + count } else { left.end - count..left.end }
+        };
+        let take = |claimed| {
+            let count = next(claimed).len() as u64;
+            (count > 0).then_some(claimed + if is_front { count } else { count << 32 })
+        };
+        let units = next(self.transfer.claimed.fetch_update(Relaxed, Relaxed, take).ok()?);
+        Some(units.start * unit..self.len.min(units.end * unit))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claims_in_any_order_tile_the_message() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..500 {
+            let route = if random.bool() { Route::Ring } else { Route::Kernel };
+            let len = random.usize(SHARED_FROM..3 << 20);
+            let share = Share { transfer: &Transfer::default(), len, route };
+            let mut chunks = Vec::from_iter(std::iter::from_fn(|| match random.u8(..8) {
+                0 => share.claim_chunk(End::Receiver),
+                2.. if route == Route::Ring => share.claim_record(),
+                _ => share.claim_chunk(End::Sender),
+            }));
+            chunks.sort_by_key(|chunk| chunk.start);
+            let follow = |at, chunk: &Range<usize>| (chunk.start == at).then_some(chunk.end);
+            assert_eq!(chunks.iter().try_fold(0, follow), Some(len), "{route:?}: {chunks:?}");
+        }
+    }
 }

@@ -1,10 +1,11 @@
 //! What ranks say to each other.
 //!
 //! A short message is one `Eager` record. A long or synchronous one begins with
-//! an `Offer`, and once a receive has matched it goes on in one of two ways:
+//! an `Offer`, and once a receive has matched it goes on in one of three ways:
 //!
 //! ```text
 //! single copy:  Offer →   ← Assist (if long enough to share)   ← Taken
+//! shared ring:  Offer →   ← Feed   Part →  Part →  ...         ← Taken
 //! pipeline:     Offer →   ← Pull   Data →  Data →  ...
 //! ```
 
@@ -19,7 +20,7 @@ use crate::{Context, Process, Rank, Status, Tag};
 pub enum Kind {
     /// A whole message, or the end of one that began with `Piece`s.
     Eager,
-    /// The start of a short message for which the sender had no cell.
+    /// The start of a short message that found no cell, or that a socket has cut.
     Piece,
     /// A message is ready at the sender.
     Offer,
@@ -31,10 +32,18 @@ pub enum Kind {
     Pull,
     /// The next bytes for the receive whose number is in the header's note.
     Data,
+    /// The receiver invites the sender to share the copying, by `Part`s where it can.
+    Feed,
+    /// Like `Data`, for the offset in the header's context.
+    Part,
     /// The sender withdraws an offer.
     Withdraw,
     /// The offer had not been matched, and is gone.
     Withdrawn,
+    /// A far receiver holds too much that nobody has received, and wants offers.
+    Congested,
+    /// It no longer does.
+    Relieved,
 }
 
 /// The payload of every record that carries no message data.
@@ -43,7 +52,7 @@ pub enum Kind {
 pub struct Handshake {
     /// The sender's number for the send.
     pub send: usize,
-    /// In `Pull`, the receiver's number for the receive.
+    /// In `Pull` and `Feed`, the receiver's number for the receive.
     pub receive: usize,
     /// The bytes on offer, or wanted.
     pub len: usize,

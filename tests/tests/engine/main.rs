@@ -1,5 +1,6 @@
 //! The message engine between real processes, on both routes for long messages.
 
+mod absences;
 mod protocols;
 mod scale;
 mod shared_memory;
@@ -21,6 +22,14 @@ fn on_both_routes(count: usize, body: impl Fn(&Communicator)) {
     for single_copy in ["1", "0"] {
         run(Ranks::new(count).env("TRANSOM_SINGLE_COPY", single_copy), &body);
     }
+}
+
+/// Runs `body` on two ranks that share no memory.
+fn between_hosts(body: impl Fn(&Communicator)) {
+    transom_tests::across_hosts(3, |world, _| {
+        let color = (world.rank() > 0).then_some(0);
+        world.split(color, 0).unwrap().iter().for_each(body);
+    });
 }
 
 fn buffer(bytes: &mut [u8]) -> Buffer {

@@ -1,33 +1,54 @@
-use transom_comm::{ErrorClass, Pattern, SendMode::*, progress};
+use transom_comm::{Communicator, ErrorClass, Pattern, SendMode::*, progress};
 use transom_datatype::{Buffer, Datatype, Primitive};
 
-use crate::{buffer, from, noise, on_both_routes};
+use crate::{between_hosts, buffer, from, noise, on_both_routes};
 
-/// Both sides of every switch: one line, inline, a cell, shared copying, several chunks.
-const LENGTHS: [usize; 13] =
-    [0, 1, 40, 41, 4072, 4073, 32768, 32769, 65535, 65536, 70001, 1 << 20, (9 << 20) + 3];
+/// Both sides of every switch: one line, inline, a cell, shared copying, a far offer, several chunks.
+const LENGTHS: [usize; 15] = [
+    0,
+    1,
+    40,
+    41,
+    4072,
+    4073,
+    32768,
+    32769,
+    65535,
+    65536,
+    70001,
+    262144,
+    262145,
+    1 << 20,
+    (9 << 20) + 3,
+];
 
 #[test]
 fn every_length_arrives_whole_in_every_mode() {
-    on_both_routes(2, |world| {
-        for len in LENGTHS {
-            for mode in [Standard, Synchronous, Buffered] {
-                let mut data = noise(len as u64, len);
-                if world.rank() == 0 {
-                    world.send(&buffer(&mut data), 1, 3, mode).unwrap();
-                    continue;
-                }
-                let mut got = vec![7; len + 9];
-                let status = world.receive(&buffer(&mut got), from(0, 3)).unwrap();
-                assert_eq!((status.source, status.tag, status.bytes), (0, 3, len));
-                assert!(got[..len] == data && got[len..] == [7; 9], "{len} bytes, {mode:?}");
+    on_both_routes(2, send_every_length);
+}
+
+fn send_every_length(world: &Communicator) {
+    for len in LENGTHS {
+        for mode in [Standard, Synchronous, Buffered] {
+            let mut data = noise(len as u64, len);
+            if world.rank() == 0 {
+                world.send(&buffer(&mut data), 1, 3, mode).unwrap();
+                continue;
             }
+            let mut got = vec![7; len + 9];
+            let status = world.receive(&buffer(&mut got), from(0, 3)).unwrap();
+            assert_eq!((status.source, status.tag, status.bytes), (0, 3, len));
+            assert!(got[..len] == data && got[len..] == [7; 9], "{len} bytes, {mode:?}");
         }
-    });
+    }
 }
 
 #[test]
 fn strided_buffers_meet_other_strides_and_the_rank_itself() {
+    on_both_routes(2, send_strided);
+}
+
+fn send_strided(world: &Communicator) {
     let strided = |bytes: &mut [u8], run: usize| {
         let blocks = Datatype::of(Primitive::Byte)
             .vector(bytes.len() / 2 / run, run, 2 * run as isize)
@@ -37,40 +58,46 @@ fn strided_buffers_meet_other_strides_and_the_rank_itself() {
     };
     let packed =
         |bytes: &[u8], run| bytes.chunks(run).step_by(2).flatten().copied().collect::<Vec<_>>();
-    on_both_routes(2, |world| {
-        const LEN: usize = 192 << 10;
-        for peer in [world.rank(), 1 - world.rank()] {
-            for (sent_run, received_run) in [(3, 8), (LEN, 8192), (8192, LEN), (LEN, 24)] {
-                let (mut data, mut got) = (noise(1, 2 * LEN), vec![0; 2 * LEN]);
-                let send =
-                    world.start_send(&strided(&mut data, sent_run), peer, 0, Standard).unwrap();
-                world.receive(&strided(&mut got, received_run), from(peer, 0)).unwrap();
-                send.wait().unwrap();
-                assert!(packed(&got, received_run) == packed(&data, sent_run));
-                assert!(packed(&got[received_run..], received_run).iter().all(|&gap| gap == 0));
-            }
+    const LEN: usize = 192 << 10;
+    for peer in [world.rank(), 1 - world.rank()] {
+        for (sent_run, received_run) in [(3, 8), (LEN, 8192), (8192, LEN), (LEN, 24)] {
+            let (mut data, mut got) = (noise(1, 2 * LEN), vec![0; 2 * LEN]);
+            let send = world.start_send(&strided(&mut data, sent_run), peer, 0, Standard).unwrap();
+            world.receive(&strided(&mut got, received_run), from(peer, 0)).unwrap();
+            send.wait().unwrap();
+            assert!(packed(&got, received_run) == packed(&data, sent_run));
+            assert!(packed(&got[received_run..], received_run).iter().all(|&gap| gap == 0));
         }
-    });
+    }
 }
 
 #[test]
 fn truncation_names_both_sizes_and_spares_what_follows_the_buffer() {
-    on_both_routes(2, |world| {
-        for len in LENGTHS.into_iter().skip(1) {
-            let mut data = noise(2, len);
-            if world.rank() == 0 {
-                world.send(&buffer(&mut data), 1, 0, Standard).unwrap();
-                continue;
-            }
-            let (mut got, room) = (vec![0; len], len / 2);
-            let error = world.receive(&buffer(&mut got[..room]), from(0, 0)).unwrap_err();
-            assert_eq!(error.class(), ErrorClass::Truncate);
-            assert_eq!(
-                error.to_string(),
-                format!("rank 0 sent {len} bytes with tag 0, but the receive has room for {room}")
-            );
-            assert!(got[..room] == data[..room] && got[room..].iter().all(|&byte| byte == 0));
+    on_both_routes(2, truncate);
+}
+
+fn truncate(world: &Communicator) {
+    for len in LENGTHS.into_iter().skip(1) {
+        let mut data = noise(2, len);
+        if world.rank() == 0 {
+            world.send(&buffer(&mut data), 1, 0, Standard).unwrap();
+            continue;
         }
+        let (mut got, room) = (vec![0; len], len / 2);
+        let error = world.receive(&buffer(&mut got[..room]), from(0, 0)).unwrap_err();
+        assert_eq!(error.class(), ErrorClass::Truncate);
+        assert_eq!(
+            error.to_string(),
+            format!("rank 0 sent {len} bytes with tag 0, but the receive has room for {room}")
+        );
+        assert!(got[..room] == data[..room] && got[room..].iter().all(|&byte| byte == 0));
+    }
+}
+
+#[test]
+fn the_same_holds_between_hosts() {
+    between_hosts(|pair| {
+        [send_every_length, send_strided, truncate].iter().for_each(|it| it(pair))
     });
 }
 

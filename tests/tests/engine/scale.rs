@@ -4,7 +4,7 @@ use transom_comm::{Pattern, SendMode::*};
 use transom_datatype::Buffer;
 use transom_launch::Ranks;
 
-use crate::{buffer, from, run};
+use crate::{between_hosts, buffer, from, run};
 
 #[test]
 fn a_million_unexpected_messages_are_received_in_reverse() {
@@ -75,5 +75,42 @@ fn a_flooded_receiver_makes_senders_keep_their_data() {
         assert!((3000..4000).contains(&kept), "{kept} messages of 16 KiB stayed with the sender");
         world.send(&Buffer::empty(), 1, 1, Standard).unwrap();
         sends.iter().for_each(|send| assert!(send.wait().is_ok()));
+    });
+}
+
+#[test]
+fn a_flooded_far_receiver_does_too_until_it_has_caught_up() {
+    const COUNT: usize = 1100;
+    between_hosts(|pair| {
+        let (mut data, nothing) = (vec![0; 256 << 10], Buffer::empty());
+        if pair.rank() == 1 {
+            for flood in [COUNT, 1, 1] {
+                for _ in 0..flood {
+                    pair.receive(&nothing, from(0, 1)).unwrap();
+                    pair.send(&nothing, 0, 1, Standard).unwrap();
+                }
+                pair.receive(&nothing, from(0, 2)).unwrap();
+                for _ in 0..flood {
+                    pair.receive(&buffer(&mut data), from(0, 0)).unwrap();
+                }
+                pair.send(&nothing, 0, 2, Standard).unwrap();
+            }
+            return;
+        }
+        let kept = [COUNT, 1, 1].map(|flood| {
+            let send_and_let_arrive = |_| {
+                let send = pair.start_send(&buffer(&mut data), 1, 0, Standard).unwrap();
+                pair.send(&nothing, 1, 1, Standard).unwrap();
+                pair.receive(&nothing, from(1, 1)).unwrap();
+                send
+            };
+            let sends: Vec<_> = (0..flood).map(send_and_let_arrive).collect();
+            let kept = sends.iter().filter(|send| !send.is_complete()).count();
+            pair.send(&nothing, 1, 2, Standard).unwrap();
+            pair.receive(&nothing, from(1, 2)).unwrap();
+            kept
+        });
+        // 1,024 fill the budget of 256 MiB, and the next brings the warning.
+        assert_eq!(kept, [COUNT - 1025, 1, 0]);
     });
 }

@@ -51,6 +51,11 @@ fn random_traffic_keeps_its_order() {
 }
 
 #[test]
+fn random_traffic_keeps_its_order_between_hosts() {
+    transom_tests::across_hosts(5, |world, _| exchange_at_random(world, 4));
+}
+
+#[test]
 fn threads_wait_side_by_side() {
     on_both_routes(2, |world| {
         let peer = 1 - world.rank();

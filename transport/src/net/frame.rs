@@ -4,19 +4,30 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Header, Record};
 
-/// The longest payload of a record to a far process. Up to here, a copy costs less than asking first.
+/// The longest payload of a record to a far process that arrives whole.
 pub const MAX_FRAME: usize = 64 << 10;
 /// The sender may end at any time from now on.
 pub(super) const FAREWELL: u8 = u8::MAX;
+const INDIVISIBLE: u8 = u8::MAX;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C, packed)]
 pub(super) struct Head {
-    pub len: u32,
-    pub kind: u8,
-    /// Not zero if the payload may be handed over in parts, each as a record like the whole.
-    pub is_divisible: u8,
-    pub header: Header,
+    len: u32,
+    kind: u8,
+    /// If the payload may be handed over in parts, the kind of all but the last.
+    early_kind: u8,
+    header: Header,
+}
+
+impl Head {
+    pub fn whole(kind: u8, header: Header, len: usize) -> Head {
+        Head::divisible([INDIVISIBLE, kind], header, len)
+    }
+
+    pub fn divisible([early_kind, kind]: [u8; 2], header: Header, len: usize) -> Head {
+        Head { len: len as u32, kind, early_kind, header }
+    }
 }
 
 /// A frame states a length that no sender uses.
@@ -45,19 +56,20 @@ impl Splitter {
                     Err(_) => break,
                 },
             };
-            let len = head.len as usize;
-            if head.is_divisible == 0 && len > MAX_FRAME {
+            let (len, mut kind) = (head.len as usize, head.kind);
+            if head.early_kind == INDIVISIBLE && len > MAX_FRAME {
                 return Err(Oversized);
             }
             if rest.len() < len {
-                if head.is_divisible == 0 || rest.is_empty() {
+                if head.early_kind == INDIVISIBLE || rest.is_empty() {
                     break;
                 }
                 self.dividing = Some(Head { len: (len - rest.len()) as u32, ..head });
+                kind = head.early_kind;
             }
             let payload;
             (payload, bytes) = rest.split_at(len.min(rest.len()));
-            take(Record { kind: head.kind, header: head.header, payload });
+            take(Record { kind, header: head.header, payload });
         }
         Ok(bytes)
     }
@@ -67,32 +79,33 @@ impl Splitter {
 mod tests {
     use super::*;
 
-    fn frame(kind: u8, is_divisible: bool, len: usize) -> Vec<u8> {
-        let (is_divisible, header) = (is_divisible.into(), Header::default());
-        let head = Head { len: len as u32, kind, is_divisible, header };
+    fn frame(kinds: [u8; 2], len: usize) -> Vec<u8> {
+        let head = Head::divisible(kinds, Header::default(), len);
         head.as_bytes().iter().copied().chain((0..len).map(|at| at as u8)).collect()
     }
 
     #[test]
     fn records_survive_every_way_to_cut_the_stream() {
-        let stream = [frame(0, false, 40), frame(1, true, 200), frame(2, false, 0)].concat();
+        let stream =
+            [frame([INDIVISIBLE, 0], 40), frame([3, 1], 200), frame([INDIVISIBLE, 2], 0)].concat();
         for step in 1..=stream.len() {
             let (mut splitter, mut held) = (Splitter::default(), Vec::new());
-            let mut found: [Vec<Vec<u8>>; 3] = Default::default();
+            let mut found: [Vec<Vec<u8>>; 4] = Default::default();
             for piece in stream.chunks(step) {
                 held.extend(piece);
                 let take = |record: Record| found[record.kind as usize].push(record.payload.into());
                 held = splitter.split(&held, take).unwrap().to_vec();
             }
             assert_eq!(found[0], [Vec::from_iter(0..40)]);
-            assert_eq!(found[1].concat(), Vec::from_iter(0..200));
+            assert_eq!(found[1].len(), 1);
+            assert_eq!([found[3].concat(), found[1].concat()].concat(), Vec::from_iter(0..200));
             assert!(found[2] == [[]] && held.is_empty());
         }
     }
 
     #[test]
     fn an_oversized_frame_is_refused_by_its_head() {
-        let head = &frame(0, false, MAX_FRAME + 1)[..size_of::<Head>()];
+        let head = &frame([INDIVISIBLE, 0], MAX_FRAME + 1)[..size_of::<Head>()];
         assert!(Splitter::default().split(head, |_| {}).is_err());
     }
 }

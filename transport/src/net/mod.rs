@@ -14,7 +14,7 @@ mod handshake;
 mod keeper;
 mod sockets;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -61,13 +61,16 @@ pub(crate) struct Network {
 #[derive(Default)]
 struct Connections {
     open: BTreeMap<u64, Arc<Connection>>,
+    /// The peer and id of each.
+    by_peer: BTreeSet<(usize, u64)>,
     /// The peer that this process is calling.
     called: Option<Process>,
 }
 
 impl Connections {
     fn with(&self, peer: Process) -> Option<&Arc<Connection>> {
-        self.open.values().find(|connection| connection.peer == peer)
+        let (_, id) = self.by_peer.range((peer.index(), 0)..(peer.index() + 1, 0)).next()?;
+        self.open.get(id)
     }
 }
 
@@ -159,6 +162,7 @@ impl Network {
         self.readable.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, id))?;
         let connection = Arc::new(Connection::new(id, peer, socket));
         connections.open.insert(id, connection.clone());
+        connections.by_peer.insert((peer.index(), id));
         // Pairs with the Acquire load in `Sockets::adopt_connections`.
         self.made.store(id + 1, Release);
         Ok(connection)
@@ -166,7 +170,10 @@ impl Network {
 
     fn close(&self, connection: &Connection, fault: Option<&String>) {
         let _ = self.readable.delete(&connection.socket);
-        locked(&self.connections).open.remove(&connection.id);
+        let mut connections = locked(&self.connections);
+        connections.open.remove(&connection.id);
+        connections.by_peer.remove(&(connection.peer.index(), connection.id));
+        drop(connections);
         if let Some(cause) = fault {
             self.lose(connection.peer, cause);
         }

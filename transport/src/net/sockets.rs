@@ -63,13 +63,19 @@ impl Sockets {
         let Some(connection) = self.route(to) else { return true };
         let frame = &mut self.outgoing[..size_of::<Head>() + len];
         let (head, payload) = frame.split_at_mut(size_of::<Head>());
-        head.copy_from_slice(Head { len: len as u32, kind, is_divisible: 0, header }.as_bytes());
+        head.copy_from_slice(Head::whole(kind, header, len).as_bytes());
         fill(payload);
         self.network.send(&connection, [frame, &[]])
     }
 
-    pub fn try_send_run(&mut self, to: Process, kind: u8, header: Header, run: &[u8]) -> bool {
-        let head = Head { len: run.len() as u32, kind, is_divisible: 1, header };
+    pub fn try_send_run(
+        &mut self,
+        to: Process,
+        kinds: [u8; 2],
+        header: Header,
+        run: &[u8],
+    ) -> bool {
+        let head = Head::divisible(kinds, header, run.len());
         self.route(to).is_none_or(|route| self.network.send(&route, [head.as_bytes(), run]))
     }
 
@@ -152,7 +158,7 @@ impl Sockets {
     /// Tells every peer that this process may end. Says whether all has arrived; if not, ask again.
     pub fn take_leave(&mut self, told: &mut Vec<u64>) -> bool {
         self.adopt_connections();
-        let head = Head { len: 0, kind: FAREWELL, is_divisible: 0, header: Header::default() };
+        let head = Head::whole(FAREWELL, Header::default(), 0);
         let mut is_done = true;
         for Reader { connection, .. } in &self.readers {
             if !told.contains(&connection.id)
