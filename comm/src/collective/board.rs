@@ -152,6 +152,18 @@ impl Board {
         call: &Call,
         fill: impl FnOnce(usize),
     ) -> Result<Posts<'_>> {
+        self.meet_by(comm, call, fill, |ready| wait_until(ready))
+    }
+
+    /// The same, with `wait` in place of [`wait_until`].
+    #[inline(always)]
+    pub fn meet_by(
+        &self,
+        comm: &Communicator,
+        call: &Call,
+        fill: impl FnOnce(usize),
+        wait: impl FnOnce(&mut dyn FnMut() -> bool),
+    ) -> Result<Posts<'_>> {
         let turn = self.turns.load(Relaxed) + 1;
         self.turns.store(turn, Relaxed);
         let (posts, me) = (self.posts(turn), comm.rank());
@@ -175,7 +187,7 @@ impl Board {
             wake_others(comm);
             return Ok(posts);
         }
-        self.wait_for_all(comm, turn);
+        self.wait_for_all(comm, turn, wait);
         // Its own post may have gone to another core's cache by now.
         let differs = |&rank: &Rank| if rank == me { call.fault.is_some() } else { !agrees(rank) };
         let Some(rank) = (0..self.ranks).find(differs) else { return Ok(posts) };
@@ -190,12 +202,17 @@ impl Board {
     }
 
     #[inline(never)]
-    fn wait_for_all(&self, comm: &Communicator, turn: u64) {
+    fn wait_for_all(
+        &self,
+        comm: &Communicator,
+        turn: u64,
+        wait: impl FnOnce(&mut dyn FnMut() -> bool),
+    ) {
         let posts = self.posts(turn);
         if !self.is_counted {
             wake_others(comm);
             let has_posted = |rank| rank == comm.rank() || posts.has_posted(rank);
-            return wait_until(|| (0..self.ranks).all(has_posted) || posts.explain_absent(comm));
+            return wait(&mut || (0..self.ranks).all(has_posted) || posts.explain_absent(comm));
         }
         let word = |offset| &self.memory.atomics::<AtomicU64>(offset, 1)[0];
         let (arrivals, released) = (word(ARRIVALS_OFFSET), word(RELEASED_OFFSET));
@@ -205,7 +222,7 @@ impl Board {
             released.store(turn, Release);
             wake_others(comm);
         } else {
-            wait_until(|| released.load(Acquire) >= turn || posts.explain_absent(comm));
+            wait(&mut || released.load(Acquire) >= turn || posts.explain_absent(comm));
         }
     }
 }

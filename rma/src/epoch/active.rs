@@ -32,9 +32,7 @@ impl Window {
             return self.communicator.synchronize().and(completed);
         };
         let completed = office.complete(None).and(completed);
-        let barrier = self.communicator.barrier().start();
-        office.wait(None, || barrier.is_complete());
-        barrier.wait().and(completed)
+        self.communicator.synchronize_by(|ready| office.wait(None, ready)).and(completed)
     }
 
     /// Lets `origins` access this rank's memory until [`wait`](Self::wait).
