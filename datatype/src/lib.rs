@@ -25,7 +25,7 @@ pub use copy::{copy, pack, unpack};
 pub use describe::{Constructor, Datatype, Distributed, Distribution, Order, Signature};
 pub use error::{TypeError, TypeErrorClass};
 pub use layout::{Batch, Cursor, Layout, Runs};
-pub use long_moves::{assume_slow_strings, is_awkward};
+pub use long_moves::{assume_slow_strings, is_askew, is_awkward};
 pub use moves::{Strided, move_run, move_strided};
 pub use primitive::{Format, Primitive, TypeClass, Unit};
 pub use reduce::{Builtin, Kernel, Op, Reduction, UserOp};

@@ -11,6 +11,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 const PAGE: usize = 4096;
+const LINE: usize = 64;
+const ZEN_5_FAMILY: u32 = 26;
 /// The C library copies up to this many bytes with vector instructions.
 const VECTOR_BYTES: usize = 2048;
 /// Beyond the second-level cache it does so again.
@@ -24,30 +26,35 @@ pub fn is_awkward(to: usize, from: usize) -> bool {
     (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && are_strings_slow()
 }
 
+/// Whether they would lose a quarter of their rate beyond the caches, as all AMD processors do
+/// unless the two lie alike in their cache lines.
+pub fn is_askew(to: usize, from: usize) -> bool {
+    !to.wrapping_sub(from).is_multiple_of(LINE) && amd_family().is_some()
+}
+
 /// Lets a test take the ways around slow strings on any processor.
 pub fn assume_slow_strings() {
     ARE_ASSUMED_SLOW.store(true, Relaxed);
 }
 
 fn are_strings_slow() -> bool {
-    is_early_zen() || ARE_ASSUMED_SLOW.load(Relaxed)
+    amd_family().is_some_and(|family| family < ZEN_5_FAMILY) || ARE_ASSUMED_SLOW.load(Relaxed)
 }
 
 #[cfg(all(target_arch = "x86_64", not(miri)))]
-fn is_early_zen() -> bool {
+fn amd_family() -> Option<u32> {
     use std::arch::x86_64::__cpuid;
-    const ZEN_5_FAMILY: u32 = 26;
-    static IS_EARLY: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+    static FAMILY: std::sync::LazyLock<Option<u32>> = std::sync::LazyLock::new(|| {
         let signature = __cpuid(1).eax;
         let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        __cpuid(0).ebx == u32::from_le_bytes(*b"Auth") && family < ZEN_5_FAMILY
+        (__cpuid(0).ebx == u32::from_le_bytes(*b"Auth")).then_some(family)
     });
-    *IS_EARLY
+    *FAMILY
 }
 
 #[cfg(any(not(target_arch = "x86_64"), miri))]
-fn is_early_zen() -> bool {
-    false
+fn amd_family() -> Option<u32> {
+    None
 }
 
 /// # Safety

@@ -1,12 +1,12 @@
 //! Leads reads and writes through a buffer of ours where the kernel would crawl in copying
 //! between the page cache and the program's memory (see [`is_awkward`]).
 //!
-//! Gain: four times, for a read into a large block from `malloc`.
+//! Gain: four times, for a read into a large block from `malloc`; on Zen 5, a fifth.
 
 use std::os::fd::RawFd;
 
 use nix::errno::Errno;
-use transom_datatype::{Scratch, Streamer, is_awkward, move_run};
+use transom_datatype::{Scratch, Streamer, is_askew, is_awkward, move_run};
 
 use super::operation::piece;
 use super::{Direction, Operation};
@@ -51,7 +51,10 @@ impl Detour {
         let (first, offset) = (operation.pieces()[0], operation.offset);
         let (memory, len) = (first.iov_base as usize, first.iov_len.min(BUFFER_BYTES));
         let crawls = match direction {
-            Direction::Read => is_awkward(memory, offset as usize),
+            Direction::Read => {
+                is_awkward(memory, offset as usize)
+                    || (self.is_vast && is_askew(memory, offset as usize))
+            }
             Direction::Write => may_wait && is_awkward(offset as usize, memory),
         };
         if !crawls || len < SHORTEST_RUN || operation.is_direct {
