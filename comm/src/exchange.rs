@@ -56,7 +56,14 @@ impl<'a> Exchange<'a> {
 
     fn outgoing(&self, to: Rank, note: u32) -> Outgoing {
         let (to, envelope) = (self.group.process(to), self.envelope_from(self.me));
-        Outgoing { to, envelope, note, synchronous: false, is_hot: self.is_hot }
+        Outgoing {
+            to,
+            envelope,
+            note,
+            synchronous: false,
+            is_cancellable: false,
+            is_hot: self.is_hot,
+        }
     }
 
     fn envelope_from(&self, source: Rank) -> Envelope {

@@ -58,15 +58,16 @@ impl Communicator {
 
     #[inline(never)]
     fn send_any(&self, buffer: &Buffer, to: Rank, tag: Tag, mode: SendMode) -> Result<()> {
-        if check::is_on() && mode != SendMode::Buffered {
-            return check::send(self.outgoing(to, tag)?, buffer, mode, true)?.wait().map(drop);
+        if mode == SendMode::Buffered {
+            return self.start_send_of_copy(buffer, to, tag).map(drop);
         }
-        if matches!(mode, SendMode::Standard | SendMode::Ready)
-            && engine().try_send(self.outgoing(to, tag)?, buffer)
-        {
-            return Ok(());
-        }
-        self.start_send(buffer, to, tag, mode)?.wait().map(drop)
+        let synchronous = mode == SendMode::Synchronous;
+        let outgoing = Outgoing { synchronous, is_cancellable: false, ..self.outgoing(to, tag)? };
+        let send = match check::is_on() {
+            true => check::send(outgoing, buffer, mode, true)?,
+            false => engine().start_send(outgoing, buffer, Vec::new()),
+        };
+        send.wait().map(drop)
     }
 
     /// Starts to send `buffer`.
@@ -168,7 +169,14 @@ impl Communicator {
     pub(crate) fn outgoing(&self, to: Rank, tag: Tag) -> Result<Outgoing> {
         check_tag(tag)?;
         let envelope = Envelope::new(self.context(), Some(self.rank()), Some(tag));
-        Ok(Outgoing { to: self.peer(to)?, envelope, note: 0, synchronous: false, is_hot: false })
+        Ok(Outgoing {
+            to: self.peer(to)?,
+            envelope,
+            note: 0,
+            synchronous: false,
+            is_cancellable: true,
+            is_hot: false,
+        })
     }
 
     #[inline]

@@ -65,7 +65,7 @@ pub(crate) fn send(
     let outgoing = Outgoing { note: Signature::of(buffer).0, synchronous: true, ..outgoing };
     let sent = Sent { site: Site::here(), outgoing, bytes: buffer.len() };
     let would_be_buffered =
-        mode != SendMode::Synchronous && buffer.len() <= eager_limit(host(), outgoing.to);
+        mode != SendMode::Synchronous && buffer.len() <= eager_limit(host(), outgoing);
     let operation = match would_be_buffered || mode == SendMode::Buffered {
         true => start_copy(outgoing, buffer)?,
         false => engine().start_send(outgoing, buffer, Vec::new()),

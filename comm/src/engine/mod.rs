@@ -26,6 +26,7 @@ use offers::Offers;
 use outbox::{Outbox, Parcel};
 use sharing::{Route, Turn};
 use transom_datatype::Buffer;
+use transom_transport::net::MAX_FRAME;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
 pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Handshake, Kind, status_of};
@@ -43,8 +44,12 @@ const LONGEST_FAR_EAGER: usize = 256 << 10;
 
 /// The longest message that is sent without asking its receiver first.
 #[inline]
-pub(crate) fn eager_limit(host: &Host, to: Process) -> usize {
-    if host.is_near(to) { MAX_PAYLOAD } else { LONGEST_FAR_EAGER }
+pub(crate) fn eager_limit(host: &Host, outgoing: Outgoing) -> usize {
+    match (host.is_near(outgoing.to), outgoing.is_cancellable) {
+        (true, _) => MAX_PAYLOAD,
+        (false, true) => MAX_FRAME,
+        (false, false) => LONGEST_FAR_EAGER,
+    }
 }
 
 /// What a look at one ring has found.
@@ -156,7 +161,7 @@ impl Engine {
         let len = buffer.len();
         !outgoing.synchronous
             && (len <= ALWAYS_EAGER
-                || (len <= eager_limit(self.host, outgoing.to)
+                || (len <= eager_limit(self.host, outgoing)
                     && !self.protocol.congestion.is_at(outgoing.to)))
     }
 

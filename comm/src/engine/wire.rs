@@ -127,6 +127,8 @@ pub struct Outgoing {
     pub envelope: Envelope,
     pub note: u32,
     pub synchronous: bool,
+    /// The program has a request for it, and may count on cancelling a long one.
+    pub is_cancellable: bool,
     /// The data is wanted in the caches of both ends, which favours the pipeline.
     pub is_hot: bool,
 }

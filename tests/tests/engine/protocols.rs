@@ -142,6 +142,18 @@ fn only_unmatched_operations_are_cancelled() {
 }
 
 #[test]
+fn a_send_of_more_than_64_kib_to_another_host_can_be_cancelled() {
+    between_hosts(|pair| {
+        for len in [65537, 200_000, 1 << 20] {
+            let mut data = noise(5, len);
+            let send = pair.start_send(&buffer(&mut data), 1 - pair.rank(), 0, Standard).unwrap();
+            send.cancel();
+            assert!(send.wait().unwrap().cancelled, "{len} bytes");
+        }
+    });
+}
+
+#[test]
 fn partitions_arrive_one_by_one_and_may_differ_between_the_ends() {
     on_both_routes(2, |world| {
         const LEN: usize = 120_000;

@@ -80,9 +80,9 @@ fn a_flooded_receiver_makes_senders_keep_their_data() {
 
 #[test]
 fn a_flooded_far_receiver_does_too_until_it_has_caught_up() {
-    const COUNT: usize = 1100;
+    const COUNT: usize = 4200;
     between_hosts(|pair| {
-        let (mut data, nothing) = (vec![0; 256 << 10], Buffer::empty());
+        let (mut data, nothing) = (vec![0; 64 << 10], Buffer::empty());
         if pair.rank() == 1 {
             for flood in [COUNT, 1, 1] {
                 for _ in 0..flood {
@@ -110,7 +110,7 @@ fn a_flooded_far_receiver_does_too_until_it_has_caught_up() {
             pair.receive(&nothing, from(1, 2)).unwrap();
             kept
         });
-        // 1,024 fill the budget of 256 MiB, and the next brings the warning.
-        assert_eq!(kept, [COUNT - 1025, 1, 0]);
+        // 4,096 fill the budget of 256 MiB, and the next brings the warning.
+        assert_eq!(kept, [COUNT - 4097, 1, 0]);
     });
 }
