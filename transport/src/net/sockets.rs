@@ -13,8 +13,9 @@ use super::connection::{Connection, Sent};
 use super::frame::{FAREWELL, Head, MAX_FRAME, Splitter};
 use crate::{Header, Process, Record, locked};
 
-/// The longest run that one record sends from where it lies.
-pub const MAX_RUN: usize = 1 << 20;
+/// The longest run that one record sends from where it lies. With 1 MiB, `transom bench hosts`
+/// reaches half the rate on a virtual link.
+pub const MAX_RUN: usize = 256 << 10;
 /// What one read takes in. It stays in a core's cache until it has been copied on.
 const READ_BYTES: usize = 256 << 10;
 /// Up to this many sockets are read without asking first which of them has data.
