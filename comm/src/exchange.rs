@@ -56,14 +56,7 @@ impl<'a> Exchange<'a> {
 
     fn outgoing(&self, to: Rank, note: u32) -> Outgoing {
         let (to, envelope) = (self.group.process(to), self.envelope_from(self.me));
-        Outgoing {
-            to,
-            envelope,
-            note,
-            synchronous: false,
-            is_cancellable: false,
-            is_hot: self.is_hot,
-        }
+        Outgoing { note, is_hot: self.is_hot, ..Outgoing::new(to, envelope) }
     }
 
     fn envelope_from(&self, source: Rank) -> Envelope {

@@ -169,14 +169,7 @@ impl Communicator {
     pub(crate) fn outgoing(&self, to: Rank, tag: Tag) -> Result<Outgoing> {
         check_tag(tag)?;
         let envelope = Envelope::new(self.context(), Some(self.rank()), Some(tag));
-        Ok(Outgoing {
-            to: self.peer(to)?,
-            envelope,
-            note: 0,
-            synchronous: false,
-            is_cancellable: true,
-            is_hot: false,
-        })
+        Ok(Outgoing { is_cancellable: true, ..Outgoing::new(self.peer(to)?, envelope) })
     }
 
     #[inline]

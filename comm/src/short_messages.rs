@@ -22,16 +22,8 @@ impl Communicator {
             return false;
         };
         let envelope = Envelope::new(self.context(), Some(self.rank()), Some(tag));
-        let outgoing = Outgoing {
-            to,
-            envelope,
-            note: 0,
-            synchronous: false,
-            is_cancellable: false,
-            is_hot: false,
-        };
         engine().try_send_line(
-            outgoing,
+            Outgoing::new(to, envelope),
             len,
             #[inline(always)]
             |payload| {

@@ -26,8 +26,8 @@ pub fn is_awkward(to: usize, from: usize) -> bool {
     (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && are_strings_slow()
 }
 
-/// Whether they would lose a quarter of their rate beyond the caches, as all AMD processors do
-/// unless the two lie alike in their cache lines.
+/// Whether they would lose a quarter of their rate beyond the caches, because the two lie
+/// differently in their cache lines. That was measured on Zen 5, and is assumed of AMD's others.
 pub fn is_askew(to: usize, from: usize) -> bool {
     !to.wrapping_sub(from).is_multiple_of(LINE) && amd_family().is_some()
 }

@@ -23,8 +23,7 @@ impl Congestion {
 
     #[inline]
     pub fn is_at(&self, receiver: Process) -> bool {
-        self.host.is_congested(receiver)
-            || (!self.warned_by.is_empty() && self.warned_by.contains(&receiver))
+        self.host.is_congested(receiver) || self.warned_by.contains(&receiver)
     }
 
     pub fn note(&mut self, receiver: Process, is_congested: bool) {

@@ -96,6 +96,7 @@ impl Engine {
     #[inline]
     pub fn try_send(&mut self, outgoing: Outgoing, buffer: &Buffer) -> bool {
         let fill = |payload: &mut [u8]| self.protocol.outbox.pack(outgoing.to, buffer, 0, payload);
+        // A longer one is for a far receiver, and the outbox sends it from where it lies.
         buffer.len() <= MAX_PAYLOAD
             && self.is_eager(outgoing, buffer)
             && self.protocol.outbox.is_clear_to(outgoing.to)

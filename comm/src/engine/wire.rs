@@ -134,6 +134,12 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
+    /// A standard send for which the program has no request.
+    #[inline]
+    pub fn new(to: Process, envelope: Envelope) -> Self {
+        Self { to, envelope, note: 0, synchronous: false, is_cancellable: false, is_hot: false }
+    }
+
     #[inline]
     pub fn header(&self) -> Header {
         let Envelope { context, source, tag } = self.envelope;
