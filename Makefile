@@ -29,16 +29,16 @@ check-installs:
 	scripts/check-installs $(TESTS)
 
 conformance:
-	set -f; conformance/run --profile "$$PROFILE" $(TESTS)
+	set -f; tests/conformance/run --profile "$$PROFILE" $(TESTS)
 
 conformance-quick:
-	set -f; conformance/run --profile "$$PROFILE" --quick $(TESTS)
+	set -f; tests/conformance/run --profile "$$PROFILE" --quick $(TESTS)
 
 clients:
-	set -f; clients/run --profile "$$PROFILE" $(TESTS)
+	set -f; tests/clients/run --profile "$$PROFILE" $(TESTS)
 
 clients-quick:
-	clients/run --profile "$$PROFILE" --quick
+	tests/clients/run --profile "$$PROFILE" --quick
 
 cluster-test:
-	set -f; cluster/test "$$(scripts/stage "$$PROFILE")" $(TESTS)
+	set -f; tests/cluster/test "$$(scripts/stage "$$PROFILE")" $(TESTS)

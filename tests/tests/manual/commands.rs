@@ -12,8 +12,16 @@ use crate::page::Page;
 /// The programs whose commands are run here.
 const OURS: [&str; 4] = ["transom", "mpiexec", "mpicc", "mpifort"];
 /// The other beginnings by which code within a sentence is known for a command.
-const OTHERS: [&str; 8] =
-    ["make ", "cargo ", "pip ", "srun ", "bench/", "clients/run", "conformance/run", "scripts/"];
+const OTHERS: [&str; 8] = [
+    "make ",
+    "cargo ",
+    "pip ",
+    "srun ",
+    "bench/",
+    "tests/clients/run",
+    "tests/conformance/run",
+    "scripts/",
+];
 /// A command with one of these would leave this machine.
 const HOST_OPTIONS: [&str; 7] = ["hosts", "host", "H", "hostlist", "f", "hostfile", "machinefile"];
 
@@ -25,9 +33,9 @@ const ELSEWHERE: [(&str, &str, &str); 25] = [
     ("make check-installs", "Makefile", "scripts/check-installs"),
     ("make conformance", ".ci/run", "make conformance-quick"),
     ("make clients", ".ci/run", "make clients-quick"),
-    ("make cluster-test", "Makefile", "cluster/test"),
-    ("conformance/run", "Makefile", "conformance/run"),
-    ("clients/run", "Makefile", "clients/run"),
+    ("make cluster-test", "Makefile", "tests/cluster/test"),
+    ("tests/conformance/run", "Makefile", "tests/conformance/run"),
+    ("tests/clients/run", "Makefile", "tests/clients/run"),
     // A benchmark is a script of its own, whose figures no test could judge.
     ("bench/run", "bench/run", "usage:"),
     ("bench/compare", "bench/compare", "--mpi"),

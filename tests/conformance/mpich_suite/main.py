@@ -64,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def stage(profile: str) -> Path:
-    script = lists.OWN_FILES.parent / "scripts/stage"
+    script = lists.OWN_FILES.parent.parent / "scripts/stage"
     done = subprocess.run([script, profile], stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode != 0:
         raise SetupError("Transom does not build")
