@@ -88,15 +88,15 @@ impl Call {
 
 #[cold]
 fn note(name: &'static str) -> Option<Begun> {
-    if let Some(logbook) = try_logbook().filter(|logbook| logbook.wants_sighting()) {
-        logbook.sighted(name);
+    if let Some(logbook) = try_logbook().filter(|logbook| logbook.wants_sample()) {
+        logbook.sample(name);
     }
     RECORDER.get().map(|recorder| recorder.begin(name, Moment::now()))
 }
 
 /// Begins to heed the logbook, at the end of an initialisation that began at `start`.
 pub(crate) fn attend(logbook: &'static Logbook, start: Moment) -> Result<()> {
-    logbook.sighted("MPI_Init");
+    logbook.sample("MPI_Init");
     if logbook.wants_trace() {
         let recorder = Recorder::new(host(), logbook)?;
         let recorder = RECORDER.get_or_init(|| recorder);

@@ -27,8 +27,10 @@ mod point_to_point;
 mod progress;
 mod request;
 mod runtime;
+pub mod settings;
 mod short_messages;
 mod tasks;
+mod text;
 pub mod topology;
 mod witness;
 
@@ -51,6 +53,7 @@ pub use runtime::{
     abort, abort_because, finalize, host, init, or_abort, promise_one_caller, release, solo, world,
 };
 pub use tasks::{spawn, spawn_in_background};
+pub use text::decode_typed;
 pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_diagnose::Need;
 pub use transom_transport::{Process, spawn_thread};

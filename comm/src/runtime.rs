@@ -8,13 +8,13 @@ use std::time::Duration;
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use transom_diagnose::{Logbook, Moment, Reaction};
-use transom_transport::{Host, RankState, locked, settings};
+use transom_transport::{Host, RankState, locked};
 
 use crate::collective::{Purpose, Steps};
 use crate::engine::Engine;
 use crate::{
     Communicator, Context, Group, Need, Process, Result, advance, block_on, call, check, lacking,
-    wait_at_most, wait_until,
+    settings, wait_at_most, wait_until,
 };
 
 struct Runtime {
@@ -59,6 +59,7 @@ pub fn init() -> Result<()> {
     let mut users = locked(&USERS);
     if RUNTIME.get().is_none() {
         let start = Moment::now();
+        settings::check_all()?;
         let (host, endpoint) = Host::join()?;
         let logbook: &Logbook = host.observer().logbook(host.me());
         logbook.set_reaction(match settings::DEADLOCK.choice()? {

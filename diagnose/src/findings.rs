@@ -1,4 +1,6 @@
-//! What the ranks of a job share about `mpiexec --check`. It lies in the logbook of rank 0.
+//! What the ranks of one host share about `mpiexec --check`. It lies in the first one's logbook.
+//!
+//! Each host has its own, so a finding is printed once on every host that meets it.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -10,10 +12,10 @@ use crate::Logbook;
 const UNDECIDED: u32 = 0;
 const OFF: u32 = 1;
 const ON: u32 = 2;
-/// After this many different findings, the job prints no more.
+/// After this many different findings, a host prints no more.
 const MOST_FINDINGS: usize = 128;
 
-/// The job's findings.
+/// One host's findings.
 #[repr(C)]
 pub struct Findings {
     choice: AtomicU32,

@@ -3,17 +3,17 @@
 //! Each rank keeps a [`Logbook`] in shared memory. A rank that goes to sleep in an
 //! MPI call notes that there, and that is all it costs. The launcher's [`Watch`]
 //! reads the logbooks; once it has a proof of deadlock it asks each sleeping thread
-//! for a [`Testimony`] and words one report from them.
+//! for a [`WaitReport`] and words one report from them.
 
 mod clock;
 mod findings;
 mod location;
 mod logbook;
-mod lull;
 mod python;
+mod query;
+mod quiescence;
 mod report;
 mod status;
-mod testimony;
 mod threads;
 mod trace;
 mod watch;
@@ -22,10 +22,10 @@ mod words;
 pub use clock::Moment;
 pub use findings::Findings;
 pub use location::{Location, find_on_stack};
-pub use logbook::{Logbook, Motive, Question, Reaction};
-pub use lull::Lull;
+pub use logbook::{Logbook, Query, QueryKind, Reaction};
+pub use query::{Need, WaitReport};
+pub use quiescence::Quiescence;
 pub use status::status;
-pub use testimony::{Need, Testimony};
 pub use threads::LIBRARY_THREAD_PREFIX;
 pub use trace::{Begun, Recorder, Trace};
 pub use watch::{Deadlock, NUDGE_PERIOD, Watch};

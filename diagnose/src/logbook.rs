@@ -1,16 +1,16 @@
-//! What a rank keeps in shared memory about itself, and the questions that others leave there.
+//! What a rank keeps in shared memory about itself, and the querys that others leave there.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use transom_transport::{Doorbell, Shareable, SharedId, Ticket};
 
-use crate::{Findings, Moment, Testimony};
+use crate::{Findings, Moment, WaitReport};
 
 const CALL_NAME_BYTES: usize = 40;
-const TESTIMONY_BYTES: usize = 60 << 10;
+const REPORT_BYTES: usize = 60 << 10;
 /// Set in `attention` when the rank should note its next call.
-const SIGHTING_WANTED: u32 = 1;
+const SAMPLE_WANTED: u32 = 1;
 /// Set for good when it should record every call, or know the name of each.
 const TRACE_WANTED: u32 = 2;
 const NAMES_WANTED: u32 = 4;
@@ -26,29 +26,29 @@ pub enum Reaction {
     Off,
 }
 
-/// Why a question is asked.
+/// Why a query is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motive {
+pub enum QueryKind {
     /// Somebody wants to know, and the job must not be held up.
-    Curiosity,
+    Status,
     /// No rank can go on: sends that `--check` is holding back should be let go.
     Release,
     /// The job is stuck for good, so a slow and thorough answer harms nobody.
     Deadlock,
 }
 
-/// A request for testimony. It lapses by itself, in case whoever asked is killed.
+/// A request for wait reports. It lapses by itself, in case whoever asked is killed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Question(u64);
+pub struct Query(u64);
 
-impl Question {
-    pub(crate) fn new(lapses: Moment, motive: Motive) -> Self {
-        Self(lapses.0 & !3 | motive as u64)
+impl Query {
+    pub(crate) fn new(lapses: Moment, kind: QueryKind) -> Self {
+        Self(lapses.0 & !3 | kind as u64)
     }
 
     /// Why it is asked.
-    pub fn motive(self) -> Motive {
-        [Motive::Curiosity, Motive::Release, Motive::Deadlock][(self.0 & 3).min(2) as usize]
+    pub fn kind(self) -> QueryKind {
+        [QueryKind::Status, QueryKind::Release, QueryKind::Deadlock][(self.0 & 3).min(2) as usize]
     }
 
     pub(crate) fn has_lapsed(self) -> bool {
@@ -68,14 +68,14 @@ pub struct Logbook {
     holds_send: AtomicU32,
     /// The ticket of the latest sleep in the high half; in the low, how many threads sleep on it.
     asleep: AtomicU64,
-    question: AtomicU64,
-    sighted_at: AtomicU64,
-    sighted_in: [AtomicU8; CALL_NAME_BYTES],
-    reel: [AtomicU64; 2],
+    query: AtomicU64,
+    sampled_at: AtomicU64,
+    sampled_in: [AtomicU8; CALL_NAME_BYTES],
+    trace_buffer: [AtomicU64; 2],
     pub(crate) findings: Findings,
-    testimony_len: AtomicU32,
+    reports_len: AtomicU32,
     /// Lines of JSON.
-    testimony: [AtomicU8; TESTIMONY_BYTES],
+    reports: [AtomicU8; REPORT_BYTES],
 }
 
 // SAFETY: it holds only atomic integers.
@@ -98,25 +98,25 @@ impl Logbook {
         self.attention.load(Relaxed) & TRACE_WANTED != 0
     }
 
-    pub(crate) fn set_reel(&self, reel: SharedId) {
-        let words: [u64; 2] = zerocopy::transmute!(reel);
-        self.reel.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
+    pub(crate) fn set_trace_buffer(&self, trace_buffer: SharedId) {
+        let words: [u64; 2] = zerocopy::transmute!(trace_buffer);
+        self.trace_buffer.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
     }
 
-    /// Whether the next MPI call should be [`sighted`](Self::sighted).
+    /// Whether the next MPI call should be [`sample`](Self::sample)d.
     #[inline]
-    pub fn wants_sighting(&self) -> bool {
-        self.attention.load(Relaxed) & SIGHTING_WANTED != 0
+    pub fn wants_sample(&self) -> bool {
+        self.attention.load(Relaxed) & SAMPLE_WANTED != 0
     }
 
     /// Notes that the rank is in this call now.
     #[cold]
-    pub fn sighted(&self, call: &str) {
-        self.attention.fetch_and(!SIGHTING_WANTED, Relaxed);
+    pub fn sample(&self, call: &str) {
+        self.attention.fetch_and(!SAMPLE_WANTED, Relaxed);
         let padded = call.bytes().chain(std::iter::repeat(0));
-        self.sighted_in.iter().zip(padded).for_each(|(place, byte)| place.store(byte, Relaxed));
-        // Pairs with the Acquire load in `last_sighting`.
-        self.sighted_at.store(Moment::now().0, Release);
+        self.sampled_in.iter().zip(padded).for_each(|(place, byte)| place.store(byte, Relaxed));
+        // Pairs with the Acquire load in `last_sample`.
+        self.sampled_at.store(Moment::now().0, Release);
     }
 
     /// Chooses what a deadlock leads to.
@@ -150,25 +150,22 @@ impl Logbook {
         }
     }
 
-    /// The open question, unless it is the one that this thread has `answered`.
+    /// The open query, unless it is the one that this thread has `answered`.
     #[inline]
-    pub fn new_question(&self, answered: Question) -> Option<Question> {
+    pub fn new_query(&self, answered: Query) -> Option<Query> {
         // Pairs with the Release store in `ask`.
-        let question = Question(self.question.load(Acquire));
-        (question != answered && question != Question::default() && !question.has_lapsed())
-            .then_some(question)
+        let query = Query(self.query.load(Acquire));
+        (query != answered && query != Query::default() && !query.has_lapsed()).then_some(query)
     }
 
     /// Adds one thread's answer, if there is room for it.
-    pub fn testify(&self, testimony: &Testimony) {
-        let line = serde_json::to_string(testimony).unwrap_or_default() + "\n";
+    pub fn add_report(&self, report: &WaitReport) {
+        let line = serde_json::to_string(report).unwrap_or_default() + "\n";
         let grow = |len: u32| {
-            Some(len as usize + line.len())
-                .filter(|&end| end <= TESTIMONY_BYTES)
-                .map(|end| end as u32)
+            Some(len as usize + line.len()).filter(|&end| end <= REPORT_BYTES).map(|end| end as u32)
         };
-        if let Ok(start) = self.testimony_len.fetch_update(Relaxed, Relaxed, grow) {
-            self.testimony[start as usize..]
+        if let Ok(start) = self.reports_len.fetch_update(Relaxed, Relaxed, grow) {
+            self.reports[start as usize..]
                 .iter()
                 .zip(line.bytes())
                 .for_each(|(place, byte)| place.store(byte, Relaxed));
@@ -178,9 +175,9 @@ impl Logbook {
 
 /// The observer's side.
 impl Logbook {
-    pub(crate) fn ask_for_sighting(&self) {
-        if self.attention.load(Relaxed) & SIGHTING_WANTED == 0 {
-            self.attention.fetch_or(SIGHTING_WANTED, Relaxed);
+    pub(crate) fn ask_for_sample(&self) {
+        if self.attention.load(Relaxed) & SAMPLE_WANTED == 0 {
+            self.attention.fetch_or(SAMPLE_WANTED, Relaxed);
         }
     }
 
@@ -188,14 +185,14 @@ impl Logbook {
         self.attention.fetch_or(TRACE_WANTED, Relaxed);
     }
 
-    pub(crate) fn reel(&self) -> Option<SharedId> {
-        let words = self.reel.each_ref().map(|word| word.load(Relaxed));
+    pub(crate) fn trace_buffer(&self) -> Option<SharedId> {
+        let words = self.trace_buffer.each_ref().map(|word| word.load(Relaxed));
         (!words.contains(&0)).then(|| zerocopy::transmute!(words))
     }
 
-    pub(crate) fn last_sighting(&self) -> Option<(String, Moment)> {
-        let at = self.sighted_at.load(Acquire);
-        (at != 0).then(|| (text_of(&self.sighted_in).trim_end_matches('\0').to_owned(), Moment(at)))
+    pub(crate) fn last_sample(&self) -> Option<(String, Moment)> {
+        let at = self.sampled_at.load(Acquire);
+        (at != 0).then(|| (text_of(&self.sampled_in).trim_end_matches('\0').to_owned(), Moment(at)))
     }
 
     pub(crate) fn reaction(&self) -> Reaction {
@@ -224,26 +221,26 @@ impl Logbook {
     }
 
     pub(crate) fn is_being_asked(&self) -> bool {
-        self.new_question(Question::default()).is_some()
+        self.new_query(Query::default()).is_some()
     }
 
-    pub(crate) fn ask(&self, question: Question) {
+    pub(crate) fn ask(&self, query: Query) {
         self.written().iter().for_each(|place| place.store(0, Relaxed));
-        self.testimony_len.store(0, Relaxed);
-        self.question.store(question.0, Release);
+        self.reports_len.store(0, Relaxed);
+        self.query.store(query.0, Release);
     }
 
-    pub(crate) fn close(&self, question: Question) {
-        let _ = self.question.compare_exchange(question.0, 0, Relaxed, Relaxed);
+    pub(crate) fn close(&self, query: Query) {
+        let _ = self.query.compare_exchange(query.0, 0, Relaxed, Relaxed);
     }
 
     /// The answers so far. One that is still being written holds zeroes, and so does not parse.
-    pub(crate) fn testimonies(&self) -> Vec<Testimony> {
+    pub(crate) fn reports(&self) -> Vec<WaitReport> {
         text_of(self.written()).lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
     fn written(&self) -> &[AtomicU8] {
-        &self.testimony[..TESTIMONY_BYTES.min(self.testimony_len.load(Relaxed) as usize)]
+        &self.reports[..REPORT_BYTES.min(self.reports_len.load(Relaxed) as usize)]
     }
 }
 

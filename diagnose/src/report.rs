@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use crate::words::{Ranks, listed};
-use crate::{Need, Testimony};
+use crate::{Need, WaitReport};
 
 const MOST_GROUPS: usize = 24;
 const MOST_NEEDS: usize = 4;
 const MOST_HINTS: usize = 6;
 
 /// The report on a job whose ranks have all either `exited` or given these answers.
-pub(crate) fn deadlock(answers: &[Vec<Testimony>], exited: &[bool]) -> String {
+pub(crate) fn deadlock(answers: &[Vec<WaitReport>], exited: &[bool]) -> String {
     let mut lines =
         vec!["deadlock: no rank can go on (ranks are those of MPI_COMM_WORLD)".to_owned()];
     let groups = alike(answers);
@@ -48,9 +48,9 @@ pub(crate) fn deadlock(answers: &[Vec<Testimony>], exited: &[bool]) -> String {
 }
 
 /// Threads in the same call that wait for the same things, though perhaps of different ranks.
-pub(crate) struct Alike<'a>(pub Vec<(u32, &'a Testimony)>);
+pub(crate) struct Alike<'a>(pub Vec<(u32, &'a WaitReport)>);
 
-pub(crate) fn alike(answers: &[Vec<Testimony>]) -> Vec<Alike<'_>> {
+pub(crate) fn alike(answers: &[Vec<WaitReport>]) -> Vec<Alike<'_>> {
     let (mut groups, mut places) = (Vec::<Alike<'_>>::new(), HashMap::new());
     for (rank, threads) in (0..).zip(answers) {
         for thread in threads {
@@ -74,7 +74,7 @@ impl Alike<'_> {
     }
 
     pub fn place(&self) -> String {
-        let Testimony { call, location, .. } = self.0[0].1;
+        let WaitReport { call, location, .. } = self.0[0].1;
         location
             .as_ref()
             .map_or_else(|| format!("in {call}"), |location| format!("in {call} at {location}"))
@@ -101,7 +101,7 @@ impl Alike<'_> {
     }
 }
 
-fn awaited(threads: &[Testimony]) -> impl Iterator<Item = usize> {
+fn awaited(threads: &[WaitReport]) -> impl Iterator<Item = usize> {
     threads
         .iter()
         .flat_map(|thread| &thread.needs)
@@ -110,7 +110,7 @@ fn awaited(threads: &[Testimony]) -> impl Iterator<Item = usize> {
 }
 
 /// A rank that is waited for but has finished its work.
-fn missing_partner(answers: &[Vec<Testimony>], exited: &[bool]) -> Option<String> {
+fn missing_partner(answers: &[Vec<WaitReport>], exited: &[bool]) -> Option<String> {
     let is_finalizing = |rank: usize| {
         answers.get(rank).is_some_and(|threads| {
             threads
@@ -131,7 +131,7 @@ fn missing_partner(answers: &[Vec<Testimony>], exited: &[bool]) -> Option<String
 }
 
 /// Ranks that wait for each other in a circle, found by a depth-first search.
-fn cycle(answers: &[Vec<Testimony>]) -> Option<String> {
+fn cycle(answers: &[Vec<WaitReport>]) -> Option<String> {
     let mut unvisited: Vec<_> = answers.iter().map(|threads| Some(awaited(threads))).collect();
     for start in 0..answers.len() {
         let mut path: Vec<_> =
@@ -176,9 +176,9 @@ fn word_cycle(ranks: &[usize]) -> String {
 mod tests {
     use super::*;
 
-    fn waiting(call: &str, partner: u32) -> Vec<Testimony> {
+    fn waiting(call: &str, partner: u32) -> Vec<WaitReport> {
         let needs = vec![Need { ranks: vec![partner], action: "to act".into() }];
-        vec![Testimony { call: call.into(), needs, ..Testimony::default() }]
+        vec![WaitReport { call: call.into(), needs, ..WaitReport::default() }]
     }
 
     #[test]

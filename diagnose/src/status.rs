@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use transom_transport::{Observer, Process, RankState};
 
+use crate::query::query_ranks;
 use crate::report::alike;
-use crate::testimony::interview;
-use crate::{Logbook, Motive, threads};
+use crate::{Logbook, QueryKind, threads};
 
 /// Sleeping ranks answer at once, unless they are stopped or the machine is overloaded.
 const ANSWER_TIME: Duration = Duration::from_millis(500);
@@ -14,8 +14,8 @@ const ANSWER_TIME: Duration = Duration::from_millis(500);
 /// A few lines for each rank. No rank gets a signal, and a computing one does not notice.
 pub fn status(job: Observer<'_>) -> String {
     let logbook = |rank| job.logbook::<Logbook>(Process::new(rank));
-    (0..job.size()).for_each(|rank| logbook(rank).ask_for_sighting());
-    let (answers, _) = interview(job, Motive::Curiosity, ANSWER_TIME);
+    (0..job.size()).for_each(|rank| logbook(rank).ask_for_sample());
+    let (answers, _) = query_ranks(job, QueryKind::Status, ANSWER_TIME);
     let mut lines = Vec::new();
     for (rank, threads) in answers.iter().enumerate() {
         let (pid, state) = (job.pid(Process::new(rank)), job.state(Process::new(rank)));
@@ -48,7 +48,7 @@ fn outside_a_wait(state: RankState, pid: i32, logbook: &Logbook) -> String {
         (_, Some('D')) => "waiting for a device",
         (_, Some(_)) => "sleeping in a system call",
     };
-    match logbook.last_sighting() {
+    match logbook.last_sample() {
         Some((call, at)) => format!("{doing}; last seen in {call}, {} ago", seconds(at.elapsed())),
         None => doing.into(),
     }

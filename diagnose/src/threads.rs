@@ -6,6 +6,8 @@
 
 use std::fs;
 
+use procfs_core::FromRead;
+use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps, Status, Syscall};
 use transom_transport::Job;
 
 /// Begins the names of the library's own threads, which may complete an operation whatever the program has promised.
@@ -14,7 +16,7 @@ pub const LIBRARY_THREAD_PREFIX: &str = "transom-";
 const KERNEL_PREFIX: &str = "iou-";
 
 /// A thread with the number of times it has been scheduled, which shows whether it has run since.
-pub(crate) type Stillness = (i32, u64);
+pub(crate) type Activity = (i32, u64);
 
 struct Thread {
     id: i32,
@@ -23,33 +25,30 @@ struct Thread {
     switches: u64,
 }
 
+/// A file of `/proc`. Names of threads and files are any bytes, but the parsers want text.
+fn read<T: FromRead>(path: String) -> Option<T> {
+    T::from_read(String::from_utf8_lossy(&fs::read(path).ok()?).as_bytes()).ok()
+}
+
 impl Thread {
     fn read(pid: i32, id: i32) -> Option<Self> {
-        let status = fs::read(format!("/proc/{pid}/task/{id}/status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let field =
-            |name: &str| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-        let count = |name| field(name).and_then(|value| value.parse::<u64>().ok()).unwrap_or(0);
+        let status: Status = read(format!("/proc/{pid}/task/{id}/status"))?;
+        let switches = [status.voluntary_ctxt_switches, status.nonvoluntary_ctxt_switches];
         Some(Self {
             id,
-            name: field("Name:")?.to_owned(),
-            state: field("State:")?.chars().next()?,
-            switches: count("voluntary_ctxt_switches:") + count("nonvoluntary_ctxt_switches:"),
+            name: status.name,
+            state: status.state.chars().next()?,
+            switches: switches.into_iter().flatten().sum(),
         })
     }
 
     fn is_dormant(&self, pid: i32) -> bool {
-        let Ok(call) = fs::read_to_string(format!("/proc/{pid}/task/{}/syscall", self.id)) else {
+        let Some(Syscall::Blocked { syscall_number: libc::SYS_futex, argument_registers, .. }) =
+            read(format!("/proc/{pid}/task/{}/syscall", self.id))
+        else {
             return false;
         };
-        let mut fields = call.split_whitespace();
-        if fields.next().and_then(|number| number.parse().ok()) != Some(libc::SYS_futex) {
-            return false;
-        }
-        let arguments: Vec<u64> = fields
-            .filter_map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok())
-            .collect();
-        let [address, operation, _, time_limit, ..] = arguments[..] else { return false };
+        let [address, operation, _, time_limit, ..] = argument_registers;
         let operation = operation as i32;
         matches!(operation & libc::FUTEX_CMD_MASK, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET)
             && time_limit == 0
@@ -59,16 +58,12 @@ impl Thread {
 
 /// Whether no process outside the job maps this address.
 fn belongs_to_job(pid: i32, address: u64) -> bool {
-    let verdict = |line: &str| {
-        let (range, rest) = line.split_once(' ')?;
-        let (start, end) = range.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        range
-            .contains(&address)
-            .then(|| rest.as_bytes().get(3) == Some(&b'p') || rest.ends_with(Job::MEMORY_PATH))
-    };
-    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    String::from_utf8_lossy(&maps).lines().find_map(verdict).unwrap_or(false)
+    let maps = read::<MemoryMaps>(format!("/proc/{pid}/maps"));
+    maps.into_iter().flatten().any(|map| {
+        (map.address.0..map.address.1).contains(&address)
+            && (map.perms.contains(MMPermissions::PRIVATE)
+                || map.pathname == MMapPath::Path(Job::MEMORY_PATH.into()))
+    })
 }
 
 fn threads_of(pid: i32) -> Option<Vec<Thread>> {
@@ -80,12 +75,12 @@ fn threads_of(pid: i32) -> Option<Vec<Thread>> {
 }
 
 /// The threads that matter, if none of them can go on by itself; `sleepers` of them sleep in MPI.
-pub(crate) fn stillness(
+pub(crate) fn idle_threads(
     pid: i32,
     sleepers: usize,
     has_one_caller: bool,
     ignored: Option<&str>,
-) -> Option<Vec<Stillness>> {
+) -> Option<Vec<Activity>> {
     let mut threads = threads_of(pid)?;
     // Whoever has stopped the process may change it, or the user is simply not done looking.
     if threads.iter().any(|thread| matches!(thread.state, 'T' | 't')) {

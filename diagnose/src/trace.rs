@@ -1,7 +1,7 @@
 //! `mpiexec --trace`: each rank records its calls, and the launcher turns that into a timeline.
 //!
-//! A rank's reel is a block of the job's memory, so it survives whatever ends the rank, and a call
-//! that never returned is on it. Once the reel is full, calls are still counted and timed.
+//! A rank's buffer is a block of the job's memory, so it survives whatever ends the rank, and a call
+//! that never returned is on it. Once the buffer is full, calls are still counted and timed.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -19,7 +19,7 @@ const MOST_NAMES: usize = 1024;
 const MOST_CALLS_LISTED: usize = 20;
 const MOST_RANKS_LISTED: usize = 64;
 
-// The reel, in words: how many calls began, when the last one ended, the names, the events.
+// The buffer, in words: how many calls began, when the last one ended, the names, the events.
 const BEGUN: usize = 0;
 const LAST_END: usize = 1;
 const NAMES: usize = 2;
@@ -28,11 +28,11 @@ const NAME_WORDS: usize = 8;
 const EVENTS: usize = NAMES + MOST_NAMES * NAME_WORDS;
 /// The start, the end or zero, and the thread above the name's number.
 const EVENT_WORDS: usize = 3;
-const REEL_WORDS: usize = EVENTS + MOST_EVENTS * EVENT_WORDS;
+const BUFFER_WORDS: usize = EVENTS + MOST_EVENTS * EVENT_WORDS;
 
 /// The rank's side.
 pub struct Recorder {
-    reel: SharedMemory,
+    buffer: SharedMemory,
     numbers: Mutex<HashMap<&'static str, usize>>,
 }
 
@@ -45,15 +45,15 @@ pub struct Begun {
 }
 
 impl Recorder {
-    /// Makes this rank's reel. It must never be dropped, since the launcher reads it after the rank's end.
+    /// Makes this rank's buffer. It must never be dropped, since the launcher reads it after the rank's end.
     pub fn new(host: &'static Host, logbook: &Logbook) -> transom_transport::Result<Self> {
-        let reel = host.allocate(REEL_WORDS * size_of::<u64>())?;
-        logbook.set_reel(reel.id());
-        Ok(Self { reel, numbers: Mutex::default() })
+        let buffer = host.allocate(BUFFER_WORDS * size_of::<u64>())?;
+        logbook.set_trace_buffer(buffer.id());
+        Ok(Self { buffer, numbers: Mutex::default() })
     }
 
     fn words(&self) -> &[AtomicU64] {
-        self.reel.atomics(0, REEL_WORDS)
+        self.buffer.atomics(0, BUFFER_WORDS)
     }
 
     fn number_of(&self, name: &'static str) -> usize {
@@ -137,10 +137,12 @@ impl Trace {
             let (comma, process) = (if rank == 0 { "" } else { "," }, rank + 1);
             let label = format!(r#""name":"process_name","args":{{"name":"rank {rank}"}}"#);
             write!(out, "{comma}\n{{\"ph\":\"M\",\"pid\":{process},{label}}}")?;
-            let Some(reel) = job.logbook::<Logbook>(Process::new(rank)).reel() else { continue };
-            let head = job.read_words(reel, 0..EVENTS)?;
+            let Some(buffer) = job.logbook::<Logbook>(Process::new(rank)).trace_buffer() else {
+                continue;
+            };
+            let head = job.read_words(buffer, 0..EVENTS)?;
             let recorded = (head[BEGUN] as usize).min(MOST_EVENTS);
-            let events = job.read_words(reel, EVENTS..EVENTS + recorded * EVENT_WORDS)?;
+            let events = job.read_words(buffer, EVENTS..EVENTS + recorded * EVENT_WORDS)?;
             let mut names: Vec<_> = head[NAMES..].chunks(NAME_WORDS).map(name_and_total).collect();
             let (mut first, mut last) = (u64::MAX, head[LAST_END]);
             for &[start, end, who] in events.as_chunks().0.iter().filter(|event| event[0] != 0) {

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use transom_transport::net::KEEPER;
 use transom_transport::{Observer, Process, Ticket};
 
-use crate::testimony::interview;
-use crate::threads::{Stillness, stillness};
-use crate::{Findings, Logbook, Motive, Reaction, report};
+use crate::query::query_ranks;
+use crate::threads::{Activity, idle_threads};
+use crate::{Findings, Logbook, QueryKind, Reaction, report};
 
 /// The proof needs no delay. This keeps a job that waits for its disk from being examined all the time.
 const QUIET_TIME: Duration = Duration::from_millis(250);
@@ -50,7 +50,7 @@ impl Watch {
         has_exited: impl Fn(Process) -> bool,
     ) -> Option<Deadlock> {
         let logbooks = || ranks(job).map(|rank| job.logbook::<Logbook>(rank));
-        logbooks().for_each(Logbook::ask_for_sighting);
+        logbooks().for_each(Logbook::ask_for_sample);
         let findings = Findings::of(job);
         if findings.is_checking() && self.nudged.is_none_or(|at| at.elapsed() >= NUDGE_PERIOD) {
             self.nudged = Some(Instant::now());
@@ -84,14 +84,15 @@ impl Watch {
             return None;
         }
         if findings.is_checking() {
-            let (_, have_all_heard) = interview(job, Motive::Release, ANSWER_TIME);
+            let (_, have_all_heard) = query_ranks(job, QueryKind::Release, ANSWER_TIME);
             if !is_wanted || !have_all_heard || findings.releases() != releases {
                 return None;
             }
         }
         self.has_warned = true;
         let exited: Vec<bool> = sleeps.iter().map(Option::is_none).collect();
-        let report = report::deadlock(&interview(job, Motive::Deadlock, ANSWER_TIME).0, &exited);
+        let report =
+            report::deadlock(&query_ranks(job, QueryKind::Deadlock, ANSWER_TIME).0, &exited);
         Some(Deadlock { report, is_fatal: reaction == Reaction::Abort })
     }
 }
@@ -116,12 +117,12 @@ pub(crate) fn threads(
     job: Observer<'_>,
     sleeps: &Sleeps,
     accounted: bool,
-) -> Option<Vec<Vec<Stillness>>> {
+) -> Option<Vec<Vec<Activity>>> {
     let sleeping =
         ranks(job).zip(sleeps).filter_map(|(rank, sleep)| Some((rank, sleep.as_ref()?.1)));
     sleeping
         .map(|(rank, sleepers)| {
-            stillness(
+            idle_threads(
                 job.pid(rank),
                 sleepers,
                 job.logbook::<Logbook>(rank).has_one_caller(),

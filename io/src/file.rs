@@ -4,9 +4,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use transom_comm::{Communicator, Error, Group, Info, Result, bail, check};
+use transom_comm::{Communicator, Error, Group, Info, Result, bail, check, settings};
 use transom_datatype::Datatype;
-use transom_transport::{locked, settings};
+use transom_transport::locked;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::access::Split;

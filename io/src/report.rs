@@ -6,7 +6,8 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use indicatif::{BinaryBytes, HumanCount};
-use transom_transport::{locked, settings};
+use transom_comm::settings;
+use transom_transport::locked;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::storage::Direction;

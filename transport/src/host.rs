@@ -34,7 +34,6 @@ pub struct Host {
 impl Host {
     /// Joins the job that launched this process, or makes a job of one rank. The host lives as long as the process.
     pub fn join() -> Result<(&'static Host, Endpoint)> {
-        settings::check_all()?;
         let single_copy = settings::SINGLE_COPY.is_on()?;
         let (Place { segment, me, appnum }, listening) = match scheduler() {
             Some(descriptor) => pmi::join(descriptor)?,

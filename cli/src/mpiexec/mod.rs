@@ -12,8 +12,8 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use transom_comm::settings;
 use transom_launch::{Binding, Cluster, Input, Plan, Program, is_this_host, serve_as_agent};
-use transom_transport::settings;
 
 use crate::complain;
 use crate::installation::Abi;

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use transom_comm::{Context, Error, ErrorClass, Result, bail};
-use transom_transport::{locked, settings};
+use transom_comm::{Context, Error, ErrorClass, Result, bail, settings};
+use transom_transport::locked;
 
 /// A look-up holds the lock of a stale file for a moment.
 const ATTEMPTS: usize = 20;

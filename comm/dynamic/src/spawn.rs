@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use transom_comm::{
-    Communicator, Error, ErrorClass, Info, Process, Rank, Result, bail, host, world,
+    Communicator, Error, ErrorClass, Info, Process, Rank, Result, bail, host, settings, world,
 };
 use transom_launch::{Input, PARENT_VARIABLE, Plan, Program, is_this_host};
-use transom_transport::{locked, settings};
+use transom_transport::locked;
 
 use crate::port::{await_caller, close_port, connect, open_port};
 

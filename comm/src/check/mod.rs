@@ -30,7 +30,7 @@ pub(crate) use sends::{report_unreceived, send};
 pub use signature::Signature;
 pub use site::Site;
 use transom_diagnose::{Findings, Logbook};
-use transom_transport::{locked, settings};
+use transom_transport::locked;
 
 use crate::{Result, bail, host};
 
@@ -43,7 +43,7 @@ pub fn is_on() -> bool {
 }
 
 pub(crate) fn begin(logbook: &Logbook) -> Result<()> {
-    let is_on = settings::CHECK.is_on()?;
+    let is_on = crate::settings::CHECK.is_on()?;
     if !findings().agree_to_check(is_on) {
         bail!(NotSame, "TRANSOM_CHECK is set for some ranks only; use `mpiexec --check`");
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub(crate) use messages::{explain_operation, forget_title, message, remember_title, title};
 use transom_diagnose::{
-    LIBRARY_THREAD_PREFIX, Location, Moment, Motive, Need, Question, Testimony,
+    LIBRARY_THREAD_PREFIX, Location, Moment, Need, Query, QueryKind, WaitReport,
 };
 use transom_transport::Ticket;
 
@@ -89,16 +89,16 @@ impl Heard {
 #[derive(Default)]
 pub(crate) struct Witness {
     since: Option<Moment>,
-    answered: Question,
+    answered: Query,
 }
 
 impl Witness {
     /// Answers a new question or else sleeps. Says whether `ready` has held meanwhile.
     pub fn sleep(&mut self, ticket: Ticket, ready: &mut dyn FnMut() -> bool) -> bool {
         let since = *self.since.get_or_insert_with(Moment::now);
-        if let Some(question) = logbook().new_question(self.answered) {
+        if let Some(question) = logbook().new_query(self.answered) {
             self.answered = question;
-            return testify(question, since, ready);
+            return report_wait(question, since, ready);
         }
         if is_library_thread() {
             // Its sleep says nothing about the program, which may be computing.
@@ -111,9 +111,8 @@ impl Witness {
 
     /// Notes, for `transom status`, when a wait that slept has ended.
     pub fn leave(self) {
-        if self.since.is_some_and(|since| since.elapsed() > LONG_WAIT) && logbook().wants_sighting()
-        {
-            logbook().sighted(Call::current());
+        if self.since.is_some_and(|since| since.elapsed() > LONG_WAIT) && logbook().wants_sample() {
+            logbook().sample(Call::current());
         }
     }
 }
@@ -129,10 +128,10 @@ fn is_library_thread() -> bool {
 }
 
 #[cold]
-fn testify(question: Question, since: Moment, ready: &mut dyn FnMut() -> bool) -> bool {
+fn report_wait(question: Query, since: Moment, ready: &mut dyn FnMut() -> bool) -> bool {
     LISTENERS.fetch_add(1, Relaxed);
     HEARD.set(Some(Heard {
-        is_releasing: question.motive() == Motive::Release,
+        is_releasing: question.kind() == QueryKind::Release,
         ..Heard::default()
     }));
     let is_ready = ready();
@@ -148,8 +147,8 @@ fn testify(question: Question, since: Moment, ready: &mut dyn FnMut() -> bool) -
         // It only stands by for other ranks' inquiries.
         return is_ready;
     }
-    let is_deadlocked = !is_ready && question.motive() == Motive::Deadlock;
-    let mut testimony = Testimony {
+    let is_deadlocked = !is_ready && question.kind() == QueryKind::Deadlock;
+    let mut report = WaitReport {
         thread: nix::unistd::gettid().as_raw(),
         call: if is_library_thread() { "a nonblocking operation" } else { Call::current() }.into(),
         location: None,
@@ -159,12 +158,12 @@ fn testify(question: Question, since: Moment, ready: &mut dyn FnMut() -> bool) -
         is_provisional: is_deadlocked,
         has_ended: is_ready,
     };
-    logbook().testify(&testimony);
+    logbook().add_report(&report);
     if is_deadlocked {
         // Either step may be slow or wait for a lock, and then the first answer must do.
-        testimony.location = (!is_library_thread()).then(|| Location::here().describe()).flatten();
+        report.location = (!is_library_thread()).then(|| Location::here().describe()).flatten();
         crate::runtime::flush_output();
-        logbook().testify(&Testimony { is_provisional: false, ..testimony });
+        logbook().add_report(&WaitReport { is_provisional: false, ..report });
     }
     is_ready
 }

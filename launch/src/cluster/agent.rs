@@ -12,7 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
-use transom_diagnose::Lull;
+use transom_diagnose::Quiescence;
 use transom_transport::net::{self, SILENCE};
 use transom_transport::{Identity, Job, Process, Seat, spawn_thread};
 use zerocopy::{FromBytes, IntoBytes};
@@ -81,8 +81,8 @@ pub(crate) struct Uplink {
 impl Uplink {
     fn start(Orders { plan, host, identity }: &Orders) -> Result<Uplink, Error> {
         let ((sender, messages), (bell, ringer)) = (channel(), io::pipe()?);
-        let ((typist, typed), (input, keyboard)) = (channel(), io::pipe()?);
-        spawn_thread("transom-link", move || listen(&sender, ringer, &typist))?;
+        let ((pieces, typed), (input, keyboard)) = (channel(), io::pipe()?);
+        spawn_thread("transom-link", move || listen(&sender, ringer, &pieces))?;
         spawn_thread("transom-link", move || pass_on_input(&typed, keyboard))?;
         // Two threads, since telling blocks when the link is cut.
         spawn_thread("transom-link", || every_beat(|| tell(&Up::Beat)))?;
@@ -140,8 +140,8 @@ impl Uplink {
                 job.share_cores_among(ranks_on_machine);
                 job.publish(&seats.collect::<Vec<_>>()).map_err(io::Error::other)?;
             }
-            Down::Probe => tell(&Up::Lull(Lull::of(job.observer(), has_exited))),
-            Down::Interview => tell(&Up::Testimonies(Lull::explain(job.observer(), has_exited))),
+            Down::Probe => tell(&Up::Quiescence(Quiescence::of(job.observer(), has_exited))),
+            Down::Query => tell(&Up::WaitReports(Quiescence::explain(job.observer(), has_exited))),
             Down::Orders(_) | Down::Beat | Down::Pause | Down::Input(_) => {}
         }
         Ok(None)
@@ -154,12 +154,12 @@ impl AsFd for Uplink {
     }
 }
 
-fn listen(supervisor: &Sender<Down>, mut bell: PipeWriter, typist: &Sender<Vec<u8>>) {
+fn listen(supervisor: &Sender<Down>, mut bell: PipeWriter, input: &Sender<Vec<u8>>) {
     while let Ok(message) = wire::read_frame(&mut io::stdin()).and_then(|it| wire::parse(&it.1)) {
         MISSED.store(if let Down::Pause = message { PAUSED } else { 0 }, Relaxed);
         match message {
             Down::Beat | Down::Pause => {}
-            Down::Input(bytes) => _ = typist.send(bytes),
+            Down::Input(bytes) => _ = input.send(bytes),
             other => _ = supervisor.send(other).map(|()| bell.write_all(&[0])),
         }
     }

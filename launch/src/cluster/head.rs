@@ -14,8 +14,8 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::Cluster;
 use super::agent::BEAT;
+use super::deadlock::Detector;
 use super::login::Login;
-use super::proof::Proof;
 use super::wire::{Down, Orders, Up};
 use crate::signals::{Demand, Signals};
 use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
@@ -39,7 +39,7 @@ struct Host {
 struct Head<'a> {
     cluster: &'a Cluster,
     hosts: Vec<Host>,
-    proof: Proof,
+    detector: Detector,
     /// Lets the next piece of input be read.
     input_taken: Sender<()>,
     failure: Option<Failure>,
@@ -66,8 +66,8 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
         let outbox = hosts[cluster.host_of_rank[0]].login.outbox.clone();
         spawn_thread("transom-link", move || read_input(&outbox, &taken))?;
     }
-    let proof = Proof::new(cluster);
-    let mut head = Head { cluster, hosts, proof, input_taken, failure: None, is_ending: false };
+    let detector = Detector::new(cluster);
+    let mut head = Head { cluster, hosts, detector, input_taken, failure: None, is_ending: false };
     let mut beaten = started;
     while head.hosts.iter().any(|host| !host.is_done) {
         let first = inbox.recv_timeout(TICK).ok();
@@ -172,9 +172,9 @@ impl Head<'_> {
                     failure => self.failure = self.failure.take().or(failure),
                 }
             }
-            Up::Lull(lull) => self.proof.hear_lull(number, lull),
-            Up::Testimonies(answers) => {
-                match self.proof.hear_testimonies(self.cluster.ranks_on(number), answers) {
+            Up::Quiescence(state) => self.detector.hear_state(number, state),
+            Up::WaitReports(answers) => {
+                match self.detector.hear_reports(self.cluster.ranks_on(number), answers) {
                     Some(deadlock) if deadlock.is_fatal => {
                         self.end(Failure::Deadlocked(deadlock.report))
                     }
@@ -236,7 +236,7 @@ impl Head<'_> {
             }
         }
         if self.hosts.iter().all(|host| host.listening.is_some() && !host.is_done)
-            && let Some(question) = self.proof.next_question()
+            && let Some(question) = self.detector.next_request()
         {
             self.tell_all(question);
         }

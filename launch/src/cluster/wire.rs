@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use transom_diagnose::{Lull, Testimony};
+use transom_diagnose::{Quiescence, WaitReport};
 
 use crate::{Failure, Plan};
 
@@ -37,10 +37,10 @@ pub(super) enum Down {
     Signal(i32),
     /// The job has failed elsewhere.
     End,
-    /// Asks for a [`Lull`].
+    /// Asks for a [`Quiescence`].
     Probe,
     /// Asks what the ranks wait for.
-    Interview,
+    Query,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,9 +55,9 @@ pub(super) enum Up {
     Failed(Failure),
     /// No process is left.
     Done(Option<Failure>),
-    Lull(Option<Lull>),
+    Quiescence(Option<Quiescence>),
     /// For each rank, nothing if it has exited.
-    Testimonies(Vec<Option<Vec<Testimony>>>),
+    WaitReports(Vec<Option<Vec<WaitReport>>>),
 }
 
 /// The kinds of frame. Output travels as it is, and all else as JSON.

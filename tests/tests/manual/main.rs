@@ -14,7 +14,7 @@ use crate::page::Page;
 #[test]
 fn every_setting_is_listed_with_its_values() {
     let text = Page::read("docs/settings.md").text;
-    for setting in transom_transport::settings::ALL {
+    for setting in transom_comm::settings::ALL {
         let row = text
             .lines()
             .find(|row| row.starts_with('|') && row.contains(&format!("`{}`", setting.variable)));

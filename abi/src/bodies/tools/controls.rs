@@ -2,8 +2,8 @@
 //!
 //! A variable's handle and its enumeration's are both its index plus one.
 
+use transom_comm::settings::{self, Setting};
 use transom_datatype::Primitive;
-use transom_transport::settings::{self, Setting};
 
 use super::{check_initialized, offer, offer_text, refuse};
 use crate::prelude::*;

@@ -8,7 +8,7 @@ pub mod controls;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use transom_transport::settings;
+use transom_comm::settings;
 
 use crate::prelude::*;
 

@@ -6,8 +6,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::fcntl::OFlag;
+use transom_comm::settings;
 use transom_launch::Ranks;
-use transom_transport::{Process, settings, usable_cores};
+use transom_transport::{Process, usable_cores};
 
 /// The findings, a line each, for files in `folder`.
 pub fn report(folder: &Path) -> Result<String, Box<dyn Error>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use transom_transport::{Observer, Process};
 
-use crate::{Logbook, Moment, Motive, Question};
+use crate::{Logbook, Moment, Query, QueryKind};
 
 const PAUSE: Duration = Duration::from_millis(5);
 
@@ -32,7 +32,7 @@ impl Need {
 
 /// One thread's answer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Testimony {
+pub struct WaitReport {
     /// The kernel's number for the thread.
     pub thread: i32,
     /// The MPI call that it is in.
@@ -47,40 +47,40 @@ pub struct Testimony {
     pub hints: Vec<String>,
     /// Whether a fuller answer follows.
     pub is_provisional: bool,
-    /// Whether the wait ended just as the question came.
+    /// Whether the wait ended just as the query came.
     pub has_ended: bool,
 }
 
 /// Wakes the sleeping threads of every rank for a moment, and returns the answers of those that
 /// are still waiting, by rank. Says too whether all have answered in full.
-pub(crate) fn interview(
+pub(crate) fn query_ranks(
     job: Observer<'_>,
-    motive: Motive,
-    patience: Duration,
-) -> (Vec<Vec<Testimony>>, bool) {
+    kind: QueryKind,
+    timeout: Duration,
+) -> (Vec<Vec<WaitReport>>, bool) {
     let logbooks: Vec<(Process, &Logbook)> =
         (0..job.size()).map(Process::new).map(|rank| (rank, job.logbook(rank))).collect();
     while logbooks.iter().any(|(_, logbook)| logbook.is_being_asked()) {
         std::thread::sleep(PAUSE);
     }
-    let question = Question::new(Moment::now().after(patience), motive);
+    let query = Query::new(Moment::now().after(timeout), kind);
     let ask = |&(rank, logbook): &(Process, &Logbook)| {
         let sleepers = logbook.sleepers(job.bell(rank)).map_or(0, |(_, count)| count);
-        logbook.ask(question);
+        logbook.ask(query);
         job.bell(rank).ring();
         sleepers
     };
     let expected: Vec<usize> = logbooks.iter().map(ask).collect();
     loop {
         std::thread::sleep(PAUSE);
-        let mut answers: Vec<Vec<Testimony>> =
-            logbooks.iter().map(|(_, logbook)| latest(logbook.testimonies())).collect();
-        let is_whole = |(answers, &expected): (&Vec<Testimony>, &usize)| {
+        let mut answers: Vec<Vec<WaitReport>> =
+            logbooks.iter().map(|(_, logbook)| latest(logbook.reports())).collect();
+        let is_whole = |(answers, &expected): (&Vec<WaitReport>, &usize)| {
             answers.iter().filter(|answer| !answer.is_provisional).count() >= expected
         };
         let are_whole = answers.iter().zip(&expected).all(is_whole);
-        if are_whole || question.has_lapsed() {
-            logbooks.iter().for_each(|(_, logbook)| logbook.close(question));
+        if are_whole || query.has_lapsed() {
+            logbooks.iter().for_each(|(_, logbook)| logbook.close(query));
             answers.iter_mut().for_each(|threads| threads.retain(|thread| !thread.has_ended));
             return (answers, are_whole);
         }
@@ -88,7 +88,7 @@ pub(crate) fn interview(
 }
 
 /// The last answer of each thread.
-fn latest(mut answers: Vec<Testimony>) -> Vec<Testimony> {
+fn latest(mut answers: Vec<WaitReport>) -> Vec<WaitReport> {
     answers.reverse();
     answers.sort_by_key(|answer| answer.thread);
     answers.dedup_by_key(|answer| answer.thread);
