@@ -27,6 +27,7 @@ pub fn init() -> Result<Session> {
 /// Joins the job as [`init`] does, runs `body` with all its ranks, and finalizes if that succeeds.
 pub fn run<R>(body: impl FnOnce(&Communicator) -> Result<R>) -> Result<R> {
     let session = init()?;
+    raw::host().life_cycle().require_every_rank();
     let value = body(&session.world())?;
     session.finalize()?;
     Ok(value)

@@ -56,6 +56,7 @@ impl World {
             );
         }
         join()?;
+        transom_comm::host().life_cycle().require_every_rank();
         if thread_level != mpi::THREAD_MULTIPLE {
             transom_comm::promise_one_caller();
         }

@@ -71,7 +71,7 @@ impl Service {
         let task = spawn_in_background(async move {
             match serving.await {
                 Ok(()) => Ok(Status::default()),
-                Err(error) => host().fail(&format!("cannot serve {title}: {error}")),
+                Err(error) => host().life_cycle().fail(&format!("cannot serve {title}: {error}")),
             }
         });
         Service { is_stopping, task }

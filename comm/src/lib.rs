@@ -37,7 +37,7 @@ mod witness;
 pub use call::Call;
 pub use collective::{Blocks, Persistent, Plain, Plan, Root};
 pub use communicator::Communicator;
-pub use construct::{Bridge, Line, SplitType};
+pub use construct::{Bridge, Line, SplitType, hardware_resources};
 pub use context::Context;
 pub use courier::{Courier, Inquiries, Service};
 pub use error::{Error, ErrorClass, Result};

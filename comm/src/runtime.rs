@@ -60,7 +60,7 @@ pub fn init() -> Result<()> {
     if RUNTIME.get().is_none() {
         let start = Moment::now();
         settings::check_all()?;
-        let (host, endpoint) = Host::join()?;
+        let (host, endpoint) = transom_transport::join()?;
         let logbook: &Logbook = host.observer().logbook(host.me());
         logbook.set_reaction(match settings::DEADLOCK.choice()? {
             "abort" => Reaction::Abort,
@@ -89,7 +89,7 @@ pub fn init() -> Result<()> {
     }
     *users += 1;
     logbook().set_one_caller(false);
-    host().set_state(RankState::Running);
+    host().life_cycle().set_state(RankState::Running);
     Ok(())
 }
 
@@ -135,7 +135,7 @@ fn leave(is_quiet: impl FnMut() -> bool) {
         while !engine().take_leave(&mut told) {
             wait_at_most(Duration::from_micros(200), || false);
         }
-        host().set_state(RankState::Finalized);
+        host().life_cycle().set_state(RankState::Finalized);
     }
 }
 
@@ -151,7 +151,7 @@ pub(crate) fn flush_output() {
 pub fn abort(code: i32) -> ! {
     flush_output();
     if let Some(runtime) = RUNTIME.get() {
-        runtime.host.set_state(RankState::Aborted(code));
+        runtime.host.life_cycle().set_state(RankState::Aborted(code));
     }
     // SAFETY: always sound. Exit handlers are skipped because they may call MPI and wait for ever.
     unsafe { libc::_exit(code) }

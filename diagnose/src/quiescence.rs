@@ -1,7 +1,5 @@
 //! One host's part in the proof that a job with several hosts cannot go on.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde::{Deserialize, Serialize};
 use transom_transport::{Observer, Process};
 
@@ -13,7 +11,7 @@ use crate::{Deadlock, Logbook, QueryKind, Reaction, WaitReport, report};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quiescence {
     /// Changes whenever any thread of a rank runs.
-    digest: u64,
+    activity: Vec<u64>,
     sent: u64,
     received: u64,
     is_fatal: bool,
@@ -30,21 +28,22 @@ impl Quiescence {
         {
             return None;
         }
-        let mut digest = DefaultHasher::new();
         // The keeper acts only on bytes that are under way.
-        threads(job, &sleeps, true)?.hash(&mut digest);
-        sleeps
-            .iter()
-            .for_each(|sleep| sleep.map(|(ticket, count)| (ticket.0, count)).hash(&mut digest));
+        let threads = threads(job, &sleeps, true)?.into_iter().flatten();
+        let threads = threads.map(|(thread, switches)| [thread as u64, switches]);
+        let sleeps =
+            sleeps.iter().flatten().map(|&(ticket, count)| [ticket.0.into(), count as u64]);
+        let activity = threads.chain(sleeps).flatten().collect();
+        let is_fatal = reaction == Reaction::Abort;
+        Some(Quiescence { activity, is_fatal, ..Self::of_exited(job)? })
+    }
+
+    /// The state of a host whose ranks have all exited.
+    pub fn of_exited(job: Observer<'_>) -> Option<Quiescence> {
         let traffic: Vec<[u64; 2]> =
             ranks(job).map(|rank| job.traffic(rank)).collect::<Option<_>>()?;
         let [sent, received] = [0, 1].map(|way| traffic.iter().map(|bytes| bytes[way]).sum());
-        Some(Quiescence {
-            digest: digest.finish(),
-            sent,
-            received,
-            is_fatal: reaction == Reaction::Abort,
-        })
+        Some(Quiescence { activity: Vec::new(), sent, received, is_fatal: true })
     }
 
     /// Whether nothing is under way between hosts that are in these states at the same time.

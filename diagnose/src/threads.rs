@@ -8,7 +8,7 @@ use std::fs;
 
 use procfs_core::FromRead;
 use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps, Status, Syscall};
-use transom_transport::Job;
+use transom_transport::{Job, MONITOR};
 
 /// Begins the names of the library's own threads, which may complete an operation whatever the program has promised.
 pub const LIBRARY_THREAD_PREFIX: &str = "transom-";
@@ -90,7 +90,7 @@ pub(crate) fn idle_threads(
     threads.retain(|thread| {
         thread.id != observer && thread.state != 'Z' && !thread.name.starts_with(KERNEL_PREFIX)
     });
-    threads.retain(|thread| Some(&*thread.name) != ignored);
+    threads.retain(|thread| thread.name != MONITOR && Some(&*thread.name) != ignored);
     let are_all_in_mpi = threads.len() == sleepers;
     if has_one_caller {
         threads.retain(|thread| thread.name.starts_with(LIBRARY_THREAD_PREFIX));

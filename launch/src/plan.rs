@@ -49,6 +49,8 @@ pub struct Plan {
     pub timeout: Option<Duration>,
     /// Which processors each rank may use.
     pub binding: Binding,
+    /// The units that bound ranks are dealt out to in turn, if not those of `binding`.
+    pub mapping: Binding,
     /// Who reads the standard input.
     pub input: Input,
     /// Where to write a timeline of the ranks' calls.

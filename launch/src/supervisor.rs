@@ -129,7 +129,7 @@ struct Supervisor<'a> {
 impl Supervisor<'_> {
     fn start(&mut self, plan: &Plan) -> Result<(), Error> {
         let file_limit = spawn::raise_file_limit(self.numbers.len())?;
-        let units = plan.binding.units()?;
+        let masks = plan.binding.masks(plan.mapping, self.numbers.len())?;
         let files: Vec<_> = plan.programs.iter().map(spawn::locate).collect::<Result<_, _>>()?;
         let mut end = 0;
         for (appnum, (program, file)) in plan.programs.iter().zip(files).enumerate() {
@@ -156,7 +156,7 @@ impl Supervisor<'_> {
                     inherited: [Some(self.job.descriptor().as_raw_fd()), plan.inherited],
                     signal_mask: self.signals.previous_mask,
                     file_limit,
-                    processors: slot.checked_rem(units.len()).map(|unit| units[unit]),
+                    processors: masks.get(slot).copied(),
                 };
                 let program = program.path.clone().into();
                 let process = RankProcess::start(command, setup);
@@ -256,10 +256,9 @@ impl Supervisor<'_> {
 
     /// Decides whether the job must end.
     fn judge(&mut self, now: Instant) {
-        self.uplink.iter_mut().for_each(|uplink| uplink.announce(&self.job));
         let states: Vec<RankState> =
             (0..self.ranks.len()).map(|rank| self.job.state(rank)).collect();
-        let uses_mpi = states.iter().any(|state| !matches!(state, RankState::NotStarted));
+        let needs_all = self.job.needs_every_rank();
         for (slot, state) in states.into_iter().enumerate() {
             let (rank, size) = (self.numbers[slot], self.job_size);
             let failure = |cause| Failure::Rank { rank, size, cause };
@@ -267,7 +266,7 @@ impl Supervisor<'_> {
                 (RankState::Aborted(code), _) => Cause::Aborted(code),
                 (_, Some(Exit::Signal(signal))) => Cause::Killed(signal),
                 (RankState::Running, Some(Exit::Status(status))) => Cause::Unfinalized(status),
-                (RankState::NotStarted, Some(Exit::Status(0))) if uses_mpi => Cause::Uninitialized,
+                (RankState::NotStarted, Some(Exit::Status(0))) if needs_all => Cause::Uninitialized,
                 (_, None | Some(Exit::Status(0))) => continue,
                 (RankState::NotStarted, Some(Exit::Status(status))) => Cause::Exited(status),
                 // Nobody waits for this rank, so the others may finish their work.
@@ -277,6 +276,9 @@ impl Supervisor<'_> {
                 }
             };
             return self.end(failure(cause), now);
+        }
+        if let Some(uplink) = &mut self.uplink {
+            uplink.announce(&self.job, |rank| self.ranks[rank.index()].exit().is_some());
         }
         if self.have_all_exited() {
             self.phase = Phase::Terminated(now);

@@ -17,8 +17,8 @@ pub enum Error {
     Setting { variable: &'static str, value: String, choices: String },
     #[error("cannot join the job that TRANSOM_JOB names: {0}")]
     Join(&'static str),
-    #[error("cannot start under the scheduler: {0}")]
-    Scheduler(String),
+    #[error("cannot join the launcher's job: {0}")]
+    Launcher(String),
     #[error("this host has no address that others could reach; set TRANSOM_INTERFACE")]
     NoInterface,
     #[error("cannot find a job at process {pid}: {reason}")]

@@ -1,21 +1,24 @@
 //! Moves bytes between processes: through shared memory on one host, and otherwise by [`net`].
 //!
 //! A [`Job`] is one sparse memfd that every rank inherits, so it has no name
-//! and nothing is left of it after a crash. A rank joins it and gets two halves:
+//! and nothing is left of it after a crash. A rank [`join`]s it and gets two halves:
 //! the [`Host`], which any thread may use without a lock, and the [`Endpoint`],
 //! which owns this rank's ends of the rings.
 
+pub mod cpus;
 mod doorbell;
 mod endpoint;
 mod error;
 mod host;
 mod job;
+mod life_cycle;
 pub mod lifeline;
+mod liveness;
 mod memory;
+mod monitor;
 pub mod net;
 mod observer;
 mod peers;
-mod pmi;
 mod pool;
 mod prefetch;
 mod ring;
@@ -23,21 +26,26 @@ mod roster;
 mod segment;
 pub mod settings;
 mod single_copy;
+mod startup;
 mod sync;
 mod threads;
 
+pub use cpus::usable_cores;
 pub use doorbell::{Doorbell, Ticket};
 pub use endpoint::{Endpoint, Header, MAX_PAYLOAD, ONE_LINE, Record};
 pub use error::{Error, Result};
 pub use host::Host;
-pub use job::{Job, MAX_RANKS, RankState, is_launched, usable_cores};
+pub use job::{Job, MAX_RANKS};
+pub use life_cycle::{LifeCycle, RankState};
 pub use memory::{Shareable, SharedId, SharedMemory};
+pub use monitor::MONITOR;
 pub use observer::{Observed, Observer};
 pub use peers::{Card, Name};
 pub use prefetch::prepare_to_write;
 pub use roster::{Identity, Seat};
 pub use segment::{TRANSFERS, Transfer};
 pub use single_copy::Span;
+pub use startup::{is_launched, join};
 pub use threads::{locked, spawn_thread};
 
 /// A process, as this host numbers it. See [`Host::rank_of`] and [`Host::name_of`].

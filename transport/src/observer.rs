@@ -4,6 +4,7 @@ use std::fs::{self, OpenOptions};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use zerocopy::IntoBytes;
@@ -83,6 +84,17 @@ impl Job {
     }
 }
 
+/// Where `/proc` shows the memory of a job that `pid` has open.
+pub(crate) fn find_memory(pid: u32) -> io::Result<Option<PathBuf>> {
+    for entry in fs::read_dir(format!("/proc/{pid}/fd"))? {
+        let path = entry?.path();
+        if fs::read_link(&path).is_ok_and(|target| target.as_os_str() == Job::MEMORY_PATH) {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
+}
+
 /// The job of some other process.
 pub struct Observed(Segment);
 
@@ -96,14 +108,11 @@ impl Observed {
             }
             _ => Error::System { action: "look at the process", cause },
         };
-        for entry in fs::read_dir(format!("/proc/{pid}/fd")).map_err(refused)? {
-            let path = entry.map_err(refused)?.path();
-            if fs::read_link(&path).is_ok_and(|target| target.as_os_str() == Job::MEMORY_PATH) {
-                let file = OpenOptions::new().read(true).write(true).open(path).map_err(refused)?;
-                return Segment::open_any(file).map(Self);
-            }
-        }
-        Err(Error::NoJob { pid, reason: "it is neither a launcher nor a rank" })
+        let path = find_memory(pid).map_err(refused)?;
+        let path =
+            path.ok_or(Error::NoJob { pid, reason: "it is neither a launcher nor a rank" })?;
+        let file = OpenOptions::new().read(true).write(true).open(path).map_err(refused)?;
+        Segment::open_any(file).map(Self)
     }
 
     /// The state of the ranks.

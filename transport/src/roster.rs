@@ -87,14 +87,15 @@ impl Job {
         self.segment.preamble().cores.store(cores as u32, Relaxed);
     }
 
-    /// The addresses of this host's ranks, once all of them listen.
-    pub fn addresses(&self) -> Option<Vec<Address>> {
+    /// The addresses of this host's ranks, once each listens or has `exited` without doing so.
+    pub fn addresses(&self, has_exited: impl Fn(Process) -> bool) -> Option<Vec<Address>> {
         let address = |rank| {
-            let traffic = &self.segment.slot(Process::new(rank)).traffic;
+            let traffic = &self.segment.slot(rank).traffic;
             // Pairs with the Release store in `Roster::announce`.
-            (traffic.listens.load(Acquire) != 0).then(|| transmute!(load(&traffic.address)))
+            (traffic.listens.load(Acquire) != 0 || has_exited(rank))
+                .then(|| transmute!(load(&traffic.address)))
         };
-        (0..self.size()).map(address).collect()
+        (0..self.size()).map(Process::new).map(address).collect()
     }
 
     /// Tells this host's ranks where every rank is, which lets them go on.
@@ -135,7 +136,7 @@ impl Roster {
         Ok(Some((listener, address)))
     }
 
-    /// Waits until every rank listens.
+    /// Waits until every rank listens or has exited.
     pub fn read(segment: &Segment, me: Process) -> Result<Roster> {
         let (spread, bell) = (&segment.preamble().spread, &segment.slot(me).bell);
         let at = loop {

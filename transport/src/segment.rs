@@ -22,7 +22,7 @@ use crate::roster::Spread;
 use crate::{Doorbell, Error, MAX_RANKS, Process, Result};
 
 /// Changes with the layout, so that a launcher and a library that disagree say so.
-const MAGIC: u64 = u64::from_le_bytes(*b"transom2");
+const MAGIC: u64 = u64::from_le_bytes(*b"transom3");
 /// What the rings into one rank take together, until each is down to `MIN_LINES`.
 const RING_BUDGET: usize = 512 << 10;
 const MIN_LINES: usize = 16;
@@ -32,13 +32,14 @@ pub(crate) const LOGBOOK_BYTES: usize = 64 << 10;
 /// How many long sends of a rank can be copied by both ends at once.
 pub const TRANSFERS: usize = 8;
 
-/// Facts about the whole job, written once by its maker but for `heap_top`.
+/// Facts about the whole job, written once by its maker but for `heap_top` and `needs_every_rank`.
 #[repr(C, align(128))]
 pub(crate) struct Preamble {
     magic: AtomicU64,
     size: AtomicU32,
     pub cores: AtomicU32,
     pub launcher: AtomicI32,
+    pub needs_every_rank: AtomicU32,
     /// A random number that tells this job from any other.
     pub token: AtomicU64,
     pub secret: [AtomicU64; 2],

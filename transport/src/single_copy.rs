@@ -123,8 +123,9 @@ impl Host {
     /// Lets the launcher's descendants, and nobody else, past Yama.
     pub(crate) fn admit_peers(&'static self) {
         if self.segment.size > 1 {
+            let launcher = self.segment.preamble().launcher.load(Relaxed);
             // SAFETY: this option takes a pid and touches no memory. Without Yama it fails, and is not needed.
-            unsafe { libc::prctl(libc::PR_SET_PTRACER, self.launcher().as_raw() as libc::c_ulong) };
+            unsafe { libc::prctl(libc::PR_SET_PTRACER, launcher as libc::c_ulong) };
         }
         let address = (&raw const self.probe_value).expose_provenance();
         self.segment.slot(self.me()).probe_address.store(address as u64, Release);

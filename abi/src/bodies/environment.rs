@@ -61,9 +61,8 @@ pub fn mpi_get_processor_name(name: OutText, length: OutInt) -> Result<()> {
     length.set(name.set(&process::host_name()?, mpi::MAX_PROCESSOR_NAME.size())?)
 }
 
-/// No hardware resource types are known, which the standard says is told by an empty object.
 pub fn mpi_get_hw_resource_info(info: Out<InfoObject>) -> Result<()> {
-    info.create(Info::new().into())
+    info.create(transom_comm::hardware_resources().into())
 }
 
 fn seconds(read: unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> i32) -> f64 {

@@ -106,7 +106,7 @@ impl HasAttributes for Comm {
             (mpi::HOST, Some(mpi::PROC_NULL.get())),
             (mpi::IO, Some(mpi::ANY_SOURCE.get())),
             (mpi::WTIME_IS_GLOBAL, Some(transom_comm::world().hosts().is_none().into())),
-            (mpi::APPNUM, host().appnum().map(|number| number as i32)),
+            (mpi::APPNUM, host().life_cycle().appnum().map(|number| number as i32)),
             (mpi::UNIVERSE_SIZE, universe_size()),
         ];
         let place = match values.into_iter().zip(&VALUES).find(|((name, _), _)| key == *name) {

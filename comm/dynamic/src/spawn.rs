@@ -109,7 +109,7 @@ fn launch(mut programs: Vec<Program>, port: &str, children: Arc<Mutex<Children>>
 
 fn report_failure(child: Process, status: u8, reason: &str) {
     if host().depends_on(child) {
-        host().fail(reason);
+        host().life_cycle().fail(reason);
     }
     eprintln!("transom: {reason}");
     FAILED_STATUS.store(status, Relaxed);
@@ -117,7 +117,7 @@ fn report_failure(child: Process, status: u8, reason: &str) {
 
 extern "C" fn wait_for_children() {
     // After an exit without finalizing, the children would wait for this process in turn.
-    if host().is_running() {
+    if host().life_cycle().is_running() {
         return;
     }
     for (owner, thread) in std::mem::take(&mut *locked(&LAUNCHERS)) {
@@ -140,7 +140,8 @@ pub fn parent() -> Result<Option<Communicator>> {
     static PARENT: OnceLock<Result<Option<Communicator>>> = OnceLock::new();
     let find = || {
         // A program that a child starts inherits the variable, but has no launcher.
-        let port = std::env::var(PARENT_VARIABLE).ok().filter(|_| host().appnum().is_some());
+        let port =
+            std::env::var(PARENT_VARIABLE).ok().filter(|_| host().life_cycle().appnum().is_some());
         let parent =
             port.map(|port| connect(&world(), 0, || Ok((port, Info::new())))).transpose()?;
         Ok(parent.inspect(|parent| parent.set_name("MPI_COMM_PARENT")))

@@ -10,7 +10,7 @@ mod resource;
 use std::hash::Hash;
 
 pub use inter::{Bridge, Line};
-pub use resource::SplitType;
+pub use resource::{SplitType, hardware_resources};
 
 use crate::collective::{Purpose, Steps};
 use crate::topology::Topology;

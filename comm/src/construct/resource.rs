@@ -2,28 +2,13 @@
 //!
 //! A rank uses one instance of a resource if all the CPUs that it may run on belong to it.
 
-use std::fs;
-
-use nix::sched::{CpuSet, sched_getaffinity};
-use nix::unistd::Pid;
+use transom_transport::cpus::{self, Resource};
 
 use crate::collective::{Purpose, Steps};
-use crate::{Communicator, Context, Info, Result, block_on, host};
+use crate::{Communicator, Info, Result, block_on, host};
 
 const HARDWARE_KEY: &str = "mpi_hw_resource_type";
 const SET_KEY: &str = "mpi_pset_name";
-
-/// The kinds of hardware, from large to small, under hwloc's names.
-const RESOURCES: [(&str, Resource); 8] = [
-    ("Machine", Resource::Host),
-    ("Package", Resource::Listed("topology/package_cpus_list")),
-    ("NUMANode", Resource::MemoryNode),
-    ("L3Cache", Resource::Listed("cache/index3/shared_cpu_list")),
-    ("L2Cache", Resource::Listed("cache/index2/shared_cpu_list")),
-    ("L1Cache", Resource::Listed("cache/index0/shared_cpu_list")),
-    ("Core", Resource::Listed("topology/core_cpus_list")),
-    ("PU", Resource::Cpu),
-];
 
 /// What the ranks of each new communicator have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,53 +23,39 @@ pub enum SplitType {
     ResourceGuided,
 }
 
-#[derive(Clone, Copy)]
-enum Resource {
-    Host,
-    /// The file, in a CPU's folder in sysfs, that lists the CPUs with which it shares the resource.
-    Listed(&'static str),
-    MemoryNode,
-    Cpu,
-}
-
-impl Resource {
-    fn named(name: &str) -> Option<Resource> {
-        let name = name.trim();
-        let name = name.strip_prefix("hwloc://").unwrap_or(name);
-        let mut known = RESOURCES.into_iter().chain([("mpi_shared_memory", Resource::Host)]);
-        known.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, resource)| resource)
-    }
-
-    /// A number for the instance that `cpu` belongs to.
-    fn instance_of(self, cpu: usize) -> Option<i64> {
-        let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
-        match self {
-            Resource::Host => Some(0),
-            Resource::Cpu => Some(cpu as i64),
-            Resource::Listed(file) => {
-                let list = fs::read_to_string(format!("{folder}/{file}")).ok()?;
-                list.trim().split([',', '-']).next()?.parse().ok()
-            }
-            Resource::MemoryNode => fs::read_dir(folder).ok()?.find_map(|entry| {
-                entry.ok()?.file_name().to_str()?.strip_prefix("node")?.parse().ok()
-            }),
+/// For each kind of hardware that this host is known to have, whether this process is confined to
+/// one instance of it (section 9.1.2).
+pub fn hardware_resources() -> Info {
+    let cpus = cpus::allowed().unwrap_or_default();
+    let mut info = Info::default();
+    for (name, resource) in Resource::ALL {
+        if cpus.iter().any(|&cpu| resource.instance_of(cpu).is_some()) {
+            let is_confined = resource.instance_of_all(&cpus).is_some();
+            info.set(format!("hwloc://{name}"), is_confined.to_string());
         }
     }
+    info
+}
 
-    /// The same for the processes of one host that use one instance.
-    fn color(self) -> Option<i64> {
-        let instance = if let Resource::Host = self { 0 } else { self.instance()? };
-        Some(Context::named((host().host_of(host().me()), instance)).0 as i64)
-    }
+fn resource_named(name: &str) -> Option<Resource> {
+    let name = name.trim();
+    let name = name.strip_prefix("hwloc://").unwrap_or(name);
+    let mut known = Resource::ALL.into_iter().chain([("mpi_shared_memory", Resource::Machine)]);
+    known.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, resource)| resource)
+}
 
-    /// The one instance that this process uses, if it is confined to one.
-    fn instance(self) -> Option<i64> {
-        let allowed = sched_getaffinity(Pid::from_raw(0)).ok()?;
-        let cpus = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true));
-        let mut instances = cpus.map(|cpu| self.instance_of(cpu));
-        let first = instances.next()?;
-        first.filter(|_| instances.all(|instance| instance == first))
-    }
+/// The colour of one `member` of a job. The numbers of jobs and hosts are random but for an index.
+fn color(job: u64, member: u64) -> i64 {
+    (job.wrapping_add(member << 32) as i64) & i64::MAX
+}
+
+/// The same for the processes of one host that use one instance.
+fn color_by(resource: Resource) -> Option<i64> {
+    let instance = match resource {
+        Resource::Machine => 0,
+        _ => resource.instance_of_all(&cpus::allowed().ok()?)?,
+    };
+    Some(color(host().host_of(host().me()), instance as u64))
 }
 
 impl Communicator {
@@ -96,15 +67,15 @@ impl Communicator {
         key: i64,
         hints: &Info,
     ) -> Result<Option<Communicator>> {
-        let hardware = || Resource::named(hints.get(HARDWARE_KEY)?)?.color();
+        let hardware = || color_by(resource_named(hints.get(HARDWARE_KEY)?)?);
         let me = host().name_of(host().me());
         let unguided = self.largest_divider(kind == Some(SplitType::HardwareUnguided))?;
         let color = kind.and_then(|kind| match (kind, hints.get(SET_KEY)) {
-            (SplitType::Shared, _) => Resource::Host.color(),
-            (SplitType::ResourceGuided, Some("mpi://WORLD")) => Some(me.job as i64),
-            (SplitType::ResourceGuided, Some("mpi://SELF")) => Some(Context::named(me).0 as i64),
+            (SplitType::Shared, _) => color_by(Resource::Machine),
+            (SplitType::ResourceGuided, Some("mpi://WORLD")) => Some(color(me.job, 0)),
+            (SplitType::ResourceGuided, Some("mpi://SELF")) => Some(color(me.job, me.rank)),
             (SplitType::ResourceGuided | SplitType::HardwareGuided, _) => hardware(),
-            (SplitType::HardwareUnguided, _) => unguided?.1.color(),
+            (SplitType::HardwareUnguided, _) => color_by(unguided?.1),
         });
         let made = self.split(color, key)?;
         if let Some((made, (name, _))) = made.as_ref().zip(unguided) {
@@ -119,12 +90,12 @@ impl Communicator {
     /// Every rank takes part, since one without a kind cannot know what the others ask for.
     fn largest_divider(&self, is_wanted: bool) -> Result<Option<(&'static str, Resource)>> {
         let instance =
-            |resource: Resource| is_wanted.then(|| resource.color()).flatten().unwrap_or(-1);
-        let own = RESOURCES.map(|(_, resource)| instance(resource));
+            |resource: Resource| is_wanted.then(|| color_by(resource)).flatten().unwrap_or(-1);
+        let own = Resource::ALL.map(|(_, resource)| instance(resource));
         let all = block_on(Steps::blocking(self, Purpose::Constructor).all_gather_value(own))?;
         let divides = |level: usize| all.iter().any(|theirs| theirs[level] != own[level]);
-        Ok((0..RESOURCES.len())
+        Ok((0..Resource::ALL.len())
             .find(|&level| is_wanted && divides(level))
-            .map(|level| RESOURCES[level]))
+            .map(|level| Resource::ALL[level]))
     }
 }

@@ -103,7 +103,7 @@ impl Witness {
         if is_library_thread() {
             // Its sleep says nothing about the program, which may be computing.
             host().doorbell().sleep(ticket);
-        } else if host().appnum().is_some() || alone::is_watched_after_a_nap(ticket) {
+        } else if host().life_cycle().appnum().is_some() || alone::is_watched_after_a_nap(ticket) {
             logbook().sleep(host().doorbell(), ticket);
         }
         false

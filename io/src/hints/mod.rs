@@ -114,7 +114,7 @@ impl Hints {
     pub fn initial() -> Hints {
         static INITIAL: std::sync::OnceLock<Hints> = std::sync::OnceLock::new();
         *INITIAL.get_or_init(|| {
-            let cores = transom_transport::usable_cores();
+            let cores = transom_comm::host().cores();
             // An aggregator spins on the file's lock, on a core that waiting ranks need for copying.
             let share = if transom_comm::host().is_oversubscribed() { 2 } else { 1 };
             let mut hints = Hints::built_in(cores.div_ceil(share).min(MOST_DEFAULT_AGGREGATORS));

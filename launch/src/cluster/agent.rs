@@ -14,11 +14,11 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use transom_diagnose::Quiescence;
 use transom_transport::net::{self, SILENCE};
-use transom_transport::{Identity, Job, Process, Seat, spawn_thread};
+use transom_transport::{Identity, Job, Process, RankState, Seat, spawn_thread};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::is_this_host;
-use super::wire::{self, Down, Orders, Up};
+use super::wire::{self, Attendance, Down, Orders, Up};
 use crate::output::Output;
 use crate::{Error, Failure, supervisor};
 
@@ -73,6 +73,8 @@ pub(crate) struct Uplink {
     pub input: Option<PipeReader>,
     /// For a job with other hosts: the arguments of [`Job::spread`], until the ranks listen.
     spread: Option<(Identity, usize, usize, std::net::IpAddr)>,
+    /// As `mpiexec` last heard it.
+    attendance: Attendance,
     messages: Receiver<Down>,
     /// Holds a byte for each message.
     bell: PipeReader,
@@ -101,7 +103,14 @@ impl Uplink {
             Ok::<_, Error>((identity, size, *host, interface.map_err(|it| refuse(it.to_string()))?))
         });
         let ranks = cluster.ranks_on(*host);
-        Ok(Uplink { ranks, input: Some(input), spread: spread.transpose()?, messages, bell })
+        Ok(Uplink {
+            ranks,
+            input: Some(input),
+            spread: spread.transpose()?,
+            attendance: Attendance::default(),
+            messages,
+            bell,
+        })
     }
 
     /// Call it before any rank starts.
@@ -115,13 +124,26 @@ impl Uplink {
         tell(&Up::Failed(failure.clone()));
     }
 
-    /// Tells `mpiexec` where the ranks listen, once they all do.
-    pub fn announce(&mut self, job: &Job) {
-        if let Some(addresses) = self.spread.and_then(|_| job.addresses()) {
+    /// Tells `mpiexec` what it has yet to learn about ranks of which none has failed.
+    pub fn announce(&mut self, job: &Job, has_exited: impl Fn(Process) -> bool) {
+        let slots = || (0..job.size()).map(Process::new);
+        let is_absent =
+            |&slot: &Process| has_exited(slot) && job.state(slot.index()) == RankState::NotStarted;
+        let attendance = Attendance {
+            needs_every_rank: job.needs_every_rank(),
+            absent: slots().find(is_absent).map(|slot| self.ranks[slot.index()]),
+        };
+        if std::mem::replace(&mut self.attendance, attendance) != attendance {
+            tell(&Up::Attendance(attendance));
+        }
+        if let Some(addresses) = self.spread.and_then(|_| job.addresses(&has_exited)) {
             self.spread = None;
             let machine = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
             let machine = machine.unwrap_or_else(|_| format!("{:?}", self.ranks));
             tell(&Up::Listening { addresses: addresses.as_bytes().into(), machine });
+        }
+        if slots().all(&has_exited) {
+            tell(&Up::Exited(Quiescence::of_exited(job.observer())));
         }
     }
 
@@ -156,9 +178,9 @@ impl AsFd for Uplink {
 
 fn listen(supervisor: &Sender<Down>, mut bell: PipeWriter, input: &Sender<Vec<u8>>) {
     while let Ok(message) = wire::read_frame(&mut io::stdin()).and_then(|it| wire::parse(&it.1)) {
-        MISSED.store(if let Down::Pause = message { PAUSED } else { 0 }, Relaxed);
         match message {
-            Down::Beat | Down::Pause => {}
+            Down::Beat => MISSED.store(0, Relaxed),
+            Down::Pause => MISSED.store(PAUSED, Relaxed),
             Down::Input(bytes) => _ = input.send(bytes),
             other => _ = supervisor.send(other).map(|()| bell.write_all(&[0])),
         }

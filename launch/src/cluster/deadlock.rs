@@ -4,6 +4,7 @@
 //! find each in the same [`Quiescence`], then between them all slept at once. If also every byte sent
 //! has been received, nothing is left to wake any.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use transom_diagnose::{Deadlock, Quiescence, WaitReport};
@@ -18,8 +19,9 @@ pub(super) struct Detector {
     earlier: Option<Vec<Quiescence>>,
     states: Vec<Option<Quiescence>>,
     reports: Vec<Option<Vec<WaitReport>>>,
-    /// How many hosts have yet to answer.
-    awaited: usize,
+    /// The hosts that still have ranks, and those of them that have yet to answer.
+    living: BTreeSet<usize>,
+    awaited: BTreeSet<usize>,
     asked: Instant,
     is_proven: bool,
 }
@@ -30,7 +32,8 @@ impl Detector {
             earlier: None,
             states: vec![None; cluster.hosts.len()],
             reports: vec![None; cluster.host_of_rank.len()],
-            awaited: 0,
+            living: (0..cluster.hosts.len()).collect(),
+            awaited: BTreeSet::new(),
             asked: Instant::now(),
             is_proven: false,
         }
@@ -38,30 +41,40 @@ impl Detector {
 
     /// What to ask all hosts now.
     pub fn next_request(&mut self) -> Option<fn() -> Down> {
-        if self.is_proven || self.awaited > 0 || self.asked.elapsed() < PAUSE {
+        let is_idle = self.awaited.is_empty() && !self.living.is_empty();
+        if self.is_proven || !is_idle || self.asked.elapsed() < PAUSE {
             return None;
         }
         let states: Option<Vec<Quiescence>> = self.states.iter().cloned().collect();
         self.is_proven =
             states == self.earlier && states.as_deref().is_some_and(Quiescence::are_final);
-        (self.earlier, self.awaited, self.asked) = (states, self.states.len(), Instant::now());
+        (self.earlier, self.awaited, self.asked) = (states, self.living.clone(), Instant::now());
         Some(if self.is_proven { || Down::Query } else { || Down::Probe })
     }
 
     pub fn hear_state(&mut self, host: usize, state: Option<Quiescence>) {
+        if self.awaited.remove(&host) {
+            self.states[host] = state;
+        }
+    }
+
+    /// The host's ranks have all exited, so it answers no more and stays in this state.
+    pub fn retire(&mut self, host: usize, state: Option<Quiescence>) {
+        self.living.remove(&host);
+        self.awaited.remove(&host);
         self.states[host] = state;
-        self.awaited -= 1;
     }
 
     /// Gives the report once the last host has answered.
     pub fn hear_reports(
         &mut self,
+        host: usize,
         ranks: Vec<usize>,
         answers: Vec<Option<Vec<WaitReport>>>,
     ) -> Option<Deadlock> {
         ranks.into_iter().zip(answers).for_each(|(rank, answer)| self.reports[rank] = answer);
-        self.awaited -= 1;
-        let states = self.earlier.as_deref().filter(|_| self.awaited == 0)?;
+        self.awaited.remove(&host);
+        let states = self.earlier.as_deref().filter(|_| self.awaited.is_empty())?;
         Some(Quiescence::deadlock(states, std::mem::take(&mut self.reports)))
     }
 }

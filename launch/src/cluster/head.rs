@@ -16,7 +16,7 @@ use super::Cluster;
 use super::agent::BEAT;
 use super::deadlock::Detector;
 use super::login::Login;
-use super::wire::{Down, Orders, Up};
+use super::wire::{Attendance, Down, Orders, Up};
 use crate::signals::{Demand, Signals};
 use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
 
@@ -28,8 +28,8 @@ const ENDING_TIME: Duration = Duration::from_secs(2);
 
 struct Host {
     login: Login,
-    /// When it counts as lost, unless it is heard from before.
-    deadline: Instant,
+    /// How much longer it may be silent before it counts as lost.
+    time_left: Duration,
     /// Its ranks' addresses, and what tells its machine from others.
     listening: Option<(Vec<u8>, String)>,
     has_spoken: bool,
@@ -42,6 +42,8 @@ struct Head<'a> {
     detector: Detector,
     /// Lets the next piece of input be read.
     input_taken: Sender<()>,
+    /// Of all hosts together.
+    attendance: Attendance,
     failure: Option<Failure>,
     is_ending: bool,
 }
@@ -59,22 +61,31 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
         };
         let orders = Orders { plan: portable.clone(), host, identity: identity.clone() };
         login.tell(Down::Orders(Box::new(orders)));
-        let deadline = Instant::now() + LOGIN_TIME;
-        hosts.push(Host { login, deadline, listening: None, has_spoken: false, is_done: false });
+        hosts.push(Host {
+            login,
+            time_left: LOGIN_TIME,
+            listening: None,
+            has_spoken: false,
+            is_done: false,
+        });
     }
     if plan.input == Input::FirstRank {
         let outbox = hosts[cluster.host_of_rank[0]].login.outbox.clone();
         spawn_thread("transom-link", move || read_input(&outbox, &taken))?;
     }
     let detector = Detector::new(cluster);
-    let mut head = Head { cluster, hosts, detector, input_taken, failure: None, is_ending: false };
-    let mut beaten = started;
+    let mut head = Head {
+        cluster,
+        hosts,
+        detector,
+        input_taken,
+        attendance: Attendance::default(),
+        failure: None,
+        is_ending: false,
+    };
+    let (mut beaten, mut judged) = (started, started);
     while head.hosts.iter().any(|host| !host.is_done) {
         let first = inbox.recv_timeout(TICK).ok();
-        if beaten.elapsed() >= 3 * BEAT {
-            // This process was stopped, so it is not the hosts that were silent.
-            head.hosts.iter_mut().for_each(|host| host.deadline += beaten.elapsed());
-        }
         first.into_iter().chain(inbox.try_iter()).for_each(|(host, up)| head.hear(host, up));
         if beaten.elapsed() >= BEAT {
             beaten = Instant::now();
@@ -86,7 +97,9 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
         if let Some(limit) = plan.timeout.filter(|&limit| started.elapsed() >= limit) {
             head.end(Failure::TimedOut(limit));
         }
-        head.judge();
+        // A longer turn means that this process was stopped, not that the hosts were silent.
+        head.judge(judged.elapsed().min(BEAT));
+        judged = Instant::now();
     }
     Ok(head.failure)
 }
@@ -155,7 +168,7 @@ impl Head<'_> {
             }
             return;
         };
-        host.deadline = Instant::now() + if self.is_ending { ENDING_TIME } else { SILENCE };
+        host.time_left = if self.is_ending { ENDING_TIME } else { SILENCE };
         host.has_spoken = true;
         match message {
             Up::Beat => {}
@@ -164,6 +177,16 @@ impl Head<'_> {
                 host.listening = Some((addresses, machine));
                 self.introduce();
             }
+            Up::Attendance(news) => {
+                let all = &mut self.attendance;
+                all.needs_every_rank |= news.needs_every_rank;
+                all.absent = all.absent.or(news.absent);
+                if let Attendance { needs_every_rank: true, absent: Some(rank) } = *all {
+                    let size = self.cluster.host_of_rank.len();
+                    self.end(Failure::Rank { rank, size, cause: Cause::Uninitialized });
+                }
+            }
+            Up::Exited(state) => self.detector.retire(number, state),
             Up::Failed(failure) => self.end(failure),
             Up::Done(failure) => {
                 host.is_done = true;
@@ -174,7 +197,7 @@ impl Head<'_> {
             }
             Up::Quiescence(state) => self.detector.hear_state(number, state),
             Up::WaitReports(answers) => {
-                match self.detector.hear_reports(self.cluster.ranks_on(number), answers) {
+                match self.detector.hear_reports(number, self.cluster.ranks_on(number), answers) {
                     Some(deadlock) if deadlock.is_fatal => {
                         self.end(Failure::Deadlocked(deadlock.report))
                     }
@@ -217,11 +240,11 @@ impl Head<'_> {
         }
     }
 
-    fn judge(&mut self) {
-        let uses_mpi = self.hosts.iter().any(|host| host.listening.is_some());
+    fn judge(&mut self, elapsed: Duration) {
         for number in 0..self.hosts.len() {
             let host = &mut self.hosts[number];
-            if !host.is_done && !host.login.is_writing() && Instant::now() > host.deadline {
+            host.time_left = host.time_left.saturating_sub(elapsed);
+            if !host.is_done && !host.login.is_writing() && host.time_left.is_zero() {
                 host.is_done = true;
                 let silence = if host.has_spoken { SILENCE } else { LOGIN_TIME }.as_secs();
                 self.end(lost(
@@ -229,13 +252,10 @@ impl Head<'_> {
                     number,
                     format!("it has not answered for {silence} s"),
                 ));
-            } else if host.is_done && host.listening.is_none() && uses_mpi && !self.is_ending {
-                let (rank, size) =
-                    (self.cluster.ranks_on(number)[0], self.cluster.host_of_rank.len());
-                self.end(Failure::Rank { rank, size, cause: Cause::Uninitialized });
             }
         }
-        if self.hosts.iter().all(|host| host.listening.is_some() && !host.is_done)
+        if !self.is_ending
+            && self.hosts.iter().all(|host| host.listening.is_some())
             && let Some(question) = self.detector.next_request()
         {
             self.tell_all(question);
@@ -246,7 +266,7 @@ impl Head<'_> {
         self.failure.get_or_insert(failure);
         if !std::mem::replace(&mut self.is_ending, true) {
             self.tell_all(|| Down::End);
-            self.hosts.iter_mut().for_each(|host| host.deadline = Instant::now() + ENDING_TIME);
+            self.hosts.iter_mut().for_each(|host| host.time_left = ENDING_TIME);
         }
     }
 }

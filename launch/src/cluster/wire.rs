@@ -43,6 +43,15 @@ pub(super) enum Down {
     Query,
 }
 
+/// A job fails if it has both, on whichever hosts.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Attendance {
+    /// Whether a rank has called `MPI_Init`.
+    pub needs_every_rank: bool,
+    /// A rank that has exited without using MPI.
+    pub absent: Option<usize>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(super) enum Up {
     Beat,
@@ -50,6 +59,9 @@ pub(super) enum Up {
         addresses: Vec<u8>,
         machine: String,
     },
+    Attendance(Attendance),
+    /// All ranks have exited, and left the host in this state for good.
+    Exited(Option<Quiescence>),
     InputTaken,
     /// The job must end.
     Failed(Failure),

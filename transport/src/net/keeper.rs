@@ -37,7 +37,7 @@ fn keep(network: &'static Network, mut door: Door) {
         if (is_knocked_at || is_due)
             && let Err(error) = network.admit(&mut door)
         {
-            network.host.fail(&format!("cannot accept a connection: {error}"));
+            network.host.life_cycle().fail(&format!("cannot accept a connection: {error}"));
         }
         if is_due {
             checked = Instant::now();
@@ -68,6 +68,6 @@ fn check_links(network: &Network) {
         network.lose(connection.peer, &cause);
     }
     if let Some((_, report)) = network.loss.get().filter(|(when, _)| when.elapsed() >= GRACE) {
-        network.host.fail(report);
+        network.host.life_cycle().fail(report);
     }
 }

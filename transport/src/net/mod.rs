@@ -182,7 +182,7 @@ impl Network {
     /// Has the keeper end this process, if it still depends on `peer`.
     fn lose(&self, peer: Process, cause: &str) {
         let host = self.host;
-        if host.depends_on(peer) && host.is_running() {
+        if host.depends_on(peer) && host.life_cycle().is_running() {
             let place = host.card_of(peer).address.ip().map(|ip| format!(" at {ip}"));
             let report =
                 format!("lost {}{}: {cause}", host.in_words(peer), place.unwrap_or_default());
