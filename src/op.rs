@@ -13,7 +13,6 @@
 
 use std::marker::PhantomData;
 use std::mem::offset_of;
-use std::ptr;
 use std::sync::Arc;
 
 use transom_comm::bail;
@@ -157,38 +156,29 @@ impl<T: Element, F: Fn(T, T) -> T + Send + Sync + 'static> Operator<T> for F {
 
 struct Closure<T, F>(Entrusted<F>, PhantomData<T>);
 
-impl<T: Element, F: Fn(T, T) -> T> Closure<T, F> {
-    /// # Safety
-    /// There must be `count` whole elements, at any alignment, at each address.
-    unsafe fn combine(&self, left: usize, right: usize, count: usize) {
-        let (left, right) =
-            (ptr::with_exposed_provenance::<T>(left), ptr::with_exposed_provenance_mut::<T>(right));
-        for at in 0..count {
-            // SAFETY: the caller's promise.
-            unsafe {
-                let combined =
-                    (*self.0)(left.add(at).read_unaligned(), right.add(at).read_unaligned());
-                right.add(at).write_unaligned(combined);
-            }
-        }
-    }
+/// A closure's operands are copied this many bytes at a time, so as to stay in the cache.
+const CHUNK_BYTES: usize = 4096;
 
+impl<T: Element, F: Fn(T, T) -> T> Closure<T, F> {
+    /// Works on copies: a buffer may be unaligned, have no room for padding, or be part of a window.
     fn combine_buffers(&self, input: &Buffer, inout: &Buffer) {
-        let (count, bytes) = (inout.count(), inout.len());
+        let count = inout.count();
         assert!(input.count() == count && input.datatype().is(inout.datatype()));
-        if bytes == count * size_of::<T>() {
-            // SAFETY: `into_raw` saw that the datatype is that of `T`, and it has no padding.
-            return unsafe { self.combine(input.address(), inout.address(), count) };
+        let chunk = CHUNK_BYTES.div_ceil(size_of::<T>().max(1));
+        let mut copies = vec![T::zeroed(); 2 * chunk.min(count)];
+        for start in (0..count).step_by(chunk) {
+            let len = chunk.min(count - start);
+            let (mut left, mut right) = copies[..2 * len].split_at_mut(len);
+            let [input, inout] = [input, inout].map(|it| it.elements(start..start + len));
+            // SAFETY: each buffer that is lent lasts for one statement.
+            let lease = unsafe { Lease::new() };
+            left.lend(lease).copy_from(&input, inout.len());
+            right.lend(lease).copy_from(&inout, inout.len());
+            left.iter()
+                .zip(&mut *right)
+                .for_each(|(left, right)| *right = (*self.0)(*left, *right));
+            inout.copy_from(&right.lend(lease), inout.len());
         }
-        // The library's own memory need not have room for padding, so work on copies.
-        let mut copies = [vec![T::zeroed(); count], vec![T::zeroed(); count]];
-        // SAFETY: the copies outlive these buffers.
-        let [left, right] = copies.each_mut().map(|copy| copy.lend(unsafe { Lease::new() }));
-        left.copy_from(input, bytes);
-        right.copy_from(inout, bytes);
-        // SAFETY: each copy has `count` elements.
-        unsafe { self.combine(left.address(), right.address(), count) };
-        inout.copy_from(&right, bytes);
     }
 }
 

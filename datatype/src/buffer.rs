@@ -8,6 +8,13 @@ use crate::moves::move_run;
 use crate::spares::Block;
 use crate::{Cursor, Datatype, Primitive, TypeError};
 
+/// Where a buffer's data lives, which decides how it is copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// What the processor can load and store.
+    Host,
+}
+
 /// `count` items of a datatype at an address.
 ///
 /// Making one is the promise that its memory stays valid for as long as it or a clone is used,
@@ -17,35 +24,69 @@ pub struct Buffer {
     address: usize,
     count: usize,
     datatype: Datatype,
+    memory: MemoryKind,
 }
 
 impl Buffer {
+    /// Items in the host's memory.
+    ///
     /// # Safety
     /// `count` must pass [`Datatype::checked_len`]. While the buffer or a clone is in use, the data
     /// that it describes must stay readable; if it is used as a destination, writable, free of
     /// references, and able to hold any bytes. The address's provenance must have been exposed.
     #[inline]
     pub unsafe fn new(address: usize, count: usize, datatype: Datatype) -> Buffer {
-        Buffer { address, count, datatype }
+        Buffer { address, count, datatype, memory: MemoryKind::Host }
     }
 
     /// # Safety
     /// As for [`Buffer::new`].
     #[inline]
     pub unsafe fn of_bytes(address: usize, len: usize) -> Buffer {
-        Buffer { address, count: len, datatype: Datatype::of(Primitive::Byte) }
+        // SAFETY: the caller's promise.
+        unsafe { Buffer::new(address, len, Datatype::of(Primitive::Byte)) }
     }
 
     /// No data.
     #[inline]
     pub const fn empty() -> Buffer {
-        Buffer { address: 0, count: 0, datatype: Datatype::of(Primitive::Byte) }
+        Buffer {
+            address: 0,
+            count: 0,
+            datatype: Datatype::of(Primitive::Byte),
+            memory: MemoryKind::Host,
+        }
     }
 
-    /// The address that the datatype's displacements count from.
+    /// Where its memory lives.
+    #[inline]
+    pub fn memory(&self) -> MemoryKind {
+        self.memory
+    }
+
+    /// The host's address that the datatype's displacements count from, for a system call or a
+    /// program's callback. To move data, use the methods that copy.
     #[inline]
     pub fn address(&self) -> usize {
-        self.address
+        match self.memory {
+            MemoryKind::Host => self.address,
+        }
+    }
+
+    /// Whether the lowest bytes of the two lie at the same place.
+    #[inline]
+    pub fn starts_at(&self, other: &Buffer) -> bool {
+        let start = |it: &Buffer| it.address.wrapping_add_signed(it.datatype.true_lower_bound());
+        self.memory == other.memory && start(self) == start(other)
+    }
+
+    /// Other items at the same place.
+    ///
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline]
+    pub unsafe fn with_items(&self, count: usize, datatype: Datatype) -> Buffer {
+        Buffer { count, datatype, ..*self }
     }
 
     /// The number of items.
@@ -75,7 +116,7 @@ impl Buffer {
     /// The address of its data, if that is one run.
     #[inline]
     pub fn contiguous(&self) -> Option<usize> {
-        let start = self.address.wrapping_add_signed(self.datatype.true_lower_bound());
+        let start = self.address().wrapping_add_signed(self.datatype.true_lower_bound());
         self.datatype.is_contiguous(self.count).then_some(start)
     }
 
@@ -88,7 +129,7 @@ impl Buffer {
         assert!(items.start <= items.end && items.end <= self.count);
         let offset = (items.start as isize).wrapping_mul(self.datatype.extent());
         let address = self.address.wrapping_add_signed(offset);
-        Buffer { address, count: items.len(), datatype: self.datatype.clone() }
+        Buffer { address, count: items.len(), datatype: self.datatype.clone(), ..*self }
     }
 
     /// A cursor at a packed offset, whose offsets count from [`Buffer::address`].
@@ -111,13 +152,24 @@ impl Buffer {
     /// If there is not that much.
     #[inline(always)]
     pub fn pack(&self, from: usize, into: &mut [u8]) {
-        let (address, bytes) = (into.as_mut_ptr().expose_provenance(), into.len());
+        // SAFETY: the bytes are the slice's.
+        unsafe { self.pack_to(from, into.as_mut_ptr().expose_provenance(), into.len()) }
+    }
+
+    /// [`pack`](Self::pack), into the host's memory at `address`.
+    ///
+    /// # Safety
+    /// `bytes` must be writable there.
+    #[inline(always)]
+    pub unsafe fn pack_to(&self, from: usize, address: usize, bytes: usize) {
         self.assert_holds(from, bytes);
         match self.contiguous() {
-            // SAFETY: the range lies in this buffer, and the other side is the slice.
+            // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
             Some(start) => unsafe { move_run(address, start + from, bytes) },
             // SAFETY: the same.
-            None => self.walk(from, |cursor| unsafe { pack(address, self.address, cursor, bytes) }),
+            None => {
+                self.walk(from, |cursor| unsafe { pack(address, self.address(), cursor, bytes) })
+            }
         }
     }
 
@@ -127,13 +179,24 @@ impl Buffer {
     /// If they do not fit.
     #[inline(always)]
     pub fn unpack(&self, at: usize, bytes: &[u8]) {
-        let (address, bytes) = (bytes.as_ptr().expose_provenance(), bytes.len());
+        // SAFETY: the bytes are the slice's.
+        unsafe { self.unpack_from(at, bytes.as_ptr().expose_provenance(), bytes.len()) }
+    }
+
+    /// [`unpack`](Self::unpack), from the host's memory at `address`.
+    ///
+    /// # Safety
+    /// `bytes` must be readable there.
+    #[inline(always)]
+    pub unsafe fn unpack_from(&self, at: usize, address: usize, bytes: usize) {
         self.assert_holds(at, bytes);
         match self.contiguous() {
-            // SAFETY: the range lies in this buffer, and the other side is the slice.
+            // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
             Some(start) => unsafe { move_run(start + at, address, bytes) },
             // SAFETY: the same.
-            None => self.walk(at, |cursor| unsafe { unpack(self.address, cursor, address, bytes) }),
+            None => {
+                self.walk(at, |cursor| unsafe { unpack(self.address(), cursor, address, bytes) })
+            }
         }
     }
 
@@ -147,7 +210,7 @@ impl Buffer {
     pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = (usize, usize)> + Clone + '_ {
         self.assert_holds(range.start, range.len());
         let runs = self.datatype.layout().runs(range);
-        runs.map(|(offset, len)| (self.address.wrapping_add_signed(offset), len))
+        runs.map(|(offset, len)| (self.address().wrapping_add_signed(offset), len))
     }
 
     /// The mean length of its runs.
@@ -190,9 +253,15 @@ impl Buffer {
         // SAFETY: the caller's promise.
         unsafe {
             if at == from && self.datatype.is(&source.datatype) {
-                copy_twin(self.address, source.address, &mut cursor, bytes);
+                copy_twin(self.address(), source.address(), &mut cursor, bytes);
             } else {
-                copy(self.address, &mut cursor, source.address, &mut source.cursor_at(from), bytes);
+                copy(
+                    self.address(),
+                    &mut cursor,
+                    source.address(),
+                    &mut source.cursor_at(from),
+                    bytes,
+                );
             }
         }
     }
@@ -221,7 +290,7 @@ impl Scratch {
         let address = memory.address().wrapping_sub(first as usize);
         Ok(Scratch {
             _memory: memory,
-            buffer: Buffer { address, count, datatype: datatype.clone() },
+            buffer: Buffer { address, count, datatype: datatype.clone(), memory: MemoryKind::Host },
         })
     }
 

@@ -46,6 +46,35 @@ pub fn encode(buffer: &Buffer, from: usize, into: &mut [u8]) -> Result<Converted
     })
 }
 
+/// [`encode`], from the start of `buffer` into the plain bytes of `external`.
+///
+/// # Panics
+/// If `external` is too short.
+pub fn encode_into(buffer: &Buffer, external: &Buffer) -> Result<()> {
+    let (mut chunk, mut from, mut at) = ([0; CHUNK_BYTES], 0, 0);
+    while from < buffer.len() {
+        let converted = encode(buffer, from, &mut chunk)?;
+        external.unpack(at, &chunk[..converted.external]);
+        (from, at) = (from + converted.native, at + converted.external);
+    }
+    Ok(())
+}
+
+/// The reverse of [`encode_into`].
+///
+/// # Panics
+/// If `external` is too short.
+pub fn decode_from(buffer: &Buffer, external: &Buffer) {
+    assert!(external.len() >= buffer.count() * buffer.datatype().external_size());
+    let (mut chunk, mut at, mut from) = ([0; CHUNK_BYTES], 0, 0);
+    while at < buffer.len() {
+        let chunk = &mut chunk[..CHUNK_BYTES.min(external.len() - from)];
+        external.pack(from, chunk);
+        let converted = decode(buffer, at, chunk);
+        (at, from) = (at + converted.native, from + converted.external);
+    }
+}
+
 /// Stores the whole scalars in `bytes` from packed offset `at` of `buffer` on, as many as fit.
 pub fn decode(buffer: &Buffer, at: usize, bytes: &[u8]) -> Converted {
     let mut cursor = buffer.cursor_at(at);

@@ -6,6 +6,8 @@
 //!
 //! A position in a buffer is a *packed offset*: the number of data bytes before it in the order
 //! of the type map. Nothing here recurses or makes a system call.
+//!
+//! Every copy and every predefined reduction tolerates a race on its data: see [`racy`].
 
 mod buffer;
 mod copy;
@@ -16,17 +18,18 @@ mod layout;
 mod long_moves;
 mod moves;
 mod primitive;
+pub mod racy;
 mod reduce;
 mod spares;
 mod stream;
 
-pub use buffer::{Buffer, Scratch};
+pub use buffer::{Buffer, MemoryKind, Scratch};
 pub use copy::{copy, pack, unpack};
 pub use describe::{Constructor, Datatype, Distributed, Distribution, Order, Signature};
 pub use error::{TypeError, TypeErrorClass};
 pub use layout::{Batch, Cursor, Layout, Runs};
 pub use long_moves::{assume_slow_strings, is_askew, is_awkward};
-pub use moves::{Strided, move_run, move_strided};
+pub use moves::{Strided, move_run, move_strided, move_word};
 pub use primitive::{Format, Primitive, TypeClass, Unit};
 pub use reduce::{Builtin, Kernel, Op, Reduction, UserOp};
 pub use stream::Streamer;

@@ -6,9 +6,10 @@
 //! that makes another core's next store there twice as slow. On Zen 5 it is the fastest way.
 
 use std::ops::RangeInclusive;
-use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+
+use crate::racy::move_bytes;
 
 const PAGE: usize = 4096;
 const LINE: usize = 64;
@@ -41,7 +42,7 @@ fn are_strings_slow() -> bool {
     amd_family().is_some_and(|family| family < ZEN_5_FAMILY) || ARE_ASSUMED_SLOW.load(Relaxed)
 }
 
-#[cfg(all(target_arch = "x86_64", not(miri)))]
+#[cfg(target_arch = "x86_64")]
 fn amd_family() -> Option<u32> {
     use std::arch::x86_64::__cpuid;
     static FAMILY: std::sync::LazyLock<Option<u32>> = std::sync::LazyLock::new(|| {
@@ -52,7 +53,7 @@ fn amd_family() -> Option<u32> {
     *FAMILY
 }
 
-#[cfg(any(not(target_arch = "x86_64"), miri))]
+#[cfg(not(target_arch = "x86_64"))]
 fn amd_family() -> Option<u32> {
     None
 }
@@ -63,7 +64,7 @@ fn amd_family() -> Option<u32> {
 pub(crate) unsafe fn move_long(to: usize, from: usize, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        if len <= VECTOR_BYTES { move_plainly(to, from, len) } else { move_pages(to, from, len) }
+        if len <= VECTOR_BYTES { move_bytes(to, from, len) } else { move_pages(to, from, len) }
     }
 }
 
@@ -76,17 +77,8 @@ unsafe fn move_pages(to: usize, from: usize, len: usize) {
     let piece = if avoids_strings { VECTOR_BYTES } else { len };
     for at in (0..len).step_by(piece) {
         // SAFETY: the piece lies within `len`.
-        unsafe { move_plainly(to + at, from + at, piece.min(len - at)) };
+        unsafe { move_bytes(to + at, from + at, piece.min(len - at)) };
     }
-}
-
-/// # Safety
-/// As for [`move_long`].
-#[inline(always)]
-unsafe fn move_plainly(to: usize, from: usize, len: usize) {
-    let from = ptr::with_exposed_provenance::<u8>(from);
-    // SAFETY: the caller's promise.
-    unsafe { ptr::copy(from, ptr::with_exposed_provenance_mut(to), len) }
 }
 
 #[cfg(test)]

@@ -1,16 +1,15 @@
 //! The copy loops, specialised by the width of a run and blind to what the bytes mean.
 //!
-//! They move bytes through raw pointers without looking at them or reading any twice for a
-//! decision, so uninitialised data is fine and a racing process can only tear values.
+//! They move bytes without looking at them, and as [`crate::racy`] does, so uninitialised data is
+//! fine and a racing thread or process can only tear values.
 //! They touch no byte outside the runs.
 
-use std::arch::asm;
 use std::cmp::Reverse;
 use std::iter::once;
 use std::mem::MaybeUninit;
-use std::ptr;
 
 use crate::long_moves::move_long;
+use crate::racy::{At, Vector, load_with, opaque, store_with};
 
 /// Where a series of runs starts, and how far apart they are.
 #[derive(Clone, Copy)]
@@ -37,10 +36,19 @@ impl Strided {
 /// # Safety
 /// `WIDTH` bytes must be readable at `from` and writable at `to`.
 #[inline(always)]
-unsafe fn move_word<const WIDTH: usize>(to: usize, from: usize) {
-    let from = ptr::with_exposed_provenance::<MaybeUninit<[u8; WIDTH]>>(from);
-    // SAFETY: the caller's promise; the type has no alignment and no invalid values.
-    unsafe { ptr::with_exposed_provenance_mut::<MaybeUninit<_>>(to).write(from.read()) }
+unsafe fn move_at<const WIDTH: usize>(to: At, from: At) {
+    // SAFETY: the caller's promise; the type has no invalid values.
+    unsafe { store_with::<_, Vector>(to, load_with::<MaybeUninit<[u8; WIDTH]>, Vector>(from)) }
+}
+
+/// Moves a run whose length is known.
+///
+/// # Safety
+/// `WIDTH` bytes must be readable at `from` and writable at `to`.
+#[inline(always)]
+pub unsafe fn move_word<const WIDTH: usize>(to: usize, from: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { move_at::<WIDTH>(At::Address(to), At::Address(from)) }
 }
 
 /// Moves `WIDTH..=2 * WIDTH` bytes as two words that may overlap.
@@ -49,10 +57,11 @@ unsafe fn move_word<const WIDTH: usize>(to: usize, from: usize) {
 /// `len` bytes must be readable at `from` and writable at `to`.
 #[inline(always)]
 unsafe fn move_ends<const WIDTH: usize>(to: usize, from: usize, len: usize) {
+    let last = (len - WIDTH) as isize;
     // SAFETY: both words lie within `len`.
     unsafe {
         move_word::<WIDTH>(to, from);
-        move_word::<WIDTH>(to + (len - WIDTH), from + (len - WIDTH));
+        move_at::<WIDTH>(At::Sum(to, last), At::Sum(from, last));
     }
 }
 
@@ -197,18 +206,6 @@ impl Words {
     }
 }
 
-/// Hides an address from the optimiser, which would otherwise step a pointer for every word.
-#[inline(always)]
-fn opaque(mut address: usize) -> usize {
-    if !cfg!(miri) {
-        // SAFETY: it is only a comment.
-        unsafe {
-            asm!("/* {0} */", inout(reg) address, options(pure, nomem, nostack, preserves_flags))
-        };
-    }
-    address
-}
-
 type WordLoop = unsafe fn(Strided, Strided, usize, &[Move; GROUP]);
 
 /// # Safety
@@ -222,11 +219,12 @@ unsafe fn word_loop<const A: usize, const B: usize, const C: usize, const D: usi
     let mut next_row = || {
         // SAFETY: the caller's promise; a word of no width touches nothing.
         unsafe {
-            move_word::<A>(to.shift(a.to).address, from.shift(a.from).address);
-            move_word::<B>(to.shift(b.to).address, from.shift(b.from).address);
-            move_word::<C>(to.shift(c.to).address, from.shift(c.from).address);
-            move_word::<D>(to.shift(d.to).address, from.shift(d.from).address);
+            move_at::<A>(At::Sum(to.address, a.to), At::Sum(from.address, a.from));
+            move_at::<B>(At::Sum(to.address, b.to), At::Sum(from.address, b.from));
+            move_at::<C>(At::Sum(to.address, c.to), At::Sum(from.address, c.from));
+            move_at::<D>(At::Sum(to.address, d.to), At::Sum(from.address, d.from));
         }
+        // The optimiser would otherwise step a pointer for every word.
         (to.address, from.address) = (opaque(to.skip(1).address), opaque(from.skip(1).address));
     };
     let unroll = if B == 0 { 4 } else { 2 };

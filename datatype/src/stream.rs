@@ -52,7 +52,7 @@ impl Streamer {
 
 impl Drop for Streamer {
     fn drop(&mut self) {
-        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        #[cfg(target_arch = "x86_64")]
         // SAFETY: every x86-64 processor has it.
         unsafe {
             std::arch::x86_64::_mm_sfence()
@@ -64,7 +64,7 @@ impl Drop for Streamer {
 /// As for [`Streamer::stream`], with a line that starts at `to`.
 #[inline(always)]
 unsafe fn stream_line(to: usize, from: usize) {
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    #[cfg(target_arch = "x86_64")]
     // SAFETY: the caller's promise. Unlike the intrinsics, this may move uninitialised bytes.
     unsafe {
         std::arch::asm!(
@@ -77,7 +77,7 @@ unsafe fn stream_line(to: usize, from: usize) {
             options(nostack, preserves_flags),
         )
     };
-    #[cfg(any(not(target_arch = "x86_64"), miri))]
+    #[cfg(not(target_arch = "x86_64"))]
     // SAFETY: the caller's promise.
     unsafe {
         move_run(to, from, LINE)

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use transom_comm::{self as raw, bail};
-use transom_datatype::Buffer;
 
 use super::sealed::{Sealed, Writable};
 use super::view::check_within;
@@ -123,7 +122,7 @@ impl<B: Source> SourceBlocks for Blocks<B> {
         let whole = self.buffer.lend(lease);
         // SAFETY: `with_datatypes` saw that each lies within the buffer, which the lease keeps valid.
         let item = |datatype: &transom_datatype::Datatype| unsafe {
-            Buffer::new(whole.address(), 1, datatype.clone())
+            whole.with_items(1, datatype.clone())
         };
         raw::Blocks::Varying(match &self.cuts {
             Cuts::Ranges(ranges) => {

@@ -70,7 +70,7 @@ impl<B: Source> Source for View<B> {
     #[inline]
     fn lend(&mut self, lease: Lease) -> Buffer {
         // SAFETY: `new` saw that the items lie within the buffer, which the lease keeps valid.
-        unsafe { Buffer::new(self.buffer.lend(lease).address(), self.count, self.datatype.clone()) }
+        unsafe { self.buffer.lend(lease).with_items(self.count, self.datatype.clone()) }
     }
 }
 

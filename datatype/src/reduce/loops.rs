@@ -5,12 +5,12 @@
 
 use std::cmp::Ordering;
 use std::ops::{BitAnd, BitOr, BitXor};
-use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 use super::Builtin;
 use super::numbers::{Binary16, Binary128, Extended, Number};
 use crate::Primitive;
 use crate::primitive::Format;
+use crate::racy::{At, Register, Vector, load, load_with, store_with};
 
 /// Takes the addresses of the left input, the right input and the output, and their length in bytes.
 pub(super) type Loop = unsafe fn(usize, usize, usize, usize);
@@ -71,9 +71,9 @@ operations! {
 /// Combines whole blocks of `N` from byte `at` on, and returns where they end.
 ///
 /// # Safety
-/// As for [`super::Kernel::combine`]. Any bits must be a `T`.
+/// As for [`super::Kernel::combine`]. Any bits must be a `T`, and the processor must have `R`.
 #[inline(always)]
-unsafe fn blocks<T: Copy, O: Operation<T>, const N: usize>(
+unsafe fn blocks<T: Copy, O: Operation<T>, R: Register, const N: usize>(
     [left, right, out]: [usize; 3],
     mut at: usize,
     bytes: usize,
@@ -81,12 +81,12 @@ unsafe fn blocks<T: Copy, O: Operation<T>, const N: usize>(
     while bytes - at >= size_of::<[T; N]>() {
         // SAFETY: the block lies within `bytes`.
         unsafe {
-            let a = with_exposed_provenance::<[T; N]>(left + at).read_unaligned();
-            let mut b = with_exposed_provenance::<[T; N]>(right + at).read_unaligned();
+            let a = load_with::<[T; N], R>(At::Sum(left, at as isize));
+            let mut b = load_with::<[T; N], R>(At::Sum(right, at as isize));
             for lane in 0..N {
                 b[lane] = O::apply(a[lane], b[lane]);
             }
-            with_exposed_provenance_mut::<[T; N]>(out + at).write_unaligned(b);
+            store_with::<_, R>(At::Sum(out, at as isize), b);
         }
         at += size_of::<[T; N]>();
     }
@@ -96,17 +96,22 @@ unsafe fn blocks<T: Copy, O: Operation<T>, const N: usize>(
 /// # Safety
 /// As for [`blocks`].
 #[inline(always)]
-unsafe fn portable<T: Copy, O: Operation<T>>(left: usize, right: usize, out: usize, bytes: usize) {
+unsafe fn portable<T: Copy, O: Operation<T>, R: Register>(
+    left: usize,
+    right: usize,
+    out: usize,
+    bytes: usize,
+) {
     let addresses = [left, right, out];
     // SAFETY: the caller's promise.
     unsafe {
         let done = match size_of::<T>() {
-            1 => blocks::<T, O, 32>(addresses, 0, bytes),
-            2 | 4 => blocks::<T, O, 16>(addresses, 0, bytes),
-            8 => blocks::<T, O, 8>(addresses, 0, bytes),
+            1 => blocks::<T, O, R, 32>(addresses, 0, bytes),
+            2 | 4 => blocks::<T, O, R, 16>(addresses, 0, bytes),
+            8 => blocks::<T, O, R, 8>(addresses, 0, bytes),
             _ => 0,
         };
-        blocks::<T, O, 1>(addresses, done, bytes);
+        blocks::<T, O, R, 1>(addresses, done, bytes);
     }
 }
 
@@ -116,7 +121,7 @@ unsafe fn portable<T: Copy, O: Operation<T>>(left: usize, right: usize, out: usi
 #[target_feature(enable = "avx2")]
 unsafe fn avx2<T: Copy, O: Operation<T>>(left: usize, right: usize, out: usize, bytes: usize) {
     // SAFETY: the caller's promise.
-    unsafe { portable::<T, O>(left, right, out, bytes) }
+    unsafe { portable::<T, O, std::arch::x86_64::__m256i>(left, right, out, bytes) }
 }
 
 /// The loop that suits this processor. AArch64 always has its vector unit.
@@ -126,15 +131,14 @@ fn best<T: Copy, O: Operation<T>>() -> Option<Loop> {
     if const { size_of::<T>() <= 8 } && is_x86_feature_detected!("avx2") {
         return Some(avx2::<T, O>);
     }
-    Some(portable::<T, O>)
+    Some(portable::<T, O, Vector>)
 }
 
 /// # Safety
 /// A `T` must be readable at each address, and any bits must be a `T`.
-unsafe fn compare<T: PartialOrd>(left: usize, right: usize) -> Option<Ordering> {
+unsafe fn compare<T: Copy + PartialOrd>(left: usize, right: usize) -> Option<Ordering> {
     // SAFETY: the caller's promise.
-    let [left, right] =
-        [left, right].map(|at| unsafe { with_exposed_provenance::<T>(at).read_unaligned() });
+    let [left, right] = [left, right].map(|at| unsafe { load::<T>(at) });
     left.partial_cmp(&right)
 }
 
@@ -190,9 +194,9 @@ fn on_floats<T: Number + Truth>(op: Builtin, is_complex: bool) -> Option<Loop> {
         Builtin::Prod if is_complex => best::<[T; 2], ComplexProd>(),
         Builtin::Prod => best::<T, Prod>(),
         // The standard does not define these, but programs written for MPICH use them.
-        Builtin::Land if !is_complex => Some(portable::<T, Land>),
-        Builtin::Lor if !is_complex => Some(portable::<T, Lor>),
-        Builtin::Lxor if !is_complex => Some(portable::<T, Lxor>),
+        Builtin::Land if !is_complex => Some(portable::<T, Land, Vector>),
+        Builtin::Lor if !is_complex => Some(portable::<T, Lor, Vector>),
+        Builtin::Lxor if !is_complex => Some(portable::<T, Lxor, Vector>),
         _ => None,
     }
 }

@@ -22,7 +22,7 @@ fn for_types(primitives: &[Primitive], check: impl Fn(&mut Rng, &Pair, usize)) {
             }
         }
     }
-    for seed in (0..if cfg!(miri) { 5 } else { 4000 }).map(Seed) {
+    for seed in (0..4000).map(Seed) {
         let mut rng = Rng::with_seed(seed.0);
         let pair = random(&mut rng, primitives);
         let count =

@@ -45,9 +45,7 @@ fn unless_in_place(data: Data) -> Result<Option<Buffer>> {
 /// Refuses the usual way of forgetting `MPI_IN_PLACE`: data that is sent from where it is to land.
 #[inline]
 fn check_distinct(send: &Buffer, receive: &Buffer) -> Result<()> {
-    let start =
-        |data: &Buffer| data.address().wrapping_add_signed(data.datatype().true_lower_bound());
-    if start(send) == start(receive) && !send.is_empty() && !receive.is_empty() {
+    if send.starts_at(receive) && !send.is_empty() && !receive.is_empty() {
         bail!(Buffer, "`sendbuf` and `recvbuf` name the same memory: pass MPI_IN_PLACE instead");
     }
     Ok(())

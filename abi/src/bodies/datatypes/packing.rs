@@ -29,12 +29,6 @@ impl Room {
     fn advance(self) -> Result<()> {
         self.position.set(self.position.get() + self.bytes.len() as i64)
     }
-
-    fn slice(&self) -> *mut [u8] {
-        // An empty slice needs an address that is not null.
-        let start = std::ptr::with_exposed_provenance_mut(self.bytes.address().max(1));
-        std::ptr::slice_from_raw_parts_mut(start, self.bytes.len())
-    }
 }
 
 pub fn mpi_pack(
@@ -82,8 +76,7 @@ pub fn mpi_pack_external(
 ) -> Result<()> {
     let needed = external_len(&representation, data.count(), data.datatype())?;
     let room = Room::new(packed, size, position, needed)?;
-    // SAFETY: the program lends these bytes for the call, and they do not overlap its data.
-    external32::encode(&data, 0, unsafe { &mut *room.slice() })?;
+    external32::encode_into(&data, &room.bytes)?;
     room.advance()
 }
 
@@ -96,8 +89,7 @@ pub fn mpi_unpack_external(
 ) -> Result<()> {
     let needed = external_len(&representation, data.count(), data.datatype())?;
     let room = Room::new(packed, size, position, needed)?;
-    // SAFETY: as in `mpi_pack_external`.
-    external32::decode(&data, 0, unsafe { &*room.slice() });
+    external32::decode_from(&data, &room.bytes);
     room.advance()
 }
 
