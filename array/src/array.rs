@@ -1,52 +1,28 @@
-//! A distributed array in a window, and the exchange of its halos.
-//!
-//! Each rank *gets* its halos from its neighbours' blocks. So a block is only ever written by
-//! its owner, whatever the other ranks do, which is what lets Rust lend it out as a view.
+//! A distributed array: a block on each rank, in a window that its neighbours read.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{Communicator, Info, Rank, Result, bail};
-use transom_datatype::{Buffer, Datatype, Order};
-use transom_rma::{LockMode, Target, Window};
+use transom_comm::{Communicator, Info, Result, bail};
+use transom_datatype::{Order, move_run};
+use transom_rma::Window;
 
 use crate::collective::{check_same, own_communicator};
 use crate::decomposition::byte_len;
-use crate::piece::{box_type, offset_of};
-use crate::{Block, Decomposition, Piece, Scalar, Span, strides};
-
-/// How ranks keep in step while they exchange halos.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Synchronization {
-    /// Two fences, in which all ranks take part.
-    Fence,
-    /// Post, start, complete and wait, in which each rank meets only its neighbours.
-    #[default]
-    Pscw,
-    /// Shared locks on the neighbours, between two barriers.
-    Lock,
-}
-
-/// One side, edge or corner of the halo, and the neighbour's cells that fill it.
-struct Transfer {
-    halo: Buffer,
-    neighbour: Rank,
-    displacement: usize,
-    cells: Datatype,
-}
+use crate::halo::{HaloPlan, Synchronization};
+use crate::{Block, Decomposition, Piece, Scalar, Span};
 
 /// An array whose elements are spread over the ranks of a communicator.
 pub struct Array {
     scalar: Scalar,
     decomposition: Decomposition,
     spans: Vec<Span>,
-    synchronization: Synchronization,
     communicator: Communicator,
     window: Window,
-    transfers: Vec<Transfer>,
-    neighbours: Vec<Rank>,
+    halos: HaloPlan,
     is_exchanging: AtomicBool,
+    /// The block, once it has left the window.
+    reclaimed: Option<Vec<u128>>,
 }
 
 impl Array {
@@ -71,21 +47,16 @@ impl Array {
         let rank = communicator.rank();
         let bytes = byte_len(&decomposition.padded_shape(rank), scalar.bytes)?;
         let window = Window::allocate(&communicator, bytes, scalar.bytes, &Info::default())?;
-        let transfers = plan_transfers(&decomposition, scalar, &window)?;
-        let mut neighbours: Vec<Rank> =
-            transfers.iter().map(|transfer| transfer.neighbour).collect();
-        neighbours.sort();
-        neighbours.dedup();
+        let halos = HaloPlan::new(&communicator, &decomposition, scalar, synchronization)?;
         Ok(Array {
             scalar,
             spans: decomposition.spans(rank),
             decomposition,
-            synchronization,
             communicator,
             window,
-            transfers,
-            neighbours,
+            halos,
             is_exchanging: AtomicBool::new(false),
+            reclaimed: None,
         })
     }
 
@@ -106,7 +77,10 @@ impl Array {
 
     /// Where this rank's block starts, halos included. It is aligned for any scalar.
     pub fn address(&self) -> usize {
-        self.window.local().address
+        match &self.reclaimed {
+            Some(block) => block.as_ptr().expose_provenance(),
+            None => self.window.local().address,
+        }
     }
 
     /// This rank's elements, for reading or writing a file.
@@ -126,37 +100,13 @@ impl Array {
         if self.is_exchanging.swap(true, Relaxed) {
             bail!(RmaSync, "the array's last halo exchange was begun but never ended");
         }
-        let (window, neighbours) = (&self.window, &self.neighbours);
-        match self.synchronization {
-            Synchronization::Fence => window.fence(true)?,
-            Synchronization::Pscw => {
-                window.post(neighbours).and_then(|()| window.start(neighbours))?
-            }
-            Synchronization::Lock => {
-                window.sync();
-                self.communicator.synchronize()?;
-                neighbours
-                    .iter()
-                    .try_for_each(|&rank| window.lock(rank, LockMode::Shared, true))?;
-            }
-        }
-        self.transfers.iter().try_for_each(|Transfer { halo, neighbour, displacement, cells }| {
-            let displacement = *displacement as isize;
-            window.get(halo, Target { rank: *neighbour, displacement, count: 1, datatype: cells })
-        })
+        // SAFETY: the window holds the block, and is settled before the halos are lent or freed.
+        unsafe { self.halos.begin(&self.window) }
     }
 
     /// Returns once the halos are filled and the neighbours have read this block. Collective.
     pub fn end_exchange(&self) -> Result<()> {
-        let window = &self.window;
-        match self.synchronization {
-            Synchronization::Fence => window.fence(false)?,
-            Synchronization::Pscw => window.complete().and_then(|()| window.wait())?,
-            Synchronization::Lock => {
-                self.neighbours.iter().try_for_each(|&rank| window.unlock(rank))?;
-                self.communicator.synchronize()?;
-            }
-        }
+        self.halos.end(&self.window)?;
         self.is_exchanging.store(false, Relaxed);
         Ok(())
     }
@@ -168,6 +118,21 @@ impl Array {
             let _ = self.window.complete_reads(None);
         }
     }
+
+    /// Makes sure that nobody else touches the block, which may move. Local.
+    ///
+    /// After an exchange that was never ended, neighbours may read the window at any time. No
+    /// further exchange can begin, so the block can leave it.
+    pub fn reclaim(&mut self) {
+        if *self.is_exchanging.get_mut() && self.reclaimed.is_none() {
+            self.settle();
+            let served = self.window.local();
+            let mut block = vec![0_u128; served.len.div_ceil(size_of::<u128>())];
+            // SAFETY: both have the block's bytes.
+            unsafe { move_run(block.as_mut_ptr().expose_provenance(), served.address, served.len) };
+            self.reclaimed = Some(block);
+        }
+    }
 }
 
 impl Drop for Array {
@@ -177,69 +142,5 @@ impl Drop for Array {
             // SAFETY: in every mode, neighbours get at this block only during its own exchanges.
             unsafe { self.window.assume_freed() };
         }
-    }
-}
-
-fn plan_transfers(
-    decomposition: &Decomposition,
-    scalar: Scalar,
-    window: &Window,
-) -> Result<Vec<Transfer>> {
-    let Decomposition { axes, order, corners } = decomposition;
-    let position = decomposition.position(window.rank());
-    let own_strides = strides(&decomposition.padded_shape(window.rank()), *order);
-    let mut transfers = Vec::new();
-    // Along each axis a direction is below, beside or above: one digit in base 3.
-    for direction in 0..3usize.pow(axes.len() as u32) {
-        let step = |axis: usize| (direction / 3usize.pow(axis as u32) % 3) as isize - 1;
-        let sides: Option<Vec<Side>> = (0..axes.len())
-            .map(|axis| Side::new(&axes[axis], position[axis], step(axis)))
-            .collect();
-        let steps = (0..axes.len()).filter(|&axis| step(axis) != 0).count();
-        let Some(sides) = sides.filter(|_| steps == 1 || (steps > 1 && *corners)) else { continue };
-        let each = |field: fn(&Side) -> usize| sides.iter().map(field).collect::<Vec<_>>();
-        let (neighbour, lens) =
-            (decomposition.rank_at(&each(|side| side.position)), each(|side| side.len));
-        let their_strides = strides(&decomposition.padded_shape(neighbour), *order);
-        let address =
-            window.local().address + offset_of(&each(|side| side.to), &own_strides) * scalar.bytes;
-        transfers.push(Transfer {
-            // SAFETY: the box lies in this rank's part of the window, which the array keeps
-            // until its gets are complete.
-            halo: unsafe {
-                Buffer::new(address, 1, box_type(scalar, &lens, &own_strides, *order)?)
-            },
-            neighbour,
-            displacement: offset_of(&each(|side| side.from), &their_strides),
-            cells: box_type(scalar, &lens, &their_strides, *order)?,
-        });
-    }
-    Ok(transfers)
-}
-
-/// A transfer along one axis. Indices count from the start of a block's halo.
-struct Side {
-    /// The neighbour's place in the grid.
-    position: usize,
-    from: usize,
-    to: usize,
-    len: usize,
-}
-
-impl Side {
-    /// `None` if no cells move.
-    fn new(axis: &crate::Axis, own: usize, step: isize) -> Option<Side> {
-        let position = match own.checked_add_signed(step).filter(|&next| next < axis.ranks) {
-            Some(next) => next,
-            None if axis.periodic => (own + axis.ranks).wrapping_add_signed(step) % axis.ranks,
-            None => return None,
-        };
-        let (halo, owned) = (axis.halo, axis.span(own).len);
-        let (from, to, len) = match step {
-            0 => (halo, halo, owned),
-            1 => (halo, halo + owned, halo),
-            _ => (axis.span(position).len, 0, halo),
-        };
-        (len > 0).then_some(Side { position, from, to, len })
     }
 }

@@ -8,6 +8,7 @@ mod array;
 mod collective;
 mod decomposition;
 mod disk;
+mod halo;
 mod piece;
 mod scalar;
 #[cfg(test)]
@@ -16,7 +17,8 @@ mod testing;
 pub mod checkpoint;
 pub mod npy;
 
-pub use array::{Array, Synchronization};
+pub use array::Array;
 pub use decomposition::{Axis, Decomposition, MAX_AXES, Span, product_text, strides};
+pub use halo::Synchronization;
 pub use piece::{Block, Piece};
 pub use scalar::{Kind, Scalar};

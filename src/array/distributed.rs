@@ -32,7 +32,9 @@ pub struct Array<T, D> {
     element: PhantomData<T>,
 }
 
-/// A halo exchange that is under way. The rank's own elements can be read meanwhile, but not its halos:
+/// A halo exchange that is under way. If it is dropped, the array can have no further one.
+///
+/// The rank's own elements can be read meanwhile, but not its halos:
 ///
 /// ```compile_fail,E0502
 /// # fn f(array: &mut transom::array::Array<f64, transom::array::ndarray::Ix1>) {
@@ -94,8 +96,8 @@ impl<T: Number, D: Dimension> Array<T, D> {
 
     /// The same, for writing.
     pub fn local_mut(&mut self) -> ArrayViewMut<'_, T, D> {
-        // SAFETY: nothing else in this process can reach them during the borrow. Other ranks
-        // at most copy them, in a way that is sound even if it races.
+        self.inner.reclaim();
+        // SAFETY: neighbours read the block only during an exchange, which cannot begin in the borrow.
         unsafe { self.owned().deref_into_view_mut() }
     }
 
@@ -108,7 +110,7 @@ impl<T: Number, D: Dimension> Array<T, D> {
 
     /// The same, for writing; boundary values go in the halos that have no neighbour.
     pub fn with_halos_mut(&mut self) -> ArrayViewMut<'_, T, D> {
-        self.inner.settle();
+        self.inner.reclaim();
         // SAFETY: as in `local_mut`, and no exchange is writing the halos or can begin.
         unsafe { self.block().deref_into_view_mut() }
     }
@@ -141,6 +143,7 @@ impl<T: Number, D: Dimension> Array<T, D> {
     /// Other numeric types are converted: to floats by rounding, to integers only if exact.
     pub fn read_npy(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let _call = transom_comm::Call::enter("Array::read_npy");
+        self.inner.reclaim();
         // SAFETY: the array is borrowed mutably for as long as the piece exists.
         npy::read(self.inner.communicator(), path.as_ref(), &unsafe { self.piece() }?)
     }
@@ -165,7 +168,7 @@ impl<T: Number, D: Dimension> Array<T, D> {
             0 => ptr::dangling_mut(),
             _ => ptr::with_exposed_provenance_mut(self.inner.address()),
         };
-        // SAFETY: the window holds a dense, aligned block of this shape, whose size was checked.
+        // SAFETY: the array holds a dense, aligned block of this shape, whose size was checked.
         unsafe {
             RawArrayViewMut::from_shape_ptr(self.padded_shape.clone().set_f(is_fortran), start)
         }

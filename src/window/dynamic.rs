@@ -13,7 +13,8 @@ use crate::{Communicator, Datatype, Element, Error, ErrorClass, Info, Result};
 
 /// Where an element of a dynamic window lies on its rank. It can be sent, and stored in windows.
 ///
-/// Each use is checked against the regions that are attached at that time. All zeros is never an address.
+/// Each use is checked against the regions that are attached at that time, and must lie where an
+/// element starts. All zeros is never an address.
 #[derive(Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Address<T>(pub(super) usize, PhantomData<fn() -> T>);
@@ -86,12 +87,12 @@ impl<T: Element> Window<T> {
 
     /// Adds these elements to a dynamic window, and gives the address of the first. Local.
     pub fn attach(&self, elements: Vec<T>) -> Result<Address<T>> {
-        self.attach_block(Block::from_vec(elements))
+        self.attach_block(Block::region_from_vec(elements))
     }
 
     /// Adds `len` zeroed elements, which ranks of this host reach faster than a vector's. Local.
     pub fn attach_zeroed(&self, len: usize) -> Result<Address<T>> {
-        self.attach_block(Block::shared(len)?)
+        self.attach_block(Block::zeroed_region(len)?)
     }
 
     fn attach_block(&self, block: Block<T>) -> Result<Address<T>> {

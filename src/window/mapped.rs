@@ -1,9 +1,9 @@
 //! Loads and stores in a part of a window that this process has mapped (section 12.2.3).
 
 use std::marker::PhantomData;
-use std::ptr;
 
 use transom_comm::bail;
+use transom_datatype::racy;
 
 use super::{Epoch, unit};
 use crate::{Element, Rank, Result};
@@ -68,22 +68,22 @@ impl<T: Element> Mapped<'_, T> {
     #[inline]
     pub fn load(&self, index: usize) -> Result<T> {
         // SAFETY: it is in the window, and any bytes that a racing store leaves are a valid element.
-        Ok(unsafe { self.element(index)?.read_volatile() })
+        Ok(unsafe { racy::load(self.element(index)?) })
     }
 
     /// Sets the element at `index`.
     #[inline]
     pub fn store(&self, index: usize, value: T) -> Result<()> {
         // SAFETY: it is in the window, of which no slice exists while this rank has an epoch on it.
-        unsafe { self.element(index)?.write_volatile(value) };
+        unsafe { racy::store(self.element(index)?, value) };
         Ok(())
     }
 
     #[inline]
-    fn element(&self, index: usize) -> Result<*mut T> {
+    fn element(&self, index: usize) -> Result<usize> {
         if index >= self.len {
             bail!(RmaRange, "there is no element {index} in a part of {} elements", self.len);
         }
-        Ok(ptr::with_exposed_provenance_mut(self.address + index * unit::<T>()))
+        Ok(self.address + index * unit::<T>())
     }
 }

@@ -22,9 +22,9 @@
 //!
 //! A borrow cannot restrain another process. So a slice of the memory exists only in
 //! [`Window::local`], which holds this rank's exclusive lock, while this rank is in no fence or
-//! exposure epoch. Within epochs there are only copies: those that race may tear values, and any
-//! bytes are a valid [`Element`]. A peer written in C that breaks the epoch rules is outside this
-//! guarantee.
+//! exposure epoch. Within epochs there are only copies, which act as relaxed atomic accesses to each
+//! byte. Those that race may tear values, and any bytes are a valid [`Element`]. A peer written in C
+//! that breaks the epoch rules is outside this guarantee.
 
 mod arrival;
 mod atomics;

@@ -4,7 +4,7 @@ use transom_comm::{Call, bail};
 use transom_datatype::{self as raw, Buffer};
 use transom_rma::{Flavor, Run, Target};
 
-use super::{Address, Window};
+use super::{Address, Window, unit};
 use crate::{Datatype, Element, Rank, Result};
 
 /// Where on its target an operation works.
@@ -69,6 +69,14 @@ impl<T: Element> Place<'_, T> {
             || self.start > isize::MAX as usize
         {
             return self.refuse(window.flavor());
+        }
+        if self.is_address && !self.start.is_multiple_of(unit::<T>()) {
+            bail!(
+                Disp,
+                "{:#x} is not where an element of {} bytes starts",
+                self.start,
+                unit::<T>()
+            );
         }
         let element = T::datatype().into_raw();
         let (count, datatype) = match self.pattern {

@@ -75,7 +75,9 @@ impl<T: Element> Window<T> {
         let waited = if exposure.has_ended.get() {
             Ok(())
         } else {
+            // After a wait that has failed, origins may still be writing.
             Call::run("Window::expose", || window.raw.wait())
+                .inspect_err(|error| _ = window.failure.set(error.clone()))
         };
         outcome.and_then(|value| waited.map(|()| value))
     }
@@ -148,7 +150,7 @@ impl<T: Element> Window<T> {
         )
     }
 
-    /// Runs `body` under a shared lock on every rank, which costs no more than one lock.
+    /// Runs `body` under a shared lock on every rank. Its cost grows with the hosts, not the ranks.
     pub fn lock_all<'env, R>(
         &'env mut self,
         body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,

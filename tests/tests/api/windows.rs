@@ -364,6 +364,52 @@ fn regions_come_and_go() {
 }
 
 #[test]
+fn an_address_within_an_element_is_refused() {
+    type Triple = [u64; 3];
+    on_both_routes(2, |world| {
+        let (other, mut window) = (1 - world.rank(), Window::<Triple>::dynamic(world)?);
+        let elements = |len: u64| (0..len).map(|index| [index; 3]).collect::<Vec<_>>();
+        // The allocator puts some of these where no multiple of 24 is.
+        for len in 2..20 {
+            let own = [window.attach(elements(len))?, window.attach_zeroed(len as usize)?];
+            let theirs = world.all_gather_value(own)?[other];
+            let mut word = 0_usize;
+            transom::unpack(&transom::pack(&theirs[0]), &mut word)?;
+            let mut askew = theirs[0];
+            transom::unpack(&transom::pack(&(word + 8)), &mut askew)?;
+            window.fence(|epoch| {
+                assert_eq!(class_of(epoch.get_value(other, askew)), ErrorClass::Disp);
+                assert_eq!(epoch.get_value(other, theirs[0].offset(1))?, [1; 3]);
+                epoch.put(elements(len), other, theirs[1])
+            })?;
+            for start in own {
+                assert_eq!(window.detach(start)?, elements(len));
+            }
+        }
+        window.free()
+    });
+}
+
+/// Neither loop would end if the compiler could take its loads for those of private memory.
+#[test]
+fn a_rank_can_watch_its_part_while_others_store_to_it() {
+    on_each_kind::<u64>(2, 2, |world, window| {
+        window.lock_all(|epoch| {
+            if world.rank() == 1 {
+                return (0..2)
+                    .try_for_each(|at| epoch.put(&7, 0, at).and_then(|()| epoch.flush(0)));
+            }
+            let (own, mut seen) = (epoch.mapped(0)?, [0]);
+            while own.load(0)? != 7 {}
+            while seen != [7] {
+                transom::op::reduce_local(epoch.own(1..)?, &mut seen, |new: u64, _| new)?;
+            }
+            Ok(())
+        })
+    });
+}
+
+#[test]
 fn a_window_that_one_rank_drops_stays_safe_for_the_others() {
     on_both_routes(2, |world| {
         for mut window in

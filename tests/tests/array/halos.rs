@@ -135,3 +135,20 @@ fn mistakes_reach_every_rank() {
     })
     .unwrap();
 }
+
+#[test]
+fn a_block_that_is_still_served_is_not_lent() {
+    transom::launch(2, |world| {
+        let mut array = Array::<i64, _>::new(world, &Decomposition::new([4]).halo(1))?;
+        array.fill_with(|index| index as i64);
+        let served = array.local().as_ptr();
+        drop(array.begin_halo_exchange()?);
+        let mut own = array.local_mut();
+        assert_ne!(own.as_ptr(), served);
+        own += 10;
+        let first = 10 + 2 * world.rank() as i64;
+        assert_eq!(array.local().to_vec(), [first, first + 1]);
+        world.barrier()
+    })
+    .unwrap();
+}
