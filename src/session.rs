@@ -2,12 +2,9 @@
 
 use std::sync::OnceLock;
 
-use transom_comm::{self as raw, bail};
+use transom_comm as raw;
 
 use crate::{Communicator, Group, Result};
-
-const WORLD_SET: &str = "mpi://WORLD";
-const SELF_SET: &str = "mpi://SELF";
 
 /// A use of the library by this process, from [`init`] to [`finalize`](Self::finalize).
 ///
@@ -53,20 +50,12 @@ impl Session {
 
     /// The names of the sets of processes that [`group`](Self::group) knows.
     pub fn process_sets(&self) -> Vec<String> {
-        vec![WORLD_SET.into(), SELF_SET.into()]
+        raw::process_sets::names().into_iter().map(String::from).collect()
     }
 
     /// The members of a process set.
     pub fn group(&self, process_set: &str) -> Result<Group> {
-        match process_set {
-            WORLD_SET => Ok(self.world().group()),
-            SELF_SET => Ok(self.solo().group()),
-            _ => bail!(
-                Arg,
-                "there is no process set {process_set:?}, only {:?}",
-                self.process_sets()
-            ),
-        }
+        raw::process_sets::group(process_set).map(Group)
     }
 
     /// Leaves the job together with all its ranks. Collective.

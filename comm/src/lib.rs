@@ -24,6 +24,7 @@ mod info;
 mod partitioned;
 mod patience;
 mod point_to_point;
+pub mod process_sets;
 mod progress;
 mod request;
 mod runtime;

@@ -1,14 +1,10 @@
 //! The sessions model (section 11.3).
 
-use transom_comm::Communicator;
+use transom_comm::process_sets;
 
 use crate::errors::HandlerCell;
 use crate::prelude::*;
 use crate::process::{self, MEMORY_KINDS, THREAD_LEVELS};
-
-type ProcessSet = (&'static str, fn() -> Communicator);
-const PROCESS_SETS: [ProcessSet; 2] =
-    [("mpi://WORLD", transom_comm::world), ("mpi://SELF", transom_comm::solo)];
 
 pub fn mpi_session_init(
     hints: Info,
@@ -45,7 +41,7 @@ pub fn mpi_session_get_info(session: Ref<Session>, info: Out<InfoObject>) -> Res
 }
 
 pub fn mpi_session_get_num_psets(_: Ref<Session>, _: Info, count: OutInt) -> Result<()> {
-    count.set(PROCESS_SETS.len())
+    count.set(process_sets::names().len())
 }
 
 pub fn mpi_session_get_nth_pset(
@@ -55,19 +51,11 @@ pub fn mpi_session_get_nth_pset(
     length: OutInt,
     name: OutText,
 ) -> Result<()> {
-    let Some((found, _)) = PROCESS_SETS.get(index) else {
-        bail!(Arg, "there is no process set {index}: there are {}", PROCESS_SETS.len());
+    let names = process_sets::names();
+    let Some(found) = names.get(index) else {
+        bail!(Arg, "there is no process set {index}: there are {}", names.len());
     };
     name.set_sized(found, length)
-}
-
-fn process_set(name: &str) -> Result<transom_comm::Group> {
-    match PROCESS_SETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
-        Some((_, communicator)) => Ok(communicator().group().clone()),
-        None => {
-            bail!(Arg, "there is no process set {name:?}: there are mpi://WORLD and mpi://SELF")
-        }
-    }
 }
 
 pub fn mpi_session_get_pset_info(
@@ -75,7 +63,9 @@ pub fn mpi_session_get_pset_info(
     name: String,
     info: Out<InfoObject>,
 ) -> Result<()> {
-    info.create(Info::from_iter([("mpi_size", process_set(&name)?.size().to_string())]).into())
+    info.create(
+        Info::from_iter([("mpi_size", process_sets::group(&name)?.size().to_string())]).into(),
+    )
 }
 
 pub fn mpi_group_from_session_pset(
@@ -83,5 +73,5 @@ pub fn mpi_group_from_session_pset(
     name: String,
     group: Out<Group>,
 ) -> Result<()> {
-    group.set_group(process_set(&name)?, session.handle())
+    group.set_group(process_sets::group(&name)?, session.handle())
 }
