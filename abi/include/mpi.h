@@ -1815,6 +1815,82 @@ MPI_Win PMPI_Win_fromint(int win);
 int MPI_Win_toint(MPI_Win win);
 int PMPI_Win_toint(MPI_Win win);
 
+/* MPICH's extensions */
+
+/* Conversions to and from Fortran (sections 19.3.4 and 19.3.5), which this ABI leaves out. They are
+   made of what it has, so that a program which uses them still runs on any library with the ABI. */
+typedef int MPI_Fint;
+typedef MPI_Status MPI_F08_status;
+
+static __inline__ int transom_copy_status(const void *from, void *to) {
+    if (!from || !to) return MPI_ERR_ARG;
+    __builtin_memmove(to, from, sizeof(MPI_Status));
+    return MPI_SUCCESS;
+}
+
+#define MPI_Comm_c2f MPI_Comm_toint
+#define PMPI_Comm_c2f PMPI_Comm_toint
+#define MPI_Comm_f2c MPI_Comm_fromint
+#define PMPI_Comm_f2c PMPI_Comm_fromint
+#define MPI_Errhandler_c2f MPI_Errhandler_toint
+#define PMPI_Errhandler_c2f PMPI_Errhandler_toint
+#define MPI_Errhandler_f2c MPI_Errhandler_fromint
+#define PMPI_Errhandler_f2c PMPI_Errhandler_fromint
+#define MPI_File_c2f MPI_File_toint
+#define PMPI_File_c2f PMPI_File_toint
+#define MPI_File_f2c MPI_File_fromint
+#define PMPI_File_f2c PMPI_File_fromint
+#define MPI_Group_c2f MPI_Group_toint
+#define PMPI_Group_c2f PMPI_Group_toint
+#define MPI_Group_f2c MPI_Group_fromint
+#define PMPI_Group_f2c PMPI_Group_fromint
+#define MPI_Info_c2f MPI_Info_toint
+#define PMPI_Info_c2f PMPI_Info_toint
+#define MPI_Info_f2c MPI_Info_fromint
+#define PMPI_Info_f2c PMPI_Info_fromint
+#define MPI_Message_c2f MPI_Message_toint
+#define PMPI_Message_c2f PMPI_Message_toint
+#define MPI_Message_f2c MPI_Message_fromint
+#define PMPI_Message_f2c PMPI_Message_fromint
+#define MPI_Op_c2f MPI_Op_toint
+#define PMPI_Op_c2f PMPI_Op_toint
+#define MPI_Op_f2c MPI_Op_fromint
+#define PMPI_Op_f2c PMPI_Op_fromint
+#define MPI_Request_c2f MPI_Request_toint
+#define PMPI_Request_c2f PMPI_Request_toint
+#define MPI_Request_f2c MPI_Request_fromint
+#define PMPI_Request_f2c PMPI_Request_fromint
+#define MPI_Session_c2f MPI_Session_toint
+#define PMPI_Session_c2f PMPI_Session_toint
+#define MPI_Session_f2c MPI_Session_fromint
+#define PMPI_Session_f2c PMPI_Session_fromint
+#define MPI_Status_c2f transom_copy_status
+#define PMPI_Status_c2f transom_copy_status
+#define MPI_Status_c2f08 transom_copy_status
+#define PMPI_Status_c2f08 transom_copy_status
+#define MPI_Status_f082c transom_copy_status
+#define PMPI_Status_f082c transom_copy_status
+#define MPI_Status_f082f transom_copy_status
+#define PMPI_Status_f082f transom_copy_status
+#define MPI_Status_f2c transom_copy_status
+#define PMPI_Status_f2c transom_copy_status
+#define MPI_Status_f2f08 transom_copy_status
+#define PMPI_Status_f2f08 transom_copy_status
+#define MPI_Type_c2f MPI_Type_toint
+#define PMPI_Type_c2f PMPI_Type_toint
+#define MPI_Type_f2c MPI_Type_fromint
+#define PMPI_Type_f2c PMPI_Type_fromint
+#define MPI_Win_c2f MPI_Win_toint
+#define PMPI_Win_c2f PMPI_Win_toint
+#define MPI_Win_f2c MPI_Win_fromint
+#define PMPI_Win_f2c PMPI_Win_fromint
+
+/* Fortran's own sentinels. A program that names them needs Transom. */
+extern MPI_Fint *MPI_F_STATUS_IGNORE;
+extern MPI_Fint *MPI_F_STATUSES_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
+
 #ifdef __cplusplus
 }
 #endif

@@ -27,6 +27,22 @@ impl Face {
     pub(crate) fn pick<T>(standard: T, mpich: T) -> T {
         if Face::current() == Face::Standard { standard } else { mpich }
     }
+
+    /// The number of the handle that C passes as `word`. Above an `int`, a word holds anything.
+    #[inline(always)]
+    pub(crate) fn decode(word: usize) -> u32 {
+        match Face::current() {
+            Face::Standard | Face::Mpich => word as u32,
+        }
+    }
+
+    /// The reverse of [`decode`](Face::decode).
+    #[inline(always)]
+    pub(crate) fn encode(number: u32) -> usize {
+        match Face::current() {
+            Face::Standard | Face::Mpich => number as usize,
+        }
+    }
 }
 
 /// A named constant of `mpi.h`. Compare it with `==` to an `i32`.

@@ -1,6 +1,6 @@
 //! Handles as bodies see them: unchecked, checked, to be written, and in arrays.
 //!
-//! A handle is the same 32-bit number in C and in Fortran. The standard face stores it in a pointer.
+//! A handle is a 32-bit number, which Fortran has as it is. C has a word, which the face decodes.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -71,6 +71,12 @@ impl<K: Kind> Handle<K> {
         Handle(number, PhantomData)
     }
 
+    /// The handle that C passes as `word`.
+    #[inline(always)]
+    pub fn from_word(word: usize) -> Self {
+        Handle::new(Face::decode(word))
+    }
+
     #[inline]
     pub fn of(predefined: Constant) -> Self {
         Handle::new(predefined.get() as u32)
@@ -86,11 +92,11 @@ impl<K: Kind> Handle<K> {
         self.0
     }
 
-    /// The handle as a callback's argument, or as a variable to whose address it gets a pointer.
+    /// The handle as C has it: a callback's argument, or a variable to whose address it gets a pointer.
     /// Both supported machines are little-endian and pass an `int` in the low half of a word.
     #[inline]
     pub fn word(self) -> usize {
-        self.0 as usize
+        Face::encode(self.0)
     }
 
     #[inline]
@@ -261,8 +267,13 @@ impl<K: Kind> Out<K> {
 
     #[inline]
     pub fn peek(self) -> Handle<K> {
-        // SAFETY: the pointer is to a handle, whose number is its first four bytes.
-        if !self.0.is_ordinary() { Handle::null() } else { Handle::new(unsafe { self.0.read(0) }) }
+        if !self.0.is_ordinary() {
+            return Handle::null();
+        }
+        // SAFETY: the pointer is to a handle of this width.
+        Handle::from_word(unsafe {
+            if Self::width() == 8 { self.0.read(0) } else { self.0.read::<u32>(0) as usize }
+        })
     }
 
     /// The object that the variable names.
@@ -278,7 +289,7 @@ impl<K: Kind> Out<K> {
             if Self::width() == 8 {
                 self.0.write(0, handle.word())
             } else {
-                self.0.write(0, handle.0)
+                self.0.write(0, handle.word() as u32)
             }
         }
     }

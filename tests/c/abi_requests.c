@@ -124,6 +124,87 @@ static void generalized(void) {
     CHECK(strcmp(calls, "cqff") == 0);
 }
 
+#ifdef MPIX_GPU_SUPPORT_CUDA
+/* An operation that ends on its third poll, and not before `first` has. */
+struct polled {
+    MPI_Request request;
+    int polls, freed;
+    struct polled *first;
+};
+
+static int poll(void *state, MPI_Status *status) {
+    struct polled *it = state;
+    if (it->first && it->first->polls < 3) return MPI_SUCCESS;
+    if (it->polls < 0) return MPI_ERR_IO;
+    return ++it->polls == 3 ? MPI_Grequest_complete(it->request) : MPI_SUCCESS;
+}
+
+enum { SLOW_POLLS = 300000 };
+
+static int poll_slowly(void *state, MPI_Status *status) {
+    struct polled *it = state;
+    return ++it->polls == SLOW_POLLS ? MPI_Grequest_complete(it->request) : MPI_SUCCESS;
+}
+
+static int count_polls(void *state, MPI_Status *status) {
+    return MPI_Status_set_tag(status, ((struct polled *)state)->polls);
+}
+
+static int note_freed(void *state) {
+    ((struct polled *)state)->freed++;
+    return MPI_SUCCESS;
+}
+
+static void polled_requests(void) {
+    struct polled early = {0}, late = {.first = &early}, broken = {.polls = -1};
+    MPI_Status statuses[2];
+    MPIX_Grequest_class class;
+    int flag;
+    MPIX_Grequest_class_create(count_polls, note_freed, NULL, poll, NULL, &class);
+    MPIX_Grequest_class_allocate(class, &late, &late.request);
+    MPIX_Grequest_start(count_polls, note_freed, NULL, poll, NULL, &early, &early.request);
+    MPI_Request both[2] = {late.request, early.request};
+    MPI_Test(&both[0], &flag, statuses);
+    CHECK(!flag);
+    CHECK_EQUAL(MPI_Waitall(2, both, statuses), MPI_SUCCESS);
+    CHECK(statuses[0].MPI_TAG == 3 && statuses[1].MPI_TAG == 3 && early.freed == 1 && late.freed == 1);
+
+    /* So many polls that any other wait would have gone to sleep. */
+    struct polled slow = {0};
+    MPIX_Grequest_start(count_polls, note_freed, NULL, poll_slowly, NULL, &slow, &slow.request);
+    both[0] = slow.request;
+    CHECK_EQUAL(MPI_Wait(&both[0], statuses), MPI_SUCCESS);
+    CHECK_EQUAL(statuses[0].MPI_TAG, SLOW_POLLS);
+
+    MPIX_Grequest_class_allocate(class, &broken, &broken.request);
+    CHECK_CLASS(MPI_Wait(&broken.request, statuses), MPI_ERR_IO);
+    MPI_Grequest_complete(broken.request);
+    CHECK_EQUAL(MPI_Wait(&broken.request, statuses), MPI_SUCCESS);
+    CHECK_CLASS(MPIX_Grequest_class_allocate(class + 1, NULL, both), MPI_ERR_ARG);
+    CHECK_CLASS(MPIX_Grequest_start(NULL, NULL, NULL, NULL, NULL, NULL, both), MPI_ERR_ARG);
+}
+
+static void gpus(void) {
+    int answer = -1;
+    MPIX_GPU_query_support(MPIX_GPU_SUPPORT_HIP, &answer);
+    CHECK(answer == 0 && !MPIX_Query_cuda_support() && !MPIX_Query_hip_support() && !PMPIX_Query_ze_support());
+    CHECK_CLASS(MPIX_GPU_query_support(3, &answer), MPI_ERR_ARG);
+}
+#endif
+
+static void arrays_of_statuses_that_are_not_there(void) {
+    MPI_Status *bogus = (MPI_Status *)8;
+    MPI_Request request;
+    int count, index;
+    MPI_Irecv(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &request);
+    CHECK_CLASS(MPI_Waitall(1, &request, bogus), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Testsome(1, &request, &count, &index, bogus), MPI_ERR_ARG);
+    CHECK_CLASS(MPI_Request_get_status_all(1, &request, &count, bogus), MPI_ERR_ARG);
+    CHECK(request != MPI_REQUEST_NULL);
+    CHECK_EQUAL(MPI_Waitall(0, NULL, NULL), MPI_SUCCESS);
+    CHECK_EQUAL(MPI_Waitall(1, &request, MPI_STATUSES_IGNORE), MPI_SUCCESS);
+}
+
 static void over_a_million(void) {
     enum { COUNT = 1100000 };
     MPI_Request *requests = malloc(COUNT * sizeof *requests);
@@ -142,5 +223,10 @@ int main(void) {
     failure_in_a_status();
     cancelling();
     generalized();
+    arrays_of_statuses_that_are_not_there();
+#ifdef MPIX_GPU_SUPPORT_CUDA
+    polled_requests();
+    gpus();
+#endif
     return MPI_Finalize();
 }

@@ -15,7 +15,7 @@ pub fn find(folder: &Path, chapters: &[Chapter]) -> Result<Bodies> {
     search(folder, "bodies", &mut bodies)?;
     let functions = || chapters.iter().flat_map(|chapter| &chapter.functions);
     if let Some(function) = functions().find(|it| !bodies.contains_key(&it.body)) {
-        return Err(format!("MPI_{} needs the body mpi_{}", function.name, function.body).into());
+        return Err(format!("{} needs the body mpi_{}", function.c_name(), function.body).into());
     }
     let is_used = |name: &String| functions().any(|function| function.body == *name);
     match bodies.iter().find(|(name, _)| !is_used(name)) {

@@ -47,7 +47,7 @@ pub fn leaf(face: Face, constants: &[Constant], chapters: &[Chapter]) -> String 
 }
 
 fn exported_names(function: &Function) -> String {
-    format!("MPI_{0} PMPI_{0}", function.name)
+    format!("{0} P{0}", function.c_name())
 }
 
 pub fn entry_name(function: &Function) -> String {
@@ -72,22 +72,22 @@ fn signature(function: &Function) -> String {
             if is_value(parameter) { parameter.kind.rust_type(function.large) } else { "usize" };
         format!("{}: {rust_type}", parameter.name)
     };
-    let result = match &function.value {
-        None => "i32",
-        Some(Kind::Handle(..)) => "usize",
-        Some(kind) => kind.rust_type(false),
-    };
+    let result = function.value.as_ref().map_or("i32", |kind| kind.rust_type(false));
     format!("({}) -> {result}", fixed(function).iter().map(declare).collect::<Vec<_>>().join(", "))
 }
 
 fn work(function: &Function, body: &str) -> String {
-    if function.value.is_some() {
+    if let Some(kind) = &function.value {
         let arguments: Vec<_> =
             fixed(function).iter().map(|parameter| wrap(parameter, false)).collect();
-        return format!("{{ {body}({}) }}", arguments.join(", "));
+        let arguments = arguments.join(", ");
+        return match kind {
+            Kind::Handle(_, object) => format!("{{ {body}::<{object}>({arguments}).word() }}"),
+            _ => format!("{{ {body}({arguments}) }}"),
+        };
     }
     let call = format!("{body}({})", arguments(function).join(", "));
-    format!("{{ checked!(\"MPI_{}\", {},\n        {call}) }}", function.name, blame(function))
+    format!("{{ checked!(\"{}\", {},\n        {call}) }}", function.c_name(), blame(function))
 }
 
 fn blame(function: &Function) -> String {
@@ -157,7 +157,7 @@ fn wrap(parameter: &Parameter, large: bool) -> String {
     match kind {
         Kind::Handle(_, object) if *is_array => format!("Handles::<{object}>::new({pointer})"),
         Kind::Handle(_, object) if is_value(parameter) => {
-            format!("Handle::<{object}>::new({name})")
+            format!("Handle::<{object}>::from_word({name})")
         }
         Kind::Handle(_, object) => format!("Out::<{object}>::new({pointer})"),
         Kind::Number(_) | Kind::Count(..) if *is_array => {

@@ -18,8 +18,10 @@ impl Chapter {
 
 #[derive(Clone, Default)]
 pub struct Function {
-    /// Without `MPI_`.
+    /// Without its prefix.
     pub name: String,
+    /// The prefix is `MPIX_`, and not `MPI_`.
+    pub is_extension: bool,
     pub parameters: Vec<Parameter>,
     /// What it returns, if not an error code.
     pub value: Option<Kind>,
@@ -30,6 +32,12 @@ pub struct Function {
     pub face: Option<Face>,
     /// It is the large-count twin of the function before it.
     pub large: bool,
+}
+
+impl Function {
+    pub fn c_name(&self) -> String {
+        format!("{}_{}", if self.is_extension { "MPIX" } else { "MPI" }, self.name)
+    }
 }
 
 /// Which of a collective's three functions this is.
@@ -82,8 +90,11 @@ pub fn parse(table: &str) -> Result<Vec<Chapter>> {
 fn parse_function(row: &str) -> Result<Function> {
     let (name, rest) = row.split_once('(').ok_or("no `(`")?;
     let (parameters, clauses) = rest.split_once(')').ok_or("no `)`")?;
+    let (name, is_extension) =
+        name.strip_prefix("MPIX_").map_or((name, false), |rest| (rest, true));
     let mut function = Function {
         name: name.into(),
+        is_extension,
         parameters: parameters
             .split_terminator(", ")
             .map(parse_parameter)

@@ -25,7 +25,24 @@ pub fn write(face: Face, constants: &[Constant], chapters: &[Chapter]) -> String
         text += &format!("\n/* {} */\n", chapter.title);
         text.extend(chapter.on(face).map(prototypes));
     }
-    format!("/* {NOTICE} */\n\n{}", template.replace("@DECLARATIONS@\n", &text))
+    let functions = chapters.iter().flat_map(|chapter| &chapter.functions);
+    let conversions: String = functions.filter_map(conversion).collect();
+    let text = template.replace("@DECLARATIONS@\n", &text).replace("@CONVERSIONS@\n", &conversions);
+    format!("/* {NOTICE} */\n\n{text}")
+}
+
+/// The standard face's macros for a function that converts to or from Fortran.
+fn conversion(function: &Function) -> Option<String> {
+    let name = function.c_name();
+    let substitute = match &*function.body {
+        _ if function.face != Some(Face::Mpich) => return None,
+        "toint" => name.replace("c2f", "toint"),
+        "fromint" => name.replace("f2c", "fromint"),
+        "status_convert" => "transom_copy_status".into(),
+        _ => return None,
+    };
+    let twin = substitute.replace("MPI_", "PMPI_");
+    Some(format!("#define {name} {substitute}\n#define P{name} {twin}\n"))
 }
 
 fn definition(constant: &Constant, face: Face) -> Option<String> {
@@ -59,8 +76,8 @@ fn prototypes(function: &Function) -> String {
     let parameters: Vec<_> =
         function.parameters.iter().map(|each| declaration(each, function.large)).collect();
     let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(", ") };
-    ["MPI", "PMPI"]
-        .map(|prefix| format!("{result} {prefix}_{}({parameters});\n", function.name))
+    ["", "P"]
+        .map(|prefix| format!("{result} {prefix}{}({parameters});\n", function.c_name()))
         .concat()
 }
 

@@ -109,7 +109,6 @@ impl Kind {
                 "double" => "f64",
                 _ => "i32",
             },
-            Kind::Handle(..) => "u32",
             _ => "usize",
         }
     }

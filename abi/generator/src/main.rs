@@ -54,7 +54,8 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
         (
             "abi/mpich/src/entries.rs".into(),
             entries::leaf(Face::Mpich, &constants, &chapters)
-                + &fortran::routines::mpich_handles(&constants),
+                + &fortran::routines::mpich_handles(&constants)
+                + &fortran::routines::mpich_spellings(&routines),
         ),
         ("abi/src/fortran/routines.rs".into(), fortran::routines::write(&routines)),
         ("docs/functions.md".into(), page::write(&chapters)),

@@ -21,9 +21,12 @@ pub fn write(chapters: &[Chapter]) -> String {
             let face = match function.face {
                 None => "",
                 Some(Face::Standard) => " (standard face)",
+                Some(Face::Mpich) if chapter.module == "handles" => {
+                    " (a macro on the standard face)"
+                }
                 Some(Face::Mpich) => " (MPICH face)",
             };
-            text += &format!("- `MPI_{}`{twin}{face}\n", function.name);
+            text += &format!("- `{}`{twin}{face}\n", function.c_name());
         }
     }
     text

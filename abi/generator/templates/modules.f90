@@ -42,9 +42,8 @@ module mpi
   external :: MPI_WIN_DUP_FN, MPI_WIN_NULL_COPY_FN, MPI_WIN_NULL_DELETE_FN
   external :: MPI_DUP_FN, MPI_NULL_COPY_FN, MPI_NULL_DELETE_FN, MPI_CONVERSION_FN_NULL
   interface
-    subroutine MPI_F_sync_reg(buf)
-      !GCC$ ATTRIBUTES NO_ARG_CHECK :: buf
-      type(*), dimension(*) :: buf
+    subroutine MPI_F_sync_reg(buf) bind(c, name="transom_mpi_f_sync_reg")
+      type(*), asynchronous :: buf(..)
     end subroutine
   end interface
 @CLASSIC_ROUTINES@
@@ -184,7 +183,7 @@ module mpi_f08
   procedure(MPI_Datarep_conversion_function) :: MPI_CONVERSION_FN_NULL
   procedure(MPI_Datarep_conversion_function_c) :: MPI_CONVERSION_FN_NULL_C
   interface MPI_F_sync_reg
-    subroutine mpi_f_sync_reg_f08ts(buf)
+    subroutine mpi_f_sync_reg_f08ts(buf) bind(c, name="transom_mpi_f_sync_reg_f08ts")
       type(*), asynchronous :: buf(..)
     end subroutine
   end interface

@@ -70,6 +70,14 @@ extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
 
 typedef void MPI_Handler_function(MPI_Comm *comm, int *code, ...);
 
+#define MPIX_GPU_SUPPORT_CUDA 0
+#define MPIX_GPU_SUPPORT_ZE 1
+#define MPIX_GPU_SUPPORT_HIP 2
+
+typedef int MPIX_Grequest_class;
+typedef int MPIX_Grequest_poll_function(void *state, MPI_Status *status);
+typedef int MPIX_Grequest_wait_function(int count, void **states, double timeout, MPI_Status *status);
+
 int MPIR_Dup_fn(MPI_Comm comm, int keyval, void *state, void *value, void *copy, int *flag);
 
 @DECLARATIONS@

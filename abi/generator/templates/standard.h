@@ -43,6 +43,25 @@ typedef struct MPI_ABI_T_event_instance *MPI_T_event_instance;
 
 @DECLARATIONS@
 
+/* Conversions to and from Fortran (sections 19.3.4 and 19.3.5), which this ABI leaves out. They are
+   made of what it has, so that a program which uses them still runs on any library with the ABI. */
+typedef int MPI_Fint;
+typedef MPI_Status MPI_F08_status;
+
+static __inline__ int transom_copy_status(const void *from, void *to) {
+    if (!from || !to) return MPI_ERR_ARG;
+    __builtin_memmove(to, from, sizeof(MPI_Status));
+    return MPI_SUCCESS;
+}
+
+@CONVERSIONS@
+
+/* Fortran's own sentinels. A program that names them needs Transom. */
+extern MPI_Fint *MPI_F_STATUS_IGNORE;
+extern MPI_Fint *MPI_F_STATUSES_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUS_IGNORE;
+extern MPI_F08_status *MPI_F08_STATUSES_IGNORE;
+
 #ifdef __cplusplus
 }
 #endif

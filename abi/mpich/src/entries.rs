@@ -2,35 +2,35 @@
 
 use transom_abi::{entries, export};
 
-export! { [MPI_Precv_init PMPI_Precv_init] entries::messages::precv_init_mpich => (buf: usize, partitions: i32, count: i64, datatype: u32, source: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32 }
-export! { [MPI_Psend_init PMPI_Psend_init] entries::messages::psend_init_mpich => (buf: usize, partitions: i32, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32 }
+export! { [MPI_Precv_init PMPI_Precv_init] entries::messages::precv_init_mpich => (buf: usize, partitions: i32, count: i64, datatype: usize, source: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32 }
+export! { [MPI_Psend_init PMPI_Psend_init] entries::messages::psend_init_mpich => (buf: usize, partitions: i32, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32 }
 export! { [MPI_Address PMPI_Address] entries::datatypes::address_mpich => (location: usize, address: usize) -> i32 }
-export! { [MPI_Type_extent PMPI_Type_extent] entries::datatypes::type_extent_mpich => (datatype: u32, extent: usize) -> i32 }
-export! { [MPI_Type_hindexed PMPI_Type_hindexed] entries::datatypes::type_hindexed_mpich => (count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32 }
-export! { [MPI_Type_hvector PMPI_Type_hvector] entries::datatypes::type_hvector_mpich => (count: i32, blocklength: i32, stride: i64, oldtype: u32, newtype: usize) -> i32 }
-export! { [MPI_Type_lb PMPI_Type_lb] entries::datatypes::type_lb_mpich => (datatype: u32, displacement: usize) -> i32 }
+export! { [MPI_Type_extent PMPI_Type_extent] entries::datatypes::type_extent_mpich => (datatype: usize, extent: usize) -> i32 }
+export! { [MPI_Type_hindexed PMPI_Type_hindexed] entries::datatypes::type_hindexed_mpich => (count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32 }
+export! { [MPI_Type_hvector PMPI_Type_hvector] entries::datatypes::type_hvector_mpich => (count: i32, blocklength: i32, stride: i64, oldtype: usize, newtype: usize) -> i32 }
+export! { [MPI_Type_lb PMPI_Type_lb] entries::datatypes::type_lb_mpich => (datatype: usize, displacement: usize) -> i32 }
 export! { [MPI_Type_struct PMPI_Type_struct] entries::datatypes::type_struct_mpich => (count: i32, array_of_blocklengths: usize, array_of_displacements: usize, array_of_types: usize, newtype: usize) -> i32 }
-export! { [MPI_Type_ub PMPI_Type_ub] entries::datatypes::type_ub_mpich => (datatype: u32, displacement: usize) -> i32 }
+export! { [MPI_Type_ub PMPI_Type_ub] entries::datatypes::type_ub_mpich => (datatype: usize, displacement: usize) -> i32 }
 export! { [MPI_Errhandler_create PMPI_Errhandler_create] entries::errors::errhandler_create_mpich => (comm_errhandler_fn: usize, errhandler: usize) -> i32 }
-export! { [MPI_Errhandler_get PMPI_Errhandler_get] entries::errors::errhandler_get_mpich => (comm: u32, errhandler: usize) -> i32 }
-export! { [MPI_Errhandler_set PMPI_Errhandler_set] entries::errors::errhandler_set_mpich => (comm: u32, errhandler: u32) -> i32 }
-export! { [MPI_Comm_c2f PMPI_Comm_c2f] entries::handles::comm_c2f_mpich => (comm: u32) -> i32 }
+export! { [MPI_Errhandler_get PMPI_Errhandler_get] entries::errors::errhandler_get_mpich => (comm: usize, errhandler: usize) -> i32 }
+export! { [MPI_Errhandler_set PMPI_Errhandler_set] entries::errors::errhandler_set_mpich => (comm: usize, errhandler: usize) -> i32 }
+export! { [MPI_Comm_c2f PMPI_Comm_c2f] entries::handles::comm_c2f_mpich => (comm: usize) -> i32 }
 export! { [MPI_Comm_f2c PMPI_Comm_f2c] entries::handles::comm_f2c_mpich => (comm: i32) -> usize }
-export! { [MPI_Errhandler_c2f PMPI_Errhandler_c2f] entries::handles::errhandler_c2f_mpich => (errhandler: u32) -> i32 }
+export! { [MPI_Errhandler_c2f PMPI_Errhandler_c2f] entries::handles::errhandler_c2f_mpich => (errhandler: usize) -> i32 }
 export! { [MPI_Errhandler_f2c PMPI_Errhandler_f2c] entries::handles::errhandler_f2c_mpich => (errhandler: i32) -> usize }
-export! { [MPI_File_c2f PMPI_File_c2f] entries::handles::file_c2f_mpich => (file: u32) -> i32 }
+export! { [MPI_File_c2f PMPI_File_c2f] entries::handles::file_c2f_mpich => (file: usize) -> i32 }
 export! { [MPI_File_f2c PMPI_File_f2c] entries::handles::file_f2c_mpich => (file: i32) -> usize }
-export! { [MPI_Group_c2f PMPI_Group_c2f] entries::handles::group_c2f_mpich => (group: u32) -> i32 }
+export! { [MPI_Group_c2f PMPI_Group_c2f] entries::handles::group_c2f_mpich => (group: usize) -> i32 }
 export! { [MPI_Group_f2c PMPI_Group_f2c] entries::handles::group_f2c_mpich => (group: i32) -> usize }
-export! { [MPI_Info_c2f PMPI_Info_c2f] entries::handles::info_c2f_mpich => (info: u32) -> i32 }
+export! { [MPI_Info_c2f PMPI_Info_c2f] entries::handles::info_c2f_mpich => (info: usize) -> i32 }
 export! { [MPI_Info_f2c PMPI_Info_f2c] entries::handles::info_f2c_mpich => (info: i32) -> usize }
-export! { [MPI_Message_c2f PMPI_Message_c2f] entries::handles::message_c2f_mpich => (message: u32) -> i32 }
+export! { [MPI_Message_c2f PMPI_Message_c2f] entries::handles::message_c2f_mpich => (message: usize) -> i32 }
 export! { [MPI_Message_f2c PMPI_Message_f2c] entries::handles::message_f2c_mpich => (message: i32) -> usize }
-export! { [MPI_Op_c2f PMPI_Op_c2f] entries::handles::op_c2f_mpich => (op: u32) -> i32 }
+export! { [MPI_Op_c2f PMPI_Op_c2f] entries::handles::op_c2f_mpich => (op: usize) -> i32 }
 export! { [MPI_Op_f2c PMPI_Op_f2c] entries::handles::op_f2c_mpich => (op: i32) -> usize }
-export! { [MPI_Request_c2f PMPI_Request_c2f] entries::handles::request_c2f_mpich => (request: u32) -> i32 }
+export! { [MPI_Request_c2f PMPI_Request_c2f] entries::handles::request_c2f_mpich => (request: usize) -> i32 }
 export! { [MPI_Request_f2c PMPI_Request_f2c] entries::handles::request_f2c_mpich => (request: i32) -> usize }
-export! { [MPI_Session_c2f PMPI_Session_c2f] entries::handles::session_c2f_mpich => (session: u32) -> i32 }
+export! { [MPI_Session_c2f PMPI_Session_c2f] entries::handles::session_c2f_mpich => (session: usize) -> i32 }
 export! { [MPI_Session_f2c PMPI_Session_f2c] entries::handles::session_f2c_mpich => (session: i32) -> usize }
 export! { [MPI_Status_c2f PMPI_Status_c2f] entries::handles::status_c2f_mpich => (c_status: usize, f_status: usize) -> i32 }
 export! { [MPI_Status_c2f08 PMPI_Status_c2f08] entries::handles::status_c2f08_mpich => (c_status: usize, f08_status: usize) -> i32 }
@@ -38,10 +38,17 @@ export! { [MPI_Status_f082c PMPI_Status_f082c] entries::handles::status_f082c_mp
 export! { [MPI_Status_f082f PMPI_Status_f082f] entries::handles::status_f082f_mpich => (f08_status: usize, f_status: usize) -> i32 }
 export! { [MPI_Status_f2c PMPI_Status_f2c] entries::handles::status_f2c_mpich => (f_status: usize, c_status: usize) -> i32 }
 export! { [MPI_Status_f2f08 PMPI_Status_f2f08] entries::handles::status_f2f08_mpich => (f_status: usize, f08_status: usize) -> i32 }
-export! { [MPI_Type_c2f PMPI_Type_c2f] entries::handles::type_c2f_mpich => (datatype: u32) -> i32 }
+export! { [MPI_Type_c2f PMPI_Type_c2f] entries::handles::type_c2f_mpich => (datatype: usize) -> i32 }
 export! { [MPI_Type_f2c PMPI_Type_f2c] entries::handles::type_f2c_mpich => (datatype: i32) -> usize }
-export! { [MPI_Win_c2f PMPI_Win_c2f] entries::handles::win_c2f_mpich => (win: u32) -> i32 }
+export! { [MPI_Win_c2f PMPI_Win_c2f] entries::handles::win_c2f_mpich => (win: usize) -> i32 }
 export! { [MPI_Win_f2c PMPI_Win_f2c] entries::handles::win_f2c_mpich => (win: i32) -> usize }
+export! { [MPIX_GPU_query_support PMPIX_GPU_query_support] entries::extensions::gpu_query_support_mpich => (gpu_type: i32, is_supported: usize) -> i32 }
+export! { [MPIX_Grequest_class_allocate PMPIX_Grequest_class_allocate] entries::extensions::grequest_class_allocate_mpich => (greq_class: i32, extra_state: usize, request: usize) -> i32 }
+export! { [MPIX_Grequest_class_create PMPIX_Grequest_class_create] entries::extensions::grequest_class_create_mpich => (query_fn: usize, free_fn: usize, cancel_fn: usize, poll_fn: usize, wait_fn: usize, greq_class: usize) -> i32 }
+export! { [MPIX_Grequest_start PMPIX_Grequest_start] entries::extensions::grequest_start_mpich => (query_fn: usize, free_fn: usize, cancel_fn: usize, poll_fn: usize, wait_fn: usize, extra_state: usize, request: usize) -> i32 }
+export! { [MPIX_Query_cuda_support PMPIX_Query_cuda_support] entries::extensions::query_cuda_support_mpich => () -> i32 }
+export! { [MPIX_Query_hip_support PMPIX_Query_hip_support] entries::extensions::query_hip_support_mpich => () -> i32 }
+export! { [MPIX_Query_ze_support PMPIX_Query_ze_support] entries::extensions::query_ze_support_mpich => () -> i32 }
 
 #[unsafe(no_mangle)]
 static MPI_UNWEIGHTED: usize = 10;
@@ -160,4 +167,606 @@ crate::fortran::handles! {
     "complex32" 0x4c00202c
     "lb" 0x4c000010
     "ub" 0x4c000011
+}
+
+crate::fortran::aliases! {
+    pmpi_bsend_: MPI_BSEND mpi_bsend mpi_bsend__ PMPI_BSEND pmpi_bsend pmpi_bsend__;
+    pmpir_bsend_f08ts_large_: mpi_bsend_c_f08ts_ pmpir_bsend_c_f08ts_;
+    pmpi_bsend_init_: MPI_BSEND_INIT mpi_bsend_init mpi_bsend_init__ PMPI_BSEND_INIT pmpi_bsend_init pmpi_bsend_init__;
+    pmpir_bsend_init_f08ts_large_: mpi_bsend_init_c_f08ts_ pmpir_bsend_init_c_f08ts_;
+    pmpi_buffer_attach_: MPI_BUFFER_ATTACH mpi_buffer_attach mpi_buffer_attach__ PMPI_BUFFER_ATTACH pmpi_buffer_attach pmpi_buffer_attach__;
+    pmpir_buffer_attach_f08ts_large_: mpi_buffer_attach_c_f08ts_ pmpir_buffer_attach_c_f08ts_;
+    pmpi_buffer_detach_: MPI_BUFFER_DETACH mpi_buffer_detach mpi_buffer_detach__ PMPI_BUFFER_DETACH pmpi_buffer_detach pmpi_buffer_detach__;
+    pmpir_buffer_detach_f08_large_: mpi_buffer_detach_c_f08_ pmpir_buffer_detach_c_f08_;
+    pmpi_buffer_flush_: MPI_BUFFER_FLUSH mpi_buffer_flush mpi_buffer_flush__ PMPI_BUFFER_FLUSH pmpi_buffer_flush pmpi_buffer_flush__;
+    pmpi_buffer_iflush_: MPI_BUFFER_IFLUSH mpi_buffer_iflush mpi_buffer_iflush__ PMPI_BUFFER_IFLUSH pmpi_buffer_iflush pmpi_buffer_iflush__;
+    pmpi_comm_attach_buffer_: MPI_COMM_ATTACH_BUFFER mpi_comm_attach_buffer mpi_comm_attach_buffer__ PMPI_COMM_ATTACH_BUFFER pmpi_comm_attach_buffer pmpi_comm_attach_buffer__;
+    pmpir_comm_attach_buffer_f08ts_large_: mpi_comm_attach_buffer_c_f08ts_ pmpir_comm_attach_buffer_c_f08ts_;
+    pmpi_comm_detach_buffer_: MPI_COMM_DETACH_BUFFER mpi_comm_detach_buffer mpi_comm_detach_buffer__ PMPI_COMM_DETACH_BUFFER pmpi_comm_detach_buffer pmpi_comm_detach_buffer__;
+    pmpir_comm_detach_buffer_f08_large_: mpi_comm_detach_buffer_c_f08_ pmpir_comm_detach_buffer_c_f08_;
+    pmpi_comm_flush_buffer_: MPI_COMM_FLUSH_BUFFER mpi_comm_flush_buffer mpi_comm_flush_buffer__ PMPI_COMM_FLUSH_BUFFER pmpi_comm_flush_buffer pmpi_comm_flush_buffer__;
+    pmpi_comm_iflush_buffer_: MPI_COMM_IFLUSH_BUFFER mpi_comm_iflush_buffer mpi_comm_iflush_buffer__ PMPI_COMM_IFLUSH_BUFFER pmpi_comm_iflush_buffer pmpi_comm_iflush_buffer__;
+    pmpi_ibsend_: MPI_IBSEND mpi_ibsend mpi_ibsend__ PMPI_IBSEND pmpi_ibsend pmpi_ibsend__;
+    pmpir_ibsend_f08ts_large_: mpi_ibsend_c_f08ts_ pmpir_ibsend_c_f08ts_;
+    pmpi_improbe_: MPI_IMPROBE mpi_improbe mpi_improbe__ PMPI_IMPROBE pmpi_improbe pmpi_improbe__;
+    pmpi_imrecv_: MPI_IMRECV mpi_imrecv mpi_imrecv__ PMPI_IMRECV pmpi_imrecv pmpi_imrecv__;
+    pmpir_imrecv_f08ts_large_: mpi_imrecv_c_f08ts_ pmpir_imrecv_c_f08ts_;
+    pmpi_iprobe_: MPI_IPROBE mpi_iprobe mpi_iprobe__ PMPI_IPROBE pmpi_iprobe pmpi_iprobe__;
+    pmpi_irecv_: MPI_IRECV mpi_irecv mpi_irecv__ PMPI_IRECV pmpi_irecv pmpi_irecv__;
+    pmpir_irecv_f08ts_large_: mpi_irecv_c_f08ts_ pmpir_irecv_c_f08ts_;
+    pmpi_irsend_: MPI_IRSEND mpi_irsend mpi_irsend__ PMPI_IRSEND pmpi_irsend pmpi_irsend__;
+    pmpir_irsend_f08ts_large_: mpi_irsend_c_f08ts_ pmpir_irsend_c_f08ts_;
+    pmpi_isend_: MPI_ISEND mpi_isend mpi_isend__ PMPI_ISEND pmpi_isend pmpi_isend__;
+    pmpir_isend_f08ts_large_: mpi_isend_c_f08ts_ pmpir_isend_c_f08ts_;
+    pmpi_isendrecv_: MPI_ISENDRECV mpi_isendrecv mpi_isendrecv__ PMPI_ISENDRECV pmpi_isendrecv pmpi_isendrecv__;
+    pmpir_isendrecv_f08ts_large_: mpi_isendrecv_c_f08ts_ pmpir_isendrecv_c_f08ts_;
+    pmpi_isendrecv_replace_: MPI_ISENDRECV_REPLACE mpi_isendrecv_replace mpi_isendrecv_replace__ PMPI_ISENDRECV_REPLACE pmpi_isendrecv_replace pmpi_isendrecv_replace__;
+    pmpir_isendrecv_replace_f08ts_large_: mpi_isendrecv_replace_c_f08ts_ pmpir_isendrecv_replace_c_f08ts_;
+    pmpi_issend_: MPI_ISSEND mpi_issend mpi_issend__ PMPI_ISSEND pmpi_issend pmpi_issend__;
+    pmpir_issend_f08ts_large_: mpi_issend_c_f08ts_ pmpir_issend_c_f08ts_;
+    pmpi_mprobe_: MPI_MPROBE mpi_mprobe mpi_mprobe__ PMPI_MPROBE pmpi_mprobe pmpi_mprobe__;
+    pmpi_mrecv_: MPI_MRECV mpi_mrecv mpi_mrecv__ PMPI_MRECV pmpi_mrecv pmpi_mrecv__;
+    pmpir_mrecv_f08ts_large_: mpi_mrecv_c_f08ts_ pmpir_mrecv_c_f08ts_;
+    pmpi_parrived_: MPI_PARRIVED mpi_parrived mpi_parrived__ PMPI_PARRIVED pmpi_parrived pmpi_parrived__;
+    pmpi_pready_: MPI_PREADY mpi_pready mpi_pready__ PMPI_PREADY pmpi_pready pmpi_pready__;
+    pmpi_pready_list_: MPI_PREADY_LIST mpi_pready_list mpi_pready_list__ PMPI_PREADY_LIST pmpi_pready_list pmpi_pready_list__;
+    pmpi_pready_range_: MPI_PREADY_RANGE mpi_pready_range mpi_pready_range__ PMPI_PREADY_RANGE pmpi_pready_range pmpi_pready_range__;
+    pmpi_precv_init_: MPI_PRECV_INIT mpi_precv_init mpi_precv_init__ PMPI_PRECV_INIT pmpi_precv_init pmpi_precv_init__;
+    pmpir_precv_init_f08ts_large_: mpi_precv_init_c_f08ts_ pmpir_precv_init_c_f08ts_;
+    pmpi_probe_: MPI_PROBE mpi_probe mpi_probe__ PMPI_PROBE pmpi_probe pmpi_probe__;
+    pmpi_psend_init_: MPI_PSEND_INIT mpi_psend_init mpi_psend_init__ PMPI_PSEND_INIT pmpi_psend_init pmpi_psend_init__;
+    pmpir_psend_init_f08ts_large_: mpi_psend_init_c_f08ts_ pmpir_psend_init_c_f08ts_;
+    pmpi_recv_: MPI_RECV mpi_recv mpi_recv__ PMPI_RECV pmpi_recv pmpi_recv__;
+    pmpir_recv_f08ts_large_: mpi_recv_c_f08ts_ pmpir_recv_c_f08ts_;
+    pmpi_recv_init_: MPI_RECV_INIT mpi_recv_init mpi_recv_init__ PMPI_RECV_INIT pmpi_recv_init pmpi_recv_init__;
+    pmpir_recv_init_f08ts_large_: mpi_recv_init_c_f08ts_ pmpir_recv_init_c_f08ts_;
+    pmpi_rsend_: MPI_RSEND mpi_rsend mpi_rsend__ PMPI_RSEND pmpi_rsend pmpi_rsend__;
+    pmpir_rsend_f08ts_large_: mpi_rsend_c_f08ts_ pmpir_rsend_c_f08ts_;
+    pmpi_rsend_init_: MPI_RSEND_INIT mpi_rsend_init mpi_rsend_init__ PMPI_RSEND_INIT pmpi_rsend_init pmpi_rsend_init__;
+    pmpir_rsend_init_f08ts_large_: mpi_rsend_init_c_f08ts_ pmpir_rsend_init_c_f08ts_;
+    pmpi_send_: MPI_SEND mpi_send mpi_send__ PMPI_SEND pmpi_send pmpi_send__;
+    pmpir_send_f08ts_large_: mpi_send_c_f08ts_ pmpir_send_c_f08ts_;
+    pmpi_send_init_: MPI_SEND_INIT mpi_send_init mpi_send_init__ PMPI_SEND_INIT pmpi_send_init pmpi_send_init__;
+    pmpir_send_init_f08ts_large_: mpi_send_init_c_f08ts_ pmpir_send_init_c_f08ts_;
+    pmpi_sendrecv_: MPI_SENDRECV mpi_sendrecv mpi_sendrecv__ PMPI_SENDRECV pmpi_sendrecv pmpi_sendrecv__;
+    pmpir_sendrecv_f08ts_large_: mpi_sendrecv_c_f08ts_ pmpir_sendrecv_c_f08ts_;
+    pmpi_sendrecv_replace_: MPI_SENDRECV_REPLACE mpi_sendrecv_replace mpi_sendrecv_replace__ PMPI_SENDRECV_REPLACE pmpi_sendrecv_replace pmpi_sendrecv_replace__;
+    pmpir_sendrecv_replace_f08ts_large_: mpi_sendrecv_replace_c_f08ts_ pmpir_sendrecv_replace_c_f08ts_;
+    pmpi_session_attach_buffer_: MPI_SESSION_ATTACH_BUFFER mpi_session_attach_buffer mpi_session_attach_buffer__ PMPI_SESSION_ATTACH_BUFFER pmpi_session_attach_buffer pmpi_session_attach_buffer__;
+    pmpir_session_attach_buffer_f08ts_large_: mpi_session_attach_buffer_c_f08ts_ pmpir_session_attach_buffer_c_f08ts_;
+    pmpi_session_detach_buffer_: MPI_SESSION_DETACH_BUFFER mpi_session_detach_buffer mpi_session_detach_buffer__ PMPI_SESSION_DETACH_BUFFER pmpi_session_detach_buffer pmpi_session_detach_buffer__;
+    pmpir_session_detach_buffer_f08_large_: mpi_session_detach_buffer_c_f08_ pmpir_session_detach_buffer_c_f08_;
+    pmpi_session_flush_buffer_: MPI_SESSION_FLUSH_BUFFER mpi_session_flush_buffer mpi_session_flush_buffer__ PMPI_SESSION_FLUSH_BUFFER pmpi_session_flush_buffer pmpi_session_flush_buffer__;
+    pmpi_session_iflush_buffer_: MPI_SESSION_IFLUSH_BUFFER mpi_session_iflush_buffer mpi_session_iflush_buffer__ PMPI_SESSION_IFLUSH_BUFFER pmpi_session_iflush_buffer pmpi_session_iflush_buffer__;
+    pmpi_ssend_: MPI_SSEND mpi_ssend mpi_ssend__ PMPI_SSEND pmpi_ssend pmpi_ssend__;
+    pmpir_ssend_f08ts_large_: mpi_ssend_c_f08ts_ pmpir_ssend_c_f08ts_;
+    pmpi_ssend_init_: MPI_SSEND_INIT mpi_ssend_init mpi_ssend_init__ PMPI_SSEND_INIT pmpi_ssend_init pmpi_ssend_init__;
+    pmpir_ssend_init_f08ts_large_: mpi_ssend_init_c_f08ts_ pmpir_ssend_init_c_f08ts_;
+    pmpi_cancel_: MPI_CANCEL mpi_cancel mpi_cancel__ PMPI_CANCEL pmpi_cancel pmpi_cancel__;
+    pmpi_get_count_: MPI_GET_COUNT mpi_get_count mpi_get_count__ PMPI_GET_COUNT pmpi_get_count pmpi_get_count__;
+    pmpir_get_count_f08_large_: mpi_get_count_c_f08_ pmpir_get_count_c_f08_;
+    pmpi_get_elements_: MPI_GET_ELEMENTS mpi_get_elements mpi_get_elements__ PMPI_GET_ELEMENTS pmpi_get_elements pmpi_get_elements__;
+    pmpir_get_elements_f08_large_: mpi_get_elements_c_f08_ pmpir_get_elements_c_f08_;
+    pmpi_get_elements_x_: MPI_GET_ELEMENTS_X mpi_get_elements_x mpi_get_elements_x__ PMPI_GET_ELEMENTS_X pmpi_get_elements_x pmpi_get_elements_x__;
+    pmpi_grequest_complete_: MPI_GREQUEST_COMPLETE mpi_grequest_complete mpi_grequest_complete__ PMPI_GREQUEST_COMPLETE pmpi_grequest_complete pmpi_grequest_complete__;
+    pmpi_request_free_: MPI_REQUEST_FREE mpi_request_free mpi_request_free__ PMPI_REQUEST_FREE pmpi_request_free pmpi_request_free__;
+    pmpi_request_get_status_: MPI_REQUEST_GET_STATUS mpi_request_get_status mpi_request_get_status__ PMPI_REQUEST_GET_STATUS pmpi_request_get_status pmpi_request_get_status__;
+    pmpi_request_get_status_all_: MPI_REQUEST_GET_STATUS_ALL mpi_request_get_status_all mpi_request_get_status_all__ PMPI_REQUEST_GET_STATUS_ALL pmpi_request_get_status_all pmpi_request_get_status_all__;
+    pmpi_request_get_status_any_: MPI_REQUEST_GET_STATUS_ANY mpi_request_get_status_any mpi_request_get_status_any__ PMPI_REQUEST_GET_STATUS_ANY pmpi_request_get_status_any pmpi_request_get_status_any__;
+    pmpi_request_get_status_some_: MPI_REQUEST_GET_STATUS_SOME mpi_request_get_status_some mpi_request_get_status_some__ PMPI_REQUEST_GET_STATUS_SOME pmpi_request_get_status_some pmpi_request_get_status_some__;
+    pmpi_start_: MPI_START mpi_start mpi_start__ PMPI_START pmpi_start pmpi_start__;
+    pmpi_startall_: MPI_STARTALL mpi_startall mpi_startall__ PMPI_STARTALL pmpi_startall pmpi_startall__;
+    pmpi_status_get_error_: MPI_STATUS_GET_ERROR mpi_status_get_error mpi_status_get_error__ PMPI_STATUS_GET_ERROR pmpi_status_get_error pmpi_status_get_error__;
+    pmpi_status_get_source_: MPI_STATUS_GET_SOURCE mpi_status_get_source mpi_status_get_source__ PMPI_STATUS_GET_SOURCE pmpi_status_get_source pmpi_status_get_source__;
+    pmpi_status_get_tag_: MPI_STATUS_GET_TAG mpi_status_get_tag mpi_status_get_tag__ PMPI_STATUS_GET_TAG pmpi_status_get_tag pmpi_status_get_tag__;
+    pmpi_status_set_cancelled_: MPI_STATUS_SET_CANCELLED mpi_status_set_cancelled mpi_status_set_cancelled__ PMPI_STATUS_SET_CANCELLED pmpi_status_set_cancelled pmpi_status_set_cancelled__;
+    pmpi_status_set_elements_: MPI_STATUS_SET_ELEMENTS mpi_status_set_elements mpi_status_set_elements__ PMPI_STATUS_SET_ELEMENTS pmpi_status_set_elements pmpi_status_set_elements__;
+    pmpir_status_set_elements_f08_large_: mpi_status_set_elements_c_f08_ pmpir_status_set_elements_c_f08_;
+    pmpi_status_set_elements_x_: MPI_STATUS_SET_ELEMENTS_X mpi_status_set_elements_x mpi_status_set_elements_x__ PMPI_STATUS_SET_ELEMENTS_X pmpi_status_set_elements_x pmpi_status_set_elements_x__;
+    pmpi_status_set_error_: MPI_STATUS_SET_ERROR mpi_status_set_error mpi_status_set_error__ PMPI_STATUS_SET_ERROR pmpi_status_set_error pmpi_status_set_error__;
+    pmpi_status_set_source_: MPI_STATUS_SET_SOURCE mpi_status_set_source mpi_status_set_source__ PMPI_STATUS_SET_SOURCE pmpi_status_set_source pmpi_status_set_source__;
+    pmpi_status_set_tag_: MPI_STATUS_SET_TAG mpi_status_set_tag mpi_status_set_tag__ PMPI_STATUS_SET_TAG pmpi_status_set_tag pmpi_status_set_tag__;
+    pmpi_test_: MPI_TEST mpi_test mpi_test__ PMPI_TEST pmpi_test pmpi_test__;
+    pmpi_test_cancelled_: MPI_TEST_CANCELLED mpi_test_cancelled mpi_test_cancelled__ PMPI_TEST_CANCELLED pmpi_test_cancelled pmpi_test_cancelled__;
+    pmpi_testall_: MPI_TESTALL mpi_testall mpi_testall__ PMPI_TESTALL pmpi_testall pmpi_testall__;
+    pmpi_testany_: MPI_TESTANY mpi_testany mpi_testany__ PMPI_TESTANY pmpi_testany pmpi_testany__;
+    pmpi_testsome_: MPI_TESTSOME mpi_testsome mpi_testsome__ PMPI_TESTSOME pmpi_testsome pmpi_testsome__;
+    pmpi_wait_: MPI_WAIT mpi_wait mpi_wait__ PMPI_WAIT pmpi_wait pmpi_wait__;
+    pmpi_waitall_: MPI_WAITALL mpi_waitall mpi_waitall__ PMPI_WAITALL pmpi_waitall pmpi_waitall__;
+    pmpi_waitany_: MPI_WAITANY mpi_waitany mpi_waitany__ PMPI_WAITANY pmpi_waitany pmpi_waitany__;
+    pmpi_waitsome_: MPI_WAITSOME mpi_waitsome mpi_waitsome__ PMPI_WAITSOME pmpi_waitsome pmpi_waitsome__;
+    pmpi_aint_add_: MPI_AINT_ADD mpi_aint_add mpi_aint_add__ PMPI_AINT_ADD pmpi_aint_add pmpi_aint_add__;
+    pmpi_aint_diff_: MPI_AINT_DIFF mpi_aint_diff mpi_aint_diff__ PMPI_AINT_DIFF pmpi_aint_diff pmpi_aint_diff__;
+    pmpi_get_address_: MPI_GET_ADDRESS mpi_get_address mpi_get_address__ PMPI_GET_ADDRESS pmpi_get_address pmpi_get_address__;
+    pmpi_pack_: MPI_PACK mpi_pack mpi_pack__ PMPI_PACK pmpi_pack pmpi_pack__;
+    pmpir_pack_f08ts_large_: mpi_pack_c_f08ts_ pmpir_pack_c_f08ts_;
+    pmpi_pack_external_: MPI_PACK_EXTERNAL mpi_pack_external mpi_pack_external__ PMPI_PACK_EXTERNAL pmpi_pack_external pmpi_pack_external__;
+    pmpir_pack_external_f08ts_large_: mpi_pack_external_c_f08ts_ pmpir_pack_external_c_f08ts_;
+    pmpi_pack_external_size_: MPI_PACK_EXTERNAL_SIZE mpi_pack_external_size mpi_pack_external_size__ PMPI_PACK_EXTERNAL_SIZE pmpi_pack_external_size pmpi_pack_external_size__;
+    pmpir_pack_external_size_f08_large_: mpi_pack_external_size_c_f08_ pmpir_pack_external_size_c_f08_;
+    pmpi_pack_size_: MPI_PACK_SIZE mpi_pack_size mpi_pack_size__ PMPI_PACK_SIZE pmpi_pack_size pmpi_pack_size__;
+    pmpir_pack_size_f08_large_: mpi_pack_size_c_f08_ pmpir_pack_size_c_f08_;
+    pmpi_type_commit_: MPI_TYPE_COMMIT mpi_type_commit mpi_type_commit__ PMPI_TYPE_COMMIT pmpi_type_commit pmpi_type_commit__;
+    pmpi_type_contiguous_: MPI_TYPE_CONTIGUOUS mpi_type_contiguous mpi_type_contiguous__ PMPI_TYPE_CONTIGUOUS pmpi_type_contiguous pmpi_type_contiguous__;
+    pmpir_type_contiguous_f08_large_: mpi_type_contiguous_c_f08_ pmpir_type_contiguous_c_f08_;
+    pmpi_type_create_darray_: MPI_TYPE_CREATE_DARRAY mpi_type_create_darray mpi_type_create_darray__ PMPI_TYPE_CREATE_DARRAY pmpi_type_create_darray pmpi_type_create_darray__;
+    pmpir_type_create_darray_f08_large_: mpi_type_create_darray_c_f08_ pmpir_type_create_darray_c_f08_;
+    pmpi_type_create_f90_complex_: MPI_TYPE_CREATE_F90_COMPLEX mpi_type_create_f90_complex mpi_type_create_f90_complex__ PMPI_TYPE_CREATE_F90_COMPLEX pmpi_type_create_f90_complex pmpi_type_create_f90_complex__;
+    pmpi_type_create_f90_integer_: MPI_TYPE_CREATE_F90_INTEGER mpi_type_create_f90_integer mpi_type_create_f90_integer__ PMPI_TYPE_CREATE_F90_INTEGER pmpi_type_create_f90_integer pmpi_type_create_f90_integer__;
+    pmpi_type_create_f90_real_: MPI_TYPE_CREATE_F90_REAL mpi_type_create_f90_real mpi_type_create_f90_real__ PMPI_TYPE_CREATE_F90_REAL pmpi_type_create_f90_real pmpi_type_create_f90_real__;
+    pmpi_type_create_hindexed_: MPI_TYPE_CREATE_HINDEXED mpi_type_create_hindexed mpi_type_create_hindexed__ PMPI_TYPE_CREATE_HINDEXED pmpi_type_create_hindexed pmpi_type_create_hindexed__;
+    pmpir_type_create_hindexed_f08_large_: mpi_type_create_hindexed_c_f08_ pmpir_type_create_hindexed_c_f08_;
+    pmpi_type_create_hindexed_block_: MPI_TYPE_CREATE_HINDEXED_BLOCK mpi_type_create_hindexed_block mpi_type_create_hindexed_block__ PMPI_TYPE_CREATE_HINDEXED_BLOCK pmpi_type_create_hindexed_block pmpi_type_create_hindexed_block__;
+    pmpir_type_create_hindexed_block_f08_large_: mpi_type_create_hindexed_block_c_f08_ pmpir_type_create_hindexed_block_c_f08_;
+    pmpi_type_create_hvector_: MPI_TYPE_CREATE_HVECTOR mpi_type_create_hvector mpi_type_create_hvector__ PMPI_TYPE_CREATE_HVECTOR pmpi_type_create_hvector pmpi_type_create_hvector__;
+    pmpir_type_create_hvector_f08_large_: mpi_type_create_hvector_c_f08_ pmpir_type_create_hvector_c_f08_;
+    pmpi_type_create_indexed_block_: MPI_TYPE_CREATE_INDEXED_BLOCK mpi_type_create_indexed_block mpi_type_create_indexed_block__ PMPI_TYPE_CREATE_INDEXED_BLOCK pmpi_type_create_indexed_block pmpi_type_create_indexed_block__;
+    pmpir_type_create_indexed_block_f08_large_: mpi_type_create_indexed_block_c_f08_ pmpir_type_create_indexed_block_c_f08_;
+    pmpi_type_create_resized_: MPI_TYPE_CREATE_RESIZED mpi_type_create_resized mpi_type_create_resized__ PMPI_TYPE_CREATE_RESIZED pmpi_type_create_resized pmpi_type_create_resized__;
+    pmpi_type_create_struct_: MPI_TYPE_CREATE_STRUCT mpi_type_create_struct mpi_type_create_struct__ PMPI_TYPE_CREATE_STRUCT pmpi_type_create_struct pmpi_type_create_struct__;
+    pmpir_type_create_struct_f08_large_: mpi_type_create_struct_c_f08_ pmpir_type_create_struct_c_f08_;
+    pmpi_type_create_subarray_: MPI_TYPE_CREATE_SUBARRAY mpi_type_create_subarray mpi_type_create_subarray__ PMPI_TYPE_CREATE_SUBARRAY pmpi_type_create_subarray pmpi_type_create_subarray__;
+    pmpir_type_create_subarray_f08_large_: mpi_type_create_subarray_c_f08_ pmpir_type_create_subarray_c_f08_;
+    pmpi_type_dup_: MPI_TYPE_DUP mpi_type_dup mpi_type_dup__ PMPI_TYPE_DUP pmpi_type_dup pmpi_type_dup__;
+    pmpi_type_free_: MPI_TYPE_FREE mpi_type_free mpi_type_free__ PMPI_TYPE_FREE pmpi_type_free pmpi_type_free__;
+    pmpi_type_get_contents_: MPI_TYPE_GET_CONTENTS mpi_type_get_contents mpi_type_get_contents__ PMPI_TYPE_GET_CONTENTS pmpi_type_get_contents pmpi_type_get_contents__;
+    pmpir_type_get_contents_f08_large_: mpi_type_get_contents_c_f08_ pmpir_type_get_contents_c_f08_;
+    pmpi_type_get_envelope_: MPI_TYPE_GET_ENVELOPE mpi_type_get_envelope mpi_type_get_envelope__ PMPI_TYPE_GET_ENVELOPE pmpi_type_get_envelope pmpi_type_get_envelope__;
+    pmpir_type_get_envelope_f08_large_: mpi_type_get_envelope_c_f08_ pmpir_type_get_envelope_c_f08_;
+    pmpi_type_get_extent_: MPI_TYPE_GET_EXTENT mpi_type_get_extent mpi_type_get_extent__ PMPI_TYPE_GET_EXTENT pmpi_type_get_extent pmpi_type_get_extent__;
+    pmpi_type_get_extent_x_: MPI_TYPE_GET_EXTENT_X mpi_type_get_extent_x mpi_type_get_extent_x__ PMPI_TYPE_GET_EXTENT_X pmpi_type_get_extent_x pmpi_type_get_extent_x__;
+    pmpi_type_get_true_extent_: MPI_TYPE_GET_TRUE_EXTENT mpi_type_get_true_extent mpi_type_get_true_extent__ PMPI_TYPE_GET_TRUE_EXTENT pmpi_type_get_true_extent pmpi_type_get_true_extent__;
+    pmpi_type_get_true_extent_x_: MPI_TYPE_GET_TRUE_EXTENT_X mpi_type_get_true_extent_x mpi_type_get_true_extent_x__ PMPI_TYPE_GET_TRUE_EXTENT_X pmpi_type_get_true_extent_x pmpi_type_get_true_extent_x__;
+    pmpi_type_get_value_index_: MPI_TYPE_GET_VALUE_INDEX mpi_type_get_value_index mpi_type_get_value_index__ PMPI_TYPE_GET_VALUE_INDEX pmpi_type_get_value_index pmpi_type_get_value_index__;
+    pmpi_type_indexed_: MPI_TYPE_INDEXED mpi_type_indexed mpi_type_indexed__ PMPI_TYPE_INDEXED pmpi_type_indexed pmpi_type_indexed__;
+    pmpir_type_indexed_f08_large_: mpi_type_indexed_c_f08_ pmpir_type_indexed_c_f08_;
+    pmpi_type_match_size_: MPI_TYPE_MATCH_SIZE mpi_type_match_size mpi_type_match_size__ PMPI_TYPE_MATCH_SIZE pmpi_type_match_size pmpi_type_match_size__;
+    pmpi_type_size_: MPI_TYPE_SIZE mpi_type_size mpi_type_size__ PMPI_TYPE_SIZE pmpi_type_size pmpi_type_size__;
+    pmpir_type_size_f08_large_: mpi_type_size_c_f08_ pmpir_type_size_c_f08_;
+    pmpi_type_size_x_: MPI_TYPE_SIZE_X mpi_type_size_x mpi_type_size_x__ PMPI_TYPE_SIZE_X pmpi_type_size_x pmpi_type_size_x__;
+    pmpi_type_vector_: MPI_TYPE_VECTOR mpi_type_vector mpi_type_vector__ PMPI_TYPE_VECTOR pmpi_type_vector pmpi_type_vector__;
+    pmpir_type_vector_f08_large_: mpi_type_vector_c_f08_ pmpir_type_vector_c_f08_;
+    pmpi_unpack_: MPI_UNPACK mpi_unpack mpi_unpack__ PMPI_UNPACK pmpi_unpack pmpi_unpack__;
+    pmpir_unpack_f08ts_large_: mpi_unpack_c_f08ts_ pmpir_unpack_c_f08ts_;
+    pmpi_unpack_external_: MPI_UNPACK_EXTERNAL mpi_unpack_external mpi_unpack_external__ PMPI_UNPACK_EXTERNAL pmpi_unpack_external pmpi_unpack_external__;
+    pmpir_unpack_external_f08ts_large_: mpi_unpack_external_c_f08ts_ pmpir_unpack_external_c_f08ts_;
+    pmpi_allgather_: MPI_ALLGATHER mpi_allgather mpi_allgather__ PMPI_ALLGATHER pmpi_allgather pmpi_allgather__;
+    pmpir_allgather_f08ts_large_: mpi_allgather_c_f08ts_ pmpir_allgather_c_f08ts_;
+    pmpi_iallgather_: MPI_IALLGATHER mpi_iallgather mpi_iallgather__ PMPI_IALLGATHER pmpi_iallgather pmpi_iallgather__;
+    pmpir_iallgather_f08ts_large_: mpi_iallgather_c_f08ts_ pmpir_iallgather_c_f08ts_;
+    pmpi_allgather_init_: MPI_ALLGATHER_INIT mpi_allgather_init mpi_allgather_init__ PMPI_ALLGATHER_INIT pmpi_allgather_init pmpi_allgather_init__;
+    pmpir_allgather_init_f08ts_large_: mpi_allgather_init_c_f08ts_ pmpir_allgather_init_c_f08ts_;
+    pmpi_allgatherv_: MPI_ALLGATHERV mpi_allgatherv mpi_allgatherv__ PMPI_ALLGATHERV pmpi_allgatherv pmpi_allgatherv__;
+    pmpir_allgatherv_f08ts_large_: mpi_allgatherv_c_f08ts_ pmpir_allgatherv_c_f08ts_;
+    pmpi_iallgatherv_: MPI_IALLGATHERV mpi_iallgatherv mpi_iallgatherv__ PMPI_IALLGATHERV pmpi_iallgatherv pmpi_iallgatherv__;
+    pmpir_iallgatherv_f08ts_large_: mpi_iallgatherv_c_f08ts_ pmpir_iallgatherv_c_f08ts_;
+    pmpi_allgatherv_init_: MPI_ALLGATHERV_INIT mpi_allgatherv_init mpi_allgatherv_init__ PMPI_ALLGATHERV_INIT pmpi_allgatherv_init pmpi_allgatherv_init__;
+    pmpir_allgatherv_init_f08ts_large_: mpi_allgatherv_init_c_f08ts_ pmpir_allgatherv_init_c_f08ts_;
+    pmpi_allreduce_: MPI_ALLREDUCE mpi_allreduce mpi_allreduce__ PMPI_ALLREDUCE pmpi_allreduce pmpi_allreduce__;
+    pmpir_allreduce_f08ts_large_: mpi_allreduce_c_f08ts_ pmpir_allreduce_c_f08ts_;
+    pmpi_iallreduce_: MPI_IALLREDUCE mpi_iallreduce mpi_iallreduce__ PMPI_IALLREDUCE pmpi_iallreduce pmpi_iallreduce__;
+    pmpir_iallreduce_f08ts_large_: mpi_iallreduce_c_f08ts_ pmpir_iallreduce_c_f08ts_;
+    pmpi_allreduce_init_: MPI_ALLREDUCE_INIT mpi_allreduce_init mpi_allreduce_init__ PMPI_ALLREDUCE_INIT pmpi_allreduce_init pmpi_allreduce_init__;
+    pmpir_allreduce_init_f08ts_large_: mpi_allreduce_init_c_f08ts_ pmpir_allreduce_init_c_f08ts_;
+    pmpi_alltoall_: MPI_ALLTOALL mpi_alltoall mpi_alltoall__ PMPI_ALLTOALL pmpi_alltoall pmpi_alltoall__;
+    pmpir_alltoall_f08ts_large_: mpi_alltoall_c_f08ts_ pmpir_alltoall_c_f08ts_;
+    pmpi_ialltoall_: MPI_IALLTOALL mpi_ialltoall mpi_ialltoall__ PMPI_IALLTOALL pmpi_ialltoall pmpi_ialltoall__;
+    pmpir_ialltoall_f08ts_large_: mpi_ialltoall_c_f08ts_ pmpir_ialltoall_c_f08ts_;
+    pmpi_alltoall_init_: MPI_ALLTOALL_INIT mpi_alltoall_init mpi_alltoall_init__ PMPI_ALLTOALL_INIT pmpi_alltoall_init pmpi_alltoall_init__;
+    pmpir_alltoall_init_f08ts_large_: mpi_alltoall_init_c_f08ts_ pmpir_alltoall_init_c_f08ts_;
+    pmpi_alltoallv_: MPI_ALLTOALLV mpi_alltoallv mpi_alltoallv__ PMPI_ALLTOALLV pmpi_alltoallv pmpi_alltoallv__;
+    pmpir_alltoallv_f08ts_large_: mpi_alltoallv_c_f08ts_ pmpir_alltoallv_c_f08ts_;
+    pmpi_ialltoallv_: MPI_IALLTOALLV mpi_ialltoallv mpi_ialltoallv__ PMPI_IALLTOALLV pmpi_ialltoallv pmpi_ialltoallv__;
+    pmpir_ialltoallv_f08ts_large_: mpi_ialltoallv_c_f08ts_ pmpir_ialltoallv_c_f08ts_;
+    pmpi_alltoallv_init_: MPI_ALLTOALLV_INIT mpi_alltoallv_init mpi_alltoallv_init__ PMPI_ALLTOALLV_INIT pmpi_alltoallv_init pmpi_alltoallv_init__;
+    pmpir_alltoallv_init_f08ts_large_: mpi_alltoallv_init_c_f08ts_ pmpir_alltoallv_init_c_f08ts_;
+    pmpi_alltoallw_: MPI_ALLTOALLW mpi_alltoallw mpi_alltoallw__ PMPI_ALLTOALLW pmpi_alltoallw pmpi_alltoallw__;
+    pmpir_alltoallw_f08ts_large_: mpi_alltoallw_c_f08ts_ pmpir_alltoallw_c_f08ts_;
+    pmpi_ialltoallw_: MPI_IALLTOALLW mpi_ialltoallw mpi_ialltoallw__ PMPI_IALLTOALLW pmpi_ialltoallw pmpi_ialltoallw__;
+    pmpir_ialltoallw_f08ts_large_: mpi_ialltoallw_c_f08ts_ pmpir_ialltoallw_c_f08ts_;
+    pmpi_alltoallw_init_: MPI_ALLTOALLW_INIT mpi_alltoallw_init mpi_alltoallw_init__ PMPI_ALLTOALLW_INIT pmpi_alltoallw_init pmpi_alltoallw_init__;
+    pmpir_alltoallw_init_f08ts_large_: mpi_alltoallw_init_c_f08ts_ pmpir_alltoallw_init_c_f08ts_;
+    pmpi_barrier_: MPI_BARRIER mpi_barrier mpi_barrier__ PMPI_BARRIER pmpi_barrier pmpi_barrier__;
+    pmpi_ibarrier_: MPI_IBARRIER mpi_ibarrier mpi_ibarrier__ PMPI_IBARRIER pmpi_ibarrier pmpi_ibarrier__;
+    pmpi_barrier_init_: MPI_BARRIER_INIT mpi_barrier_init mpi_barrier_init__ PMPI_BARRIER_INIT pmpi_barrier_init pmpi_barrier_init__;
+    pmpi_bcast_: MPI_BCAST mpi_bcast mpi_bcast__ PMPI_BCAST pmpi_bcast pmpi_bcast__;
+    pmpir_bcast_f08ts_large_: mpi_bcast_c_f08ts_ pmpir_bcast_c_f08ts_;
+    pmpi_ibcast_: MPI_IBCAST mpi_ibcast mpi_ibcast__ PMPI_IBCAST pmpi_ibcast pmpi_ibcast__;
+    pmpir_ibcast_f08ts_large_: mpi_ibcast_c_f08ts_ pmpir_ibcast_c_f08ts_;
+    pmpi_bcast_init_: MPI_BCAST_INIT mpi_bcast_init mpi_bcast_init__ PMPI_BCAST_INIT pmpi_bcast_init pmpi_bcast_init__;
+    pmpir_bcast_init_f08ts_large_: mpi_bcast_init_c_f08ts_ pmpir_bcast_init_c_f08ts_;
+    pmpi_exscan_: MPI_EXSCAN mpi_exscan mpi_exscan__ PMPI_EXSCAN pmpi_exscan pmpi_exscan__;
+    pmpir_exscan_f08ts_large_: mpi_exscan_c_f08ts_ pmpir_exscan_c_f08ts_;
+    pmpi_iexscan_: MPI_IEXSCAN mpi_iexscan mpi_iexscan__ PMPI_IEXSCAN pmpi_iexscan pmpi_iexscan__;
+    pmpir_iexscan_f08ts_large_: mpi_iexscan_c_f08ts_ pmpir_iexscan_c_f08ts_;
+    pmpi_exscan_init_: MPI_EXSCAN_INIT mpi_exscan_init mpi_exscan_init__ PMPI_EXSCAN_INIT pmpi_exscan_init pmpi_exscan_init__;
+    pmpir_exscan_init_f08ts_large_: mpi_exscan_init_c_f08ts_ pmpir_exscan_init_c_f08ts_;
+    pmpi_gather_: MPI_GATHER mpi_gather mpi_gather__ PMPI_GATHER pmpi_gather pmpi_gather__;
+    pmpir_gather_f08ts_large_: mpi_gather_c_f08ts_ pmpir_gather_c_f08ts_;
+    pmpi_igather_: MPI_IGATHER mpi_igather mpi_igather__ PMPI_IGATHER pmpi_igather pmpi_igather__;
+    pmpir_igather_f08ts_large_: mpi_igather_c_f08ts_ pmpir_igather_c_f08ts_;
+    pmpi_gather_init_: MPI_GATHER_INIT mpi_gather_init mpi_gather_init__ PMPI_GATHER_INIT pmpi_gather_init pmpi_gather_init__;
+    pmpir_gather_init_f08ts_large_: mpi_gather_init_c_f08ts_ pmpir_gather_init_c_f08ts_;
+    pmpi_gatherv_: MPI_GATHERV mpi_gatherv mpi_gatherv__ PMPI_GATHERV pmpi_gatherv pmpi_gatherv__;
+    pmpir_gatherv_f08ts_large_: mpi_gatherv_c_f08ts_ pmpir_gatherv_c_f08ts_;
+    pmpi_igatherv_: MPI_IGATHERV mpi_igatherv mpi_igatherv__ PMPI_IGATHERV pmpi_igatherv pmpi_igatherv__;
+    pmpir_igatherv_f08ts_large_: mpi_igatherv_c_f08ts_ pmpir_igatherv_c_f08ts_;
+    pmpi_gatherv_init_: MPI_GATHERV_INIT mpi_gatherv_init mpi_gatherv_init__ PMPI_GATHERV_INIT pmpi_gatherv_init pmpi_gatherv_init__;
+    pmpir_gatherv_init_f08ts_large_: mpi_gatherv_init_c_f08ts_ pmpir_gatherv_init_c_f08ts_;
+    pmpi_neighbor_allgather_: MPI_NEIGHBOR_ALLGATHER mpi_neighbor_allgather mpi_neighbor_allgather__ PMPI_NEIGHBOR_ALLGATHER pmpi_neighbor_allgather pmpi_neighbor_allgather__;
+    pmpir_neighbor_allgather_f08ts_large_: mpi_neighbor_allgather_c_f08ts_ pmpir_neighbor_allgather_c_f08ts_;
+    pmpi_ineighbor_allgather_: MPI_INEIGHBOR_ALLGATHER mpi_ineighbor_allgather mpi_ineighbor_allgather__ PMPI_INEIGHBOR_ALLGATHER pmpi_ineighbor_allgather pmpi_ineighbor_allgather__;
+    pmpir_ineighbor_allgather_f08ts_large_: mpi_ineighbor_allgather_c_f08ts_ pmpir_ineighbor_allgather_c_f08ts_;
+    pmpi_neighbor_allgather_init_: MPI_NEIGHBOR_ALLGATHER_INIT mpi_neighbor_allgather_init mpi_neighbor_allgather_init__ PMPI_NEIGHBOR_ALLGATHER_INIT pmpi_neighbor_allgather_init pmpi_neighbor_allgather_init__;
+    pmpir_neighbor_allgather_init_f08ts_large_: mpi_neighbor_allgather_init_c_f08ts_ pmpir_neighbor_allgather_init_c_f08ts_;
+    pmpi_neighbor_allgatherv_: MPI_NEIGHBOR_ALLGATHERV mpi_neighbor_allgatherv mpi_neighbor_allgatherv__ PMPI_NEIGHBOR_ALLGATHERV pmpi_neighbor_allgatherv pmpi_neighbor_allgatherv__;
+    pmpir_neighbor_allgatherv_f08ts_large_: mpi_neighbor_allgatherv_c_f08ts_ pmpir_neighbor_allgatherv_c_f08ts_;
+    pmpi_ineighbor_allgatherv_: MPI_INEIGHBOR_ALLGATHERV mpi_ineighbor_allgatherv mpi_ineighbor_allgatherv__ PMPI_INEIGHBOR_ALLGATHERV pmpi_ineighbor_allgatherv pmpi_ineighbor_allgatherv__;
+    pmpir_ineighbor_allgatherv_f08ts_large_: mpi_ineighbor_allgatherv_c_f08ts_ pmpir_ineighbor_allgatherv_c_f08ts_;
+    pmpi_neighbor_allgatherv_init_: MPI_NEIGHBOR_ALLGATHERV_INIT mpi_neighbor_allgatherv_init mpi_neighbor_allgatherv_init__ PMPI_NEIGHBOR_ALLGATHERV_INIT pmpi_neighbor_allgatherv_init pmpi_neighbor_allgatherv_init__;
+    pmpir_neighbor_allgatherv_init_f08ts_large_: mpi_neighbor_allgatherv_init_c_f08ts_ pmpir_neighbor_allgatherv_init_c_f08ts_;
+    pmpi_neighbor_alltoall_: MPI_NEIGHBOR_ALLTOALL mpi_neighbor_alltoall mpi_neighbor_alltoall__ PMPI_NEIGHBOR_ALLTOALL pmpi_neighbor_alltoall pmpi_neighbor_alltoall__;
+    pmpir_neighbor_alltoall_f08ts_large_: mpi_neighbor_alltoall_c_f08ts_ pmpir_neighbor_alltoall_c_f08ts_;
+    pmpi_ineighbor_alltoall_: MPI_INEIGHBOR_ALLTOALL mpi_ineighbor_alltoall mpi_ineighbor_alltoall__ PMPI_INEIGHBOR_ALLTOALL pmpi_ineighbor_alltoall pmpi_ineighbor_alltoall__;
+    pmpir_ineighbor_alltoall_f08ts_large_: mpi_ineighbor_alltoall_c_f08ts_ pmpir_ineighbor_alltoall_c_f08ts_;
+    pmpi_neighbor_alltoall_init_: MPI_NEIGHBOR_ALLTOALL_INIT mpi_neighbor_alltoall_init mpi_neighbor_alltoall_init__ PMPI_NEIGHBOR_ALLTOALL_INIT pmpi_neighbor_alltoall_init pmpi_neighbor_alltoall_init__;
+    pmpir_neighbor_alltoall_init_f08ts_large_: mpi_neighbor_alltoall_init_c_f08ts_ pmpir_neighbor_alltoall_init_c_f08ts_;
+    pmpi_neighbor_alltoallv_: MPI_NEIGHBOR_ALLTOALLV mpi_neighbor_alltoallv mpi_neighbor_alltoallv__ PMPI_NEIGHBOR_ALLTOALLV pmpi_neighbor_alltoallv pmpi_neighbor_alltoallv__;
+    pmpir_neighbor_alltoallv_f08ts_large_: mpi_neighbor_alltoallv_c_f08ts_ pmpir_neighbor_alltoallv_c_f08ts_;
+    pmpi_ineighbor_alltoallv_: MPI_INEIGHBOR_ALLTOALLV mpi_ineighbor_alltoallv mpi_ineighbor_alltoallv__ PMPI_INEIGHBOR_ALLTOALLV pmpi_ineighbor_alltoallv pmpi_ineighbor_alltoallv__;
+    pmpir_ineighbor_alltoallv_f08ts_large_: mpi_ineighbor_alltoallv_c_f08ts_ pmpir_ineighbor_alltoallv_c_f08ts_;
+    pmpi_neighbor_alltoallv_init_: MPI_NEIGHBOR_ALLTOALLV_INIT mpi_neighbor_alltoallv_init mpi_neighbor_alltoallv_init__ PMPI_NEIGHBOR_ALLTOALLV_INIT pmpi_neighbor_alltoallv_init pmpi_neighbor_alltoallv_init__;
+    pmpir_neighbor_alltoallv_init_f08ts_large_: mpi_neighbor_alltoallv_init_c_f08ts_ pmpir_neighbor_alltoallv_init_c_f08ts_;
+    pmpi_neighbor_alltoallw_: MPI_NEIGHBOR_ALLTOALLW mpi_neighbor_alltoallw mpi_neighbor_alltoallw__ PMPI_NEIGHBOR_ALLTOALLW pmpi_neighbor_alltoallw pmpi_neighbor_alltoallw__;
+    pmpir_neighbor_alltoallw_f08ts_large_: mpi_neighbor_alltoallw_c_f08ts_ pmpir_neighbor_alltoallw_c_f08ts_;
+    pmpi_ineighbor_alltoallw_: MPI_INEIGHBOR_ALLTOALLW mpi_ineighbor_alltoallw mpi_ineighbor_alltoallw__ PMPI_INEIGHBOR_ALLTOALLW pmpi_ineighbor_alltoallw pmpi_ineighbor_alltoallw__;
+    pmpir_ineighbor_alltoallw_f08ts_large_: mpi_ineighbor_alltoallw_c_f08ts_ pmpir_ineighbor_alltoallw_c_f08ts_;
+    pmpi_neighbor_alltoallw_init_: MPI_NEIGHBOR_ALLTOALLW_INIT mpi_neighbor_alltoallw_init mpi_neighbor_alltoallw_init__ PMPI_NEIGHBOR_ALLTOALLW_INIT pmpi_neighbor_alltoallw_init pmpi_neighbor_alltoallw_init__;
+    pmpir_neighbor_alltoallw_init_f08ts_large_: mpi_neighbor_alltoallw_init_c_f08ts_ pmpir_neighbor_alltoallw_init_c_f08ts_;
+    pmpi_reduce_: MPI_REDUCE mpi_reduce mpi_reduce__ PMPI_REDUCE pmpi_reduce pmpi_reduce__;
+    pmpir_reduce_f08ts_large_: mpi_reduce_c_f08ts_ pmpir_reduce_c_f08ts_;
+    pmpi_ireduce_: MPI_IREDUCE mpi_ireduce mpi_ireduce__ PMPI_IREDUCE pmpi_ireduce pmpi_ireduce__;
+    pmpir_ireduce_f08ts_large_: mpi_ireduce_c_f08ts_ pmpir_ireduce_c_f08ts_;
+    pmpi_reduce_init_: MPI_REDUCE_INIT mpi_reduce_init mpi_reduce_init__ PMPI_REDUCE_INIT pmpi_reduce_init pmpi_reduce_init__;
+    pmpir_reduce_init_f08ts_large_: mpi_reduce_init_c_f08ts_ pmpir_reduce_init_c_f08ts_;
+    pmpi_reduce_local_: MPI_REDUCE_LOCAL mpi_reduce_local mpi_reduce_local__ PMPI_REDUCE_LOCAL pmpi_reduce_local pmpi_reduce_local__;
+    pmpir_reduce_local_f08ts_large_: mpi_reduce_local_c_f08ts_ pmpir_reduce_local_c_f08ts_;
+    pmpi_reduce_scatter_: MPI_REDUCE_SCATTER mpi_reduce_scatter mpi_reduce_scatter__ PMPI_REDUCE_SCATTER pmpi_reduce_scatter pmpi_reduce_scatter__;
+    pmpir_reduce_scatter_f08ts_large_: mpi_reduce_scatter_c_f08ts_ pmpir_reduce_scatter_c_f08ts_;
+    pmpi_ireduce_scatter_: MPI_IREDUCE_SCATTER mpi_ireduce_scatter mpi_ireduce_scatter__ PMPI_IREDUCE_SCATTER pmpi_ireduce_scatter pmpi_ireduce_scatter__;
+    pmpir_ireduce_scatter_f08ts_large_: mpi_ireduce_scatter_c_f08ts_ pmpir_ireduce_scatter_c_f08ts_;
+    pmpi_reduce_scatter_init_: MPI_REDUCE_SCATTER_INIT mpi_reduce_scatter_init mpi_reduce_scatter_init__ PMPI_REDUCE_SCATTER_INIT pmpi_reduce_scatter_init pmpi_reduce_scatter_init__;
+    pmpir_reduce_scatter_init_f08ts_large_: mpi_reduce_scatter_init_c_f08ts_ pmpir_reduce_scatter_init_c_f08ts_;
+    pmpi_reduce_scatter_block_: MPI_REDUCE_SCATTER_BLOCK mpi_reduce_scatter_block mpi_reduce_scatter_block__ PMPI_REDUCE_SCATTER_BLOCK pmpi_reduce_scatter_block pmpi_reduce_scatter_block__;
+    pmpir_reduce_scatter_block_f08ts_large_: mpi_reduce_scatter_block_c_f08ts_ pmpir_reduce_scatter_block_c_f08ts_;
+    pmpi_ireduce_scatter_block_: MPI_IREDUCE_SCATTER_BLOCK mpi_ireduce_scatter_block mpi_ireduce_scatter_block__ PMPI_IREDUCE_SCATTER_BLOCK pmpi_ireduce_scatter_block pmpi_ireduce_scatter_block__;
+    pmpir_ireduce_scatter_block_f08ts_large_: mpi_ireduce_scatter_block_c_f08ts_ pmpir_ireduce_scatter_block_c_f08ts_;
+    pmpi_reduce_scatter_block_init_: MPI_REDUCE_SCATTER_BLOCK_INIT mpi_reduce_scatter_block_init mpi_reduce_scatter_block_init__ PMPI_REDUCE_SCATTER_BLOCK_INIT pmpi_reduce_scatter_block_init pmpi_reduce_scatter_block_init__;
+    pmpir_reduce_scatter_block_init_f08ts_large_: mpi_reduce_scatter_block_init_c_f08ts_ pmpir_reduce_scatter_block_init_c_f08ts_;
+    pmpi_scan_: MPI_SCAN mpi_scan mpi_scan__ PMPI_SCAN pmpi_scan pmpi_scan__;
+    pmpir_scan_f08ts_large_: mpi_scan_c_f08ts_ pmpir_scan_c_f08ts_;
+    pmpi_iscan_: MPI_ISCAN mpi_iscan mpi_iscan__ PMPI_ISCAN pmpi_iscan pmpi_iscan__;
+    pmpir_iscan_f08ts_large_: mpi_iscan_c_f08ts_ pmpir_iscan_c_f08ts_;
+    pmpi_scan_init_: MPI_SCAN_INIT mpi_scan_init mpi_scan_init__ PMPI_SCAN_INIT pmpi_scan_init pmpi_scan_init__;
+    pmpir_scan_init_f08ts_large_: mpi_scan_init_c_f08ts_ pmpir_scan_init_c_f08ts_;
+    pmpi_scatter_: MPI_SCATTER mpi_scatter mpi_scatter__ PMPI_SCATTER pmpi_scatter pmpi_scatter__;
+    pmpir_scatter_f08ts_large_: mpi_scatter_c_f08ts_ pmpir_scatter_c_f08ts_;
+    pmpi_iscatter_: MPI_ISCATTER mpi_iscatter mpi_iscatter__ PMPI_ISCATTER pmpi_iscatter pmpi_iscatter__;
+    pmpir_iscatter_f08ts_large_: mpi_iscatter_c_f08ts_ pmpir_iscatter_c_f08ts_;
+    pmpi_scatter_init_: MPI_SCATTER_INIT mpi_scatter_init mpi_scatter_init__ PMPI_SCATTER_INIT pmpi_scatter_init pmpi_scatter_init__;
+    pmpir_scatter_init_f08ts_large_: mpi_scatter_init_c_f08ts_ pmpir_scatter_init_c_f08ts_;
+    pmpi_scatterv_: MPI_SCATTERV mpi_scatterv mpi_scatterv__ PMPI_SCATTERV pmpi_scatterv pmpi_scatterv__;
+    pmpir_scatterv_f08ts_large_: mpi_scatterv_c_f08ts_ pmpir_scatterv_c_f08ts_;
+    pmpi_iscatterv_: MPI_ISCATTERV mpi_iscatterv mpi_iscatterv__ PMPI_ISCATTERV pmpi_iscatterv pmpi_iscatterv__;
+    pmpir_iscatterv_f08ts_large_: mpi_iscatterv_c_f08ts_ pmpir_iscatterv_c_f08ts_;
+    pmpi_scatterv_init_: MPI_SCATTERV_INIT mpi_scatterv_init mpi_scatterv_init__ PMPI_SCATTERV_INIT pmpi_scatterv_init pmpi_scatterv_init__;
+    pmpir_scatterv_init_f08ts_large_: mpi_scatterv_init_c_f08ts_ pmpir_scatterv_init_c_f08ts_;
+    pmpi_op_commutative_: MPI_OP_COMMUTATIVE mpi_op_commutative mpi_op_commutative__ PMPI_OP_COMMUTATIVE pmpi_op_commutative pmpi_op_commutative__;
+    pmpi_op_create_: MPI_OP_CREATE mpi_op_create mpi_op_create__ PMPI_OP_CREATE pmpi_op_create pmpi_op_create__;
+    pmpir_op_create_f08_large_: mpi_op_create_c_f08_ pmpir_op_create_c_f08_;
+    pmpi_op_free_: MPI_OP_FREE mpi_op_free mpi_op_free__ PMPI_OP_FREE pmpi_op_free pmpi_op_free__;
+    pmpi_group_compare_: MPI_GROUP_COMPARE mpi_group_compare mpi_group_compare__ PMPI_GROUP_COMPARE pmpi_group_compare pmpi_group_compare__;
+    pmpi_group_difference_: MPI_GROUP_DIFFERENCE mpi_group_difference mpi_group_difference__ PMPI_GROUP_DIFFERENCE pmpi_group_difference pmpi_group_difference__;
+    pmpi_group_excl_: MPI_GROUP_EXCL mpi_group_excl mpi_group_excl__ PMPI_GROUP_EXCL pmpi_group_excl pmpi_group_excl__;
+    pmpi_group_free_: MPI_GROUP_FREE mpi_group_free mpi_group_free__ PMPI_GROUP_FREE pmpi_group_free pmpi_group_free__;
+    pmpi_group_incl_: MPI_GROUP_INCL mpi_group_incl mpi_group_incl__ PMPI_GROUP_INCL pmpi_group_incl pmpi_group_incl__;
+    pmpi_group_intersection_: MPI_GROUP_INTERSECTION mpi_group_intersection mpi_group_intersection__ PMPI_GROUP_INTERSECTION pmpi_group_intersection pmpi_group_intersection__;
+    pmpi_group_range_excl_: MPI_GROUP_RANGE_EXCL mpi_group_range_excl mpi_group_range_excl__ PMPI_GROUP_RANGE_EXCL pmpi_group_range_excl pmpi_group_range_excl__;
+    pmpi_group_range_incl_: MPI_GROUP_RANGE_INCL mpi_group_range_incl mpi_group_range_incl__ PMPI_GROUP_RANGE_INCL pmpi_group_range_incl pmpi_group_range_incl__;
+    pmpi_group_rank_: MPI_GROUP_RANK mpi_group_rank mpi_group_rank__ PMPI_GROUP_RANK pmpi_group_rank pmpi_group_rank__;
+    pmpi_group_size_: MPI_GROUP_SIZE mpi_group_size mpi_group_size__ PMPI_GROUP_SIZE pmpi_group_size pmpi_group_size__;
+    pmpi_group_translate_ranks_: MPI_GROUP_TRANSLATE_RANKS mpi_group_translate_ranks mpi_group_translate_ranks__ PMPI_GROUP_TRANSLATE_RANKS pmpi_group_translate_ranks pmpi_group_translate_ranks__;
+    pmpi_group_union_: MPI_GROUP_UNION mpi_group_union mpi_group_union__ PMPI_GROUP_UNION pmpi_group_union pmpi_group_union__;
+    pmpi_comm_compare_: MPI_COMM_COMPARE mpi_comm_compare mpi_comm_compare__ PMPI_COMM_COMPARE pmpi_comm_compare pmpi_comm_compare__;
+    pmpi_comm_free_: MPI_COMM_FREE mpi_comm_free mpi_comm_free__ PMPI_COMM_FREE pmpi_comm_free pmpi_comm_free__;
+    pmpi_comm_get_info_: MPI_COMM_GET_INFO mpi_comm_get_info mpi_comm_get_info__ PMPI_COMM_GET_INFO pmpi_comm_get_info pmpi_comm_get_info__;
+    pmpi_comm_group_: MPI_COMM_GROUP mpi_comm_group mpi_comm_group__ PMPI_COMM_GROUP pmpi_comm_group pmpi_comm_group__;
+    pmpi_comm_rank_: MPI_COMM_RANK mpi_comm_rank mpi_comm_rank__ PMPI_COMM_RANK pmpi_comm_rank pmpi_comm_rank__;
+    pmpi_comm_remote_group_: MPI_COMM_REMOTE_GROUP mpi_comm_remote_group mpi_comm_remote_group__ PMPI_COMM_REMOTE_GROUP pmpi_comm_remote_group pmpi_comm_remote_group__;
+    pmpi_comm_remote_size_: MPI_COMM_REMOTE_SIZE mpi_comm_remote_size mpi_comm_remote_size__ PMPI_COMM_REMOTE_SIZE pmpi_comm_remote_size pmpi_comm_remote_size__;
+    pmpi_comm_set_info_: MPI_COMM_SET_INFO mpi_comm_set_info mpi_comm_set_info__ PMPI_COMM_SET_INFO pmpi_comm_set_info pmpi_comm_set_info__;
+    pmpi_comm_size_: MPI_COMM_SIZE mpi_comm_size mpi_comm_size__ PMPI_COMM_SIZE pmpi_comm_size pmpi_comm_size__;
+    pmpi_comm_test_inter_: MPI_COMM_TEST_INTER mpi_comm_test_inter mpi_comm_test_inter__ PMPI_COMM_TEST_INTER pmpi_comm_test_inter pmpi_comm_test_inter__;
+    pmpi_comm_create_: MPI_COMM_CREATE mpi_comm_create mpi_comm_create__ PMPI_COMM_CREATE pmpi_comm_create pmpi_comm_create__;
+    pmpi_comm_create_from_group_: MPI_COMM_CREATE_FROM_GROUP mpi_comm_create_from_group mpi_comm_create_from_group__ PMPI_COMM_CREATE_FROM_GROUP pmpi_comm_create_from_group pmpi_comm_create_from_group__;
+    pmpi_comm_create_group_: MPI_COMM_CREATE_GROUP mpi_comm_create_group mpi_comm_create_group__ PMPI_COMM_CREATE_GROUP pmpi_comm_create_group pmpi_comm_create_group__;
+    pmpi_comm_dup_: MPI_COMM_DUP mpi_comm_dup mpi_comm_dup__ PMPI_COMM_DUP pmpi_comm_dup pmpi_comm_dup__;
+    pmpi_comm_dup_with_info_: MPI_COMM_DUP_WITH_INFO mpi_comm_dup_with_info mpi_comm_dup_with_info__ PMPI_COMM_DUP_WITH_INFO pmpi_comm_dup_with_info pmpi_comm_dup_with_info__;
+    pmpi_comm_idup_: MPI_COMM_IDUP mpi_comm_idup mpi_comm_idup__ PMPI_COMM_IDUP pmpi_comm_idup pmpi_comm_idup__;
+    pmpi_comm_idup_with_info_: MPI_COMM_IDUP_WITH_INFO mpi_comm_idup_with_info mpi_comm_idup_with_info__ PMPI_COMM_IDUP_WITH_INFO pmpi_comm_idup_with_info pmpi_comm_idup_with_info__;
+    pmpi_comm_split_: MPI_COMM_SPLIT mpi_comm_split mpi_comm_split__ PMPI_COMM_SPLIT pmpi_comm_split pmpi_comm_split__;
+    pmpi_comm_split_type_: MPI_COMM_SPLIT_TYPE mpi_comm_split_type mpi_comm_split_type__ PMPI_COMM_SPLIT_TYPE pmpi_comm_split_type pmpi_comm_split_type__;
+    pmpi_intercomm_create_: MPI_INTERCOMM_CREATE mpi_intercomm_create mpi_intercomm_create__ PMPI_INTERCOMM_CREATE pmpi_intercomm_create pmpi_intercomm_create__;
+    pmpi_intercomm_create_from_groups_: MPI_INTERCOMM_CREATE_FROM_GROUPS mpi_intercomm_create_from_groups mpi_intercomm_create_from_groups__ PMPI_INTERCOMM_CREATE_FROM_GROUPS pmpi_intercomm_create_from_groups pmpi_intercomm_create_from_groups__;
+    pmpi_intercomm_merge_: MPI_INTERCOMM_MERGE mpi_intercomm_merge mpi_intercomm_merge__ PMPI_INTERCOMM_MERGE pmpi_intercomm_merge pmpi_intercomm_merge__;
+    pmpi_cart_coords_: MPI_CART_COORDS mpi_cart_coords mpi_cart_coords__ PMPI_CART_COORDS pmpi_cart_coords pmpi_cart_coords__;
+    pmpi_cart_create_: MPI_CART_CREATE mpi_cart_create mpi_cart_create__ PMPI_CART_CREATE pmpi_cart_create pmpi_cart_create__;
+    pmpi_cart_get_: MPI_CART_GET mpi_cart_get mpi_cart_get__ PMPI_CART_GET pmpi_cart_get pmpi_cart_get__;
+    pmpi_cart_map_: MPI_CART_MAP mpi_cart_map mpi_cart_map__ PMPI_CART_MAP pmpi_cart_map pmpi_cart_map__;
+    pmpi_cart_rank_: MPI_CART_RANK mpi_cart_rank mpi_cart_rank__ PMPI_CART_RANK pmpi_cart_rank pmpi_cart_rank__;
+    pmpi_cart_shift_: MPI_CART_SHIFT mpi_cart_shift mpi_cart_shift__ PMPI_CART_SHIFT pmpi_cart_shift pmpi_cart_shift__;
+    pmpi_cart_sub_: MPI_CART_SUB mpi_cart_sub mpi_cart_sub__ PMPI_CART_SUB pmpi_cart_sub pmpi_cart_sub__;
+    pmpi_cartdim_get_: MPI_CARTDIM_GET mpi_cartdim_get mpi_cartdim_get__ PMPI_CARTDIM_GET pmpi_cartdim_get pmpi_cartdim_get__;
+    pmpi_dims_create_: MPI_DIMS_CREATE mpi_dims_create mpi_dims_create__ PMPI_DIMS_CREATE pmpi_dims_create pmpi_dims_create__;
+    pmpi_dist_graph_create_: MPI_DIST_GRAPH_CREATE mpi_dist_graph_create mpi_dist_graph_create__ PMPI_DIST_GRAPH_CREATE pmpi_dist_graph_create pmpi_dist_graph_create__;
+    pmpi_dist_graph_create_adjacent_: MPI_DIST_GRAPH_CREATE_ADJACENT mpi_dist_graph_create_adjacent mpi_dist_graph_create_adjacent__ PMPI_DIST_GRAPH_CREATE_ADJACENT pmpi_dist_graph_create_adjacent pmpi_dist_graph_create_adjacent__;
+    pmpi_dist_graph_neighbors_: MPI_DIST_GRAPH_NEIGHBORS mpi_dist_graph_neighbors mpi_dist_graph_neighbors__ PMPI_DIST_GRAPH_NEIGHBORS pmpi_dist_graph_neighbors pmpi_dist_graph_neighbors__;
+    pmpi_dist_graph_neighbors_count_: MPI_DIST_GRAPH_NEIGHBORS_COUNT mpi_dist_graph_neighbors_count mpi_dist_graph_neighbors_count__ PMPI_DIST_GRAPH_NEIGHBORS_COUNT pmpi_dist_graph_neighbors_count pmpi_dist_graph_neighbors_count__;
+    pmpi_graph_create_: MPI_GRAPH_CREATE mpi_graph_create mpi_graph_create__ PMPI_GRAPH_CREATE pmpi_graph_create pmpi_graph_create__;
+    pmpi_graph_get_: MPI_GRAPH_GET mpi_graph_get mpi_graph_get__ PMPI_GRAPH_GET pmpi_graph_get pmpi_graph_get__;
+    pmpi_graph_map_: MPI_GRAPH_MAP mpi_graph_map mpi_graph_map__ PMPI_GRAPH_MAP pmpi_graph_map pmpi_graph_map__;
+    pmpi_graph_neighbors_: MPI_GRAPH_NEIGHBORS mpi_graph_neighbors mpi_graph_neighbors__ PMPI_GRAPH_NEIGHBORS pmpi_graph_neighbors pmpi_graph_neighbors__;
+    pmpi_graph_neighbors_count_: MPI_GRAPH_NEIGHBORS_COUNT mpi_graph_neighbors_count mpi_graph_neighbors_count__ PMPI_GRAPH_NEIGHBORS_COUNT pmpi_graph_neighbors_count pmpi_graph_neighbors_count__;
+    pmpi_graphdims_get_: MPI_GRAPHDIMS_GET mpi_graphdims_get mpi_graphdims_get__ PMPI_GRAPHDIMS_GET pmpi_graphdims_get pmpi_graphdims_get__;
+    pmpi_topo_test_: MPI_TOPO_TEST mpi_topo_test mpi_topo_test__ PMPI_TOPO_TEST pmpi_topo_test pmpi_topo_test__;
+    pmpi_attr_delete_: MPI_ATTR_DELETE mpi_attr_delete mpi_attr_delete__ PMPI_ATTR_DELETE pmpi_attr_delete pmpi_attr_delete__;
+    pmpi_comm_delete_attr_: MPI_COMM_DELETE_ATTR mpi_comm_delete_attr mpi_comm_delete_attr__ PMPI_COMM_DELETE_ATTR pmpi_comm_delete_attr pmpi_comm_delete_attr__;
+    pmpi_comm_free_keyval_: MPI_COMM_FREE_KEYVAL mpi_comm_free_keyval mpi_comm_free_keyval__ PMPI_COMM_FREE_KEYVAL pmpi_comm_free_keyval pmpi_comm_free_keyval__;
+    pmpi_comm_get_name_: MPI_COMM_GET_NAME mpi_comm_get_name mpi_comm_get_name__ PMPI_COMM_GET_NAME pmpi_comm_get_name pmpi_comm_get_name__;
+    pmpi_comm_set_name_: MPI_COMM_SET_NAME mpi_comm_set_name mpi_comm_set_name__ PMPI_COMM_SET_NAME pmpi_comm_set_name pmpi_comm_set_name__;
+    pmpi_keyval_free_: MPI_KEYVAL_FREE mpi_keyval_free mpi_keyval_free__ PMPI_KEYVAL_FREE pmpi_keyval_free pmpi_keyval_free__;
+    pmpi_type_delete_attr_: MPI_TYPE_DELETE_ATTR mpi_type_delete_attr mpi_type_delete_attr__ PMPI_TYPE_DELETE_ATTR pmpi_type_delete_attr pmpi_type_delete_attr__;
+    pmpi_type_free_keyval_: MPI_TYPE_FREE_KEYVAL mpi_type_free_keyval mpi_type_free_keyval__ PMPI_TYPE_FREE_KEYVAL pmpi_type_free_keyval pmpi_type_free_keyval__;
+    pmpi_type_get_name_: MPI_TYPE_GET_NAME mpi_type_get_name mpi_type_get_name__ PMPI_TYPE_GET_NAME pmpi_type_get_name pmpi_type_get_name__;
+    pmpi_type_set_name_: MPI_TYPE_SET_NAME mpi_type_set_name mpi_type_set_name__ PMPI_TYPE_SET_NAME pmpi_type_set_name pmpi_type_set_name__;
+    pmpi_win_delete_attr_: MPI_WIN_DELETE_ATTR mpi_win_delete_attr mpi_win_delete_attr__ PMPI_WIN_DELETE_ATTR pmpi_win_delete_attr pmpi_win_delete_attr__;
+    pmpi_win_free_keyval_: MPI_WIN_FREE_KEYVAL mpi_win_free_keyval mpi_win_free_keyval__ PMPI_WIN_FREE_KEYVAL pmpi_win_free_keyval pmpi_win_free_keyval__;
+    pmpi_win_get_name_: MPI_WIN_GET_NAME mpi_win_get_name mpi_win_get_name__ PMPI_WIN_GET_NAME pmpi_win_get_name pmpi_win_get_name__;
+    pmpi_win_set_name_: MPI_WIN_SET_NAME mpi_win_set_name mpi_win_set_name__ PMPI_WIN_SET_NAME pmpi_win_set_name pmpi_win_set_name__;
+    pmpi_add_error_class_: MPI_ADD_ERROR_CLASS mpi_add_error_class mpi_add_error_class__ PMPI_ADD_ERROR_CLASS pmpi_add_error_class pmpi_add_error_class__;
+    pmpi_add_error_code_: MPI_ADD_ERROR_CODE mpi_add_error_code mpi_add_error_code__ PMPI_ADD_ERROR_CODE pmpi_add_error_code pmpi_add_error_code__;
+    pmpi_add_error_string_: MPI_ADD_ERROR_STRING mpi_add_error_string mpi_add_error_string__ PMPI_ADD_ERROR_STRING pmpi_add_error_string pmpi_add_error_string__;
+    pmpi_comm_call_errhandler_: MPI_COMM_CALL_ERRHANDLER mpi_comm_call_errhandler mpi_comm_call_errhandler__ PMPI_COMM_CALL_ERRHANDLER pmpi_comm_call_errhandler pmpi_comm_call_errhandler__;
+    pmpi_comm_create_errhandler_: MPI_COMM_CREATE_ERRHANDLER mpi_comm_create_errhandler mpi_comm_create_errhandler__ PMPI_COMM_CREATE_ERRHANDLER pmpi_comm_create_errhandler pmpi_comm_create_errhandler__;
+    pmpi_comm_get_errhandler_: MPI_COMM_GET_ERRHANDLER mpi_comm_get_errhandler mpi_comm_get_errhandler__ PMPI_COMM_GET_ERRHANDLER pmpi_comm_get_errhandler pmpi_comm_get_errhandler__;
+    pmpi_comm_set_errhandler_: MPI_COMM_SET_ERRHANDLER mpi_comm_set_errhandler mpi_comm_set_errhandler__ PMPI_COMM_SET_ERRHANDLER pmpi_comm_set_errhandler pmpi_comm_set_errhandler__;
+    pmpi_errhandler_create_: MPI_ERRHANDLER_CREATE mpi_errhandler_create mpi_errhandler_create__ PMPI_ERRHANDLER_CREATE pmpi_errhandler_create pmpi_errhandler_create__;
+    pmpi_errhandler_free_: MPI_ERRHANDLER_FREE mpi_errhandler_free mpi_errhandler_free__ PMPI_ERRHANDLER_FREE pmpi_errhandler_free pmpi_errhandler_free__;
+    pmpi_errhandler_get_: MPI_ERRHANDLER_GET mpi_errhandler_get mpi_errhandler_get__ PMPI_ERRHANDLER_GET pmpi_errhandler_get pmpi_errhandler_get__;
+    pmpi_errhandler_set_: MPI_ERRHANDLER_SET mpi_errhandler_set mpi_errhandler_set__ PMPI_ERRHANDLER_SET pmpi_errhandler_set pmpi_errhandler_set__;
+    pmpi_error_class_: MPI_ERROR_CLASS mpi_error_class mpi_error_class__ PMPI_ERROR_CLASS pmpi_error_class pmpi_error_class__;
+    pmpi_error_string_: MPI_ERROR_STRING mpi_error_string mpi_error_string__ PMPI_ERROR_STRING pmpi_error_string pmpi_error_string__;
+    pmpi_file_call_errhandler_: MPI_FILE_CALL_ERRHANDLER mpi_file_call_errhandler mpi_file_call_errhandler__ PMPI_FILE_CALL_ERRHANDLER pmpi_file_call_errhandler pmpi_file_call_errhandler__;
+    pmpi_file_create_errhandler_: MPI_FILE_CREATE_ERRHANDLER mpi_file_create_errhandler mpi_file_create_errhandler__ PMPI_FILE_CREATE_ERRHANDLER pmpi_file_create_errhandler pmpi_file_create_errhandler__;
+    pmpi_file_get_errhandler_: MPI_FILE_GET_ERRHANDLER mpi_file_get_errhandler mpi_file_get_errhandler__ PMPI_FILE_GET_ERRHANDLER pmpi_file_get_errhandler pmpi_file_get_errhandler__;
+    pmpi_file_set_errhandler_: MPI_FILE_SET_ERRHANDLER mpi_file_set_errhandler mpi_file_set_errhandler__ PMPI_FILE_SET_ERRHANDLER pmpi_file_set_errhandler pmpi_file_set_errhandler__;
+    pmpi_remove_error_class_: MPI_REMOVE_ERROR_CLASS mpi_remove_error_class mpi_remove_error_class__ PMPI_REMOVE_ERROR_CLASS pmpi_remove_error_class pmpi_remove_error_class__;
+    pmpi_remove_error_code_: MPI_REMOVE_ERROR_CODE mpi_remove_error_code mpi_remove_error_code__ PMPI_REMOVE_ERROR_CODE pmpi_remove_error_code pmpi_remove_error_code__;
+    pmpi_remove_error_string_: MPI_REMOVE_ERROR_STRING mpi_remove_error_string mpi_remove_error_string__ PMPI_REMOVE_ERROR_STRING pmpi_remove_error_string pmpi_remove_error_string__;
+    pmpi_session_call_errhandler_: MPI_SESSION_CALL_ERRHANDLER mpi_session_call_errhandler mpi_session_call_errhandler__ PMPI_SESSION_CALL_ERRHANDLER pmpi_session_call_errhandler pmpi_session_call_errhandler__;
+    pmpi_session_create_errhandler_: MPI_SESSION_CREATE_ERRHANDLER mpi_session_create_errhandler mpi_session_create_errhandler__ PMPI_SESSION_CREATE_ERRHANDLER pmpi_session_create_errhandler pmpi_session_create_errhandler__;
+    pmpi_session_get_errhandler_: MPI_SESSION_GET_ERRHANDLER mpi_session_get_errhandler mpi_session_get_errhandler__ PMPI_SESSION_GET_ERRHANDLER pmpi_session_get_errhandler pmpi_session_get_errhandler__;
+    pmpi_session_set_errhandler_: MPI_SESSION_SET_ERRHANDLER mpi_session_set_errhandler mpi_session_set_errhandler__ PMPI_SESSION_SET_ERRHANDLER pmpi_session_set_errhandler pmpi_session_set_errhandler__;
+    pmpi_win_call_errhandler_: MPI_WIN_CALL_ERRHANDLER mpi_win_call_errhandler mpi_win_call_errhandler__ PMPI_WIN_CALL_ERRHANDLER pmpi_win_call_errhandler pmpi_win_call_errhandler__;
+    pmpi_win_create_errhandler_: MPI_WIN_CREATE_ERRHANDLER mpi_win_create_errhandler mpi_win_create_errhandler__ PMPI_WIN_CREATE_ERRHANDLER pmpi_win_create_errhandler pmpi_win_create_errhandler__;
+    pmpi_win_get_errhandler_: MPI_WIN_GET_ERRHANDLER mpi_win_get_errhandler mpi_win_get_errhandler__ PMPI_WIN_GET_ERRHANDLER pmpi_win_get_errhandler pmpi_win_get_errhandler__;
+    pmpi_win_set_errhandler_: MPI_WIN_SET_ERRHANDLER mpi_win_set_errhandler mpi_win_set_errhandler__ PMPI_WIN_SET_ERRHANDLER pmpi_win_set_errhandler pmpi_win_set_errhandler__;
+    pmpi_info_create_: MPI_INFO_CREATE mpi_info_create mpi_info_create__ PMPI_INFO_CREATE pmpi_info_create pmpi_info_create__;
+    pmpi_info_delete_: MPI_INFO_DELETE mpi_info_delete mpi_info_delete__ PMPI_INFO_DELETE pmpi_info_delete pmpi_info_delete__;
+    pmpi_info_dup_: MPI_INFO_DUP mpi_info_dup mpi_info_dup__ PMPI_INFO_DUP pmpi_info_dup pmpi_info_dup__;
+    pmpi_info_free_: MPI_INFO_FREE mpi_info_free mpi_info_free__ PMPI_INFO_FREE pmpi_info_free pmpi_info_free__;
+    pmpi_info_get_: MPI_INFO_GET mpi_info_get mpi_info_get__ PMPI_INFO_GET pmpi_info_get pmpi_info_get__;
+    pmpi_info_get_nkeys_: MPI_INFO_GET_NKEYS mpi_info_get_nkeys mpi_info_get_nkeys__ PMPI_INFO_GET_NKEYS pmpi_info_get_nkeys pmpi_info_get_nkeys__;
+    pmpi_info_get_nthkey_: MPI_INFO_GET_NTHKEY mpi_info_get_nthkey mpi_info_get_nthkey__ PMPI_INFO_GET_NTHKEY pmpi_info_get_nthkey pmpi_info_get_nthkey__;
+    pmpi_info_get_string_: MPI_INFO_GET_STRING mpi_info_get_string mpi_info_get_string__ PMPI_INFO_GET_STRING pmpi_info_get_string pmpi_info_get_string__;
+    pmpi_info_get_valuelen_: MPI_INFO_GET_VALUELEN mpi_info_get_valuelen mpi_info_get_valuelen__ PMPI_INFO_GET_VALUELEN pmpi_info_get_valuelen pmpi_info_get_valuelen__;
+    pmpi_info_set_: MPI_INFO_SET mpi_info_set mpi_info_set__ PMPI_INFO_SET pmpi_info_set pmpi_info_set__;
+    pmpi_abort_: MPI_ABORT mpi_abort mpi_abort__ PMPI_ABORT pmpi_abort pmpi_abort__;
+    pmpi_finalize_: MPI_FINALIZE mpi_finalize mpi_finalize__ PMPI_FINALIZE pmpi_finalize pmpi_finalize__;
+    pmpi_finalized_: MPI_FINALIZED mpi_finalized mpi_finalized__ PMPI_FINALIZED pmpi_finalized pmpi_finalized__;
+    pmpi_get_hw_resource_info_: MPI_GET_HW_RESOURCE_INFO mpi_get_hw_resource_info mpi_get_hw_resource_info__ PMPI_GET_HW_RESOURCE_INFO pmpi_get_hw_resource_info pmpi_get_hw_resource_info__;
+    pmpi_get_library_version_: MPI_GET_LIBRARY_VERSION mpi_get_library_version mpi_get_library_version__ PMPI_GET_LIBRARY_VERSION pmpi_get_library_version pmpi_get_library_version__;
+    pmpi_get_processor_name_: MPI_GET_PROCESSOR_NAME mpi_get_processor_name mpi_get_processor_name__ PMPI_GET_PROCESSOR_NAME pmpi_get_processor_name pmpi_get_processor_name__;
+    pmpi_get_version_: MPI_GET_VERSION mpi_get_version mpi_get_version__ PMPI_GET_VERSION pmpi_get_version pmpi_get_version__;
+    pmpi_group_from_session_pset_: MPI_GROUP_FROM_SESSION_PSET mpi_group_from_session_pset mpi_group_from_session_pset__ PMPI_GROUP_FROM_SESSION_PSET pmpi_group_from_session_pset pmpi_group_from_session_pset__;
+    pmpi_initialized_: MPI_INITIALIZED mpi_initialized mpi_initialized__ PMPI_INITIALIZED pmpi_initialized pmpi_initialized__;
+    pmpi_is_thread_main_: MPI_IS_THREAD_MAIN mpi_is_thread_main mpi_is_thread_main__ PMPI_IS_THREAD_MAIN pmpi_is_thread_main pmpi_is_thread_main__;
+    pmpi_query_thread_: MPI_QUERY_THREAD mpi_query_thread mpi_query_thread__ PMPI_QUERY_THREAD pmpi_query_thread pmpi_query_thread__;
+    pmpi_session_finalize_: MPI_SESSION_FINALIZE mpi_session_finalize mpi_session_finalize__ PMPI_SESSION_FINALIZE pmpi_session_finalize pmpi_session_finalize__;
+    pmpi_session_get_info_: MPI_SESSION_GET_INFO mpi_session_get_info mpi_session_get_info__ PMPI_SESSION_GET_INFO pmpi_session_get_info pmpi_session_get_info__;
+    pmpi_session_get_nth_pset_: MPI_SESSION_GET_NTH_PSET mpi_session_get_nth_pset mpi_session_get_nth_pset__ PMPI_SESSION_GET_NTH_PSET pmpi_session_get_nth_pset pmpi_session_get_nth_pset__;
+    pmpi_session_get_num_psets_: MPI_SESSION_GET_NUM_PSETS mpi_session_get_num_psets mpi_session_get_num_psets__ PMPI_SESSION_GET_NUM_PSETS pmpi_session_get_num_psets pmpi_session_get_num_psets__;
+    pmpi_session_get_pset_info_: MPI_SESSION_GET_PSET_INFO mpi_session_get_pset_info mpi_session_get_pset_info__ PMPI_SESSION_GET_PSET_INFO pmpi_session_get_pset_info pmpi_session_get_pset_info__;
+    pmpi_session_init_: MPI_SESSION_INIT mpi_session_init mpi_session_init__ PMPI_SESSION_INIT pmpi_session_init pmpi_session_init__;
+    pmpi_wtick_: MPI_WTICK mpi_wtick mpi_wtick__ PMPI_WTICK pmpi_wtick pmpi_wtick__;
+    pmpi_wtime_: MPI_WTIME mpi_wtime mpi_wtime__ PMPI_WTIME pmpi_wtime pmpi_wtime__;
+    pmpi_close_port_: MPI_CLOSE_PORT mpi_close_port mpi_close_port__ PMPI_CLOSE_PORT pmpi_close_port pmpi_close_port__;
+    pmpi_comm_accept_: MPI_COMM_ACCEPT mpi_comm_accept mpi_comm_accept__ PMPI_COMM_ACCEPT pmpi_comm_accept pmpi_comm_accept__;
+    pmpi_comm_connect_: MPI_COMM_CONNECT mpi_comm_connect mpi_comm_connect__ PMPI_COMM_CONNECT pmpi_comm_connect pmpi_comm_connect__;
+    pmpi_comm_disconnect_: MPI_COMM_DISCONNECT mpi_comm_disconnect mpi_comm_disconnect__ PMPI_COMM_DISCONNECT pmpi_comm_disconnect pmpi_comm_disconnect__;
+    pmpi_comm_get_parent_: MPI_COMM_GET_PARENT mpi_comm_get_parent mpi_comm_get_parent__ PMPI_COMM_GET_PARENT pmpi_comm_get_parent pmpi_comm_get_parent__;
+    pmpi_comm_join_: MPI_COMM_JOIN mpi_comm_join mpi_comm_join__ PMPI_COMM_JOIN pmpi_comm_join pmpi_comm_join__;
+    pmpi_comm_spawn_: MPI_COMM_SPAWN mpi_comm_spawn mpi_comm_spawn__ PMPI_COMM_SPAWN pmpi_comm_spawn pmpi_comm_spawn__;
+    pmpi_comm_spawn_multiple_: MPI_COMM_SPAWN_MULTIPLE mpi_comm_spawn_multiple mpi_comm_spawn_multiple__ PMPI_COMM_SPAWN_MULTIPLE pmpi_comm_spawn_multiple pmpi_comm_spawn_multiple__;
+    pmpi_lookup_name_: MPI_LOOKUP_NAME mpi_lookup_name mpi_lookup_name__ PMPI_LOOKUP_NAME pmpi_lookup_name pmpi_lookup_name__;
+    pmpi_open_port_: MPI_OPEN_PORT mpi_open_port mpi_open_port__ PMPI_OPEN_PORT pmpi_open_port pmpi_open_port__;
+    pmpi_publish_name_: MPI_PUBLISH_NAME mpi_publish_name mpi_publish_name__ PMPI_PUBLISH_NAME pmpi_publish_name pmpi_publish_name__;
+    pmpi_unpublish_name_: MPI_UNPUBLISH_NAME mpi_unpublish_name mpi_unpublish_name__ PMPI_UNPUBLISH_NAME pmpi_unpublish_name pmpi_unpublish_name__;
+    pmpi_accumulate_: MPI_ACCUMULATE mpi_accumulate mpi_accumulate__ PMPI_ACCUMULATE pmpi_accumulate pmpi_accumulate__;
+    pmpir_accumulate_f08ts_large_: mpi_accumulate_c_f08ts_ pmpir_accumulate_c_f08ts_;
+    pmpi_alloc_mem_: MPI_ALLOC_MEM mpi_alloc_mem mpi_alloc_mem__ PMPI_ALLOC_MEM pmpi_alloc_mem pmpi_alloc_mem__;
+    pmpi_compare_and_swap_: MPI_COMPARE_AND_SWAP mpi_compare_and_swap mpi_compare_and_swap__ PMPI_COMPARE_AND_SWAP pmpi_compare_and_swap pmpi_compare_and_swap__;
+    pmpi_fetch_and_op_: MPI_FETCH_AND_OP mpi_fetch_and_op mpi_fetch_and_op__ PMPI_FETCH_AND_OP pmpi_fetch_and_op pmpi_fetch_and_op__;
+    pmpi_free_mem_: MPI_FREE_MEM mpi_free_mem mpi_free_mem__ PMPI_FREE_MEM pmpi_free_mem pmpi_free_mem__;
+    pmpi_get_: MPI_GET mpi_get mpi_get__ PMPI_GET pmpi_get pmpi_get__;
+    pmpir_get_f08ts_large_: mpi_get_c_f08ts_ pmpir_get_c_f08ts_;
+    pmpi_get_accumulate_: MPI_GET_ACCUMULATE mpi_get_accumulate mpi_get_accumulate__ PMPI_GET_ACCUMULATE pmpi_get_accumulate pmpi_get_accumulate__;
+    pmpir_get_accumulate_f08ts_large_: mpi_get_accumulate_c_f08ts_ pmpir_get_accumulate_c_f08ts_;
+    pmpi_put_: MPI_PUT mpi_put mpi_put__ PMPI_PUT pmpi_put pmpi_put__;
+    pmpir_put_f08ts_large_: mpi_put_c_f08ts_ pmpir_put_c_f08ts_;
+    pmpi_raccumulate_: MPI_RACCUMULATE mpi_raccumulate mpi_raccumulate__ PMPI_RACCUMULATE pmpi_raccumulate pmpi_raccumulate__;
+    pmpir_raccumulate_f08ts_large_: mpi_raccumulate_c_f08ts_ pmpir_raccumulate_c_f08ts_;
+    pmpi_rget_: MPI_RGET mpi_rget mpi_rget__ PMPI_RGET pmpi_rget pmpi_rget__;
+    pmpir_rget_f08ts_large_: mpi_rget_c_f08ts_ pmpir_rget_c_f08ts_;
+    pmpi_rget_accumulate_: MPI_RGET_ACCUMULATE mpi_rget_accumulate mpi_rget_accumulate__ PMPI_RGET_ACCUMULATE pmpi_rget_accumulate pmpi_rget_accumulate__;
+    pmpir_rget_accumulate_f08ts_large_: mpi_rget_accumulate_c_f08ts_ pmpir_rget_accumulate_c_f08ts_;
+    pmpi_rput_: MPI_RPUT mpi_rput mpi_rput__ PMPI_RPUT pmpi_rput pmpi_rput__;
+    pmpir_rput_f08ts_large_: mpi_rput_c_f08ts_ pmpir_rput_c_f08ts_;
+    pmpi_win_allocate_: MPI_WIN_ALLOCATE mpi_win_allocate mpi_win_allocate__ PMPI_WIN_ALLOCATE pmpi_win_allocate pmpi_win_allocate__;
+    pmpir_win_allocate_f08_large_: mpi_win_allocate_c_f08_ pmpir_win_allocate_c_f08_;
+    pmpi_win_allocate_shared_: MPI_WIN_ALLOCATE_SHARED mpi_win_allocate_shared mpi_win_allocate_shared__ PMPI_WIN_ALLOCATE_SHARED pmpi_win_allocate_shared pmpi_win_allocate_shared__;
+    pmpir_win_allocate_shared_f08_large_: mpi_win_allocate_shared_c_f08_ pmpir_win_allocate_shared_c_f08_;
+    pmpi_win_attach_: MPI_WIN_ATTACH mpi_win_attach mpi_win_attach__ PMPI_WIN_ATTACH pmpi_win_attach pmpi_win_attach__;
+    pmpi_win_complete_: MPI_WIN_COMPLETE mpi_win_complete mpi_win_complete__ PMPI_WIN_COMPLETE pmpi_win_complete pmpi_win_complete__;
+    pmpi_win_create_: MPI_WIN_CREATE mpi_win_create mpi_win_create__ PMPI_WIN_CREATE pmpi_win_create pmpi_win_create__;
+    pmpir_win_create_f08ts_large_: mpi_win_create_c_f08ts_ pmpir_win_create_c_f08ts_;
+    pmpi_win_create_dynamic_: MPI_WIN_CREATE_DYNAMIC mpi_win_create_dynamic mpi_win_create_dynamic__ PMPI_WIN_CREATE_DYNAMIC pmpi_win_create_dynamic pmpi_win_create_dynamic__;
+    pmpi_win_detach_: MPI_WIN_DETACH mpi_win_detach mpi_win_detach__ PMPI_WIN_DETACH pmpi_win_detach pmpi_win_detach__;
+    pmpi_win_fence_: MPI_WIN_FENCE mpi_win_fence mpi_win_fence__ PMPI_WIN_FENCE pmpi_win_fence pmpi_win_fence__;
+    pmpi_win_flush_: MPI_WIN_FLUSH mpi_win_flush mpi_win_flush__ PMPI_WIN_FLUSH pmpi_win_flush pmpi_win_flush__;
+    pmpi_win_flush_all_: MPI_WIN_FLUSH_ALL mpi_win_flush_all mpi_win_flush_all__ PMPI_WIN_FLUSH_ALL pmpi_win_flush_all pmpi_win_flush_all__;
+    pmpi_win_flush_local_: MPI_WIN_FLUSH_LOCAL mpi_win_flush_local mpi_win_flush_local__ PMPI_WIN_FLUSH_LOCAL pmpi_win_flush_local pmpi_win_flush_local__;
+    pmpi_win_flush_local_all_: MPI_WIN_FLUSH_LOCAL_ALL mpi_win_flush_local_all mpi_win_flush_local_all__ PMPI_WIN_FLUSH_LOCAL_ALL pmpi_win_flush_local_all pmpi_win_flush_local_all__;
+    pmpi_win_free_: MPI_WIN_FREE mpi_win_free mpi_win_free__ PMPI_WIN_FREE pmpi_win_free pmpi_win_free__;
+    pmpi_win_get_group_: MPI_WIN_GET_GROUP mpi_win_get_group mpi_win_get_group__ PMPI_WIN_GET_GROUP pmpi_win_get_group pmpi_win_get_group__;
+    pmpi_win_get_info_: MPI_WIN_GET_INFO mpi_win_get_info mpi_win_get_info__ PMPI_WIN_GET_INFO pmpi_win_get_info pmpi_win_get_info__;
+    pmpi_win_lock_: MPI_WIN_LOCK mpi_win_lock mpi_win_lock__ PMPI_WIN_LOCK pmpi_win_lock pmpi_win_lock__;
+    pmpi_win_lock_all_: MPI_WIN_LOCK_ALL mpi_win_lock_all mpi_win_lock_all__ PMPI_WIN_LOCK_ALL pmpi_win_lock_all pmpi_win_lock_all__;
+    pmpi_win_post_: MPI_WIN_POST mpi_win_post mpi_win_post__ PMPI_WIN_POST pmpi_win_post pmpi_win_post__;
+    pmpi_win_set_info_: MPI_WIN_SET_INFO mpi_win_set_info mpi_win_set_info__ PMPI_WIN_SET_INFO pmpi_win_set_info pmpi_win_set_info__;
+    pmpi_win_shared_query_: MPI_WIN_SHARED_QUERY mpi_win_shared_query mpi_win_shared_query__ PMPI_WIN_SHARED_QUERY pmpi_win_shared_query pmpi_win_shared_query__;
+    pmpir_win_shared_query_f08_large_: mpi_win_shared_query_c_f08_ pmpir_win_shared_query_c_f08_;
+    pmpi_win_start_: MPI_WIN_START mpi_win_start mpi_win_start__ PMPI_WIN_START pmpi_win_start pmpi_win_start__;
+    pmpi_win_sync_: MPI_WIN_SYNC mpi_win_sync mpi_win_sync__ PMPI_WIN_SYNC pmpi_win_sync pmpi_win_sync__;
+    pmpi_win_test_: MPI_WIN_TEST mpi_win_test mpi_win_test__ PMPI_WIN_TEST pmpi_win_test pmpi_win_test__;
+    pmpi_win_unlock_: MPI_WIN_UNLOCK mpi_win_unlock mpi_win_unlock__ PMPI_WIN_UNLOCK pmpi_win_unlock pmpi_win_unlock__;
+    pmpi_win_unlock_all_: MPI_WIN_UNLOCK_ALL mpi_win_unlock_all mpi_win_unlock_all__ PMPI_WIN_UNLOCK_ALL pmpi_win_unlock_all pmpi_win_unlock_all__;
+    pmpi_win_wait_: MPI_WIN_WAIT mpi_win_wait mpi_win_wait__ PMPI_WIN_WAIT pmpi_win_wait pmpi_win_wait__;
+    pmpi_file_close_: MPI_FILE_CLOSE mpi_file_close mpi_file_close__ PMPI_FILE_CLOSE pmpi_file_close pmpi_file_close__;
+    pmpi_file_delete_: MPI_FILE_DELETE mpi_file_delete mpi_file_delete__ PMPI_FILE_DELETE pmpi_file_delete pmpi_file_delete__;
+    pmpi_file_get_amode_: MPI_FILE_GET_AMODE mpi_file_get_amode mpi_file_get_amode__ PMPI_FILE_GET_AMODE pmpi_file_get_amode pmpi_file_get_amode__;
+    pmpi_file_get_atomicity_: MPI_FILE_GET_ATOMICITY mpi_file_get_atomicity mpi_file_get_atomicity__ PMPI_FILE_GET_ATOMICITY pmpi_file_get_atomicity pmpi_file_get_atomicity__;
+    pmpi_file_get_byte_offset_: MPI_FILE_GET_BYTE_OFFSET mpi_file_get_byte_offset mpi_file_get_byte_offset__ PMPI_FILE_GET_BYTE_OFFSET pmpi_file_get_byte_offset pmpi_file_get_byte_offset__;
+    pmpi_file_get_group_: MPI_FILE_GET_GROUP mpi_file_get_group mpi_file_get_group__ PMPI_FILE_GET_GROUP pmpi_file_get_group pmpi_file_get_group__;
+    pmpi_file_get_info_: MPI_FILE_GET_INFO mpi_file_get_info mpi_file_get_info__ PMPI_FILE_GET_INFO pmpi_file_get_info pmpi_file_get_info__;
+    pmpi_file_get_position_: MPI_FILE_GET_POSITION mpi_file_get_position mpi_file_get_position__ PMPI_FILE_GET_POSITION pmpi_file_get_position pmpi_file_get_position__;
+    pmpi_file_get_position_shared_: MPI_FILE_GET_POSITION_SHARED mpi_file_get_position_shared mpi_file_get_position_shared__ PMPI_FILE_GET_POSITION_SHARED pmpi_file_get_position_shared pmpi_file_get_position_shared__;
+    pmpi_file_get_size_: MPI_FILE_GET_SIZE mpi_file_get_size mpi_file_get_size__ PMPI_FILE_GET_SIZE pmpi_file_get_size pmpi_file_get_size__;
+    pmpi_file_get_type_extent_: MPI_FILE_GET_TYPE_EXTENT mpi_file_get_type_extent mpi_file_get_type_extent__ PMPI_FILE_GET_TYPE_EXTENT pmpi_file_get_type_extent pmpi_file_get_type_extent__;
+    pmpi_file_get_view_: MPI_FILE_GET_VIEW mpi_file_get_view mpi_file_get_view__ PMPI_FILE_GET_VIEW pmpi_file_get_view pmpi_file_get_view__;
+    pmpi_file_iread_: MPI_FILE_IREAD mpi_file_iread mpi_file_iread__ PMPI_FILE_IREAD pmpi_file_iread pmpi_file_iread__;
+    pmpir_file_iread_f08ts_large_: mpi_file_iread_c_f08ts_ pmpir_file_iread_c_f08ts_;
+    pmpi_file_iread_all_: MPI_FILE_IREAD_ALL mpi_file_iread_all mpi_file_iread_all__ PMPI_FILE_IREAD_ALL pmpi_file_iread_all pmpi_file_iread_all__;
+    pmpir_file_iread_all_f08ts_large_: mpi_file_iread_all_c_f08ts_ pmpir_file_iread_all_c_f08ts_;
+    pmpi_file_iread_at_: MPI_FILE_IREAD_AT mpi_file_iread_at mpi_file_iread_at__ PMPI_FILE_IREAD_AT pmpi_file_iread_at pmpi_file_iread_at__;
+    pmpir_file_iread_at_f08ts_large_: mpi_file_iread_at_c_f08ts_ pmpir_file_iread_at_c_f08ts_;
+    pmpi_file_iread_at_all_: MPI_FILE_IREAD_AT_ALL mpi_file_iread_at_all mpi_file_iread_at_all__ PMPI_FILE_IREAD_AT_ALL pmpi_file_iread_at_all pmpi_file_iread_at_all__;
+    pmpir_file_iread_at_all_f08ts_large_: mpi_file_iread_at_all_c_f08ts_ pmpir_file_iread_at_all_c_f08ts_;
+    pmpi_file_iread_shared_: MPI_FILE_IREAD_SHARED mpi_file_iread_shared mpi_file_iread_shared__ PMPI_FILE_IREAD_SHARED pmpi_file_iread_shared pmpi_file_iread_shared__;
+    pmpir_file_iread_shared_f08ts_large_: mpi_file_iread_shared_c_f08ts_ pmpir_file_iread_shared_c_f08ts_;
+    pmpi_file_iwrite_: MPI_FILE_IWRITE mpi_file_iwrite mpi_file_iwrite__ PMPI_FILE_IWRITE pmpi_file_iwrite pmpi_file_iwrite__;
+    pmpir_file_iwrite_f08ts_large_: mpi_file_iwrite_c_f08ts_ pmpir_file_iwrite_c_f08ts_;
+    pmpi_file_iwrite_all_: MPI_FILE_IWRITE_ALL mpi_file_iwrite_all mpi_file_iwrite_all__ PMPI_FILE_IWRITE_ALL pmpi_file_iwrite_all pmpi_file_iwrite_all__;
+    pmpir_file_iwrite_all_f08ts_large_: mpi_file_iwrite_all_c_f08ts_ pmpir_file_iwrite_all_c_f08ts_;
+    pmpi_file_iwrite_at_: MPI_FILE_IWRITE_AT mpi_file_iwrite_at mpi_file_iwrite_at__ PMPI_FILE_IWRITE_AT pmpi_file_iwrite_at pmpi_file_iwrite_at__;
+    pmpir_file_iwrite_at_f08ts_large_: mpi_file_iwrite_at_c_f08ts_ pmpir_file_iwrite_at_c_f08ts_;
+    pmpi_file_iwrite_at_all_: MPI_FILE_IWRITE_AT_ALL mpi_file_iwrite_at_all mpi_file_iwrite_at_all__ PMPI_FILE_IWRITE_AT_ALL pmpi_file_iwrite_at_all pmpi_file_iwrite_at_all__;
+    pmpir_file_iwrite_at_all_f08ts_large_: mpi_file_iwrite_at_all_c_f08ts_ pmpir_file_iwrite_at_all_c_f08ts_;
+    pmpi_file_iwrite_shared_: MPI_FILE_IWRITE_SHARED mpi_file_iwrite_shared mpi_file_iwrite_shared__ PMPI_FILE_IWRITE_SHARED pmpi_file_iwrite_shared pmpi_file_iwrite_shared__;
+    pmpir_file_iwrite_shared_f08ts_large_: mpi_file_iwrite_shared_c_f08ts_ pmpir_file_iwrite_shared_c_f08ts_;
+    pmpi_file_open_: MPI_FILE_OPEN mpi_file_open mpi_file_open__ PMPI_FILE_OPEN pmpi_file_open pmpi_file_open__;
+    pmpi_file_preallocate_: MPI_FILE_PREALLOCATE mpi_file_preallocate mpi_file_preallocate__ PMPI_FILE_PREALLOCATE pmpi_file_preallocate pmpi_file_preallocate__;
+    pmpi_file_read_: MPI_FILE_READ mpi_file_read mpi_file_read__ PMPI_FILE_READ pmpi_file_read pmpi_file_read__;
+    pmpir_file_read_f08ts_large_: mpi_file_read_c_f08ts_ pmpir_file_read_c_f08ts_;
+    pmpi_file_read_all_: MPI_FILE_READ_ALL mpi_file_read_all mpi_file_read_all__ PMPI_FILE_READ_ALL pmpi_file_read_all pmpi_file_read_all__;
+    pmpir_file_read_all_f08ts_large_: mpi_file_read_all_c_f08ts_ pmpir_file_read_all_c_f08ts_;
+    pmpi_file_read_all_begin_: MPI_FILE_READ_ALL_BEGIN mpi_file_read_all_begin mpi_file_read_all_begin__ PMPI_FILE_READ_ALL_BEGIN pmpi_file_read_all_begin pmpi_file_read_all_begin__;
+    pmpir_file_read_all_begin_f08ts_large_: mpi_file_read_all_begin_c_f08ts_ pmpir_file_read_all_begin_c_f08ts_;
+    pmpi_file_read_all_end_: MPI_FILE_READ_ALL_END mpi_file_read_all_end mpi_file_read_all_end__ PMPI_FILE_READ_ALL_END pmpi_file_read_all_end pmpi_file_read_all_end__;
+    pmpi_file_read_at_: MPI_FILE_READ_AT mpi_file_read_at mpi_file_read_at__ PMPI_FILE_READ_AT pmpi_file_read_at pmpi_file_read_at__;
+    pmpir_file_read_at_f08ts_large_: mpi_file_read_at_c_f08ts_ pmpir_file_read_at_c_f08ts_;
+    pmpi_file_read_at_all_: MPI_FILE_READ_AT_ALL mpi_file_read_at_all mpi_file_read_at_all__ PMPI_FILE_READ_AT_ALL pmpi_file_read_at_all pmpi_file_read_at_all__;
+    pmpir_file_read_at_all_f08ts_large_: mpi_file_read_at_all_c_f08ts_ pmpir_file_read_at_all_c_f08ts_;
+    pmpi_file_read_at_all_begin_: MPI_FILE_READ_AT_ALL_BEGIN mpi_file_read_at_all_begin mpi_file_read_at_all_begin__ PMPI_FILE_READ_AT_ALL_BEGIN pmpi_file_read_at_all_begin pmpi_file_read_at_all_begin__;
+    pmpir_file_read_at_all_begin_f08ts_large_: mpi_file_read_at_all_begin_c_f08ts_ pmpir_file_read_at_all_begin_c_f08ts_;
+    pmpi_file_read_at_all_end_: MPI_FILE_READ_AT_ALL_END mpi_file_read_at_all_end mpi_file_read_at_all_end__ PMPI_FILE_READ_AT_ALL_END pmpi_file_read_at_all_end pmpi_file_read_at_all_end__;
+    pmpi_file_read_ordered_: MPI_FILE_READ_ORDERED mpi_file_read_ordered mpi_file_read_ordered__ PMPI_FILE_READ_ORDERED pmpi_file_read_ordered pmpi_file_read_ordered__;
+    pmpir_file_read_ordered_f08ts_large_: mpi_file_read_ordered_c_f08ts_ pmpir_file_read_ordered_c_f08ts_;
+    pmpi_file_read_ordered_begin_: MPI_FILE_READ_ORDERED_BEGIN mpi_file_read_ordered_begin mpi_file_read_ordered_begin__ PMPI_FILE_READ_ORDERED_BEGIN pmpi_file_read_ordered_begin pmpi_file_read_ordered_begin__;
+    pmpir_file_read_ordered_begin_f08ts_large_: mpi_file_read_ordered_begin_c_f08ts_ pmpir_file_read_ordered_begin_c_f08ts_;
+    pmpi_file_read_ordered_end_: MPI_FILE_READ_ORDERED_END mpi_file_read_ordered_end mpi_file_read_ordered_end__ PMPI_FILE_READ_ORDERED_END pmpi_file_read_ordered_end pmpi_file_read_ordered_end__;
+    pmpi_file_read_shared_: MPI_FILE_READ_SHARED mpi_file_read_shared mpi_file_read_shared__ PMPI_FILE_READ_SHARED pmpi_file_read_shared pmpi_file_read_shared__;
+    pmpir_file_read_shared_f08ts_large_: mpi_file_read_shared_c_f08ts_ pmpir_file_read_shared_c_f08ts_;
+    pmpi_file_seek_: MPI_FILE_SEEK mpi_file_seek mpi_file_seek__ PMPI_FILE_SEEK pmpi_file_seek pmpi_file_seek__;
+    pmpi_file_seek_shared_: MPI_FILE_SEEK_SHARED mpi_file_seek_shared mpi_file_seek_shared__ PMPI_FILE_SEEK_SHARED pmpi_file_seek_shared pmpi_file_seek_shared__;
+    pmpi_file_set_atomicity_: MPI_FILE_SET_ATOMICITY mpi_file_set_atomicity mpi_file_set_atomicity__ PMPI_FILE_SET_ATOMICITY pmpi_file_set_atomicity pmpi_file_set_atomicity__;
+    pmpi_file_set_info_: MPI_FILE_SET_INFO mpi_file_set_info mpi_file_set_info__ PMPI_FILE_SET_INFO pmpi_file_set_info pmpi_file_set_info__;
+    pmpi_file_set_size_: MPI_FILE_SET_SIZE mpi_file_set_size mpi_file_set_size__ PMPI_FILE_SET_SIZE pmpi_file_set_size pmpi_file_set_size__;
+    pmpi_file_set_view_: MPI_FILE_SET_VIEW mpi_file_set_view mpi_file_set_view__ PMPI_FILE_SET_VIEW pmpi_file_set_view pmpi_file_set_view__;
+    pmpi_file_sync_: MPI_FILE_SYNC mpi_file_sync mpi_file_sync__ PMPI_FILE_SYNC pmpi_file_sync pmpi_file_sync__;
+    pmpi_file_write_: MPI_FILE_WRITE mpi_file_write mpi_file_write__ PMPI_FILE_WRITE pmpi_file_write pmpi_file_write__;
+    pmpir_file_write_f08ts_large_: mpi_file_write_c_f08ts_ pmpir_file_write_c_f08ts_;
+    pmpi_file_write_all_: MPI_FILE_WRITE_ALL mpi_file_write_all mpi_file_write_all__ PMPI_FILE_WRITE_ALL pmpi_file_write_all pmpi_file_write_all__;
+    pmpir_file_write_all_f08ts_large_: mpi_file_write_all_c_f08ts_ pmpir_file_write_all_c_f08ts_;
+    pmpi_file_write_all_begin_: MPI_FILE_WRITE_ALL_BEGIN mpi_file_write_all_begin mpi_file_write_all_begin__ PMPI_FILE_WRITE_ALL_BEGIN pmpi_file_write_all_begin pmpi_file_write_all_begin__;
+    pmpir_file_write_all_begin_f08ts_large_: mpi_file_write_all_begin_c_f08ts_ pmpir_file_write_all_begin_c_f08ts_;
+    pmpi_file_write_all_end_: MPI_FILE_WRITE_ALL_END mpi_file_write_all_end mpi_file_write_all_end__ PMPI_FILE_WRITE_ALL_END pmpi_file_write_all_end pmpi_file_write_all_end__;
+    pmpi_file_write_at_: MPI_FILE_WRITE_AT mpi_file_write_at mpi_file_write_at__ PMPI_FILE_WRITE_AT pmpi_file_write_at pmpi_file_write_at__;
+    pmpir_file_write_at_f08ts_large_: mpi_file_write_at_c_f08ts_ pmpir_file_write_at_c_f08ts_;
+    pmpi_file_write_at_all_: MPI_FILE_WRITE_AT_ALL mpi_file_write_at_all mpi_file_write_at_all__ PMPI_FILE_WRITE_AT_ALL pmpi_file_write_at_all pmpi_file_write_at_all__;
+    pmpir_file_write_at_all_f08ts_large_: mpi_file_write_at_all_c_f08ts_ pmpir_file_write_at_all_c_f08ts_;
+    pmpi_file_write_at_all_begin_: MPI_FILE_WRITE_AT_ALL_BEGIN mpi_file_write_at_all_begin mpi_file_write_at_all_begin__ PMPI_FILE_WRITE_AT_ALL_BEGIN pmpi_file_write_at_all_begin pmpi_file_write_at_all_begin__;
+    pmpir_file_write_at_all_begin_f08ts_large_: mpi_file_write_at_all_begin_c_f08ts_ pmpir_file_write_at_all_begin_c_f08ts_;
+    pmpi_file_write_at_all_end_: MPI_FILE_WRITE_AT_ALL_END mpi_file_write_at_all_end mpi_file_write_at_all_end__ PMPI_FILE_WRITE_AT_ALL_END pmpi_file_write_at_all_end pmpi_file_write_at_all_end__;
+    pmpi_file_write_ordered_: MPI_FILE_WRITE_ORDERED mpi_file_write_ordered mpi_file_write_ordered__ PMPI_FILE_WRITE_ORDERED pmpi_file_write_ordered pmpi_file_write_ordered__;
+    pmpir_file_write_ordered_f08ts_large_: mpi_file_write_ordered_c_f08ts_ pmpir_file_write_ordered_c_f08ts_;
+    pmpi_file_write_ordered_begin_: MPI_FILE_WRITE_ORDERED_BEGIN mpi_file_write_ordered_begin mpi_file_write_ordered_begin__ PMPI_FILE_WRITE_ORDERED_BEGIN pmpi_file_write_ordered_begin pmpi_file_write_ordered_begin__;
+    pmpir_file_write_ordered_begin_f08ts_large_: mpi_file_write_ordered_begin_c_f08ts_ pmpir_file_write_ordered_begin_c_f08ts_;
+    pmpi_file_write_ordered_end_: MPI_FILE_WRITE_ORDERED_END mpi_file_write_ordered_end mpi_file_write_ordered_end__ PMPI_FILE_WRITE_ORDERED_END pmpi_file_write_ordered_end pmpi_file_write_ordered_end__;
+    pmpi_file_write_shared_: MPI_FILE_WRITE_SHARED mpi_file_write_shared mpi_file_write_shared__ PMPI_FILE_WRITE_SHARED pmpi_file_write_shared pmpi_file_write_shared__;
+    pmpir_file_write_shared_f08ts_large_: mpi_file_write_shared_c_f08ts_ pmpir_file_write_shared_c_f08ts_;
+    pmpi_pcontrol_: MPI_PCONTROL mpi_pcontrol mpi_pcontrol__ PMPI_PCONTROL pmpi_pcontrol pmpi_pcontrol__;
+    pmpi_abi_get_fortran_booleans_: MPI_ABI_GET_FORTRAN_BOOLEANS mpi_abi_get_fortran_booleans mpi_abi_get_fortran_booleans__ PMPI_ABI_GET_FORTRAN_BOOLEANS pmpi_abi_get_fortran_booleans pmpi_abi_get_fortran_booleans__;
+    pmpi_abi_get_fortran_info_: MPI_ABI_GET_FORTRAN_INFO mpi_abi_get_fortran_info mpi_abi_get_fortran_info__ PMPI_ABI_GET_FORTRAN_INFO pmpi_abi_get_fortran_info pmpi_abi_get_fortran_info__;
+    pmpi_abi_get_info_: MPI_ABI_GET_INFO mpi_abi_get_info mpi_abi_get_info__ PMPI_ABI_GET_INFO pmpi_abi_get_info pmpi_abi_get_info__;
+    pmpi_abi_get_version_: MPI_ABI_GET_VERSION mpi_abi_get_version mpi_abi_get_version__ PMPI_ABI_GET_VERSION pmpi_abi_get_version pmpi_abi_get_version__;
+    pmpi_abi_set_fortran_booleans_: MPI_ABI_SET_FORTRAN_BOOLEANS mpi_abi_set_fortran_booleans mpi_abi_set_fortran_booleans__ PMPI_ABI_SET_FORTRAN_BOOLEANS pmpi_abi_set_fortran_booleans pmpi_abi_set_fortran_booleans__;
+    pmpi_abi_set_fortran_info_: MPI_ABI_SET_FORTRAN_INFO mpi_abi_set_fortran_info mpi_abi_set_fortran_info__ PMPI_ABI_SET_FORTRAN_INFO pmpi_abi_set_fortran_info pmpi_abi_set_fortran_info__;
+    pmpi_status_f082f_: MPI_STATUS_F082F mpi_status_f082f mpi_status_f082f__ PMPI_STATUS_F082F pmpi_status_f082f pmpi_status_f082f__;
+    pmpi_status_f2f08_: MPI_STATUS_F2F08 mpi_status_f2f08 mpi_status_f2f08__ PMPI_STATUS_F2F08 pmpi_status_f2f08 pmpi_status_f2f08__;
+    pmpi_init_: MPI_INIT mpi_init mpi_init__ PMPI_INIT pmpi_init pmpi_init__;
+    pmpi_init_thread_: MPI_INIT_THREAD mpi_init_thread mpi_init_thread__ PMPI_INIT_THREAD pmpi_init_thread pmpi_init_thread__;
+    pmpi_info_create_env_: MPI_INFO_CREATE_ENV mpi_info_create_env mpi_info_create_env__ PMPI_INFO_CREATE_ENV pmpi_info_create_env pmpi_info_create_env__;
+    pmpi_comm_create_keyval_: MPI_COMM_CREATE_KEYVAL mpi_comm_create_keyval mpi_comm_create_keyval__ PMPI_COMM_CREATE_KEYVAL pmpi_comm_create_keyval pmpi_comm_create_keyval__;
+    pmpi_comm_get_attr_: MPI_COMM_GET_ATTR mpi_comm_get_attr mpi_comm_get_attr__ PMPI_COMM_GET_ATTR pmpi_comm_get_attr pmpi_comm_get_attr__;
+    pmpi_comm_set_attr_: MPI_COMM_SET_ATTR mpi_comm_set_attr mpi_comm_set_attr__ PMPI_COMM_SET_ATTR pmpi_comm_set_attr pmpi_comm_set_attr__;
+    pmpi_type_create_keyval_: MPI_TYPE_CREATE_KEYVAL mpi_type_create_keyval mpi_type_create_keyval__ PMPI_TYPE_CREATE_KEYVAL pmpi_type_create_keyval pmpi_type_create_keyval__;
+    pmpi_type_get_attr_: MPI_TYPE_GET_ATTR mpi_type_get_attr mpi_type_get_attr__ PMPI_TYPE_GET_ATTR pmpi_type_get_attr pmpi_type_get_attr__;
+    pmpi_type_set_attr_: MPI_TYPE_SET_ATTR mpi_type_set_attr mpi_type_set_attr__ PMPI_TYPE_SET_ATTR pmpi_type_set_attr pmpi_type_set_attr__;
+    pmpi_win_create_keyval_: MPI_WIN_CREATE_KEYVAL mpi_win_create_keyval mpi_win_create_keyval__ PMPI_WIN_CREATE_KEYVAL pmpi_win_create_keyval pmpi_win_create_keyval__;
+    pmpi_win_get_attr_: MPI_WIN_GET_ATTR mpi_win_get_attr mpi_win_get_attr__ PMPI_WIN_GET_ATTR pmpi_win_get_attr pmpi_win_get_attr__;
+    pmpi_win_set_attr_: MPI_WIN_SET_ATTR mpi_win_set_attr mpi_win_set_attr__ PMPI_WIN_SET_ATTR pmpi_win_set_attr pmpi_win_set_attr__;
+    pmpi_grequest_start_: MPI_GREQUEST_START mpi_grequest_start mpi_grequest_start__ PMPI_GREQUEST_START pmpi_grequest_start pmpi_grequest_start__;
+    pmpi_register_datarep_: MPI_REGISTER_DATAREP mpi_register_datarep mpi_register_datarep__ PMPI_REGISTER_DATAREP pmpi_register_datarep pmpi_register_datarep__;
+    pmpir_register_datarep_f08_large_: mpi_register_datarep_c_f08_ pmpir_register_datarep_c_f08_;
+    pmpi_address_: MPI_ADDRESS mpi_address mpi_address__ PMPI_ADDRESS pmpi_address pmpi_address__;
+    pmpi_attr_get_: MPI_ATTR_GET mpi_attr_get mpi_attr_get__ PMPI_ATTR_GET pmpi_attr_get pmpi_attr_get__;
+    pmpi_attr_put_: MPI_ATTR_PUT mpi_attr_put mpi_attr_put__ PMPI_ATTR_PUT pmpi_attr_put pmpi_attr_put__;
+    pmpi_keyval_create_: MPI_KEYVAL_CREATE mpi_keyval_create mpi_keyval_create__ PMPI_KEYVAL_CREATE pmpi_keyval_create pmpi_keyval_create__;
+    pmpi_type_extent_: MPI_TYPE_EXTENT mpi_type_extent mpi_type_extent__ PMPI_TYPE_EXTENT pmpi_type_extent pmpi_type_extent__;
+    pmpi_type_hindexed_: MPI_TYPE_HINDEXED mpi_type_hindexed mpi_type_hindexed__ PMPI_TYPE_HINDEXED pmpi_type_hindexed pmpi_type_hindexed__;
+    pmpi_type_hvector_: MPI_TYPE_HVECTOR mpi_type_hvector mpi_type_hvector__ PMPI_TYPE_HVECTOR pmpi_type_hvector pmpi_type_hvector__;
+    pmpi_type_lb_: MPI_TYPE_LB mpi_type_lb mpi_type_lb__ PMPI_TYPE_LB pmpi_type_lb pmpi_type_lb__;
+    pmpi_type_struct_: MPI_TYPE_STRUCT mpi_type_struct mpi_type_struct__ PMPI_TYPE_STRUCT pmpi_type_struct pmpi_type_struct__;
+    pmpi_type_ub_: MPI_TYPE_UB mpi_type_ub mpi_type_ub__ PMPI_TYPE_UB pmpi_type_ub pmpi_type_ub__;
 }

@@ -86,6 +86,12 @@ impl Statuses {
         Ok(self)
     }
 
+    /// Refuses an array of `length` that is neither there nor `MPI_STATUSES_IGNORE`.
+    #[inline]
+    pub fn check_length(self, length: usize) -> Result<()> {
+        if self.0.address() == STATUS_IGNORE.size() { Ok(()) } else { self.0.check_length(length) }
+    }
+
     /// An element of the array.
     #[inline]
     pub fn at(self, index: usize) -> Statuses {
@@ -152,13 +158,11 @@ impl Statuses {
     }
 }
 
-/// Refuses a null pointer where that is not `MPI_STATUS_IGNORE`. An array of statuses may be empty.
+/// Refuses a null pointer where that is not `MPI_STATUS_IGNORE`. An array may be empty, so its
+/// body checks it.
 impl FromC<Statuses> for Statuses {
     #[inline]
     fn from_c(status: Statuses, name: &'static str) -> Result<Statuses> {
-        if status.0.address() != STATUS_IGNORE.size() && name != "array_of_statuses" {
-            status.0.check()?;
-        }
-        Ok(status)
+        status.check_length((name != "array_of_statuses").into()).map(|()| status)
     }
 }

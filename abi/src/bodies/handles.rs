@@ -8,8 +8,8 @@ pub fn mpi_toint<K: Kind>(handle: Handle<K>) -> i32 {
     handle.number() as i32
 }
 
-pub fn mpi_fromint(number: i32) -> usize {
-    number as u32 as usize
+pub fn mpi_fromint<K: Kind>(number: i32) -> Handle<K> {
+    Handle::new(number as u32)
 }
 
 /// A status has the same layout in C and in both Fortran forms.

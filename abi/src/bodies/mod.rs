@@ -13,6 +13,7 @@ pub mod constructors;
 pub mod datatypes;
 pub mod environment;
 pub mod errors;
+pub mod extensions;
 pub mod files;
 pub mod fortran;
 pub mod groups;

@@ -25,11 +25,15 @@ impl Mode {
                 found = look();
                 !matches!(found, Ok(None))
             };
-            if self == Mode::Wait {
-                wait_until(look_again);
-            } else {
+            if self != Mode::Wait {
                 progress();
                 look_again();
+            } else if Generalized::is_any_polled() {
+                while !look_again() {
+                    progress();
+                }
+            } else {
+                wait_until(look_again);
             }
         }
         found
@@ -156,6 +160,7 @@ fn some(
     statuses: Statuses,
 ) -> Result<()> {
     let indices = indices.places(count)?;
+    statuses.check_length(count)?;
     // Without this, requests that are complete at once would keep the others from ever being so.
     if process::has_joined() {
         progress();
@@ -223,13 +228,17 @@ fn all(
     statuses: Statuses,
 ) -> Result<()> {
     let requests = requests.places(count)?;
+    statuses.check_length(count)?;
     // Each look resumes at the request that stopped the last, so the time is linear in their number.
     let mut unsettled = requests.clone().peekable();
     let look = || {
         while let Some(request) = unsettled.peek() {
             if request.peek().stage()? == Stage::Pending {
-                if transom_comm::is_asked() {
-                    unsettled.clone().skip(1).for_each(|later| drop(later.peek().stage()));
+                if transom_comm::is_asked() || Generalized::is_any_polled() {
+                    unsettled
+                        .clone()
+                        .skip(1)
+                        .try_for_each(|later| later.peek().stage().map(drop))?;
                 }
                 return Ok(None);
             }
@@ -289,10 +298,7 @@ pub fn mpi_grequest_start(
     state: usize,
     request: Out<Request>,
 ) -> Result<()> {
-    if !process::has_joined() {
-        process::World::current()?;
-    }
-    request.set_generalized(Generalized::new([query, free, cancel], state))
+    request.set_generalized([query, free, cancel], None, state)
 }
 
 pub fn mpi_grequest_complete(request: Handle<Request>) -> Result<()> {

@@ -5,21 +5,21 @@
 use super::*;
 
 entry! {
-    [MPI_Attr_delete PMPI_Attr_delete] attr_delete(comm: u32, keyval: i32) -> i32
-    { checked!("MPI_Attr_delete", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_delete_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(keyval, "keyval")?)) }
+    [MPI_Attr_delete PMPI_Attr_delete] attr_delete(comm: usize, keyval: i32) -> i32
+    { checked!("MPI_Attr_delete", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_delete_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(keyval, "keyval")?)) }
 }
 
 entry! {
-    [MPI_Attr_get PMPI_Attr_get] attr_get(comm: u32, keyval: i32, attribute_val: usize, flag: usize) -> i32
-    { checked!("MPI_Attr_get", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_get_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(keyval, "keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [MPI_Attr_get PMPI_Attr_get] attr_get(comm: usize, keyval: i32, attribute_val: usize, flag: usize) -> i32
+    { checked!("MPI_Attr_get", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_get_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(keyval, "keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Attr_put PMPI_Attr_put] attr_put(comm: u32, keyval: i32, attribute_val: usize) -> i32
-    { checked!("MPI_Attr_put", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_set_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(keyval, "keyval")?, argument(attribute_val, "attribute_val")?)) }
+    [MPI_Attr_put PMPI_Attr_put] attr_put(comm: usize, keyval: i32, attribute_val: usize) -> i32
+    { checked!("MPI_Attr_put", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_set_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(keyval, "keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
@@ -29,9 +29,9 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_delete_attr PMPI_Comm_delete_attr] comm_delete_attr(comm: u32, comm_keyval: i32) -> i32
-    { checked!("MPI_Comm_delete_attr", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_delete_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(comm_keyval, "comm_keyval")?)) }
+    [MPI_Comm_delete_attr PMPI_Comm_delete_attr] comm_delete_attr(comm: usize, comm_keyval: i32) -> i32
+    { checked!("MPI_Comm_delete_attr", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_delete_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(comm_keyval, "comm_keyval")?)) }
 }
 
 entry! {
@@ -41,27 +41,27 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_get_attr PMPI_Comm_get_attr] comm_get_attr(comm: u32, comm_keyval: i32, attribute_val: usize, flag: usize) -> i32
-    { checked!("MPI_Comm_get_attr", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_get_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [MPI_Comm_get_attr PMPI_Comm_get_attr] comm_get_attr(comm: usize, comm_keyval: i32, attribute_val: usize, flag: usize) -> i32
+    { checked!("MPI_Comm_get_attr", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_get_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Comm_get_name PMPI_Comm_get_name] comm_get_name(comm: u32, comm_name: usize, resultlen: usize) -> i32
-    { checked!("MPI_Comm_get_name", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_get_name(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutText::new(Pointer::new(comm_name, "comm_name")), "comm_name")?, argument(OutInt::new(Pointer::new(resultlen, "resultlen"), false), "resultlen")?)) }
+    [MPI_Comm_get_name PMPI_Comm_get_name] comm_get_name(comm: usize, comm_name: usize, resultlen: usize) -> i32
+    { checked!("MPI_Comm_get_name", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_get_name(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutText::new(Pointer::new(comm_name, "comm_name")), "comm_name")?, argument(OutInt::new(Pointer::new(resultlen, "resultlen"), false), "resultlen")?)) }
 }
 
 entry! {
-    [MPI_Comm_set_attr PMPI_Comm_set_attr] comm_set_attr(comm: u32, comm_keyval: i32, attribute_val: usize) -> i32
-    { checked!("MPI_Comm_set_attr", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_set_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(attribute_val, "attribute_val")?)) }
+    [MPI_Comm_set_attr PMPI_Comm_set_attr] comm_set_attr(comm: usize, comm_keyval: i32, attribute_val: usize) -> i32
+    { checked!("MPI_Comm_set_attr", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_set_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
-    [MPI_Comm_set_name PMPI_Comm_set_name] comm_set_name(comm: u32, comm_name: usize) -> i32
-    { checked!("MPI_Comm_set_name", Handle::<Comm>::new(comm).into(),
-        bodies::attributes::mpi_set_name(argument(Handle::<Comm>::new(comm), "comm")?, argument(Text::new(Pointer::new(comm_name, "comm_name")), "comm_name")?)) }
+    [MPI_Comm_set_name PMPI_Comm_set_name] comm_set_name(comm: usize, comm_name: usize) -> i32
+    { checked!("MPI_Comm_set_name", Handle::<Comm>::from_word(comm).into(),
+        bodies::attributes::mpi_set_name(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Text::new(Pointer::new(comm_name, "comm_name")), "comm_name")?)) }
 }
 
 entry! {
@@ -83,9 +83,9 @@ entry! {
 }
 
 entry! {
-    [MPI_Type_delete_attr PMPI_Type_delete_attr] type_delete_attr(datatype: u32, type_keyval: i32) -> i32
+    [MPI_Type_delete_attr PMPI_Type_delete_attr] type_delete_attr(datatype: usize, type_keyval: i32) -> i32
     { checked!("MPI_Type_delete_attr", Blame::Process,
-        bodies::attributes::mpi_delete_attr(argument(Handle::<Type>::new(datatype), "datatype")?, argument(type_keyval, "type_keyval")?)) }
+        bodies::attributes::mpi_delete_attr(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(type_keyval, "type_keyval")?)) }
 }
 
 entry! {
@@ -95,27 +95,27 @@ entry! {
 }
 
 entry! {
-    [MPI_Type_get_attr PMPI_Type_get_attr] type_get_attr(datatype: u32, type_keyval: i32, attribute_val: usize, flag: usize) -> i32
+    [MPI_Type_get_attr PMPI_Type_get_attr] type_get_attr(datatype: usize, type_keyval: i32, attribute_val: usize, flag: usize) -> i32
     { checked!("MPI_Type_get_attr", Blame::Process,
-        bodies::attributes::mpi_get_attr(argument(Handle::<Type>::new(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+        bodies::attributes::mpi_get_attr(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Type_get_name PMPI_Type_get_name] type_get_name(datatype: u32, type_name: usize, resultlen: usize) -> i32
+    [MPI_Type_get_name PMPI_Type_get_name] type_get_name(datatype: usize, type_name: usize, resultlen: usize) -> i32
     { checked!("MPI_Type_get_name", Blame::Process,
-        bodies::attributes::mpi_get_name(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutText::new(Pointer::new(type_name, "type_name")), "type_name")?, argument(OutInt::new(Pointer::new(resultlen, "resultlen"), false), "resultlen")?)) }
+        bodies::attributes::mpi_get_name(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutText::new(Pointer::new(type_name, "type_name")), "type_name")?, argument(OutInt::new(Pointer::new(resultlen, "resultlen"), false), "resultlen")?)) }
 }
 
 entry! {
-    [MPI_Type_set_attr PMPI_Type_set_attr] type_set_attr(datatype: u32, type_keyval: i32, attribute_val: usize) -> i32
+    [MPI_Type_set_attr PMPI_Type_set_attr] type_set_attr(datatype: usize, type_keyval: i32, attribute_val: usize) -> i32
     { checked!("MPI_Type_set_attr", Blame::Process,
-        bodies::attributes::mpi_set_attr(argument(Handle::<Type>::new(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(attribute_val, "attribute_val")?)) }
+        bodies::attributes::mpi_set_attr(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
-    [MPI_Type_set_name PMPI_Type_set_name] type_set_name(datatype: u32, type_name: usize) -> i32
+    [MPI_Type_set_name PMPI_Type_set_name] type_set_name(datatype: usize, type_name: usize) -> i32
     { checked!("MPI_Type_set_name", Blame::Process,
-        bodies::attributes::mpi_set_name(argument(Handle::<Type>::new(datatype), "datatype")?, argument(Text::new(Pointer::new(type_name, "type_name")), "type_name")?)) }
+        bodies::attributes::mpi_set_name(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Text::new(Pointer::new(type_name, "type_name")), "type_name")?)) }
 }
 
 entry! {
@@ -125,9 +125,9 @@ entry! {
 }
 
 entry! {
-    [MPI_Win_delete_attr PMPI_Win_delete_attr] win_delete_attr(win: u32, win_keyval: i32) -> i32
-    { checked!("MPI_Win_delete_attr", Handle::<Win>::new(win).into(),
-        bodies::attributes::mpi_delete_attr(argument(Handle::<Win>::new(win), "win")?, argument(win_keyval, "win_keyval")?)) }
+    [MPI_Win_delete_attr PMPI_Win_delete_attr] win_delete_attr(win: usize, win_keyval: i32) -> i32
+    { checked!("MPI_Win_delete_attr", Handle::<Win>::from_word(win).into(),
+        bodies::attributes::mpi_delete_attr(argument(Handle::<Win>::from_word(win), "win")?, argument(win_keyval, "win_keyval")?)) }
 }
 
 entry! {
@@ -137,25 +137,25 @@ entry! {
 }
 
 entry! {
-    [MPI_Win_get_attr PMPI_Win_get_attr] win_get_attr(win: u32, win_keyval: i32, attribute_val: usize, flag: usize) -> i32
-    { checked!("MPI_Win_get_attr", Handle::<Win>::new(win).into(),
-        bodies::attributes::mpi_get_attr(argument(Handle::<Win>::new(win), "win")?, argument(win_keyval, "win_keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [MPI_Win_get_attr PMPI_Win_get_attr] win_get_attr(win: usize, win_keyval: i32, attribute_val: usize, flag: usize) -> i32
+    { checked!("MPI_Win_get_attr", Handle::<Win>::from_word(win).into(),
+        bodies::attributes::mpi_get_attr(argument(Handle::<Win>::from_word(win), "win")?, argument(win_keyval, "win_keyval")?, argument(OutPointer::new(Pointer::new(attribute_val, "attribute_val")), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Win_get_name PMPI_Win_get_name] win_get_name(win: u32, win_name: usize, resultlen: usize) -> i32
-    { checked!("MPI_Win_get_name", Handle::<Win>::new(win).into(),
-        bodies::attributes::mpi_get_name(argument(Handle::<Win>::new(win), "win")?, argument(OutText::new(Pointer::new(win_name, "win_name")), "win_name")?, argument(OutInt::new(Pointer::new(resultlen, "resultlen"), false), "resultlen")?)) }
+    [MPI_Win_get_name PMPI_Win_get_name] win_get_name(win: usize, win_name: usize, resultlen: usize) -> i32
+    { checked!("MPI_Win_get_name", Handle::<Win>::from_word(win).into(),
+        bodies::attributes::mpi_get_name(argument(Handle::<Win>::from_word(win), "win")?, argument(OutText::new(Pointer::new(win_name, "win_name")), "win_name")?, argument(OutInt::new(Pointer::new(resultlen, "resultlen"), false), "resultlen")?)) }
 }
 
 entry! {
-    [MPI_Win_set_attr PMPI_Win_set_attr] win_set_attr(win: u32, win_keyval: i32, attribute_val: usize) -> i32
-    { checked!("MPI_Win_set_attr", Handle::<Win>::new(win).into(),
-        bodies::attributes::mpi_set_attr(argument(Handle::<Win>::new(win), "win")?, argument(win_keyval, "win_keyval")?, argument(attribute_val, "attribute_val")?)) }
+    [MPI_Win_set_attr PMPI_Win_set_attr] win_set_attr(win: usize, win_keyval: i32, attribute_val: usize) -> i32
+    { checked!("MPI_Win_set_attr", Handle::<Win>::from_word(win).into(),
+        bodies::attributes::mpi_set_attr(argument(Handle::<Win>::from_word(win), "win")?, argument(win_keyval, "win_keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
-    [MPI_Win_set_name PMPI_Win_set_name] win_set_name(win: u32, win_name: usize) -> i32
-    { checked!("MPI_Win_set_name", Handle::<Win>::new(win).into(),
-        bodies::attributes::mpi_set_name(argument(Handle::<Win>::new(win), "win")?, argument(Text::new(Pointer::new(win_name, "win_name")), "win_name")?)) }
+    [MPI_Win_set_name PMPI_Win_set_name] win_set_name(win: usize, win_name: usize) -> i32
+    { checked!("MPI_Win_set_name", Handle::<Win>::from_word(win).into(),
+        bodies::attributes::mpi_set_name(argument(Handle::<Win>::from_word(win), "win")?, argument(Text::new(Pointer::new(win_name, "win_name")), "win_name")?)) }
 }

@@ -4,20 +4,20 @@ use super::*;
 use crate::bodies::checkpoints::{self, Placement, blame};
 
 entry! {
-    [transom_checkpoints_open] open(comm: u32, directory: usize, keep: i32, handle: usize) -> i32
-    { checked!("transom_checkpoints_open", Handle::<Comm>::new(comm).into(),
-        checkpoints::open(Handle::<Comm>::new(comm).get()?, text(directory, "directory")?, argument(keep, "keep")?,
+    [transom_checkpoints_open] open(comm: usize, directory: usize, keep: i32, handle: usize) -> i32
+    { checked!("transom_checkpoints_open", Handle::<Comm>::from_word(comm).into(),
+        checkpoints::open(Handle::<Comm>::from_word(comm).get()?, text(directory, "directory")?, argument(keep, "keep")?,
             out(handle, "checkpoints", false)?)) }
 }
 
 entry! {
-    [transom_checkpoints_add] add(handle: i32, name: usize, block: usize, datatype: u32, ndims: i32, sizes: usize,
+    [transom_checkpoints_add] add(handle: i32, name: usize, block: usize, datatype: usize, ndims: i32, sizes: usize,
         subsizes: usize, starts: usize, halos: usize, order: i32) -> i32
     { checked!("transom_checkpoints_add", blame(handle), {
         let lens = |address, name| Integers::new(Pointer::new(address, name), true);
         let (sizes, subsizes) = (lens(sizes, "sizes"), lens(subsizes, "subsizes"));
         let (starts, halos) = (lens(starts, "starts"), lens(halos, "halos"));
-        let placement = Placement { block, datatype: Handle::new(datatype), ndims, sizes, subsizes, starts, halos, order };
+        let placement = Placement { block, datatype: Handle::from_word(datatype), ndims, sizes, subsizes, starts, halos, order };
         checkpoints::add(handle, text(name, "name")?, placement)
     }) }
 }

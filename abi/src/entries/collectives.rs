@@ -5,787 +5,787 @@
 use super::*;
 
 entry! {
-    [MPI_Allgather PMPI_Allgather] allgather(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Allgather", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Allgather PMPI_Allgather] allgather(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Allgather", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Allgather_c PMPI_Allgather_c] allgather_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Allgather_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Allgather_c PMPI_Allgather_c] allgather_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Allgather_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Iallgather PMPI_Iallgather] iallgather(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iallgather", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iallgather PMPI_Iallgather] iallgather(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iallgather", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Iallgather_c PMPI_Iallgather_c] iallgather_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iallgather_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iallgather_c PMPI_Iallgather_c] iallgather_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iallgather_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allgather_init PMPI_Allgather_init] allgather_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Allgather_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Allgather_init PMPI_Allgather_init] allgather_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Allgather_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allgather_init_c PMPI_Allgather_init_c] allgather_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Allgather_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Allgather_init_c PMPI_Allgather_init_c] allgather_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Allgather_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allgatherv PMPI_Allgatherv] allgatherv(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Allgatherv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Allgatherv PMPI_Allgatherv] allgatherv(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Allgatherv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Allgatherv_c PMPI_Allgatherv_c] allgatherv_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Allgatherv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Allgatherv_c PMPI_Allgatherv_c] allgatherv_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Allgatherv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Iallgatherv PMPI_Iallgatherv] iallgatherv(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iallgatherv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iallgatherv PMPI_Iallgatherv] iallgatherv(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iallgatherv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Iallgatherv_c PMPI_Iallgatherv_c] iallgatherv_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iallgatherv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iallgatherv_c PMPI_Iallgatherv_c] iallgatherv_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iallgatherv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allgatherv_init PMPI_Allgatherv_init] allgatherv_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Allgatherv_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Allgatherv_init PMPI_Allgatherv_init] allgatherv_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Allgatherv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allgatherv_init_c PMPI_Allgatherv_init_c] allgatherv_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Allgatherv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Allgatherv_init_c PMPI_Allgatherv_init_c] allgatherv_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Allgatherv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allreduce PMPI_Allreduce] allreduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Allreduce", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Allreduce PMPI_Allreduce] allreduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Allreduce", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Allreduce_c PMPI_Allreduce_c] allreduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Allreduce_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Allreduce_c PMPI_Allreduce_c] allreduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Allreduce_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Iallreduce PMPI_Iallreduce] iallreduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iallreduce", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iallreduce PMPI_Iallreduce] iallreduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iallreduce", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Iallreduce_c PMPI_Iallreduce_c] iallreduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iallreduce_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iallreduce_c PMPI_Iallreduce_c] iallreduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iallreduce_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allreduce_init PMPI_Allreduce_init] allreduce_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Allreduce_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Allreduce_init PMPI_Allreduce_init] allreduce_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Allreduce_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Allreduce_init_c PMPI_Allreduce_init_c] allreduce_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Allreduce_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Allreduce_init_c PMPI_Allreduce_init_c] allreduce_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Allreduce_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_allreduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoall PMPI_Alltoall] alltoall(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Alltoall", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Alltoall PMPI_Alltoall] alltoall(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Alltoall", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Alltoall_c PMPI_Alltoall_c] alltoall_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Alltoall_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Alltoall_c PMPI_Alltoall_c] alltoall_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Alltoall_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ialltoall PMPI_Ialltoall] ialltoall(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ialltoall", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ialltoall PMPI_Ialltoall] ialltoall(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ialltoall", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ialltoall_c PMPI_Ialltoall_c] ialltoall_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ialltoall_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ialltoall_c PMPI_Ialltoall_c] ialltoall_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ialltoall_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoall_init PMPI_Alltoall_init] alltoall_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Alltoall_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Alltoall_init PMPI_Alltoall_init] alltoall_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Alltoall_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoall_init_c PMPI_Alltoall_init_c] alltoall_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Alltoall_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Alltoall_init_c PMPI_Alltoall_init_c] alltoall_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Alltoall_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoallv PMPI_Alltoallv] alltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Alltoallv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Alltoallv PMPI_Alltoallv] alltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Alltoallv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Alltoallv_c PMPI_Alltoallv_c] alltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Alltoallv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Alltoallv_c PMPI_Alltoallv_c] alltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Alltoallv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ialltoallv PMPI_Ialltoallv] ialltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ialltoallv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ialltoallv PMPI_Ialltoallv] ialltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ialltoallv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ialltoallv_c PMPI_Ialltoallv_c] ialltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ialltoallv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ialltoallv_c PMPI_Ialltoallv_c] ialltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ialltoallv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoallv_init PMPI_Alltoallv_init] alltoallv_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Alltoallv_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Alltoallv_init PMPI_Alltoallv_init] alltoallv_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Alltoallv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoallv_init_c PMPI_Alltoallv_init_c] alltoallv_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Alltoallv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Alltoallv_init_c PMPI_Alltoallv_init_c] alltoallv_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Alltoallv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoallw PMPI_Alltoallw] alltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32) -> i32
-    { checked!("MPI_Alltoallw", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Alltoallw PMPI_Alltoallw] alltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize) -> i32
+    { checked!("MPI_Alltoallw", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Alltoallw_c PMPI_Alltoallw_c] alltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32) -> i32
-    { checked!("MPI_Alltoallw_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Alltoallw_c PMPI_Alltoallw_c] alltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize) -> i32
+    { checked!("MPI_Alltoallw_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ialltoallw PMPI_Ialltoallw] ialltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ialltoallw", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ialltoallw PMPI_Ialltoallw] ialltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ialltoallw", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ialltoallw_c PMPI_Ialltoallw_c] ialltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ialltoallw_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ialltoallw_c PMPI_Ialltoallw_c] ialltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ialltoallw_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoallw_init PMPI_Alltoallw_init] alltoallw_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Alltoallw_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Alltoallw_init PMPI_Alltoallw_init] alltoallw_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Alltoallw_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Alltoallw_init_c PMPI_Alltoallw_init_c] alltoallw_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Alltoallw_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Alltoallw_init_c PMPI_Alltoallw_init_c] alltoallw_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Alltoallw_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Barrier PMPI_Barrier] barrier(comm: u32) -> i32
-    { checked!("MPI_Barrier", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_barrier(argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Barrier PMPI_Barrier] barrier(comm: usize) -> i32
+    { checked!("MPI_Barrier", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_barrier(argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ibarrier PMPI_Ibarrier] ibarrier(comm: u32, request: usize) -> i32
-    { checked!("MPI_Ibarrier", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_barrier(argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ibarrier PMPI_Ibarrier] ibarrier(comm: usize, request: usize) -> i32
+    { checked!("MPI_Ibarrier", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_barrier(argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Barrier_init PMPI_Barrier_init] barrier_init(comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Barrier_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_barrier(argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Barrier_init PMPI_Barrier_init] barrier_init(comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Barrier_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_barrier(argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Bcast PMPI_Bcast] bcast(buffer: usize, count: i32, datatype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Bcast", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, false), Handle::<Type>::new(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Bcast PMPI_Bcast] bcast(buffer: usize, count: i32, datatype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Bcast", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Bcast_c PMPI_Bcast_c] bcast_c(buffer: usize, count: i64, datatype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Bcast_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, true), Handle::<Type>::new(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Bcast_c PMPI_Bcast_c] bcast_c(buffer: usize, count: i64, datatype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Bcast_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ibcast PMPI_Ibcast] ibcast(buffer: usize, count: i32, datatype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ibcast", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, false), Handle::<Type>::new(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ibcast PMPI_Ibcast] ibcast(buffer: usize, count: i32, datatype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ibcast", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ibcast_c PMPI_Ibcast_c] ibcast_c(buffer: usize, count: i64, datatype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ibcast_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, true), Handle::<Type>::new(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ibcast_c PMPI_Ibcast_c] ibcast_c(buffer: usize, count: i64, datatype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ibcast_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Bcast_init PMPI_Bcast_init] bcast_init(buffer: usize, count: i32, datatype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Bcast_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, false), Handle::<Type>::new(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Bcast_init PMPI_Bcast_init] bcast_init(buffer: usize, count: i32, datatype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Bcast_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Bcast_init_c PMPI_Bcast_init_c] bcast_init_c(buffer: usize, count: i64, datatype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Bcast_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, true), Handle::<Type>::new(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Bcast_init_c PMPI_Bcast_init_c] bcast_init_c(buffer: usize, count: i64, datatype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Bcast_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_bcast(argument(Data::new(Address::new(buffer), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buffer")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Exscan PMPI_Exscan] exscan(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Exscan", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Exscan PMPI_Exscan] exscan(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Exscan", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Exscan_c PMPI_Exscan_c] exscan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Exscan_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Exscan_c PMPI_Exscan_c] exscan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Exscan_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Iexscan PMPI_Iexscan] iexscan(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iexscan", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iexscan PMPI_Iexscan] iexscan(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iexscan", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Iexscan_c PMPI_Iexscan_c] iexscan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iexscan_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iexscan_c PMPI_Iexscan_c] iexscan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iexscan_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Exscan_init PMPI_Exscan_init] exscan_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Exscan_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Exscan_init PMPI_Exscan_init] exscan_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Exscan_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Exscan_init_c PMPI_Exscan_init_c] exscan_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Exscan_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Exscan_init_c PMPI_Exscan_init_c] exscan_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Exscan_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_exscan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Gather PMPI_Gather] gather(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Gather", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Gather PMPI_Gather] gather(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Gather", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Gather_c PMPI_Gather_c] gather_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Gather_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Gather_c PMPI_Gather_c] gather_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Gather_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Igather PMPI_Igather] igather(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Igather", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Igather PMPI_Igather] igather(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Igather", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Igather_c PMPI_Igather_c] igather_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Igather_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Igather_c PMPI_Igather_c] igather_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Igather_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Gather_init PMPI_Gather_init] gather_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Gather_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Gather_init PMPI_Gather_init] gather_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Gather_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Gather_init_c PMPI_Gather_init_c] gather_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Gather_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Gather_init_c PMPI_Gather_init_c] gather_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Gather_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Gatherv PMPI_Gatherv] gatherv(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Gatherv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Gatherv PMPI_Gatherv] gatherv(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Gatherv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Gatherv_c PMPI_Gatherv_c] gatherv_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Gatherv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Gatherv_c PMPI_Gatherv_c] gatherv_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Gatherv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Igatherv PMPI_Igatherv] igatherv(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Igatherv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Igatherv PMPI_Igatherv] igatherv(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Igatherv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Igatherv_c PMPI_Igatherv_c] igatherv_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Igatherv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Igatherv_c PMPI_Igatherv_c] igatherv_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Igatherv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Gatherv_init PMPI_Gatherv_init] gatherv_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Gatherv_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Gatherv_init PMPI_Gatherv_init] gatherv_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Gatherv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Gatherv_init_c PMPI_Gatherv_init_c] gatherv_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Gatherv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Gatherv_init_c PMPI_Gatherv_init_c] gatherv_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Gatherv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_gatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_allgather PMPI_Neighbor_allgather] neighbor_allgather(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_allgather", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_allgather PMPI_Neighbor_allgather] neighbor_allgather(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_allgather", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c] neighbor_allgather_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_allgather_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_allgather_c PMPI_Neighbor_allgather_c] neighbor_allgather_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_allgather_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ineighbor_allgather PMPI_Ineighbor_allgather] ineighbor_allgather(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_allgather", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_allgather PMPI_Ineighbor_allgather] ineighbor_allgather(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_allgather", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c] ineighbor_allgather_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_allgather_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_allgather_c PMPI_Ineighbor_allgather_c] ineighbor_allgather_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_allgather_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init] neighbor_allgather_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_allgather_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_allgather_init PMPI_Neighbor_allgather_init] neighbor_allgather_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_allgather_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c] neighbor_allgather_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_allgather_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_allgather_init_c PMPI_Neighbor_allgather_init_c] neighbor_allgather_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_allgather_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgather(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv] neighbor_allgatherv(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_allgatherv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_allgatherv PMPI_Neighbor_allgatherv] neighbor_allgatherv(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_allgatherv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c] neighbor_allgatherv_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_allgatherv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_allgatherv_c PMPI_Neighbor_allgatherv_c] neighbor_allgatherv_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_allgatherv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv] ineighbor_allgatherv(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_allgatherv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_allgatherv PMPI_Ineighbor_allgatherv] ineighbor_allgatherv(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_allgatherv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c] ineighbor_allgatherv_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_allgatherv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_allgatherv_c PMPI_Ineighbor_allgatherv_c] ineighbor_allgatherv_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_allgatherv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init] neighbor_allgatherv_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_allgatherv_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_allgatherv_init PMPI_Neighbor_allgatherv_init] neighbor_allgatherv_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_allgatherv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c] neighbor_allgatherv_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_allgatherv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_allgatherv_init_c PMPI_Neighbor_allgatherv_init_c] neighbor_allgatherv_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcounts: usize, displs: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_allgatherv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_allgatherv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoall PMPI_Neighbor_alltoall] neighbor_alltoall(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_alltoall", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_alltoall PMPI_Neighbor_alltoall] neighbor_alltoall(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_alltoall", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c] neighbor_alltoall_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_alltoall_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_alltoall_c PMPI_Neighbor_alltoall_c] neighbor_alltoall_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_alltoall_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall] ineighbor_alltoall(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_alltoall", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_alltoall PMPI_Ineighbor_alltoall] ineighbor_alltoall(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_alltoall", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c] ineighbor_alltoall_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_alltoall_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_alltoall_c PMPI_Ineighbor_alltoall_c] ineighbor_alltoall_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_alltoall_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init] neighbor_alltoall_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_alltoall_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_alltoall_init PMPI_Neighbor_alltoall_init] neighbor_alltoall_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_alltoall_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c] neighbor_alltoall_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_alltoall_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_alltoall_init_c PMPI_Neighbor_alltoall_init_c] neighbor_alltoall_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_alltoall_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoall(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv] neighbor_alltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_alltoallv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_alltoallv PMPI_Neighbor_alltoallv] neighbor_alltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c] neighbor_alltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32) -> i32
-    { checked!("MPI_Neighbor_alltoallv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_alltoallv_c PMPI_Neighbor_alltoallv_c] neighbor_alltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv] ineighbor_alltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_alltoallv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_alltoallv PMPI_Ineighbor_alltoallv] ineighbor_alltoallv(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_alltoallv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c] ineighbor_alltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_alltoallv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_alltoallv_c PMPI_Ineighbor_alltoallv_c] ineighbor_alltoallv_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_alltoallv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init] neighbor_alltoallv_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_alltoallv_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_alltoallv_init PMPI_Neighbor_alltoallv_init] neighbor_alltoallv_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c] neighbor_alltoallv_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: u32, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_alltoallv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_alltoallv_init_c PMPI_Neighbor_alltoallv_init_c] neighbor_alltoallv_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtype: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtype: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(BlockList::of_type(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw] neighbor_alltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32) -> i32
-    { checked!("MPI_Neighbor_alltoallw", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_alltoallw PMPI_Neighbor_alltoallw] neighbor_alltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallw", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c] neighbor_alltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32) -> i32
-    { checked!("MPI_Neighbor_alltoallw_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Neighbor_alltoallw_c PMPI_Neighbor_alltoallw_c] neighbor_alltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallw_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw] ineighbor_alltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_alltoallw", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_alltoallw PMPI_Ineighbor_alltoallw] ineighbor_alltoallw(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_alltoallw", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c] ineighbor_alltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ineighbor_alltoallw_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ineighbor_alltoallw_c PMPI_Ineighbor_alltoallw_c] ineighbor_alltoallw_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ineighbor_alltoallw_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init] neighbor_alltoallw_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_alltoallw_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_alltoallw_init PMPI_Neighbor_alltoallw_init] neighbor_alltoallw_init(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallw_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), false), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c] neighbor_alltoallw_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Neighbor_alltoallw_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Neighbor_alltoallw_init_c PMPI_Neighbor_alltoallw_init_c] neighbor_alltoallw_init_c(sendbuf: usize, sendcounts: usize, sdispls: usize, sendtypes: usize, recvbuf: usize, recvcounts: usize, rdispls: usize, recvtypes: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Neighbor_alltoallw_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::neighbors::mpi_neighbor_alltoallv(argument(BlockList::of_types(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(sdispls, "sdispls"), true), Handles::<Type>::new(Pointer::new(sendtypes, "sendtypes"))), "sendbuf")?, argument(BlockList::of_types(Address::new(recvbuf), Integers::new(Pointer::new(recvcounts, "recvcounts"), true), Integers::new(Pointer::new(rdispls, "rdispls"), true), Handles::<Type>::new(Pointer::new(recvtypes, "recvtypes"))), "recvbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce PMPI_Reduce] reduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Reduce", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Reduce PMPI_Reduce] reduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Reduce", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Reduce_c PMPI_Reduce_c] reduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Reduce_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Reduce_c PMPI_Reduce_c] reduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Reduce_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ireduce PMPI_Ireduce] ireduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ireduce", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ireduce PMPI_Ireduce] ireduce(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ireduce", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ireduce_c PMPI_Ireduce_c] ireduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ireduce_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ireduce_c PMPI_Ireduce_c] ireduce_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ireduce_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_init PMPI_Reduce_init] reduce_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Reduce_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Reduce_init PMPI_Reduce_init] reduce_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Reduce_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_init_c PMPI_Reduce_init_c] reduce_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Reduce_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Reduce_init_c PMPI_Reduce_init_c] reduce_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Reduce_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_local PMPI_Reduce_local] reduce_local(inbuf: usize, inoutbuf: usize, count: i32, datatype: u32, op: u32) -> i32
+    [MPI_Reduce_local PMPI_Reduce_local] reduce_local(inbuf: usize, inoutbuf: usize, count: i32, datatype: usize, op: usize) -> i32
     { checked!("MPI_Reduce_local", Blame::Process,
-        bodies::collectives::reductions::mpi_reduce_local(argument(Address::new(inbuf), "inbuf")?, argument(Data::new(Address::new(inoutbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "inoutbuf")?, argument(Handle::<Operation>::new(op), "op")?)) }
+        bodies::collectives::reductions::mpi_reduce_local(argument(Address::new(inbuf), "inbuf")?, argument(Data::new(Address::new(inoutbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "inoutbuf")?, argument(Handle::<Operation>::from_word(op), "op")?)) }
 }
 
 entry! {
-    [MPI_Reduce_local_c PMPI_Reduce_local_c] reduce_local_c(inbuf: usize, inoutbuf: usize, count: i64, datatype: u32, op: u32) -> i32
+    [MPI_Reduce_local_c PMPI_Reduce_local_c] reduce_local_c(inbuf: usize, inoutbuf: usize, count: i64, datatype: usize, op: usize) -> i32
     { checked!("MPI_Reduce_local_c", Blame::Process,
-        bodies::collectives::reductions::mpi_reduce_local(argument(Address::new(inbuf), "inbuf")?, argument(Data::new(Address::new(inoutbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "inoutbuf")?, argument(Handle::<Operation>::new(op), "op")?)) }
+        bodies::collectives::reductions::mpi_reduce_local(argument(Address::new(inbuf), "inbuf")?, argument(Data::new(Address::new(inoutbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "inoutbuf")?, argument(Handle::<Operation>::from_word(op), "op")?)) }
 }
 
 entry! {
-    [MPI_Reduce_scatter PMPI_Reduce_scatter] reduce_scatter(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Reduce_scatter", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), false), "recvcounts")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Reduce_scatter PMPI_Reduce_scatter] reduce_scatter(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Reduce_scatter", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), false), "recvcounts")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Reduce_scatter_c PMPI_Reduce_scatter_c] reduce_scatter_c(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Reduce_scatter_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), true), "recvcounts")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Reduce_scatter_c PMPI_Reduce_scatter_c] reduce_scatter_c(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Reduce_scatter_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), true), "recvcounts")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ireduce_scatter PMPI_Ireduce_scatter] ireduce_scatter(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ireduce_scatter", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), false), "recvcounts")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ireduce_scatter PMPI_Ireduce_scatter] ireduce_scatter(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ireduce_scatter", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), false), "recvcounts")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ireduce_scatter_c PMPI_Ireduce_scatter_c] ireduce_scatter_c(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ireduce_scatter_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), true), "recvcounts")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ireduce_scatter_c PMPI_Ireduce_scatter_c] ireduce_scatter_c(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ireduce_scatter_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), true), "recvcounts")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_scatter_init PMPI_Reduce_scatter_init] reduce_scatter_init(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Reduce_scatter_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), false), "recvcounts")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Reduce_scatter_init PMPI_Reduce_scatter_init] reduce_scatter_init(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Reduce_scatter_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), false), "recvcounts")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c] reduce_scatter_init_c(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Reduce_scatter_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), true), "recvcounts")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Reduce_scatter_init_c PMPI_Reduce_scatter_init_c] reduce_scatter_init_c(sendbuf: usize, recvbuf: usize, recvcounts: usize, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Reduce_scatter_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter(argument(Address::new(sendbuf), "sendbuf")?, argument(Address::new(recvbuf), "recvbuf")?, argument(Integers::new(Pointer::new(recvcounts, "recvcounts"), true), "recvcounts")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_scatter_block PMPI_Reduce_scatter_block] reduce_scatter_block(sendbuf: usize, recvbuf: usize, recvcount: i32, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Reduce_scatter_block", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Reduce_scatter_block PMPI_Reduce_scatter_block] reduce_scatter_block(sendbuf: usize, recvbuf: usize, recvcount: i32, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Reduce_scatter_block", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Reduce_scatter_block_c PMPI_Reduce_scatter_block_c] reduce_scatter_block_c(sendbuf: usize, recvbuf: usize, recvcount: i64, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Reduce_scatter_block_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Reduce_scatter_block_c PMPI_Reduce_scatter_block_c] reduce_scatter_block_c(sendbuf: usize, recvbuf: usize, recvcount: i64, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Reduce_scatter_block_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block] ireduce_scatter_block(sendbuf: usize, recvbuf: usize, recvcount: i32, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ireduce_scatter_block", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ireduce_scatter_block PMPI_Ireduce_scatter_block] ireduce_scatter_block(sendbuf: usize, recvbuf: usize, recvcount: i32, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ireduce_scatter_block", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c] ireduce_scatter_block_c(sendbuf: usize, recvbuf: usize, recvcount: i64, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ireduce_scatter_block_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Ireduce_scatter_block_c PMPI_Ireduce_scatter_block_c] ireduce_scatter_block_c(sendbuf: usize, recvbuf: usize, recvcount: i64, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ireduce_scatter_block_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_scatter_block_init PMPI_Reduce_scatter_block_init] reduce_scatter_block_init(sendbuf: usize, recvbuf: usize, recvcount: i32, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Reduce_scatter_block_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Reduce_scatter_block_init PMPI_Reduce_scatter_block_init] reduce_scatter_block_init(sendbuf: usize, recvbuf: usize, recvcount: i32, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Reduce_scatter_block_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Reduce_scatter_block_init_c PMPI_Reduce_scatter_block_init_c] reduce_scatter_block_init_c(sendbuf: usize, recvbuf: usize, recvcount: i64, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Reduce_scatter_block_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Reduce_scatter_block_init_c PMPI_Reduce_scatter_block_init_c] reduce_scatter_block_init_c(sendbuf: usize, recvbuf: usize, recvcount: i64, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Reduce_scatter_block_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_reduce_scatter_block(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scan PMPI_Scan] scan(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Scan", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Scan PMPI_Scan] scan(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Scan", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Scan_c PMPI_Scan_c] scan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32) -> i32
-    { checked!("MPI_Scan_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Scan_c PMPI_Scan_c] scan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize) -> i32
+    { checked!("MPI_Scan_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Iscan PMPI_Iscan] iscan(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iscan", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iscan PMPI_Iscan] iscan(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iscan", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Iscan_c PMPI_Iscan_c] iscan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iscan_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iscan_c PMPI_Iscan_c] iscan_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iscan_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scan_init PMPI_Scan_init] scan_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Scan_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Scan_init PMPI_Scan_init] scan_init(sendbuf: usize, recvbuf: usize, count: i32, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Scan_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scan_init_c PMPI_Scan_init_c] scan_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: u32, op: u32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Scan_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::new(datatype)), "recvbuf")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Scan_init_c PMPI_Scan_init_c] scan_init_c(sendbuf: usize, recvbuf: usize, count: i64, datatype: usize, op: usize, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Scan_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::reductions::mpi_scan(argument(Address::new(sendbuf), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "recvbuf")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scatter PMPI_Scatter] scatter(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Scatter", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Scatter PMPI_Scatter] scatter(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Scatter", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Scatter_c PMPI_Scatter_c] scatter_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Scatter_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Scatter_c PMPI_Scatter_c] scatter_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Scatter_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Iscatter PMPI_Iscatter] iscatter(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iscatter", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iscatter PMPI_Iscatter] iscatter(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iscatter", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Iscatter_c PMPI_Iscatter_c] iscatter_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iscatter_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iscatter_c PMPI_Iscatter_c] iscatter_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iscatter_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scatter_init PMPI_Scatter_init] scatter_init(sendbuf: usize, sendcount: i32, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Scatter_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Scatter_init PMPI_Scatter_init] scatter_init(sendbuf: usize, sendcount: i32, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Scatter_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scatter_init_c PMPI_Scatter_init_c] scatter_init_c(sendbuf: usize, sendcount: i64, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Scatter_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Scatter_init_c PMPI_Scatter_init_c] scatter_init_c(sendbuf: usize, sendcount: i64, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Scatter_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatter(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scatterv PMPI_Scatterv] scatterv(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Scatterv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Scatterv PMPI_Scatterv] scatterv(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Scatterv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Scatterv_c PMPI_Scatterv_c] scatterv_c(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32) -> i32
-    { checked!("MPI_Scatterv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Blocking)) }
+    [MPI_Scatterv_c PMPI_Scatterv_c] scatterv_c(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize) -> i32
+    { checked!("MPI_Scatterv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Blocking)) }
 }
 
 entry! {
-    [MPI_Iscatterv PMPI_Iscatterv] iscatterv(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iscatterv", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iscatterv PMPI_Iscatterv] iscatterv(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iscatterv", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Iscatterv_c PMPI_Iscatterv_c] iscatterv_c(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Iscatterv_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Iscatterv_c PMPI_Iscatterv_c] iscatterv_c(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Iscatterv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Immediate(argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scatterv_init PMPI_Scatterv_init] scatterv_init(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: u32, recvbuf: usize, recvcount: i32, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Scatterv_init", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Scatterv_init PMPI_Scatterv_init] scatterv_init(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: usize, recvbuf: usize, recvcount: i32, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Scatterv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), false), Integers::new(Pointer::new(displs, "displs"), false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }
 
 entry! {
-    [MPI_Scatterv_init_c PMPI_Scatterv_init_c] scatterv_init_c(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: u32, recvbuf: usize, recvcount: i64, recvtype: u32, root: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Scatterv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
+    [MPI_Scatterv_init_c PMPI_Scatterv_init_c] scatterv_init_c(sendbuf: usize, sendcounts: usize, displs: usize, sendtype: usize, recvbuf: usize, recvcount: i64, recvtype: usize, root: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Scatterv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::collectives::movement::mpi_scatterv(argument(BlockList::of_type(Address::new(sendbuf), Integers::new(Pointer::new(sendcounts, "sendcounts"), true), Integers::new(Pointer::new(displs, "displs"), true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, Form::Persistent(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?))) }
 }

@@ -5,9 +5,9 @@
 use super::*;
 
 entry! {
-    [MPI_Comm_compare PMPI_Comm_compare] comm_compare(comm1: u32, comm2: u32, result: usize) -> i32
-    { checked!("MPI_Comm_compare", Handle::<Comm>::new(comm1).into(),
-        bodies::communicators::mpi_comm_compare(argument(Handle::<Comm>::new(comm1), "comm1")?, argument(Handle::<Comm>::new(comm2), "comm2")?, argument(OutInt::new(Pointer::new(result, "result"), false), "result")?)) }
+    [MPI_Comm_compare PMPI_Comm_compare] comm_compare(comm1: usize, comm2: usize, result: usize) -> i32
+    { checked!("MPI_Comm_compare", Handle::<Comm>::from_word(comm1).into(),
+        bodies::communicators::mpi_comm_compare(argument(Handle::<Comm>::from_word(comm1), "comm1")?, argument(Handle::<Comm>::from_word(comm2), "comm2")?, argument(OutInt::new(Pointer::new(result, "result"), false), "result")?)) }
 }
 
 entry! {
@@ -17,49 +17,49 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_get_info PMPI_Comm_get_info] comm_get_info(comm: u32, info_used: usize) -> i32
-    { checked!("MPI_Comm_get_info", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_get_info(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
+    [MPI_Comm_get_info PMPI_Comm_get_info] comm_get_info(comm: usize, info_used: usize) -> i32
+    { checked!("MPI_Comm_get_info", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_get_info(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
 }
 
 entry! {
-    [MPI_Comm_group PMPI_Comm_group] comm_group(comm: u32, group: usize) -> i32
-    { checked!("MPI_Comm_group", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_group(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
+    [MPI_Comm_group PMPI_Comm_group] comm_group(comm: usize, group: usize) -> i32
+    { checked!("MPI_Comm_group", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_group(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
 }
 
 entry! {
-    [MPI_Comm_rank PMPI_Comm_rank] comm_rank(comm: u32, rank: usize) -> i32
-    { checked!("MPI_Comm_rank", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_rank(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(rank, "rank"), false), "rank")?)) }
+    [MPI_Comm_rank PMPI_Comm_rank] comm_rank(comm: usize, rank: usize) -> i32
+    { checked!("MPI_Comm_rank", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_rank(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(rank, "rank"), false), "rank")?)) }
 }
 
 entry! {
-    [MPI_Comm_remote_group PMPI_Comm_remote_group] comm_remote_group(comm: u32, group: usize) -> i32
-    { checked!("MPI_Comm_remote_group", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_remote_group(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
+    [MPI_Comm_remote_group PMPI_Comm_remote_group] comm_remote_group(comm: usize, group: usize) -> i32
+    { checked!("MPI_Comm_remote_group", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_remote_group(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
 }
 
 entry! {
-    [MPI_Comm_remote_size PMPI_Comm_remote_size] comm_remote_size(comm: u32, size: usize) -> i32
-    { checked!("MPI_Comm_remote_size", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_remote_size(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
+    [MPI_Comm_remote_size PMPI_Comm_remote_size] comm_remote_size(comm: usize, size: usize) -> i32
+    { checked!("MPI_Comm_remote_size", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_remote_size(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
 }
 
 entry! {
-    [MPI_Comm_set_info PMPI_Comm_set_info] comm_set_info(comm: u32, info: u32) -> i32
-    { checked!("MPI_Comm_set_info", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_set_info(argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?)) }
+    [MPI_Comm_set_info PMPI_Comm_set_info] comm_set_info(comm: usize, info: usize) -> i32
+    { checked!("MPI_Comm_set_info", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_set_info(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
-    [MPI_Comm_size PMPI_Comm_size] comm_size(comm: u32, size: usize) -> i32
-    { checked!("MPI_Comm_size", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_size(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
+    [MPI_Comm_size PMPI_Comm_size] comm_size(comm: usize, size: usize) -> i32
+    { checked!("MPI_Comm_size", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_size(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
 }
 
 entry! {
-    [MPI_Comm_test_inter PMPI_Comm_test_inter] comm_test_inter(comm: u32, flag: usize) -> i32
-    { checked!("MPI_Comm_test_inter", Handle::<Comm>::new(comm).into(),
-        bodies::communicators::mpi_comm_test_inter(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [MPI_Comm_test_inter PMPI_Comm_test_inter] comm_test_inter(comm: usize, flag: usize) -> i32
+    { checked!("MPI_Comm_test_inter", Handle::<Comm>::from_word(comm).into(),
+        bodies::communicators::mpi_comm_test_inter(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }

@@ -5,73 +5,73 @@
 use super::*;
 
 entry! {
-    [MPI_Comm_create PMPI_Comm_create] comm_create(comm: u32, group: u32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_create", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_create(argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<Group>::new(group), "group")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_create PMPI_Comm_create] comm_create(comm: usize, group: usize, newcomm: usize) -> i32
+    { checked!("MPI_Comm_create", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_create(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<Group>::from_word(group), "group")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Comm_create_from_group PMPI_Comm_create_from_group] comm_create_from_group(group: u32, stringtag: usize, info: u32, errhandler: u32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_create_from_group", Handle::<Errhandler>::new(errhandler).into(),
-        bodies::constructors::mpi_comm_create_from_group(argument(Handle::<Group>::new(group), "group")?, argument(Text::new(Pointer::new(stringtag, "stringtag")), "stringtag")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_create_from_group PMPI_Comm_create_from_group] comm_create_from_group(group: usize, stringtag: usize, info: usize, errhandler: usize, newcomm: usize) -> i32
+    { checked!("MPI_Comm_create_from_group", Handle::<Errhandler>::from_word(errhandler).into(),
+        bodies::constructors::mpi_comm_create_from_group(argument(Handle::<Group>::from_word(group), "group")?, argument(Text::new(Pointer::new(stringtag, "stringtag")), "stringtag")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Comm_create_group PMPI_Comm_create_group] comm_create_group(comm: u32, group: u32, tag: i32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_create_group", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_create_group(argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<Group>::new(group), "group")?, argument(tag, "tag")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_create_group PMPI_Comm_create_group] comm_create_group(comm: usize, group: usize, tag: i32, newcomm: usize) -> i32
+    { checked!("MPI_Comm_create_group", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_create_group(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<Group>::from_word(group), "group")?, argument(tag, "tag")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Comm_dup PMPI_Comm_dup] comm_dup(comm: u32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_dup", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_dup(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_dup PMPI_Comm_dup] comm_dup(comm: usize, newcomm: usize) -> i32
+    { checked!("MPI_Comm_dup", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_dup(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Comm_dup_with_info PMPI_Comm_dup_with_info] comm_dup_with_info(comm: u32, info: u32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_dup_with_info", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_dup_with_info(argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_dup_with_info PMPI_Comm_dup_with_info] comm_dup_with_info(comm: usize, info: usize, newcomm: usize) -> i32
+    { checked!("MPI_Comm_dup_with_info", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_dup_with_info(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Comm_idup PMPI_Comm_idup] comm_idup(comm: u32, newcomm: usize, request: usize) -> i32
-    { checked!("MPI_Comm_idup", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_idup(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Comm_idup PMPI_Comm_idup] comm_idup(comm: usize, newcomm: usize, request: usize) -> i32
+    { checked!("MPI_Comm_idup", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_idup(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Comm_idup_with_info PMPI_Comm_idup_with_info] comm_idup_with_info(comm: u32, info: u32, newcomm: usize, request: usize) -> i32
-    { checked!("MPI_Comm_idup_with_info", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_idup_with_info(argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Comm_idup_with_info PMPI_Comm_idup_with_info] comm_idup_with_info(comm: usize, info: usize, newcomm: usize, request: usize) -> i32
+    { checked!("MPI_Comm_idup_with_info", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_idup_with_info(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Comm_split PMPI_Comm_split] comm_split(comm: u32, color: i32, key: i32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_split", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_split(argument(Handle::<Comm>::new(comm), "comm")?, argument(color, "color")?, argument(key, "key")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_split PMPI_Comm_split] comm_split(comm: usize, color: i32, key: i32, newcomm: usize) -> i32
+    { checked!("MPI_Comm_split", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_split(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(color, "color")?, argument(key, "key")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Comm_split_type PMPI_Comm_split_type] comm_split_type(comm: u32, split_type: i32, key: i32, info: u32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_split_type", Handle::<Comm>::new(comm).into(),
-        bodies::constructors::mpi_comm_split_type(argument(Handle::<Comm>::new(comm), "comm")?, argument(split_type, "split_type")?, argument(key, "key")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_split_type PMPI_Comm_split_type] comm_split_type(comm: usize, split_type: i32, key: i32, info: usize, newcomm: usize) -> i32
+    { checked!("MPI_Comm_split_type", Handle::<Comm>::from_word(comm).into(),
+        bodies::constructors::mpi_comm_split_type(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(split_type, "split_type")?, argument(key, "key")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Intercomm_create PMPI_Intercomm_create] intercomm_create(local_comm: u32, local_leader: i32, peer_comm: u32, remote_leader: i32, tag: i32, newintercomm: usize) -> i32
-    { checked!("MPI_Intercomm_create", Handle::<Comm>::new(local_comm).into(),
-        bodies::constructors::mpi_intercomm_create(argument(Handle::<Comm>::new(local_comm), "local_comm")?, argument(local_leader, "local_leader")?, argument(Handle::<Comm>::new(peer_comm), "peer_comm")?, argument(remote_leader, "remote_leader")?, argument(tag, "tag")?, argument(Out::<Comm>::new(Pointer::new(newintercomm, "newintercomm")), "newintercomm")?)) }
+    [MPI_Intercomm_create PMPI_Intercomm_create] intercomm_create(local_comm: usize, local_leader: i32, peer_comm: usize, remote_leader: i32, tag: i32, newintercomm: usize) -> i32
+    { checked!("MPI_Intercomm_create", Handle::<Comm>::from_word(local_comm).into(),
+        bodies::constructors::mpi_intercomm_create(argument(Handle::<Comm>::from_word(local_comm), "local_comm")?, argument(local_leader, "local_leader")?, argument(Handle::<Comm>::from_word(peer_comm), "peer_comm")?, argument(remote_leader, "remote_leader")?, argument(tag, "tag")?, argument(Out::<Comm>::new(Pointer::new(newintercomm, "newintercomm")), "newintercomm")?)) }
 }
 
 entry! {
-    [MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups] intercomm_create_from_groups(local_group: u32, local_leader: i32, remote_group: u32, remote_leader: i32, stringtag: usize, info: u32, errhandler: u32, newintercomm: usize) -> i32
-    { checked!("MPI_Intercomm_create_from_groups", Handle::<Errhandler>::new(errhandler).into(),
-        bodies::constructors::mpi_intercomm_create_from_groups(argument(Handle::<Group>::new(local_group), "local_group")?, argument(local_leader, "local_leader")?, argument(Handle::<Group>::new(remote_group), "remote_group")?, argument(remote_leader, "remote_leader")?, argument(Text::new(Pointer::new(stringtag, "stringtag")), "stringtag")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?, argument(Out::<Comm>::new(Pointer::new(newintercomm, "newintercomm")), "newintercomm")?)) }
+    [MPI_Intercomm_create_from_groups PMPI_Intercomm_create_from_groups] intercomm_create_from_groups(local_group: usize, local_leader: i32, remote_group: usize, remote_leader: i32, stringtag: usize, info: usize, errhandler: usize, newintercomm: usize) -> i32
+    { checked!("MPI_Intercomm_create_from_groups", Handle::<Errhandler>::from_word(errhandler).into(),
+        bodies::constructors::mpi_intercomm_create_from_groups(argument(Handle::<Group>::from_word(local_group), "local_group")?, argument(local_leader, "local_leader")?, argument(Handle::<Group>::from_word(remote_group), "remote_group")?, argument(remote_leader, "remote_leader")?, argument(Text::new(Pointer::new(stringtag, "stringtag")), "stringtag")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?, argument(Out::<Comm>::new(Pointer::new(newintercomm, "newintercomm")), "newintercomm")?)) }
 }
 
 entry! {
-    [MPI_Intercomm_merge PMPI_Intercomm_merge] intercomm_merge(intercomm: u32, high: i32, newintracomm: usize) -> i32
-    { checked!("MPI_Intercomm_merge", Handle::<Comm>::new(intercomm).into(),
-        bodies::constructors::mpi_intercomm_merge(argument(Handle::<Comm>::new(intercomm), "intercomm")?, argument(high, "high")?, argument(Out::<Comm>::new(Pointer::new(newintracomm, "newintracomm")), "newintracomm")?)) }
+    [MPI_Intercomm_merge PMPI_Intercomm_merge] intercomm_merge(intercomm: usize, high: i32, newintracomm: usize) -> i32
+    { checked!("MPI_Intercomm_merge", Handle::<Comm>::from_word(intercomm).into(),
+        bodies::constructors::mpi_intercomm_merge(argument(Handle::<Comm>::from_word(intercomm), "intercomm")?, argument(high, "high")?, argument(Out::<Comm>::new(Pointer::new(newintracomm, "newintracomm")), "newintracomm")?)) }
 }

@@ -27,51 +27,51 @@ entry! {
 }
 
 entry! {
-    [MPI_Pack PMPI_Pack] pack(inbuf: usize, incount: i32, datatype: u32, outbuf: usize, outsize: i32, position: usize, comm: u32) -> i32
-    { checked!("MPI_Pack", Handle::<Comm>::new(comm).into(),
-        bodies::datatypes::packing::mpi_pack(argument(Data::new(Address::new(inbuf), Count::new(incount, false), Handle::<Type>::new(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, false), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), false), "position")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Pack PMPI_Pack] pack(inbuf: usize, incount: i32, datatype: usize, outbuf: usize, outsize: i32, position: usize, comm: usize) -> i32
+    { checked!("MPI_Pack", Handle::<Comm>::from_word(comm).into(),
+        bodies::datatypes::packing::mpi_pack(argument(Data::new(Address::new(inbuf), Count::new(incount, false), Handle::<Type>::from_word(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, false), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), false), "position")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Pack_c PMPI_Pack_c] pack_c(inbuf: usize, incount: i64, datatype: u32, outbuf: usize, outsize: i64, position: usize, comm: u32) -> i32
-    { checked!("MPI_Pack_c", Handle::<Comm>::new(comm).into(),
-        bodies::datatypes::packing::mpi_pack(argument(Data::new(Address::new(inbuf), Count::new(incount, true), Handle::<Type>::new(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, true), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Pack_c PMPI_Pack_c] pack_c(inbuf: usize, incount: i64, datatype: usize, outbuf: usize, outsize: i64, position: usize, comm: usize) -> i32
+    { checked!("MPI_Pack_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::datatypes::packing::mpi_pack(argument(Data::new(Address::new(inbuf), Count::new(incount, true), Handle::<Type>::from_word(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, true), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Pack_external PMPI_Pack_external] pack_external(datarep: usize, inbuf: usize, incount: i32, datatype: u32, outbuf: usize, outsize: i64, position: usize) -> i32
+    [MPI_Pack_external PMPI_Pack_external] pack_external(datarep: usize, inbuf: usize, incount: i32, datatype: usize, outbuf: usize, outsize: i64, position: usize) -> i32
     { checked!("MPI_Pack_external", Blame::Process,
-        bodies::datatypes::packing::mpi_pack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Data::new(Address::new(inbuf), Count::new(incount, false), Handle::<Type>::new(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, false), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?)) }
+        bodies::datatypes::packing::mpi_pack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Data::new(Address::new(inbuf), Count::new(incount, false), Handle::<Type>::from_word(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, false), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?)) }
 }
 
 entry! {
-    [MPI_Pack_external_c PMPI_Pack_external_c] pack_external_c(datarep: usize, inbuf: usize, incount: i64, datatype: u32, outbuf: usize, outsize: i64, position: usize) -> i32
+    [MPI_Pack_external_c PMPI_Pack_external_c] pack_external_c(datarep: usize, inbuf: usize, incount: i64, datatype: usize, outbuf: usize, outsize: i64, position: usize) -> i32
     { checked!("MPI_Pack_external_c", Blame::Process,
-        bodies::datatypes::packing::mpi_pack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Data::new(Address::new(inbuf), Count::new(incount, true), Handle::<Type>::new(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, true), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?)) }
+        bodies::datatypes::packing::mpi_pack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Data::new(Address::new(inbuf), Count::new(incount, true), Handle::<Type>::from_word(datatype)), "inbuf")?, argument(Address::new(outbuf), "outbuf")?, argument(Count::new(outsize, true), "outsize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?)) }
 }
 
 entry! {
-    [MPI_Pack_external_size PMPI_Pack_external_size] pack_external_size(datarep: usize, incount: i32, datatype: u32, size: usize) -> i32
+    [MPI_Pack_external_size PMPI_Pack_external_size] pack_external_size(datarep: usize, incount: i32, datatype: usize, size: usize) -> i32
     { checked!("MPI_Pack_external_size", Blame::Process,
-        bodies::datatypes::packing::mpi_pack_external_size(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Count::new(incount, false), "incount")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+        bodies::datatypes::packing::mpi_pack_external_size(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Count::new(incount, false), "incount")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
-    [MPI_Pack_external_size_c PMPI_Pack_external_size_c] pack_external_size_c(datarep: usize, incount: i64, datatype: u32, size: usize) -> i32
+    [MPI_Pack_external_size_c PMPI_Pack_external_size_c] pack_external_size_c(datarep: usize, incount: i64, datatype: usize, size: usize) -> i32
     { checked!("MPI_Pack_external_size_c", Blame::Process,
-        bodies::datatypes::packing::mpi_pack_external_size(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Count::new(incount, true), "incount")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+        bodies::datatypes::packing::mpi_pack_external_size(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Count::new(incount, true), "incount")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
-    [MPI_Pack_size PMPI_Pack_size] pack_size(incount: i32, datatype: u32, comm: u32, size: usize) -> i32
-    { checked!("MPI_Pack_size", Handle::<Comm>::new(comm).into(),
-        bodies::datatypes::packing::mpi_pack_size(argument(Count::new(incount, false), "incount")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
+    [MPI_Pack_size PMPI_Pack_size] pack_size(incount: i32, datatype: usize, comm: usize, size: usize) -> i32
+    { checked!("MPI_Pack_size", Handle::<Comm>::from_word(comm).into(),
+        bodies::datatypes::packing::mpi_pack_size(argument(Count::new(incount, false), "incount")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
 }
 
 entry! {
-    [MPI_Pack_size_c PMPI_Pack_size_c] pack_size_c(incount: i64, datatype: u32, comm: u32, size: usize) -> i32
-    { checked!("MPI_Pack_size_c", Handle::<Comm>::new(comm).into(),
-        bodies::datatypes::packing::mpi_pack_size(argument(Count::new(incount, true), "incount")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+    [MPI_Pack_size_c PMPI_Pack_size_c] pack_size_c(incount: i64, datatype: usize, comm: usize, size: usize) -> i32
+    { checked!("MPI_Pack_size_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::datatypes::packing::mpi_pack_size(argument(Count::new(incount, true), "incount")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
@@ -81,27 +81,27 @@ entry! {
 }
 
 entry! {
-    [MPI_Type_contiguous PMPI_Type_contiguous] type_contiguous(count: i32, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_contiguous PMPI_Type_contiguous] type_contiguous(count: i32, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_contiguous", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_contiguous(argument(Count::new(count, false), "count")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_contiguous(argument(Count::new(count, false), "count")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_contiguous_c PMPI_Type_contiguous_c] type_contiguous_c(count: i64, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_contiguous_c PMPI_Type_contiguous_c] type_contiguous_c(count: i64, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_contiguous_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_contiguous(argument(Count::new(count, true), "count")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_contiguous(argument(Count::new(count, true), "count")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_darray PMPI_Type_create_darray] type_create_darray(size: i32, rank: i32, ndims: i32, array_of_gsizes: usize, array_of_distribs: usize, array_of_dargs: usize, array_of_psizes: usize, order: i32, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_darray PMPI_Type_create_darray] type_create_darray(size: i32, rank: i32, ndims: i32, array_of_gsizes: usize, array_of_distribs: usize, array_of_dargs: usize, array_of_psizes: usize, order: i32, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_darray", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_darray(argument(size, "size")?, argument(rank, "rank")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_gsizes, "array_of_gsizes"), false), "array_of_gsizes")?, argument(Integers::new(Pointer::new(array_of_distribs, "array_of_distribs"), false), "array_of_distribs")?, argument(Integers::new(Pointer::new(array_of_dargs, "array_of_dargs"), false), "array_of_dargs")?, argument(Integers::new(Pointer::new(array_of_psizes, "array_of_psizes"), false), "array_of_psizes")?, argument(order, "order")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_darray(argument(size, "size")?, argument(rank, "rank")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_gsizes, "array_of_gsizes"), false), "array_of_gsizes")?, argument(Integers::new(Pointer::new(array_of_distribs, "array_of_distribs"), false), "array_of_distribs")?, argument(Integers::new(Pointer::new(array_of_dargs, "array_of_dargs"), false), "array_of_dargs")?, argument(Integers::new(Pointer::new(array_of_psizes, "array_of_psizes"), false), "array_of_psizes")?, argument(order, "order")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_darray_c PMPI_Type_create_darray_c] type_create_darray_c(size: i32, rank: i32, ndims: i32, array_of_gsizes: usize, array_of_distribs: usize, array_of_dargs: usize, array_of_psizes: usize, order: i32, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_darray_c PMPI_Type_create_darray_c] type_create_darray_c(size: i32, rank: i32, ndims: i32, array_of_gsizes: usize, array_of_distribs: usize, array_of_dargs: usize, array_of_psizes: usize, order: i32, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_darray_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_darray(argument(size, "size")?, argument(rank, "rank")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_gsizes, "array_of_gsizes"), true), "array_of_gsizes")?, argument(Integers::new(Pointer::new(array_of_distribs, "array_of_distribs"), false), "array_of_distribs")?, argument(Integers::new(Pointer::new(array_of_dargs, "array_of_dargs"), false), "array_of_dargs")?, argument(Integers::new(Pointer::new(array_of_psizes, "array_of_psizes"), false), "array_of_psizes")?, argument(order, "order")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_darray(argument(size, "size")?, argument(rank, "rank")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_gsizes, "array_of_gsizes"), true), "array_of_gsizes")?, argument(Integers::new(Pointer::new(array_of_distribs, "array_of_distribs"), false), "array_of_distribs")?, argument(Integers::new(Pointer::new(array_of_dargs, "array_of_dargs"), false), "array_of_dargs")?, argument(Integers::new(Pointer::new(array_of_psizes, "array_of_psizes"), false), "array_of_psizes")?, argument(order, "order")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
@@ -123,63 +123,63 @@ entry! {
 }
 
 entry! {
-    [MPI_Type_create_hindexed PMPI_Type_create_hindexed] type_create_hindexed(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_hindexed PMPI_Type_create_hindexed] type_create_hindexed(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_hindexed", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(Count::new(count, false), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(Count::new(count, false), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_hindexed_c PMPI_Type_create_hindexed_c] type_create_hindexed_c(count: i64, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_hindexed_c PMPI_Type_create_hindexed_c] type_create_hindexed_c(count: i64, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_hindexed_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(Count::new(count, true), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), true), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(Count::new(count, true), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), true), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block] type_create_hindexed_block(count: i32, blocklength: i32, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_hindexed_block PMPI_Type_create_hindexed_block] type_create_hindexed_block(count: i32, blocklength: i32, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_hindexed_block", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hindexed_block(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hindexed_block(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c] type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_hindexed_block_c PMPI_Type_create_hindexed_block_c] type_create_hindexed_block_c(count: i64, blocklength: i64, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_hindexed_block_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hindexed_block(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hindexed_block(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_hvector PMPI_Type_create_hvector] type_create_hvector(count: i32, blocklength: i32, stride: i64, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_hvector PMPI_Type_create_hvector] type_create_hvector(count: i32, blocklength: i32, stride: i64, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_hvector", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hvector(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Count::new(stride, false), "stride")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hvector(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Count::new(stride, false), "stride")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_hvector_c PMPI_Type_create_hvector_c] type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_hvector_c PMPI_Type_create_hvector_c] type_create_hvector_c(count: i64, blocklength: i64, stride: i64, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_hvector_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hvector(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Count::new(stride, true), "stride")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hvector(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Count::new(stride, true), "stride")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_indexed_block PMPI_Type_create_indexed_block] type_create_indexed_block(count: i32, blocklength: i32, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_indexed_block PMPI_Type_create_indexed_block] type_create_indexed_block(count: i32, blocklength: i32, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_indexed_block", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_indexed_block(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), false), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_indexed_block(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), false), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c] type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_indexed_block_c PMPI_Type_create_indexed_block_c] type_create_indexed_block_c(count: i64, blocklength: i64, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_indexed_block_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_indexed_block(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_indexed_block(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_resized PMPI_Type_create_resized] type_create_resized(oldtype: u32, lb: i64, extent: i64, newtype: usize) -> i32
+    [MPI_Type_create_resized PMPI_Type_create_resized] type_create_resized(oldtype: usize, lb: i64, extent: i64, newtype: usize) -> i32
     { checked!("MPI_Type_create_resized", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_resized(argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Count::new(lb, false), "lb")?, argument(Count::new(extent, false), "extent")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_resized(argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Count::new(lb, false), "lb")?, argument(Count::new(extent, false), "extent")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_resized_c PMPI_Type_create_resized_c] type_create_resized_c(oldtype: u32, lb: i64, extent: i64, newtype: usize) -> i32
+    [MPI_Type_create_resized_c PMPI_Type_create_resized_c] type_create_resized_c(oldtype: usize, lb: i64, extent: i64, newtype: usize) -> i32
     { checked!("MPI_Type_create_resized_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_resized(argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Count::new(lb, true), "lb")?, argument(Count::new(extent, true), "extent")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_resized(argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Count::new(lb, true), "lb")?, argument(Count::new(extent, true), "extent")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
@@ -195,27 +195,27 @@ entry! {
 }
 
 entry! {
-    [MPI_Type_create_subarray PMPI_Type_create_subarray] type_create_subarray(ndims: i32, array_of_sizes: usize, array_of_subsizes: usize, array_of_starts: usize, order: i32, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_subarray PMPI_Type_create_subarray] type_create_subarray(ndims: i32, array_of_sizes: usize, array_of_subsizes: usize, array_of_starts: usize, order: i32, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_subarray", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_subarray(argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_sizes, "array_of_sizes"), false), "array_of_sizes")?, argument(Integers::new(Pointer::new(array_of_subsizes, "array_of_subsizes"), false), "array_of_subsizes")?, argument(Integers::new(Pointer::new(array_of_starts, "array_of_starts"), false), "array_of_starts")?, argument(order, "order")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_subarray(argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_sizes, "array_of_sizes"), false), "array_of_sizes")?, argument(Integers::new(Pointer::new(array_of_subsizes, "array_of_subsizes"), false), "array_of_subsizes")?, argument(Integers::new(Pointer::new(array_of_starts, "array_of_starts"), false), "array_of_starts")?, argument(order, "order")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_create_subarray_c PMPI_Type_create_subarray_c] type_create_subarray_c(ndims: i32, array_of_sizes: usize, array_of_subsizes: usize, array_of_starts: usize, order: i32, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_create_subarray_c PMPI_Type_create_subarray_c] type_create_subarray_c(ndims: i32, array_of_sizes: usize, array_of_subsizes: usize, array_of_starts: usize, order: i32, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_create_subarray_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_subarray(argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_sizes, "array_of_sizes"), true), "array_of_sizes")?, argument(Integers::new(Pointer::new(array_of_subsizes, "array_of_subsizes"), true), "array_of_subsizes")?, argument(Integers::new(Pointer::new(array_of_starts, "array_of_starts"), true), "array_of_starts")?, argument(order, "order")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_subarray(argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(array_of_sizes, "array_of_sizes"), true), "array_of_sizes")?, argument(Integers::new(Pointer::new(array_of_subsizes, "array_of_subsizes"), true), "array_of_subsizes")?, argument(Integers::new(Pointer::new(array_of_starts, "array_of_starts"), true), "array_of_starts")?, argument(order, "order")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_dup PMPI_Type_dup] type_dup(oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_dup PMPI_Type_dup] type_dup(oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_dup", Blame::Process,
-        bodies::datatypes::mpi_type_dup(argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::mpi_type_dup(argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [] type_extent_mpich(datatype: u32, extent: usize) -> i32
+    [] type_extent_mpich(datatype: usize, extent: usize) -> i32
     { checked!("MPI_Type_extent", Blame::Process,
-        bodies::datatypes::mpi_type_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
+        bodies::datatypes::mpi_type_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
 }
 
 entry! {
@@ -225,99 +225,99 @@ entry! {
 }
 
 entry! {
-    [MPI_Type_get_contents PMPI_Type_get_contents] type_get_contents(datatype: u32, max_integers: i32, max_addresses: i32, max_datatypes: i32, array_of_integers: usize, array_of_addresses: usize, array_of_datatypes: usize) -> i32
+    [MPI_Type_get_contents PMPI_Type_get_contents] type_get_contents(datatype: usize, max_integers: i32, max_addresses: i32, max_datatypes: i32, array_of_integers: usize, array_of_addresses: usize, array_of_datatypes: usize) -> i32
     { checked!("MPI_Type_get_contents", Blame::Process,
-        bodies::datatypes::contents::mpi_type_get_contents(argument(Handle::<Type>::new(datatype), "datatype")?, argument(max_integers, "max_integers")?, argument(max_addresses, "max_addresses")?, argument(max_datatypes, "max_datatypes")?, argument(Integers::new(Pointer::new(array_of_integers, "array_of_integers"), false), "array_of_integers")?, argument(Integers::new(Pointer::new(array_of_addresses, "array_of_addresses"), true), "array_of_addresses")?, argument(Handles::<Type>::new(Pointer::new(array_of_datatypes, "array_of_datatypes")), "array_of_datatypes")?)) }
+        bodies::datatypes::contents::mpi_type_get_contents(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(max_integers, "max_integers")?, argument(max_addresses, "max_addresses")?, argument(max_datatypes, "max_datatypes")?, argument(Integers::new(Pointer::new(array_of_integers, "array_of_integers"), false), "array_of_integers")?, argument(Integers::new(Pointer::new(array_of_addresses, "array_of_addresses"), true), "array_of_addresses")?, argument(Handles::<Type>::new(Pointer::new(array_of_datatypes, "array_of_datatypes")), "array_of_datatypes")?)) }
 }
 
 entry! {
-    [MPI_Type_get_contents_c PMPI_Type_get_contents_c] type_get_contents_c(datatype: u32, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: usize, array_of_addresses: usize, array_of_large_counts: usize, array_of_datatypes: usize) -> i32
+    [MPI_Type_get_contents_c PMPI_Type_get_contents_c] type_get_contents_c(datatype: usize, max_integers: i64, max_addresses: i64, max_large_counts: i64, max_datatypes: i64, array_of_integers: usize, array_of_addresses: usize, array_of_large_counts: usize, array_of_datatypes: usize) -> i32
     { checked!("MPI_Type_get_contents_c", Blame::Process,
-        bodies::datatypes::contents::mpi_type_get_contents_c(argument(Handle::<Type>::new(datatype), "datatype")?, argument(max_integers, "max_integers")?, argument(max_addresses, "max_addresses")?, argument(max_large_counts, "max_large_counts")?, argument(max_datatypes, "max_datatypes")?, argument(Integers::new(Pointer::new(array_of_integers, "array_of_integers"), false), "array_of_integers")?, argument(Integers::new(Pointer::new(array_of_addresses, "array_of_addresses"), true), "array_of_addresses")?, argument(Integers::new(Pointer::new(array_of_large_counts, "array_of_large_counts"), true), "array_of_large_counts")?, argument(Handles::<Type>::new(Pointer::new(array_of_datatypes, "array_of_datatypes")), "array_of_datatypes")?)) }
+        bodies::datatypes::contents::mpi_type_get_contents_c(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(max_integers, "max_integers")?, argument(max_addresses, "max_addresses")?, argument(max_large_counts, "max_large_counts")?, argument(max_datatypes, "max_datatypes")?, argument(Integers::new(Pointer::new(array_of_integers, "array_of_integers"), false), "array_of_integers")?, argument(Integers::new(Pointer::new(array_of_addresses, "array_of_addresses"), true), "array_of_addresses")?, argument(Integers::new(Pointer::new(array_of_large_counts, "array_of_large_counts"), true), "array_of_large_counts")?, argument(Handles::<Type>::new(Pointer::new(array_of_datatypes, "array_of_datatypes")), "array_of_datatypes")?)) }
 }
 
 entry! {
-    [MPI_Type_get_envelope PMPI_Type_get_envelope] type_get_envelope(datatype: u32, num_integers: usize, num_addresses: usize, num_datatypes: usize, combiner: usize) -> i32
+    [MPI_Type_get_envelope PMPI_Type_get_envelope] type_get_envelope(datatype: usize, num_integers: usize, num_addresses: usize, num_datatypes: usize, combiner: usize) -> i32
     { checked!("MPI_Type_get_envelope", Blame::Process,
-        bodies::datatypes::contents::mpi_type_get_envelope(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(num_integers, "num_integers"), false), "num_integers")?, argument(OutInt::new(Pointer::new(num_addresses, "num_addresses"), false), "num_addresses")?, argument(OutInt::new(Pointer::new(num_datatypes, "num_datatypes"), false), "num_datatypes")?, argument(OutInt::new(Pointer::new(combiner, "combiner"), false), "combiner")?)) }
+        bodies::datatypes::contents::mpi_type_get_envelope(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(num_integers, "num_integers"), false), "num_integers")?, argument(OutInt::new(Pointer::new(num_addresses, "num_addresses"), false), "num_addresses")?, argument(OutInt::new(Pointer::new(num_datatypes, "num_datatypes"), false), "num_datatypes")?, argument(OutInt::new(Pointer::new(combiner, "combiner"), false), "combiner")?)) }
 }
 
 entry! {
-    [MPI_Type_get_envelope_c PMPI_Type_get_envelope_c] type_get_envelope_c(datatype: u32, num_integers: usize, num_addresses: usize, num_large_counts: usize, num_datatypes: usize, combiner: usize) -> i32
+    [MPI_Type_get_envelope_c PMPI_Type_get_envelope_c] type_get_envelope_c(datatype: usize, num_integers: usize, num_addresses: usize, num_large_counts: usize, num_datatypes: usize, combiner: usize) -> i32
     { checked!("MPI_Type_get_envelope_c", Blame::Process,
-        bodies::datatypes::contents::mpi_type_get_envelope_c(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(num_integers, "num_integers"), true), "num_integers")?, argument(OutInt::new(Pointer::new(num_addresses, "num_addresses"), true), "num_addresses")?, argument(OutInt::new(Pointer::new(num_large_counts, "num_large_counts"), true), "num_large_counts")?, argument(OutInt::new(Pointer::new(num_datatypes, "num_datatypes"), true), "num_datatypes")?, argument(OutInt::new(Pointer::new(combiner, "combiner"), false), "combiner")?)) }
+        bodies::datatypes::contents::mpi_type_get_envelope_c(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(num_integers, "num_integers"), true), "num_integers")?, argument(OutInt::new(Pointer::new(num_addresses, "num_addresses"), true), "num_addresses")?, argument(OutInt::new(Pointer::new(num_large_counts, "num_large_counts"), true), "num_large_counts")?, argument(OutInt::new(Pointer::new(num_datatypes, "num_datatypes"), true), "num_datatypes")?, argument(OutInt::new(Pointer::new(combiner, "combiner"), false), "combiner")?)) }
 }
 
 entry! {
-    [MPI_Type_get_extent PMPI_Type_get_extent] type_get_extent(datatype: u32, lb: usize, extent: usize) -> i32
+    [MPI_Type_get_extent PMPI_Type_get_extent] type_get_extent(datatype: usize, lb: usize, extent: usize) -> i32
     { checked!("MPI_Type_get_extent", Blame::Process,
-        bodies::datatypes::mpi_type_get_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(lb, "lb"), true), "lb")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
+        bodies::datatypes::mpi_type_get_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(lb, "lb"), true), "lb")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
 }
 
 entry! {
-    [MPI_Type_get_extent_c PMPI_Type_get_extent_c] type_get_extent_c(datatype: u32, lb: usize, extent: usize) -> i32
+    [MPI_Type_get_extent_c PMPI_Type_get_extent_c] type_get_extent_c(datatype: usize, lb: usize, extent: usize) -> i32
     { checked!("MPI_Type_get_extent_c", Blame::Process,
-        bodies::datatypes::mpi_type_get_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(lb, "lb"), true), "lb")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
+        bodies::datatypes::mpi_type_get_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(lb, "lb"), true), "lb")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
 }
 
 entry! {
-    [MPI_Type_get_extent_x PMPI_Type_get_extent_x] type_get_extent_x(datatype: u32, lb: usize, extent: usize) -> i32
+    [MPI_Type_get_extent_x PMPI_Type_get_extent_x] type_get_extent_x(datatype: usize, lb: usize, extent: usize) -> i32
     { checked!("MPI_Type_get_extent_x", Blame::Process,
-        bodies::datatypes::mpi_type_get_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(lb, "lb"), true), "lb")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
+        bodies::datatypes::mpi_type_get_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(lb, "lb"), true), "lb")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
 }
 
 entry! {
-    [MPI_Type_get_true_extent PMPI_Type_get_true_extent] type_get_true_extent(datatype: u32, true_lb: usize, true_extent: usize) -> i32
+    [MPI_Type_get_true_extent PMPI_Type_get_true_extent] type_get_true_extent(datatype: usize, true_lb: usize, true_extent: usize) -> i32
     { checked!("MPI_Type_get_true_extent", Blame::Process,
-        bodies::datatypes::mpi_type_get_true_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(true_lb, "true_lb"), true), "true_lb")?, argument(OutInt::new(Pointer::new(true_extent, "true_extent"), true), "true_extent")?)) }
+        bodies::datatypes::mpi_type_get_true_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(true_lb, "true_lb"), true), "true_lb")?, argument(OutInt::new(Pointer::new(true_extent, "true_extent"), true), "true_extent")?)) }
 }
 
 entry! {
-    [MPI_Type_get_true_extent_c PMPI_Type_get_true_extent_c] type_get_true_extent_c(datatype: u32, true_lb: usize, true_extent: usize) -> i32
+    [MPI_Type_get_true_extent_c PMPI_Type_get_true_extent_c] type_get_true_extent_c(datatype: usize, true_lb: usize, true_extent: usize) -> i32
     { checked!("MPI_Type_get_true_extent_c", Blame::Process,
-        bodies::datatypes::mpi_type_get_true_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(true_lb, "true_lb"), true), "true_lb")?, argument(OutInt::new(Pointer::new(true_extent, "true_extent"), true), "true_extent")?)) }
+        bodies::datatypes::mpi_type_get_true_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(true_lb, "true_lb"), true), "true_lb")?, argument(OutInt::new(Pointer::new(true_extent, "true_extent"), true), "true_extent")?)) }
 }
 
 entry! {
-    [MPI_Type_get_true_extent_x PMPI_Type_get_true_extent_x] type_get_true_extent_x(datatype: u32, true_lb: usize, true_extent: usize) -> i32
+    [MPI_Type_get_true_extent_x PMPI_Type_get_true_extent_x] type_get_true_extent_x(datatype: usize, true_lb: usize, true_extent: usize) -> i32
     { checked!("MPI_Type_get_true_extent_x", Blame::Process,
-        bodies::datatypes::mpi_type_get_true_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(true_lb, "true_lb"), true), "true_lb")?, argument(OutInt::new(Pointer::new(true_extent, "true_extent"), true), "true_extent")?)) }
+        bodies::datatypes::mpi_type_get_true_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(true_lb, "true_lb"), true), "true_lb")?, argument(OutInt::new(Pointer::new(true_extent, "true_extent"), true), "true_extent")?)) }
 }
 
 entry! {
-    [MPI_Type_get_value_index PMPI_Type_get_value_index] type_get_value_index(value_type: u32, index_type: u32, pair_type: usize) -> i32
+    [MPI_Type_get_value_index PMPI_Type_get_value_index] type_get_value_index(value_type: usize, index_type: usize, pair_type: usize) -> i32
     { checked!("MPI_Type_get_value_index", Blame::Process,
-        bodies::datatypes::mpi_type_get_value_index(argument(Handle::<Type>::new(value_type), "value_type")?, argument(Handle::<Type>::new(index_type), "index_type")?, argument(Out::<Type>::new(Pointer::new(pair_type, "pair_type")), "pair_type")?)) }
+        bodies::datatypes::mpi_type_get_value_index(argument(Handle::<Type>::from_word(value_type), "value_type")?, argument(Handle::<Type>::from_word(index_type), "index_type")?, argument(Out::<Type>::new(Pointer::new(pair_type, "pair_type")), "pair_type")?)) }
 }
 
 entry! {
-    [] type_hindexed_mpich(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [] type_hindexed_mpich(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_hindexed", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(count, "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(count, "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [] type_hvector_mpich(count: i32, blocklength: i32, stride: i64, oldtype: u32, newtype: usize) -> i32
+    [] type_hvector_mpich(count: i32, blocklength: i32, stride: i64, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_hvector", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hvector(argument(count, "count")?, argument(blocklength, "blocklength")?, argument(stride, "stride")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hvector(argument(count, "count")?, argument(blocklength, "blocklength")?, argument(stride, "stride")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_indexed PMPI_Type_indexed] type_indexed(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_indexed PMPI_Type_indexed] type_indexed(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_indexed", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_indexed(argument(Count::new(count, false), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), false), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_indexed(argument(Count::new(count, false), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), false), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_indexed_c PMPI_Type_indexed_c] type_indexed_c(count: i64, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_indexed_c PMPI_Type_indexed_c] type_indexed_c(count: i64, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_indexed_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_indexed(argument(Count::new(count, true), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), true), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_indexed(argument(Count::new(count, true), "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), true), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), true), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [] type_lb_mpich(datatype: u32, displacement: usize) -> i32
+    [] type_lb_mpich(datatype: usize, displacement: usize) -> i32
     { checked!("MPI_Type_lb", Blame::Process,
-        bodies::datatypes::mpi_type_lb(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), true), "displacement")?)) }
+        bodies::datatypes::mpi_type_lb(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), true), "displacement")?)) }
 }
 
 entry! {
@@ -327,21 +327,21 @@ entry! {
 }
 
 entry! {
-    [MPI_Type_size PMPI_Type_size] type_size(datatype: u32, size: usize) -> i32
+    [MPI_Type_size PMPI_Type_size] type_size(datatype: usize, size: usize) -> i32
     { checked!("MPI_Type_size", Blame::Process,
-        bodies::datatypes::mpi_type_size(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
+        bodies::datatypes::mpi_type_size(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
 }
 
 entry! {
-    [MPI_Type_size_c PMPI_Type_size_c] type_size_c(datatype: u32, size: usize) -> i32
+    [MPI_Type_size_c PMPI_Type_size_c] type_size_c(datatype: usize, size: usize) -> i32
     { checked!("MPI_Type_size_c", Blame::Process,
-        bodies::datatypes::mpi_type_size(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+        bodies::datatypes::mpi_type_size(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
-    [MPI_Type_size_x PMPI_Type_size_x] type_size_x(datatype: u32, size: usize) -> i32
+    [MPI_Type_size_x PMPI_Type_size_x] type_size_x(datatype: usize, size: usize) -> i32
     { checked!("MPI_Type_size_x", Blame::Process,
-        bodies::datatypes::mpi_type_size(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+        bodies::datatypes::mpi_type_size(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
@@ -351,43 +351,43 @@ entry! {
 }
 
 entry! {
-    [] type_ub_mpich(datatype: u32, displacement: usize) -> i32
+    [] type_ub_mpich(datatype: usize, displacement: usize) -> i32
     { checked!("MPI_Type_ub", Blame::Process,
-        bodies::datatypes::mpi_type_ub(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), true), "displacement")?)) }
+        bodies::datatypes::mpi_type_ub(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), true), "displacement")?)) }
 }
 
 entry! {
-    [MPI_Type_vector PMPI_Type_vector] type_vector(count: i32, blocklength: i32, stride: i32, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_vector PMPI_Type_vector] type_vector(count: i32, blocklength: i32, stride: i32, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_vector", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_vector(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Count::new(stride, false), "stride")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_vector(argument(Count::new(count, false), "count")?, argument(Count::new(blocklength, false), "blocklength")?, argument(Count::new(stride, false), "stride")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Type_vector_c PMPI_Type_vector_c] type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: u32, newtype: usize) -> i32
+    [MPI_Type_vector_c PMPI_Type_vector_c] type_vector_c(count: i64, blocklength: i64, stride: i64, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_vector_c", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_vector(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Count::new(stride, true), "stride")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_vector(argument(Count::new(count, true), "count")?, argument(Count::new(blocklength, true), "blocklength")?, argument(Count::new(stride, true), "stride")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [MPI_Unpack PMPI_Unpack] unpack(inbuf: usize, insize: i32, position: usize, outbuf: usize, outcount: i32, datatype: u32, comm: u32) -> i32
-    { checked!("MPI_Unpack", Handle::<Comm>::new(comm).into(),
-        bodies::datatypes::packing::mpi_unpack(argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, false), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), false), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, false), Handle::<Type>::new(datatype)), "outbuf")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Unpack PMPI_Unpack] unpack(inbuf: usize, insize: i32, position: usize, outbuf: usize, outcount: i32, datatype: usize, comm: usize) -> i32
+    { checked!("MPI_Unpack", Handle::<Comm>::from_word(comm).into(),
+        bodies::datatypes::packing::mpi_unpack(argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, false), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), false), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, false), Handle::<Type>::from_word(datatype)), "outbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Unpack_c PMPI_Unpack_c] unpack_c(inbuf: usize, insize: i64, position: usize, outbuf: usize, outcount: i64, datatype: u32, comm: u32) -> i32
-    { checked!("MPI_Unpack_c", Handle::<Comm>::new(comm).into(),
-        bodies::datatypes::packing::mpi_unpack(argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, true), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, true), Handle::<Type>::new(datatype)), "outbuf")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Unpack_c PMPI_Unpack_c] unpack_c(inbuf: usize, insize: i64, position: usize, outbuf: usize, outcount: i64, datatype: usize, comm: usize) -> i32
+    { checked!("MPI_Unpack_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::datatypes::packing::mpi_unpack(argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, true), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, true), Handle::<Type>::from_word(datatype)), "outbuf")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Unpack_external PMPI_Unpack_external] unpack_external(datarep: usize, inbuf: usize, insize: i64, position: usize, outbuf: usize, outcount: i32, datatype: u32) -> i32
+    [MPI_Unpack_external PMPI_Unpack_external] unpack_external(datarep: usize, inbuf: usize, insize: i64, position: usize, outbuf: usize, outcount: i32, datatype: usize) -> i32
     { checked!("MPI_Unpack_external", Blame::Process,
-        bodies::datatypes::packing::mpi_unpack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, false), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, false), Handle::<Type>::new(datatype)), "outbuf")?)) }
+        bodies::datatypes::packing::mpi_unpack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, false), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, false), Handle::<Type>::from_word(datatype)), "outbuf")?)) }
 }
 
 entry! {
-    [MPI_Unpack_external_c PMPI_Unpack_external_c] unpack_external_c(datarep: usize, inbuf: usize, insize: i64, position: usize, outbuf: usize, outcount: i64, datatype: u32) -> i32
+    [MPI_Unpack_external_c PMPI_Unpack_external_c] unpack_external_c(datarep: usize, inbuf: usize, insize: i64, position: usize, outbuf: usize, outcount: i64, datatype: usize) -> i32
     { checked!("MPI_Unpack_external_c", Blame::Process,
-        bodies::datatypes::packing::mpi_unpack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, true), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, true), Handle::<Type>::new(datatype)), "outbuf")?)) }
+        bodies::datatypes::packing::mpi_unpack_external(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Address::new(inbuf), "inbuf")?, argument(Count::new(insize, true), "insize")?, argument(OutInt::new(Pointer::new(position, "position"), true), "position")?, argument(Data::new(Address::new(outbuf), Count::new(outcount, true), Handle::<Type>::from_word(datatype)), "outbuf")?)) }
 }

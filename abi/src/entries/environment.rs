@@ -5,9 +5,9 @@
 use super::*;
 
 entry! {
-    [MPI_Abort PMPI_Abort] abort(comm: u32, errorcode: i32) -> i32
-    { checked!("MPI_Abort", Handle::<Comm>::new(comm).into(),
-        bodies::environment::mpi_abort(argument(Handle::<Comm>::new(comm), "comm")?, argument(errorcode, "errorcode")?)) }
+    [MPI_Abort PMPI_Abort] abort(comm: usize, errorcode: i32) -> i32
+    { checked!("MPI_Abort", Handle::<Comm>::from_word(comm).into(),
+        bodies::environment::mpi_abort(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(errorcode, "errorcode")?)) }
 }
 
 entry! {
@@ -47,9 +47,9 @@ entry! {
 }
 
 entry! {
-    [MPI_Group_from_session_pset PMPI_Group_from_session_pset] group_from_session_pset(session: u32, pset_name: usize, newgroup: usize) -> i32
-    { checked!("MPI_Group_from_session_pset", Handle::<Session>::new(session).into(),
-        bodies::sessions::mpi_group_from_session_pset(argument(Handle::<Session>::new(session), "session")?, argument(Text::new(Pointer::new(pset_name, "pset_name")), "pset_name")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+    [MPI_Group_from_session_pset PMPI_Group_from_session_pset] group_from_session_pset(session: usize, pset_name: usize, newgroup: usize) -> i32
+    { checked!("MPI_Group_from_session_pset", Handle::<Session>::from_word(session).into(),
+        bodies::sessions::mpi_group_from_session_pset(argument(Handle::<Session>::from_word(session), "session")?, argument(Text::new(Pointer::new(pset_name, "pset_name")), "pset_name")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }
 
 entry! {
@@ -89,33 +89,33 @@ entry! {
 }
 
 entry! {
-    [MPI_Session_get_info PMPI_Session_get_info] session_get_info(session: u32, info_used: usize) -> i32
-    { checked!("MPI_Session_get_info", Handle::<Session>::new(session).into(),
-        bodies::sessions::mpi_session_get_info(argument(Handle::<Session>::new(session), "session")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
+    [MPI_Session_get_info PMPI_Session_get_info] session_get_info(session: usize, info_used: usize) -> i32
+    { checked!("MPI_Session_get_info", Handle::<Session>::from_word(session).into(),
+        bodies::sessions::mpi_session_get_info(argument(Handle::<Session>::from_word(session), "session")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
 }
 
 entry! {
-    [MPI_Session_get_nth_pset PMPI_Session_get_nth_pset] session_get_nth_pset(session: u32, info: u32, n: i32, pset_len: usize, pset_name: usize) -> i32
-    { checked!("MPI_Session_get_nth_pset", Handle::<Session>::new(session).into(),
-        bodies::sessions::mpi_session_get_nth_pset(argument(Handle::<Session>::new(session), "session")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(n, "n")?, argument(OutInt::new(Pointer::new(pset_len, "pset_len"), false), "pset_len")?, argument(OutText::new(Pointer::new(pset_name, "pset_name")), "pset_name")?)) }
+    [MPI_Session_get_nth_pset PMPI_Session_get_nth_pset] session_get_nth_pset(session: usize, info: usize, n: i32, pset_len: usize, pset_name: usize) -> i32
+    { checked!("MPI_Session_get_nth_pset", Handle::<Session>::from_word(session).into(),
+        bodies::sessions::mpi_session_get_nth_pset(argument(Handle::<Session>::from_word(session), "session")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(n, "n")?, argument(OutInt::new(Pointer::new(pset_len, "pset_len"), false), "pset_len")?, argument(OutText::new(Pointer::new(pset_name, "pset_name")), "pset_name")?)) }
 }
 
 entry! {
-    [MPI_Session_get_num_psets PMPI_Session_get_num_psets] session_get_num_psets(session: u32, info: u32, npset_names: usize) -> i32
-    { checked!("MPI_Session_get_num_psets", Handle::<Session>::new(session).into(),
-        bodies::sessions::mpi_session_get_num_psets(argument(Handle::<Session>::new(session), "session")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(OutInt::new(Pointer::new(npset_names, "npset_names"), false), "npset_names")?)) }
+    [MPI_Session_get_num_psets PMPI_Session_get_num_psets] session_get_num_psets(session: usize, info: usize, npset_names: usize) -> i32
+    { checked!("MPI_Session_get_num_psets", Handle::<Session>::from_word(session).into(),
+        bodies::sessions::mpi_session_get_num_psets(argument(Handle::<Session>::from_word(session), "session")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(OutInt::new(Pointer::new(npset_names, "npset_names"), false), "npset_names")?)) }
 }
 
 entry! {
-    [MPI_Session_get_pset_info PMPI_Session_get_pset_info] session_get_pset_info(session: u32, pset_name: usize, info: usize) -> i32
-    { checked!("MPI_Session_get_pset_info", Handle::<Session>::new(session).into(),
-        bodies::sessions::mpi_session_get_pset_info(argument(Handle::<Session>::new(session), "session")?, argument(Text::new(Pointer::new(pset_name, "pset_name")), "pset_name")?, argument(Out::<InfoObject>::new(Pointer::new(info, "info")), "info")?)) }
+    [MPI_Session_get_pset_info PMPI_Session_get_pset_info] session_get_pset_info(session: usize, pset_name: usize, info: usize) -> i32
+    { checked!("MPI_Session_get_pset_info", Handle::<Session>::from_word(session).into(),
+        bodies::sessions::mpi_session_get_pset_info(argument(Handle::<Session>::from_word(session), "session")?, argument(Text::new(Pointer::new(pset_name, "pset_name")), "pset_name")?, argument(Out::<InfoObject>::new(Pointer::new(info, "info")), "info")?)) }
 }
 
 entry! {
-    [MPI_Session_init PMPI_Session_init] session_init(info: u32, errhandler: u32, session: usize) -> i32
-    { checked!("MPI_Session_init", Handle::<Errhandler>::new(errhandler).into(),
-        bodies::sessions::mpi_session_init(argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?, argument(Out::<Session>::new(Pointer::new(session, "session")), "session")?)) }
+    [MPI_Session_init PMPI_Session_init] session_init(info: usize, errhandler: usize, session: usize) -> i32
+    { checked!("MPI_Session_init", Handle::<Errhandler>::from_word(errhandler).into(),
+        bodies::sessions::mpi_session_init(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?, argument(Out::<Session>::new(Pointer::new(session, "session")), "session")?)) }
 }
 
 entry! {

@@ -23,9 +23,9 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_call_errhandler PMPI_Comm_call_errhandler] comm_call_errhandler(comm: u32, errorcode: i32) -> i32
-    { checked!("MPI_Comm_call_errhandler", Handle::<Comm>::new(comm).into(),
-        bodies::errors::mpi_call_errhandler(argument(Handle::<Comm>::new(comm), "comm")?, argument(errorcode, "errorcode")?)) }
+    [MPI_Comm_call_errhandler PMPI_Comm_call_errhandler] comm_call_errhandler(comm: usize, errorcode: i32) -> i32
+    { checked!("MPI_Comm_call_errhandler", Handle::<Comm>::from_word(comm).into(),
+        bodies::errors::mpi_call_errhandler(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(errorcode, "errorcode")?)) }
 }
 
 entry! {
@@ -35,15 +35,15 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_get_errhandler PMPI_Comm_get_errhandler] comm_get_errhandler(comm: u32, errhandler: usize) -> i32
-    { checked!("MPI_Comm_get_errhandler", Handle::<Comm>::new(comm).into(),
-        bodies::errors::mpi_get_errhandler(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+    [MPI_Comm_get_errhandler PMPI_Comm_get_errhandler] comm_get_errhandler(comm: usize, errhandler: usize) -> i32
+    { checked!("MPI_Comm_get_errhandler", Handle::<Comm>::from_word(comm).into(),
+        bodies::errors::mpi_get_errhandler(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
 }
 
 entry! {
-    [MPI_Comm_set_errhandler PMPI_Comm_set_errhandler] comm_set_errhandler(comm: u32, errhandler: u32) -> i32
-    { checked!("MPI_Comm_set_errhandler", Handle::<Comm>::new(comm).into(),
-        bodies::errors::mpi_set_errhandler(argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?)) }
+    [MPI_Comm_set_errhandler PMPI_Comm_set_errhandler] comm_set_errhandler(comm: usize, errhandler: usize) -> i32
+    { checked!("MPI_Comm_set_errhandler", Handle::<Comm>::from_word(comm).into(),
+        bodies::errors::mpi_set_errhandler(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?)) }
 }
 
 entry! {
@@ -59,15 +59,15 @@ entry! {
 }
 
 entry! {
-    [] errhandler_get_mpich(comm: u32, errhandler: usize) -> i32
-    { checked!("MPI_Errhandler_get", Handle::<Comm>::new(comm).into(),
-        bodies::errors::mpi_get_errhandler(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+    [] errhandler_get_mpich(comm: usize, errhandler: usize) -> i32
+    { checked!("MPI_Errhandler_get", Handle::<Comm>::from_word(comm).into(),
+        bodies::errors::mpi_get_errhandler(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
 }
 
 entry! {
-    [] errhandler_set_mpich(comm: u32, errhandler: u32) -> i32
-    { checked!("MPI_Errhandler_set", Handle::<Comm>::new(comm).into(),
-        bodies::errors::mpi_set_errhandler(argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?)) }
+    [] errhandler_set_mpich(comm: usize, errhandler: usize) -> i32
+    { checked!("MPI_Errhandler_set", Handle::<Comm>::from_word(comm).into(),
+        bodies::errors::mpi_set_errhandler(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?)) }
 }
 
 entry! {
@@ -83,9 +83,9 @@ entry! {
 }
 
 entry! {
-    [MPI_File_call_errhandler PMPI_File_call_errhandler] file_call_errhandler(fh: u32, errorcode: i32) -> i32
-    { checked!("MPI_File_call_errhandler", Handle::<File>::new(fh).into(),
-        bodies::errors::mpi_call_errhandler(argument(Handle::<File>::new(fh), "fh")?, argument(errorcode, "errorcode")?)) }
+    [MPI_File_call_errhandler PMPI_File_call_errhandler] file_call_errhandler(fh: usize, errorcode: i32) -> i32
+    { checked!("MPI_File_call_errhandler", Handle::<File>::from_word(fh).into(),
+        bodies::errors::mpi_call_errhandler(argument(Handle::<File>::from_word(fh), "fh")?, argument(errorcode, "errorcode")?)) }
 }
 
 entry! {
@@ -95,15 +95,15 @@ entry! {
 }
 
 entry! {
-    [MPI_File_get_errhandler PMPI_File_get_errhandler] file_get_errhandler(file: u32, errhandler: usize) -> i32
-    { checked!("MPI_File_get_errhandler", Handle::<File>::new(file).into(),
-        bodies::errors::mpi_get_errhandler(argument(Handle::<File>::new(file), "file")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+    [MPI_File_get_errhandler PMPI_File_get_errhandler] file_get_errhandler(file: usize, errhandler: usize) -> i32
+    { checked!("MPI_File_get_errhandler", Handle::<File>::from_word(file).into(),
+        bodies::errors::mpi_get_errhandler(argument(Handle::<File>::from_word(file), "file")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
 }
 
 entry! {
-    [MPI_File_set_errhandler PMPI_File_set_errhandler] file_set_errhandler(file: u32, errhandler: u32) -> i32
-    { checked!("MPI_File_set_errhandler", Handle::<File>::new(file).into(),
-        bodies::errors::mpi_set_errhandler(argument(Handle::<File>::new(file), "file")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?)) }
+    [MPI_File_set_errhandler PMPI_File_set_errhandler] file_set_errhandler(file: usize, errhandler: usize) -> i32
+    { checked!("MPI_File_set_errhandler", Handle::<File>::from_word(file).into(),
+        bodies::errors::mpi_set_errhandler(argument(Handle::<File>::from_word(file), "file")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?)) }
 }
 
 entry! {
@@ -125,9 +125,9 @@ entry! {
 }
 
 entry! {
-    [MPI_Session_call_errhandler PMPI_Session_call_errhandler] session_call_errhandler(session: u32, errorcode: i32) -> i32
-    { checked!("MPI_Session_call_errhandler", Handle::<Session>::new(session).into(),
-        bodies::errors::mpi_call_errhandler(argument(Handle::<Session>::new(session), "session")?, argument(errorcode, "errorcode")?)) }
+    [MPI_Session_call_errhandler PMPI_Session_call_errhandler] session_call_errhandler(session: usize, errorcode: i32) -> i32
+    { checked!("MPI_Session_call_errhandler", Handle::<Session>::from_word(session).into(),
+        bodies::errors::mpi_call_errhandler(argument(Handle::<Session>::from_word(session), "session")?, argument(errorcode, "errorcode")?)) }
 }
 
 entry! {
@@ -137,21 +137,21 @@ entry! {
 }
 
 entry! {
-    [MPI_Session_get_errhandler PMPI_Session_get_errhandler] session_get_errhandler(session: u32, errhandler: usize) -> i32
-    { checked!("MPI_Session_get_errhandler", Handle::<Session>::new(session).into(),
-        bodies::errors::mpi_get_errhandler(argument(Handle::<Session>::new(session), "session")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+    [MPI_Session_get_errhandler PMPI_Session_get_errhandler] session_get_errhandler(session: usize, errhandler: usize) -> i32
+    { checked!("MPI_Session_get_errhandler", Handle::<Session>::from_word(session).into(),
+        bodies::errors::mpi_get_errhandler(argument(Handle::<Session>::from_word(session), "session")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
 }
 
 entry! {
-    [MPI_Session_set_errhandler PMPI_Session_set_errhandler] session_set_errhandler(session: u32, errhandler: u32) -> i32
-    { checked!("MPI_Session_set_errhandler", Handle::<Session>::new(session).into(),
-        bodies::errors::mpi_set_errhandler(argument(Handle::<Session>::new(session), "session")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?)) }
+    [MPI_Session_set_errhandler PMPI_Session_set_errhandler] session_set_errhandler(session: usize, errhandler: usize) -> i32
+    { checked!("MPI_Session_set_errhandler", Handle::<Session>::from_word(session).into(),
+        bodies::errors::mpi_set_errhandler(argument(Handle::<Session>::from_word(session), "session")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?)) }
 }
 
 entry! {
-    [MPI_Win_call_errhandler PMPI_Win_call_errhandler] win_call_errhandler(win: u32, errorcode: i32) -> i32
-    { checked!("MPI_Win_call_errhandler", Handle::<Win>::new(win).into(),
-        bodies::errors::mpi_call_errhandler(argument(Handle::<Win>::new(win), "win")?, argument(errorcode, "errorcode")?)) }
+    [MPI_Win_call_errhandler PMPI_Win_call_errhandler] win_call_errhandler(win: usize, errorcode: i32) -> i32
+    { checked!("MPI_Win_call_errhandler", Handle::<Win>::from_word(win).into(),
+        bodies::errors::mpi_call_errhandler(argument(Handle::<Win>::from_word(win), "win")?, argument(errorcode, "errorcode")?)) }
 }
 
 entry! {
@@ -161,13 +161,13 @@ entry! {
 }
 
 entry! {
-    [MPI_Win_get_errhandler PMPI_Win_get_errhandler] win_get_errhandler(win: u32, errhandler: usize) -> i32
-    { checked!("MPI_Win_get_errhandler", Handle::<Win>::new(win).into(),
-        bodies::errors::mpi_get_errhandler(argument(Handle::<Win>::new(win), "win")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+    [MPI_Win_get_errhandler PMPI_Win_get_errhandler] win_get_errhandler(win: usize, errhandler: usize) -> i32
+    { checked!("MPI_Win_get_errhandler", Handle::<Win>::from_word(win).into(),
+        bodies::errors::mpi_get_errhandler(argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
 }
 
 entry! {
-    [MPI_Win_set_errhandler PMPI_Win_set_errhandler] win_set_errhandler(win: u32, errhandler: u32) -> i32
-    { checked!("MPI_Win_set_errhandler", Handle::<Win>::new(win).into(),
-        bodies::errors::mpi_set_errhandler(argument(Handle::<Win>::new(win), "win")?, argument(Handle::<Errhandler>::new(errhandler), "errhandler")?)) }
+    [MPI_Win_set_errhandler PMPI_Win_set_errhandler] win_set_errhandler(win: usize, errhandler: usize) -> i32
+    { checked!("MPI_Win_set_errhandler", Handle::<Win>::from_word(win).into(),
+        bodies::errors::mpi_set_errhandler(argument(Handle::<Win>::from_word(win), "win")?, argument(Handle::<Errhandler>::from_word(errhandler), "errhandler")?)) }
 }

@@ -11,501 +11,501 @@ entry! {
 }
 
 entry! {
-    [MPI_File_delete PMPI_File_delete] file_delete(filename: usize, info: u32) -> i32
+    [MPI_File_delete PMPI_File_delete] file_delete(filename: usize, info: usize) -> i32
     { checked!("MPI_File_delete", Blame::Files,
-        bodies::files::mpi_file_delete(argument(Text::new(Pointer::new(filename, "filename")), "filename")?, argument(Handle::<InfoObject>::new(info), "info")?)) }
+        bodies::files::mpi_file_delete(argument(Text::new(Pointer::new(filename, "filename")), "filename")?, argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
-    [MPI_File_get_amode PMPI_File_get_amode] file_get_amode(fh: u32, amode: usize) -> i32
-    { checked!("MPI_File_get_amode", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_amode(argument(Handle::<File>::new(fh), "fh")?, argument(OutInt::new(Pointer::new(amode, "amode"), false), "amode")?)) }
+    [MPI_File_get_amode PMPI_File_get_amode] file_get_amode(fh: usize, amode: usize) -> i32
+    { checked!("MPI_File_get_amode", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_amode(argument(Handle::<File>::from_word(fh), "fh")?, argument(OutInt::new(Pointer::new(amode, "amode"), false), "amode")?)) }
 }
 
 entry! {
-    [MPI_File_get_atomicity PMPI_File_get_atomicity] file_get_atomicity(fh: u32, flag: usize) -> i32
-    { checked!("MPI_File_get_atomicity", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_atomicity(argument(Handle::<File>::new(fh), "fh")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [MPI_File_get_atomicity PMPI_File_get_atomicity] file_get_atomicity(fh: usize, flag: usize) -> i32
+    { checked!("MPI_File_get_atomicity", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_atomicity(argument(Handle::<File>::from_word(fh), "fh")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_File_get_byte_offset PMPI_File_get_byte_offset] file_get_byte_offset(fh: u32, offset: i64, disp: usize) -> i32
-    { checked!("MPI_File_get_byte_offset", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_byte_offset(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(OutInt::new(Pointer::new(disp, "disp"), true), "disp")?)) }
+    [MPI_File_get_byte_offset PMPI_File_get_byte_offset] file_get_byte_offset(fh: usize, offset: i64, disp: usize) -> i32
+    { checked!("MPI_File_get_byte_offset", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_byte_offset(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(OutInt::new(Pointer::new(disp, "disp"), true), "disp")?)) }
 }
 
 entry! {
-    [MPI_File_get_group PMPI_File_get_group] file_get_group(fh: u32, group: usize) -> i32
-    { checked!("MPI_File_get_group", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_group(argument(Handle::<File>::new(fh), "fh")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
+    [MPI_File_get_group PMPI_File_get_group] file_get_group(fh: usize, group: usize) -> i32
+    { checked!("MPI_File_get_group", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_group(argument(Handle::<File>::from_word(fh), "fh")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
 }
 
 entry! {
-    [MPI_File_get_info PMPI_File_get_info] file_get_info(fh: u32, info_used: usize) -> i32
-    { checked!("MPI_File_get_info", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_info(argument(Handle::<File>::new(fh), "fh")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
+    [MPI_File_get_info PMPI_File_get_info] file_get_info(fh: usize, info_used: usize) -> i32
+    { checked!("MPI_File_get_info", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_info(argument(Handle::<File>::from_word(fh), "fh")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
 }
 
 entry! {
-    [MPI_File_get_position PMPI_File_get_position] file_get_position(fh: u32, offset: usize) -> i32
-    { checked!("MPI_File_get_position", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_position(argument(Handle::<File>::new(fh), "fh")?, argument(OutInt::new(Pointer::new(offset, "offset"), true), "offset")?)) }
+    [MPI_File_get_position PMPI_File_get_position] file_get_position(fh: usize, offset: usize) -> i32
+    { checked!("MPI_File_get_position", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_position(argument(Handle::<File>::from_word(fh), "fh")?, argument(OutInt::new(Pointer::new(offset, "offset"), true), "offset")?)) }
 }
 
 entry! {
-    [MPI_File_get_position_shared PMPI_File_get_position_shared] file_get_position_shared(fh: u32, offset: usize) -> i32
-    { checked!("MPI_File_get_position_shared", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_position_shared(argument(Handle::<File>::new(fh), "fh")?, argument(OutInt::new(Pointer::new(offset, "offset"), true), "offset")?)) }
+    [MPI_File_get_position_shared PMPI_File_get_position_shared] file_get_position_shared(fh: usize, offset: usize) -> i32
+    { checked!("MPI_File_get_position_shared", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_position_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(OutInt::new(Pointer::new(offset, "offset"), true), "offset")?)) }
 }
 
 entry! {
-    [MPI_File_get_size PMPI_File_get_size] file_get_size(fh: u32, size: usize) -> i32
-    { checked!("MPI_File_get_size", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_size(argument(Handle::<File>::new(fh), "fh")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+    [MPI_File_get_size PMPI_File_get_size] file_get_size(fh: usize, size: usize) -> i32
+    { checked!("MPI_File_get_size", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_size(argument(Handle::<File>::from_word(fh), "fh")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
-    [MPI_File_get_type_extent PMPI_File_get_type_extent] file_get_type_extent(fh: u32, datatype: u32, extent: usize) -> i32
-    { checked!("MPI_File_get_type_extent", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_type_extent(argument(Handle::<File>::new(fh), "fh")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
+    [MPI_File_get_type_extent PMPI_File_get_type_extent] file_get_type_extent(fh: usize, datatype: usize, extent: usize) -> i32
+    { checked!("MPI_File_get_type_extent", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_type_extent(argument(Handle::<File>::from_word(fh), "fh")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
 }
 
 entry! {
-    [MPI_File_get_type_extent_c PMPI_File_get_type_extent_c] file_get_type_extent_c(fh: u32, datatype: u32, extent: usize) -> i32
-    { checked!("MPI_File_get_type_extent_c", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_type_extent(argument(Handle::<File>::new(fh), "fh")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
+    [MPI_File_get_type_extent_c PMPI_File_get_type_extent_c] file_get_type_extent_c(fh: usize, datatype: usize, extent: usize) -> i32
+    { checked!("MPI_File_get_type_extent_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_type_extent(argument(Handle::<File>::from_word(fh), "fh")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), true), "extent")?)) }
 }
 
 entry! {
-    [MPI_File_get_view PMPI_File_get_view] file_get_view(fh: u32, disp: usize, etype: usize, filetype: usize, datarep: usize) -> i32
-    { checked!("MPI_File_get_view", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_get_view(argument(Handle::<File>::new(fh), "fh")?, argument(OutInt::new(Pointer::new(disp, "disp"), true), "disp")?, argument(Out::<Type>::new(Pointer::new(etype, "etype")), "etype")?, argument(Out::<Type>::new(Pointer::new(filetype, "filetype")), "filetype")?, argument(OutText::new(Pointer::new(datarep, "datarep")), "datarep")?)) }
+    [MPI_File_get_view PMPI_File_get_view] file_get_view(fh: usize, disp: usize, etype: usize, filetype: usize, datarep: usize) -> i32
+    { checked!("MPI_File_get_view", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_get_view(argument(Handle::<File>::from_word(fh), "fh")?, argument(OutInt::new(Pointer::new(disp, "disp"), true), "disp")?, argument(Out::<Type>::new(Pointer::new(etype, "etype")), "etype")?, argument(Out::<Type>::new(Pointer::new(filetype, "filetype")), "filetype")?, argument(OutText::new(Pointer::new(datarep, "datarep")), "datarep")?)) }
 }
 
 entry! {
-    [MPI_File_iread PMPI_File_iread] file_iread(fh: u32, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread PMPI_File_iread] file_iread(fh: usize, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_c PMPI_File_iread_c] file_iread_c(fh: u32, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_c PMPI_File_iread_c] file_iread_c(fh: usize, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_all PMPI_File_iread_all] file_iread_all(fh: u32, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_all PMPI_File_iread_all] file_iread_all(fh: usize, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_all_c PMPI_File_iread_all_c] file_iread_all_c(fh: u32, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_all_c PMPI_File_iread_all_c] file_iread_all_c(fh: usize, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_at PMPI_File_iread_at] file_iread_at(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_at", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_at PMPI_File_iread_at] file_iread_at(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_at", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_at_c PMPI_File_iread_at_c] file_iread_at_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_at_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_at_c PMPI_File_iread_at_c] file_iread_at_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_at_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_at_all PMPI_File_iread_at_all] file_iread_at_all(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_at_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_at_all PMPI_File_iread_at_all] file_iread_at_all(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_at_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_at_all_c PMPI_File_iread_at_all_c] file_iread_at_all_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_at_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_at_all_c PMPI_File_iread_at_all_c] file_iread_at_all_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_at_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_shared PMPI_File_iread_shared] file_iread_shared(fh: u32, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_shared", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_shared PMPI_File_iread_shared] file_iread_shared(fh: usize, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_shared", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iread_shared_c PMPI_File_iread_shared_c] file_iread_shared_c(fh: u32, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iread_shared_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iread_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iread_shared_c PMPI_File_iread_shared_c] file_iread_shared_c(fh: usize, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iread_shared_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iread_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite PMPI_File_iwrite] file_iwrite(fh: u32, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite PMPI_File_iwrite] file_iwrite(fh: usize, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_c PMPI_File_iwrite_c] file_iwrite_c(fh: u32, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_c PMPI_File_iwrite_c] file_iwrite_c(fh: usize, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_all PMPI_File_iwrite_all] file_iwrite_all(fh: u32, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_all PMPI_File_iwrite_all] file_iwrite_all(fh: usize, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_all_c PMPI_File_iwrite_all_c] file_iwrite_all_c(fh: u32, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_all_c PMPI_File_iwrite_all_c] file_iwrite_all_c(fh: usize, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_at PMPI_File_iwrite_at] file_iwrite_at(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_at", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_at PMPI_File_iwrite_at] file_iwrite_at(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_at", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_at_c PMPI_File_iwrite_at_c] file_iwrite_at_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_at_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_at_c PMPI_File_iwrite_at_c] file_iwrite_at_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_at_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_at_all PMPI_File_iwrite_at_all] file_iwrite_at_all(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_at_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_at_all PMPI_File_iwrite_at_all] file_iwrite_at_all(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_at_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_at_all_c PMPI_File_iwrite_at_all_c] file_iwrite_at_all_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_at_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_at_all_c PMPI_File_iwrite_at_all_c] file_iwrite_at_all_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_at_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_shared PMPI_File_iwrite_shared] file_iwrite_shared(fh: u32, buf: usize, count: i32, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_shared", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_shared PMPI_File_iwrite_shared] file_iwrite_shared(fh: usize, buf: usize, count: i32, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_shared", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_iwrite_shared_c PMPI_File_iwrite_shared_c] file_iwrite_shared_c(fh: u32, buf: usize, count: i64, datatype: u32, request: usize) -> i32
-    { checked!("MPI_File_iwrite_shared_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_iwrite_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_File_iwrite_shared_c PMPI_File_iwrite_shared_c] file_iwrite_shared_c(fh: usize, buf: usize, count: i64, datatype: usize, request: usize) -> i32
+    { checked!("MPI_File_iwrite_shared_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_iwrite_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_File_open PMPI_File_open] file_open(comm: u32, filename: usize, amode: i32, info: u32, fh: usize) -> i32
+    [MPI_File_open PMPI_File_open] file_open(comm: usize, filename: usize, amode: i32, info: usize, fh: usize) -> i32
     { checked!("MPI_File_open", Blame::Files,
-        bodies::files::mpi_file_open(argument(Handle::<Comm>::new(comm), "comm")?, argument(Text::new(Pointer::new(filename, "filename")), "filename")?, argument(amode, "amode")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<File>::new(Pointer::new(fh, "fh")), "fh")?)) }
+        bodies::files::mpi_file_open(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Text::new(Pointer::new(filename, "filename")), "filename")?, argument(amode, "amode")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<File>::new(Pointer::new(fh, "fh")), "fh")?)) }
 }
 
 entry! {
-    [MPI_File_preallocate PMPI_File_preallocate] file_preallocate(fh: u32, size: i64) -> i32
-    { checked!("MPI_File_preallocate", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_preallocate(argument(Handle::<File>::new(fh), "fh")?, argument(size, "size")?)) }
+    [MPI_File_preallocate PMPI_File_preallocate] file_preallocate(fh: usize, size: i64) -> i32
+    { checked!("MPI_File_preallocate", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_preallocate(argument(Handle::<File>::from_word(fh), "fh")?, argument(size, "size")?)) }
 }
 
 entry! {
-    [MPI_File_read PMPI_File_read] file_read(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read PMPI_File_read] file_read(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_c PMPI_File_read_c] file_read_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_c PMPI_File_read_c] file_read_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_all PMPI_File_read_all] file_read_all(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_all PMPI_File_read_all] file_read_all(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_all_c PMPI_File_read_all_c] file_read_all_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_all_c PMPI_File_read_all_c] file_read_all_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_all_begin PMPI_File_read_all_begin] file_read_all_begin(fh: u32, buf: usize, count: i32, datatype: u32) -> i32
-    { checked!("MPI_File_read_all_begin", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_read_all_begin PMPI_File_read_all_begin] file_read_all_begin(fh: usize, buf: usize, count: i32, datatype: usize) -> i32
+    { checked!("MPI_File_read_all_begin", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_read_all_begin_c PMPI_File_read_all_begin_c] file_read_all_begin_c(fh: u32, buf: usize, count: i64, datatype: u32) -> i32
-    { checked!("MPI_File_read_all_begin_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_read_all_begin_c PMPI_File_read_all_begin_c] file_read_all_begin_c(fh: usize, buf: usize, count: i64, datatype: usize) -> i32
+    { checked!("MPI_File_read_all_begin_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_read_all_end PMPI_File_read_all_end] file_read_all_end(fh: u32, buf: usize, status: usize) -> i32
-    { checked!("MPI_File_read_all_end", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_all_end(argument(Handle::<File>::new(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_all_end PMPI_File_read_all_end] file_read_all_end(fh: usize, buf: usize, status: usize) -> i32
+    { checked!("MPI_File_read_all_end", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_all_end(argument(Handle::<File>::from_word(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_at PMPI_File_read_at] file_read_at(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_at", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_at PMPI_File_read_at] file_read_at(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_at", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_at_c PMPI_File_read_at_c] file_read_at_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_at_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_at_c PMPI_File_read_at_c] file_read_at_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_at_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_at_all PMPI_File_read_at_all] file_read_at_all(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_at_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_at_all PMPI_File_read_at_all] file_read_at_all(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_at_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_at_all_c PMPI_File_read_at_all_c] file_read_at_all_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_at_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_at_all_c PMPI_File_read_at_all_c] file_read_at_all_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_at_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_at_all_begin PMPI_File_read_at_all_begin] file_read_at_all_begin(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32) -> i32
-    { checked!("MPI_File_read_at_all_begin", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_at_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_read_at_all_begin PMPI_File_read_at_all_begin] file_read_at_all_begin(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize) -> i32
+    { checked!("MPI_File_read_at_all_begin", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_at_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_read_at_all_begin_c PMPI_File_read_at_all_begin_c] file_read_at_all_begin_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32) -> i32
-    { checked!("MPI_File_read_at_all_begin_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_at_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_read_at_all_begin_c PMPI_File_read_at_all_begin_c] file_read_at_all_begin_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize) -> i32
+    { checked!("MPI_File_read_at_all_begin_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_at_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_read_at_all_end PMPI_File_read_at_all_end] file_read_at_all_end(fh: u32, buf: usize, status: usize) -> i32
-    { checked!("MPI_File_read_at_all_end", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_at_all_end(argument(Handle::<File>::new(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_at_all_end PMPI_File_read_at_all_end] file_read_at_all_end(fh: usize, buf: usize, status: usize) -> i32
+    { checked!("MPI_File_read_at_all_end", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_at_all_end(argument(Handle::<File>::from_word(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_ordered PMPI_File_read_ordered] file_read_ordered(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_ordered", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_ordered(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_ordered PMPI_File_read_ordered] file_read_ordered(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_ordered", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_ordered(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_ordered_c PMPI_File_read_ordered_c] file_read_ordered_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_ordered_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_ordered(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_ordered_c PMPI_File_read_ordered_c] file_read_ordered_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_ordered_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_ordered(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_ordered_begin PMPI_File_read_ordered_begin] file_read_ordered_begin(fh: u32, buf: usize, count: i32, datatype: u32) -> i32
-    { checked!("MPI_File_read_ordered_begin", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_ordered_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_read_ordered_begin PMPI_File_read_ordered_begin] file_read_ordered_begin(fh: usize, buf: usize, count: i32, datatype: usize) -> i32
+    { checked!("MPI_File_read_ordered_begin", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_ordered_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_read_ordered_begin_c PMPI_File_read_ordered_begin_c] file_read_ordered_begin_c(fh: u32, buf: usize, count: i64, datatype: u32) -> i32
-    { checked!("MPI_File_read_ordered_begin_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_ordered_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_read_ordered_begin_c PMPI_File_read_ordered_begin_c] file_read_ordered_begin_c(fh: usize, buf: usize, count: i64, datatype: usize) -> i32
+    { checked!("MPI_File_read_ordered_begin_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_ordered_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_read_ordered_end PMPI_File_read_ordered_end] file_read_ordered_end(fh: u32, buf: usize, status: usize) -> i32
-    { checked!("MPI_File_read_ordered_end", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_ordered_end(argument(Handle::<File>::new(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_ordered_end PMPI_File_read_ordered_end] file_read_ordered_end(fh: usize, buf: usize, status: usize) -> i32
+    { checked!("MPI_File_read_ordered_end", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_ordered_end(argument(Handle::<File>::from_word(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_shared PMPI_File_read_shared] file_read_shared(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_shared", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_shared PMPI_File_read_shared] file_read_shared(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_shared", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_read_shared_c PMPI_File_read_shared_c] file_read_shared_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_read_shared_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_read_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_read_shared_c PMPI_File_read_shared_c] file_read_shared_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_read_shared_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_read_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_seek PMPI_File_seek] file_seek(fh: u32, offset: i64, whence: i32) -> i32
-    { checked!("MPI_File_seek", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_seek(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(whence, "whence")?)) }
+    [MPI_File_seek PMPI_File_seek] file_seek(fh: usize, offset: i64, whence: i32) -> i32
+    { checked!("MPI_File_seek", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_seek(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(whence, "whence")?)) }
 }
 
 entry! {
-    [MPI_File_seek_shared PMPI_File_seek_shared] file_seek_shared(fh: u32, offset: i64, whence: i32) -> i32
-    { checked!("MPI_File_seek_shared", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_seek_shared(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(whence, "whence")?)) }
+    [MPI_File_seek_shared PMPI_File_seek_shared] file_seek_shared(fh: usize, offset: i64, whence: i32) -> i32
+    { checked!("MPI_File_seek_shared", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_seek_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(whence, "whence")?)) }
 }
 
 entry! {
-    [MPI_File_set_atomicity PMPI_File_set_atomicity] file_set_atomicity(fh: u32, flag: i32) -> i32
-    { checked!("MPI_File_set_atomicity", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_set_atomicity(argument(Handle::<File>::new(fh), "fh")?, argument(flag, "flag")?)) }
+    [MPI_File_set_atomicity PMPI_File_set_atomicity] file_set_atomicity(fh: usize, flag: i32) -> i32
+    { checked!("MPI_File_set_atomicity", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_set_atomicity(argument(Handle::<File>::from_word(fh), "fh")?, argument(flag, "flag")?)) }
 }
 
 entry! {
-    [MPI_File_set_info PMPI_File_set_info] file_set_info(fh: u32, info: u32) -> i32
-    { checked!("MPI_File_set_info", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_set_info(argument(Handle::<File>::new(fh), "fh")?, argument(Handle::<InfoObject>::new(info), "info")?)) }
+    [MPI_File_set_info PMPI_File_set_info] file_set_info(fh: usize, info: usize) -> i32
+    { checked!("MPI_File_set_info", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_set_info(argument(Handle::<File>::from_word(fh), "fh")?, argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
-    [MPI_File_set_size PMPI_File_set_size] file_set_size(fh: u32, size: i64) -> i32
-    { checked!("MPI_File_set_size", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_set_size(argument(Handle::<File>::new(fh), "fh")?, argument(size, "size")?)) }
+    [MPI_File_set_size PMPI_File_set_size] file_set_size(fh: usize, size: i64) -> i32
+    { checked!("MPI_File_set_size", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_set_size(argument(Handle::<File>::from_word(fh), "fh")?, argument(size, "size")?)) }
 }
 
 entry! {
-    [MPI_File_set_view PMPI_File_set_view] file_set_view(fh: u32, disp: i64, etype: u32, filetype: u32, datarep: usize, info: u32) -> i32
-    { checked!("MPI_File_set_view", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_set_view(argument(Handle::<File>::new(fh), "fh")?, argument(disp, "disp")?, argument(Handle::<Type>::new(etype), "etype")?, argument(Handle::<Type>::new(filetype), "filetype")?, argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Handle::<InfoObject>::new(info), "info")?)) }
+    [MPI_File_set_view PMPI_File_set_view] file_set_view(fh: usize, disp: i64, etype: usize, filetype: usize, datarep: usize, info: usize) -> i32
+    { checked!("MPI_File_set_view", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_set_view(argument(Handle::<File>::from_word(fh), "fh")?, argument(disp, "disp")?, argument(Handle::<Type>::from_word(etype), "etype")?, argument(Handle::<Type>::from_word(filetype), "filetype")?, argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
-    [MPI_File_sync PMPI_File_sync] file_sync(fh: u32) -> i32
-    { checked!("MPI_File_sync", Handle::<File>::new(fh).into(),
-        bodies::files::mpi_file_sync(argument(Handle::<File>::new(fh), "fh")?)) }
+    [MPI_File_sync PMPI_File_sync] file_sync(fh: usize) -> i32
+    { checked!("MPI_File_sync", Handle::<File>::from_word(fh).into(),
+        bodies::files::mpi_file_sync(argument(Handle::<File>::from_word(fh), "fh")?)) }
 }
 
 entry! {
-    [MPI_File_write PMPI_File_write] file_write(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write PMPI_File_write] file_write(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_c PMPI_File_write_c] file_write_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_c PMPI_File_write_c] file_write_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_all PMPI_File_write_all] file_write_all(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_all PMPI_File_write_all] file_write_all(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_all_c PMPI_File_write_all_c] file_write_all_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_all(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_all_c PMPI_File_write_all_c] file_write_all_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_all_begin PMPI_File_write_all_begin] file_write_all_begin(fh: u32, buf: usize, count: i32, datatype: u32) -> i32
-    { checked!("MPI_File_write_all_begin", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_write_all_begin PMPI_File_write_all_begin] file_write_all_begin(fh: usize, buf: usize, count: i32, datatype: usize) -> i32
+    { checked!("MPI_File_write_all_begin", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_write_all_begin_c PMPI_File_write_all_begin_c] file_write_all_begin_c(fh: u32, buf: usize, count: i64, datatype: u32) -> i32
-    { checked!("MPI_File_write_all_begin_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_write_all_begin_c PMPI_File_write_all_begin_c] file_write_all_begin_c(fh: usize, buf: usize, count: i64, datatype: usize) -> i32
+    { checked!("MPI_File_write_all_begin_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_write_all_end PMPI_File_write_all_end] file_write_all_end(fh: u32, buf: usize, status: usize) -> i32
-    { checked!("MPI_File_write_all_end", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_all_end(argument(Handle::<File>::new(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_all_end PMPI_File_write_all_end] file_write_all_end(fh: usize, buf: usize, status: usize) -> i32
+    { checked!("MPI_File_write_all_end", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_all_end(argument(Handle::<File>::from_word(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_at PMPI_File_write_at] file_write_at(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_at", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_at PMPI_File_write_at] file_write_at(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_at", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_at_c PMPI_File_write_at_c] file_write_at_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_at_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_at(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_at_c PMPI_File_write_at_c] file_write_at_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_at_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_at(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_at_all PMPI_File_write_at_all] file_write_at_all(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_at_all", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_at_all PMPI_File_write_at_all] file_write_at_all(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_at_all", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_at_all_c PMPI_File_write_at_all_c] file_write_at_all_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_at_all_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_at_all(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_at_all_c PMPI_File_write_at_all_c] file_write_at_all_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_at_all_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_at_all(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_at_all_begin PMPI_File_write_at_all_begin] file_write_at_all_begin(fh: u32, offset: i64, buf: usize, count: i32, datatype: u32) -> i32
-    { checked!("MPI_File_write_at_all_begin", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_at_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_write_at_all_begin PMPI_File_write_at_all_begin] file_write_at_all_begin(fh: usize, offset: i64, buf: usize, count: i32, datatype: usize) -> i32
+    { checked!("MPI_File_write_at_all_begin", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_at_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_write_at_all_begin_c PMPI_File_write_at_all_begin_c] file_write_at_all_begin_c(fh: u32, offset: i64, buf: usize, count: i64, datatype: u32) -> i32
-    { checked!("MPI_File_write_at_all_begin_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_at_all_begin(argument(Handle::<File>::new(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_write_at_all_begin_c PMPI_File_write_at_all_begin_c] file_write_at_all_begin_c(fh: usize, offset: i64, buf: usize, count: i64, datatype: usize) -> i32
+    { checked!("MPI_File_write_at_all_begin_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_at_all_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(offset, "offset")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_write_at_all_end PMPI_File_write_at_all_end] file_write_at_all_end(fh: u32, buf: usize, status: usize) -> i32
-    { checked!("MPI_File_write_at_all_end", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_at_all_end(argument(Handle::<File>::new(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_at_all_end PMPI_File_write_at_all_end] file_write_at_all_end(fh: usize, buf: usize, status: usize) -> i32
+    { checked!("MPI_File_write_at_all_end", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_at_all_end(argument(Handle::<File>::from_word(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_ordered PMPI_File_write_ordered] file_write_ordered(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_ordered", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_ordered(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_ordered PMPI_File_write_ordered] file_write_ordered(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_ordered", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_ordered(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_ordered_c PMPI_File_write_ordered_c] file_write_ordered_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_ordered_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_ordered(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_ordered_c PMPI_File_write_ordered_c] file_write_ordered_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_ordered_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_ordered(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_ordered_begin PMPI_File_write_ordered_begin] file_write_ordered_begin(fh: u32, buf: usize, count: i32, datatype: u32) -> i32
-    { checked!("MPI_File_write_ordered_begin", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_ordered_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_write_ordered_begin PMPI_File_write_ordered_begin] file_write_ordered_begin(fh: usize, buf: usize, count: i32, datatype: usize) -> i32
+    { checked!("MPI_File_write_ordered_begin", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_ordered_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_write_ordered_begin_c PMPI_File_write_ordered_begin_c] file_write_ordered_begin_c(fh: u32, buf: usize, count: i64, datatype: u32) -> i32
-    { checked!("MPI_File_write_ordered_begin_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_ordered_begin(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?)) }
+    [MPI_File_write_ordered_begin_c PMPI_File_write_ordered_begin_c] file_write_ordered_begin_c(fh: usize, buf: usize, count: i64, datatype: usize) -> i32
+    { checked!("MPI_File_write_ordered_begin_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_ordered_begin(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?)) }
 }
 
 entry! {
-    [MPI_File_write_ordered_end PMPI_File_write_ordered_end] file_write_ordered_end(fh: u32, buf: usize, status: usize) -> i32
-    { checked!("MPI_File_write_ordered_end", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_ordered_end(argument(Handle::<File>::new(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_ordered_end PMPI_File_write_ordered_end] file_write_ordered_end(fh: usize, buf: usize, status: usize) -> i32
+    { checked!("MPI_File_write_ordered_end", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_ordered_end(argument(Handle::<File>::from_word(fh), "fh")?, argument(Address::new(buf), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_shared PMPI_File_write_shared] file_write_shared(fh: u32, buf: usize, count: i32, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_shared", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_shared PMPI_File_write_shared] file_write_shared(fh: usize, buf: usize, count: i32, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_shared", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_File_write_shared_c PMPI_File_write_shared_c] file_write_shared_c(fh: u32, buf: usize, count: i64, datatype: u32, status: usize) -> i32
-    { checked!("MPI_File_write_shared_c", Handle::<File>::new(fh).into(),
-        bodies::files::access::mpi_file_write_shared(argument(Handle::<File>::new(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_File_write_shared_c PMPI_File_write_shared_c] file_write_shared_c(fh: usize, buf: usize, count: i64, datatype: usize, status: usize) -> i32
+    { checked!("MPI_File_write_shared_c", Handle::<File>::from_word(fh).into(),
+        bodies::files::access::mpi_file_write_shared(argument(Handle::<File>::from_word(fh), "fh")?, argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {

@@ -29,15 +29,15 @@ entry! {
 }
 
 entry! {
-    [] comm_get_attr(comm: u32, comm_keyval: i32, attribute_val: usize, flag: usize) -> i32
-    { checked!("MPI_Comm_get_attr", Handle::<Comm>::new(comm).into(),
-        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), true), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [] comm_get_attr(comm: usize, comm_keyval: i32, attribute_val: usize, flag: usize) -> i32
+    { checked!("MPI_Comm_get_attr", Handle::<Comm>::from_word(comm).into(),
+        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), true), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [] comm_set_attr(comm: u32, comm_keyval: i32, attribute_val: i64) -> i32
-    { checked!("MPI_Comm_set_attr", Handle::<Comm>::new(comm).into(),
-        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(attribute_val, "attribute_val")?)) }
+    [] comm_set_attr(comm: usize, comm_keyval: i32, attribute_val: i64) -> i32
+    { checked!("MPI_Comm_set_attr", Handle::<Comm>::from_word(comm).into(),
+        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(comm_keyval, "comm_keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
@@ -47,15 +47,15 @@ entry! {
 }
 
 entry! {
-    [] type_get_attr(datatype: u32, type_keyval: i32, attribute_val: usize, flag: usize) -> i32
+    [] type_get_attr(datatype: usize, type_keyval: i32, attribute_val: usize, flag: usize) -> i32
     { checked!("MPI_Type_get_attr", Blame::Process,
-        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Type>::new(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), true), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), true), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [] type_set_attr(datatype: u32, type_keyval: i32, attribute_val: i64) -> i32
+    [] type_set_attr(datatype: usize, type_keyval: i32, attribute_val: i64) -> i32
     { checked!("MPI_Type_set_attr", Blame::Process,
-        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Type>::new(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(attribute_val, "attribute_val")?)) }
+        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(type_keyval, "type_keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
@@ -65,15 +65,15 @@ entry! {
 }
 
 entry! {
-    [] win_get_attr(win: u32, win_keyval: i32, attribute_val: usize, flag: usize) -> i32
-    { checked!("MPI_Win_get_attr", Handle::<Win>::new(win).into(),
-        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Win>::new(win), "win")?, argument(win_keyval, "win_keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), true), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [] win_get_attr(win: usize, win_keyval: i32, attribute_val: usize, flag: usize) -> i32
+    { checked!("MPI_Win_get_attr", Handle::<Win>::from_word(win).into(),
+        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Win>::from_word(win), "win")?, argument(win_keyval, "win_keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), true), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [] win_set_attr(win: u32, win_keyval: i32, attribute_val: i64) -> i32
-    { checked!("MPI_Win_set_attr", Handle::<Win>::new(win).into(),
-        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Win>::new(win), "win")?, argument(win_keyval, "win_keyval")?, argument(attribute_val, "attribute_val")?)) }
+    [] win_set_attr(win: usize, win_keyval: i32, attribute_val: i64) -> i32
+    { checked!("MPI_Win_set_attr", Handle::<Win>::from_word(win).into(),
+        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Win>::from_word(win), "win")?, argument(win_keyval, "win_keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
@@ -101,15 +101,15 @@ entry! {
 }
 
 entry! {
-    [] attr_get(comm: u32, keyval: i32, attribute_val: usize, flag: usize) -> i32
-    { checked!("MPI_Attr_get", Handle::<Comm>::new(comm).into(),
-        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(keyval, "keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), false), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [] attr_get(comm: usize, keyval: i32, attribute_val: usize, flag: usize) -> i32
+    { checked!("MPI_Attr_get", Handle::<Comm>::from_word(comm).into(),
+        bodies::fortran::mpi_fortran_get_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(keyval, "keyval")?, argument(OutInt::new(Pointer::new(attribute_val, "attribute_val"), false), "attribute_val")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [] attr_put(comm: u32, keyval: i32, attribute_val: i32) -> i32
-    { checked!("MPI_Attr_put", Handle::<Comm>::new(comm).into(),
-        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Comm>::new(comm), "comm")?, argument(keyval, "keyval")?, argument(attribute_val, "attribute_val")?)) }
+    [] attr_put(comm: usize, keyval: i32, attribute_val: i32) -> i32
+    { checked!("MPI_Attr_put", Handle::<Comm>::from_word(comm).into(),
+        bodies::fortran::mpi_fortran_set_attr(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(keyval, "keyval")?, argument(attribute_val, "attribute_val")?)) }
 }
 
 entry! {
@@ -119,27 +119,27 @@ entry! {
 }
 
 entry! {
-    [] type_extent(datatype: u32, extent: usize) -> i32
+    [] type_extent(datatype: usize, extent: usize) -> i32
     { checked!("MPI_Type_extent", Blame::Process,
-        bodies::datatypes::mpi_type_extent(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), false), "extent")?)) }
+        bodies::datatypes::mpi_type_extent(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(extent, "extent"), false), "extent")?)) }
 }
 
 entry! {
-    [] type_hindexed(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: u32, newtype: usize) -> i32
+    [] type_hindexed(count: i32, array_of_blocklengths: usize, array_of_displacements: usize, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_hindexed", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(count, "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), false), "array_of_displacements")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hindexed(argument(count, "count")?, argument(Integers::new(Pointer::new(array_of_blocklengths, "array_of_blocklengths"), false), "array_of_blocklengths")?, argument(Integers::new(Pointer::new(array_of_displacements, "array_of_displacements"), false), "array_of_displacements")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [] type_hvector(count: i32, blocklength: i32, stride: i32, oldtype: u32, newtype: usize) -> i32
+    [] type_hvector(count: i32, blocklength: i32, stride: i32, oldtype: usize, newtype: usize) -> i32
     { checked!("MPI_Type_hvector", Blame::Process,
-        bodies::datatypes::constructors::mpi_type_create_hvector(argument(count, "count")?, argument(blocklength, "blocklength")?, argument(stride, "stride")?, argument(Handle::<Type>::new(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
+        bodies::datatypes::constructors::mpi_type_create_hvector(argument(count, "count")?, argument(blocklength, "blocklength")?, argument(stride, "stride")?, argument(Handle::<Type>::from_word(oldtype), "oldtype")?, argument(Out::<Type>::new(Pointer::new(newtype, "newtype")), "newtype")?)) }
 }
 
 entry! {
-    [] type_lb(datatype: u32, displacement: usize) -> i32
+    [] type_lb(datatype: usize, displacement: usize) -> i32
     { checked!("MPI_Type_lb", Blame::Process,
-        bodies::datatypes::mpi_type_lb(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), false), "displacement")?)) }
+        bodies::datatypes::mpi_type_lb(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), false), "displacement")?)) }
 }
 
 entry! {
@@ -149,7 +149,7 @@ entry! {
 }
 
 entry! {
-    [] type_ub(datatype: u32, displacement: usize) -> i32
+    [] type_ub(datatype: usize, displacement: usize) -> i32
     { checked!("MPI_Type_ub", Blame::Process,
-        bodies::datatypes::mpi_type_ub(argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), false), "displacement")?)) }
+        bodies::datatypes::mpi_type_ub(argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(displacement, "displacement"), false), "displacement")?)) }
 }

@@ -5,21 +5,21 @@
 use super::*;
 
 entry! {
-    [MPI_Group_compare PMPI_Group_compare] group_compare(group1: u32, group2: u32, result: usize) -> i32
+    [MPI_Group_compare PMPI_Group_compare] group_compare(group1: usize, group2: usize, result: usize) -> i32
     { checked!("MPI_Group_compare", Blame::Process,
-        bodies::groups::mpi_group_compare(argument(Handle::<Group>::new(group1), "group1")?, argument(Handle::<Group>::new(group2), "group2")?, argument(OutInt::new(Pointer::new(result, "result"), false), "result")?)) }
+        bodies::groups::mpi_group_compare(argument(Handle::<Group>::from_word(group1), "group1")?, argument(Handle::<Group>::from_word(group2), "group2")?, argument(OutInt::new(Pointer::new(result, "result"), false), "result")?)) }
 }
 
 entry! {
-    [MPI_Group_difference PMPI_Group_difference] group_difference(group1: u32, group2: u32, newgroup: usize) -> i32
+    [MPI_Group_difference PMPI_Group_difference] group_difference(group1: usize, group2: usize, newgroup: usize) -> i32
     { checked!("MPI_Group_difference", Blame::Process,
-        bodies::groups::mpi_group_difference(argument(Handle::<Group>::new(group1), "group1")?, argument(Handle::<Group>::new(group2), "group2")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+        bodies::groups::mpi_group_difference(argument(Handle::<Group>::from_word(group1), "group1")?, argument(Handle::<Group>::from_word(group2), "group2")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }
 
 entry! {
-    [MPI_Group_excl PMPI_Group_excl] group_excl(group: u32, n: i32, ranks: usize, newgroup: usize) -> i32
+    [MPI_Group_excl PMPI_Group_excl] group_excl(group: usize, n: i32, ranks: usize, newgroup: usize) -> i32
     { checked!("MPI_Group_excl", Blame::Process,
-        bodies::groups::mpi_group_excl(argument(Handle::<Group>::new(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranks, "ranks"), false), "ranks")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+        bodies::groups::mpi_group_excl(argument(Handle::<Group>::from_word(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranks, "ranks"), false), "ranks")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }
 
 entry! {
@@ -29,49 +29,49 @@ entry! {
 }
 
 entry! {
-    [MPI_Group_incl PMPI_Group_incl] group_incl(group: u32, n: i32, ranks: usize, newgroup: usize) -> i32
+    [MPI_Group_incl PMPI_Group_incl] group_incl(group: usize, n: i32, ranks: usize, newgroup: usize) -> i32
     { checked!("MPI_Group_incl", Blame::Process,
-        bodies::groups::mpi_group_incl(argument(Handle::<Group>::new(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranks, "ranks"), false), "ranks")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+        bodies::groups::mpi_group_incl(argument(Handle::<Group>::from_word(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranks, "ranks"), false), "ranks")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }
 
 entry! {
-    [MPI_Group_intersection PMPI_Group_intersection] group_intersection(group1: u32, group2: u32, newgroup: usize) -> i32
+    [MPI_Group_intersection PMPI_Group_intersection] group_intersection(group1: usize, group2: usize, newgroup: usize) -> i32
     { checked!("MPI_Group_intersection", Blame::Process,
-        bodies::groups::mpi_group_intersection(argument(Handle::<Group>::new(group1), "group1")?, argument(Handle::<Group>::new(group2), "group2")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+        bodies::groups::mpi_group_intersection(argument(Handle::<Group>::from_word(group1), "group1")?, argument(Handle::<Group>::from_word(group2), "group2")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }
 
 entry! {
-    [MPI_Group_range_excl PMPI_Group_range_excl] group_range_excl(group: u32, n: i32, ranges: usize, newgroup: usize) -> i32
+    [MPI_Group_range_excl PMPI_Group_range_excl] group_range_excl(group: usize, n: i32, ranges: usize, newgroup: usize) -> i32
     { checked!("MPI_Group_range_excl", Blame::Process,
-        bodies::groups::mpi_group_range_excl(argument(Handle::<Group>::new(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranges, "ranges"), false), "ranges")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+        bodies::groups::mpi_group_range_excl(argument(Handle::<Group>::from_word(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranges, "ranges"), false), "ranges")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }
 
 entry! {
-    [MPI_Group_range_incl PMPI_Group_range_incl] group_range_incl(group: u32, n: i32, ranges: usize, newgroup: usize) -> i32
+    [MPI_Group_range_incl PMPI_Group_range_incl] group_range_incl(group: usize, n: i32, ranges: usize, newgroup: usize) -> i32
     { checked!("MPI_Group_range_incl", Blame::Process,
-        bodies::groups::mpi_group_range_incl(argument(Handle::<Group>::new(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranges, "ranges"), false), "ranges")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+        bodies::groups::mpi_group_range_incl(argument(Handle::<Group>::from_word(group), "group")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranges, "ranges"), false), "ranges")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }
 
 entry! {
-    [MPI_Group_rank PMPI_Group_rank] group_rank(group: u32, rank: usize) -> i32
+    [MPI_Group_rank PMPI_Group_rank] group_rank(group: usize, rank: usize) -> i32
     { checked!("MPI_Group_rank", Blame::Process,
-        bodies::groups::mpi_group_rank(argument(Handle::<Group>::new(group), "group")?, argument(OutInt::new(Pointer::new(rank, "rank"), false), "rank")?)) }
+        bodies::groups::mpi_group_rank(argument(Handle::<Group>::from_word(group), "group")?, argument(OutInt::new(Pointer::new(rank, "rank"), false), "rank")?)) }
 }
 
 entry! {
-    [MPI_Group_size PMPI_Group_size] group_size(group: u32, size: usize) -> i32
+    [MPI_Group_size PMPI_Group_size] group_size(group: usize, size: usize) -> i32
     { checked!("MPI_Group_size", Blame::Process,
-        bodies::groups::mpi_group_size(argument(Handle::<Group>::new(group), "group")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
+        bodies::groups::mpi_group_size(argument(Handle::<Group>::from_word(group), "group")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
 }
 
 entry! {
-    [MPI_Group_translate_ranks PMPI_Group_translate_ranks] group_translate_ranks(group1: u32, n: i32, ranks1: usize, group2: u32, ranks2: usize) -> i32
+    [MPI_Group_translate_ranks PMPI_Group_translate_ranks] group_translate_ranks(group1: usize, n: i32, ranks1: usize, group2: usize, ranks2: usize) -> i32
     { checked!("MPI_Group_translate_ranks", Blame::Process,
-        bodies::groups::mpi_group_translate_ranks(argument(Handle::<Group>::new(group1), "group1")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranks1, "ranks1"), false), "ranks1")?, argument(Handle::<Group>::new(group2), "group2")?, argument(Integers::new(Pointer::new(ranks2, "ranks2"), false), "ranks2")?)) }
+        bodies::groups::mpi_group_translate_ranks(argument(Handle::<Group>::from_word(group1), "group1")?, argument(n, "n")?, argument(Integers::new(Pointer::new(ranks1, "ranks1"), false), "ranks1")?, argument(Handle::<Group>::from_word(group2), "group2")?, argument(Integers::new(Pointer::new(ranks2, "ranks2"), false), "ranks2")?)) }
 }
 
 entry! {
-    [MPI_Group_union PMPI_Group_union] group_union(group1: u32, group2: u32, newgroup: usize) -> i32
+    [MPI_Group_union PMPI_Group_union] group_union(group1: usize, group2: usize, newgroup: usize) -> i32
     { checked!("MPI_Group_union", Blame::Process,
-        bodies::groups::mpi_group_union(argument(Handle::<Group>::new(group1), "group1")?, argument(Handle::<Group>::new(group2), "group2")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
+        bodies::groups::mpi_group_union(argument(Handle::<Group>::from_word(group1), "group1")?, argument(Handle::<Group>::from_word(group2), "group2")?, argument(Out::<Group>::new(Pointer::new(newgroup, "newgroup")), "newgroup")?)) }
 }

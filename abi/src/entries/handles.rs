@@ -35,189 +35,189 @@ entry! {
 }
 
 entry! {
-    [MPI_Abi_set_fortran_info PMPI_Abi_set_fortran_info] abi_set_fortran_info(info: u32) -> i32
+    [MPI_Abi_set_fortran_info PMPI_Abi_set_fortran_info] abi_set_fortran_info(info: usize) -> i32
     { checked!("MPI_Abi_set_fortran_info", Blame::Process,
-        bodies::handles::mpi_abi_set_fortran_info(argument(Handle::<InfoObject>::new(info), "info")?)) }
+        bodies::handles::mpi_abi_set_fortran_info(argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
-    [] comm_c2f_mpich(comm: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Comm>::new(comm)) }
+    [] comm_c2f_mpich(comm: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Comm>::from_word(comm)) }
 }
 
 entry! {
     [] comm_f2c_mpich(comm: i32) -> usize
-    { bodies::handles::mpi_fromint(comm) }
+    { bodies::handles::mpi_fromint::<Comm>(comm).word() }
 }
 
 entry! {
     [MPI_Comm_fromint PMPI_Comm_fromint] comm_fromint(comm: i32) -> usize
-    { bodies::handles::mpi_fromint(comm) }
+    { bodies::handles::mpi_fromint::<Comm>(comm).word() }
 }
 
 entry! {
-    [MPI_Comm_toint PMPI_Comm_toint] comm_toint(comm: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Comm>::new(comm)) }
+    [MPI_Comm_toint PMPI_Comm_toint] comm_toint(comm: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Comm>::from_word(comm)) }
 }
 
 entry! {
-    [] errhandler_c2f_mpich(errhandler: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Errhandler>::new(errhandler)) }
+    [] errhandler_c2f_mpich(errhandler: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Errhandler>::from_word(errhandler)) }
 }
 
 entry! {
     [] errhandler_f2c_mpich(errhandler: i32) -> usize
-    { bodies::handles::mpi_fromint(errhandler) }
+    { bodies::handles::mpi_fromint::<Errhandler>(errhandler).word() }
 }
 
 entry! {
     [MPI_Errhandler_fromint PMPI_Errhandler_fromint] errhandler_fromint(errhandler: i32) -> usize
-    { bodies::handles::mpi_fromint(errhandler) }
+    { bodies::handles::mpi_fromint::<Errhandler>(errhandler).word() }
 }
 
 entry! {
-    [MPI_Errhandler_toint PMPI_Errhandler_toint] errhandler_toint(errhandler: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Errhandler>::new(errhandler)) }
+    [MPI_Errhandler_toint PMPI_Errhandler_toint] errhandler_toint(errhandler: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Errhandler>::from_word(errhandler)) }
 }
 
 entry! {
-    [] file_c2f_mpich(file: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<File>::new(file)) }
+    [] file_c2f_mpich(file: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<File>::from_word(file)) }
 }
 
 entry! {
     [] file_f2c_mpich(file: i32) -> usize
-    { bodies::handles::mpi_fromint(file) }
+    { bodies::handles::mpi_fromint::<File>(file).word() }
 }
 
 entry! {
     [MPI_File_fromint PMPI_File_fromint] file_fromint(file: i32) -> usize
-    { bodies::handles::mpi_fromint(file) }
+    { bodies::handles::mpi_fromint::<File>(file).word() }
 }
 
 entry! {
-    [MPI_File_toint PMPI_File_toint] file_toint(file: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<File>::new(file)) }
+    [MPI_File_toint PMPI_File_toint] file_toint(file: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<File>::from_word(file)) }
 }
 
 entry! {
-    [] group_c2f_mpich(group: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Group>::new(group)) }
+    [] group_c2f_mpich(group: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Group>::from_word(group)) }
 }
 
 entry! {
     [] group_f2c_mpich(group: i32) -> usize
-    { bodies::handles::mpi_fromint(group) }
+    { bodies::handles::mpi_fromint::<Group>(group).word() }
 }
 
 entry! {
     [MPI_Group_fromint PMPI_Group_fromint] group_fromint(group: i32) -> usize
-    { bodies::handles::mpi_fromint(group) }
+    { bodies::handles::mpi_fromint::<Group>(group).word() }
 }
 
 entry! {
-    [MPI_Group_toint PMPI_Group_toint] group_toint(group: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Group>::new(group)) }
+    [MPI_Group_toint PMPI_Group_toint] group_toint(group: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Group>::from_word(group)) }
 }
 
 entry! {
-    [] info_c2f_mpich(info: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<InfoObject>::new(info)) }
+    [] info_c2f_mpich(info: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<InfoObject>::from_word(info)) }
 }
 
 entry! {
     [] info_f2c_mpich(info: i32) -> usize
-    { bodies::handles::mpi_fromint(info) }
+    { bodies::handles::mpi_fromint::<InfoObject>(info).word() }
 }
 
 entry! {
     [MPI_Info_fromint PMPI_Info_fromint] info_fromint(info: i32) -> usize
-    { bodies::handles::mpi_fromint(info) }
+    { bodies::handles::mpi_fromint::<InfoObject>(info).word() }
 }
 
 entry! {
-    [MPI_Info_toint PMPI_Info_toint] info_toint(info: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<InfoObject>::new(info)) }
+    [MPI_Info_toint PMPI_Info_toint] info_toint(info: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<InfoObject>::from_word(info)) }
 }
 
 entry! {
-    [] message_c2f_mpich(message: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Message>::new(message)) }
+    [] message_c2f_mpich(message: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Message>::from_word(message)) }
 }
 
 entry! {
     [] message_f2c_mpich(message: i32) -> usize
-    { bodies::handles::mpi_fromint(message) }
+    { bodies::handles::mpi_fromint::<Message>(message).word() }
 }
 
 entry! {
     [MPI_Message_fromint PMPI_Message_fromint] message_fromint(message: i32) -> usize
-    { bodies::handles::mpi_fromint(message) }
+    { bodies::handles::mpi_fromint::<Message>(message).word() }
 }
 
 entry! {
-    [MPI_Message_toint PMPI_Message_toint] message_toint(message: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Message>::new(message)) }
+    [MPI_Message_toint PMPI_Message_toint] message_toint(message: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Message>::from_word(message)) }
 }
 
 entry! {
-    [] op_c2f_mpich(op: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Operation>::new(op)) }
+    [] op_c2f_mpich(op: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Operation>::from_word(op)) }
 }
 
 entry! {
     [] op_f2c_mpich(op: i32) -> usize
-    { bodies::handles::mpi_fromint(op) }
+    { bodies::handles::mpi_fromint::<Operation>(op).word() }
 }
 
 entry! {
     [MPI_Op_fromint PMPI_Op_fromint] op_fromint(op: i32) -> usize
-    { bodies::handles::mpi_fromint(op) }
+    { bodies::handles::mpi_fromint::<Operation>(op).word() }
 }
 
 entry! {
-    [MPI_Op_toint PMPI_Op_toint] op_toint(op: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Operation>::new(op)) }
+    [MPI_Op_toint PMPI_Op_toint] op_toint(op: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Operation>::from_word(op)) }
 }
 
 entry! {
-    [] request_c2f_mpich(request: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Request>::new(request)) }
+    [] request_c2f_mpich(request: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Request>::from_word(request)) }
 }
 
 entry! {
     [] request_f2c_mpich(request: i32) -> usize
-    { bodies::handles::mpi_fromint(request) }
+    { bodies::handles::mpi_fromint::<Request>(request).word() }
 }
 
 entry! {
     [MPI_Request_fromint PMPI_Request_fromint] request_fromint(request: i32) -> usize
-    { bodies::handles::mpi_fromint(request) }
+    { bodies::handles::mpi_fromint::<Request>(request).word() }
 }
 
 entry! {
-    [MPI_Request_toint PMPI_Request_toint] request_toint(request: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Request>::new(request)) }
+    [MPI_Request_toint PMPI_Request_toint] request_toint(request: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Request>::from_word(request)) }
 }
 
 entry! {
-    [] session_c2f_mpich(session: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Session>::new(session)) }
+    [] session_c2f_mpich(session: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Session>::from_word(session)) }
 }
 
 entry! {
     [] session_f2c_mpich(session: i32) -> usize
-    { bodies::handles::mpi_fromint(session) }
+    { bodies::handles::mpi_fromint::<Session>(session).word() }
 }
 
 entry! {
     [MPI_Session_fromint PMPI_Session_fromint] session_fromint(session: i32) -> usize
-    { bodies::handles::mpi_fromint(session) }
+    { bodies::handles::mpi_fromint::<Session>(session).word() }
 }
 
 entry! {
-    [MPI_Session_toint PMPI_Session_toint] session_toint(session: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Session>::new(session)) }
+    [MPI_Session_toint PMPI_Session_toint] session_toint(session: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Session>::from_word(session)) }
 }
 
 entry! {
@@ -257,41 +257,41 @@ entry! {
 }
 
 entry! {
-    [] type_c2f_mpich(datatype: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Type>::new(datatype)) }
+    [] type_c2f_mpich(datatype: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Type>::from_word(datatype)) }
 }
 
 entry! {
     [] type_f2c_mpich(datatype: i32) -> usize
-    { bodies::handles::mpi_fromint(datatype) }
+    { bodies::handles::mpi_fromint::<Type>(datatype).word() }
 }
 
 entry! {
     [MPI_Type_fromint PMPI_Type_fromint] type_fromint(datatype: i32) -> usize
-    { bodies::handles::mpi_fromint(datatype) }
+    { bodies::handles::mpi_fromint::<Type>(datatype).word() }
 }
 
 entry! {
-    [MPI_Type_toint PMPI_Type_toint] type_toint(datatype: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Type>::new(datatype)) }
+    [MPI_Type_toint PMPI_Type_toint] type_toint(datatype: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Type>::from_word(datatype)) }
 }
 
 entry! {
-    [] win_c2f_mpich(win: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Win>::new(win)) }
+    [] win_c2f_mpich(win: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Win>::from_word(win)) }
 }
 
 entry! {
     [] win_f2c_mpich(win: i32) -> usize
-    { bodies::handles::mpi_fromint(win) }
+    { bodies::handles::mpi_fromint::<Win>(win).word() }
 }
 
 entry! {
     [MPI_Win_fromint PMPI_Win_fromint] win_fromint(win: i32) -> usize
-    { bodies::handles::mpi_fromint(win) }
+    { bodies::handles::mpi_fromint::<Win>(win).word() }
 }
 
 entry! {
-    [MPI_Win_toint PMPI_Win_toint] win_toint(win: u32) -> i32
-    { bodies::handles::mpi_toint(Handle::<Win>::new(win)) }
+    [MPI_Win_toint PMPI_Win_toint] win_toint(win: usize) -> i32
+    { bodies::handles::mpi_toint(Handle::<Win>::from_word(win)) }
 }

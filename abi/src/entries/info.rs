@@ -17,15 +17,15 @@ entry! {
 }
 
 entry! {
-    [MPI_Info_delete PMPI_Info_delete] info_delete(info: u32, key: usize) -> i32
+    [MPI_Info_delete PMPI_Info_delete] info_delete(info: usize, key: usize) -> i32
     { checked!("MPI_Info_delete", Blame::Process,
-        bodies::info::mpi_info_delete(argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?)) }
+        bodies::info::mpi_info_delete(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?)) }
 }
 
 entry! {
-    [MPI_Info_dup PMPI_Info_dup] info_dup(info: u32, newinfo: usize) -> i32
+    [MPI_Info_dup PMPI_Info_dup] info_dup(info: usize, newinfo: usize) -> i32
     { checked!("MPI_Info_dup", Blame::Process,
-        bodies::info::mpi_info_dup(argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<InfoObject>::new(Pointer::new(newinfo, "newinfo")), "newinfo")?)) }
+        bodies::info::mpi_info_dup(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<InfoObject>::new(Pointer::new(newinfo, "newinfo")), "newinfo")?)) }
 }
 
 entry! {
@@ -35,37 +35,37 @@ entry! {
 }
 
 entry! {
-    [MPI_Info_get PMPI_Info_get] info_get(info: u32, key: usize, valuelen: i32, value: usize, flag: usize) -> i32
+    [MPI_Info_get PMPI_Info_get] info_get(info: usize, key: usize, valuelen: i32, value: usize, flag: usize) -> i32
     { checked!("MPI_Info_get", Blame::Process,
-        bodies::info::mpi_info_get(argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(valuelen, "valuelen")?, argument(OutText::new(Pointer::new(value, "value")), "value")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+        bodies::info::mpi_info_get(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(valuelen, "valuelen")?, argument(OutText::new(Pointer::new(value, "value")), "value")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Info_get_nkeys PMPI_Info_get_nkeys] info_get_nkeys(info: u32, nkeys: usize) -> i32
+    [MPI_Info_get_nkeys PMPI_Info_get_nkeys] info_get_nkeys(info: usize, nkeys: usize) -> i32
     { checked!("MPI_Info_get_nkeys", Blame::Process,
-        bodies::info::mpi_info_get_nkeys(argument(Handle::<InfoObject>::new(info), "info")?, argument(OutInt::new(Pointer::new(nkeys, "nkeys"), false), "nkeys")?)) }
+        bodies::info::mpi_info_get_nkeys(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(OutInt::new(Pointer::new(nkeys, "nkeys"), false), "nkeys")?)) }
 }
 
 entry! {
-    [MPI_Info_get_nthkey PMPI_Info_get_nthkey] info_get_nthkey(info: u32, n: i32, key: usize) -> i32
+    [MPI_Info_get_nthkey PMPI_Info_get_nthkey] info_get_nthkey(info: usize, n: i32, key: usize) -> i32
     { checked!("MPI_Info_get_nthkey", Blame::Process,
-        bodies::info::mpi_info_get_nthkey(argument(Handle::<InfoObject>::new(info), "info")?, argument(n, "n")?, argument(OutText::new(Pointer::new(key, "key")), "key")?)) }
+        bodies::info::mpi_info_get_nthkey(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(n, "n")?, argument(OutText::new(Pointer::new(key, "key")), "key")?)) }
 }
 
 entry! {
-    [MPI_Info_get_string PMPI_Info_get_string] info_get_string(info: u32, key: usize, buflen: usize, value: usize, flag: usize) -> i32
+    [MPI_Info_get_string PMPI_Info_get_string] info_get_string(info: usize, key: usize, buflen: usize, value: usize, flag: usize) -> i32
     { checked!("MPI_Info_get_string", Blame::Process,
-        bodies::info::mpi_info_get_string(argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(OutInt::new(Pointer::new(buflen, "buflen"), false), "buflen")?, argument(OutText::new(Pointer::new(value, "value")), "value")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+        bodies::info::mpi_info_get_string(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(OutInt::new(Pointer::new(buflen, "buflen"), false), "buflen")?, argument(OutText::new(Pointer::new(value, "value")), "value")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Info_get_valuelen PMPI_Info_get_valuelen] info_get_valuelen(info: u32, key: usize, valuelen: usize, flag: usize) -> i32
+    [MPI_Info_get_valuelen PMPI_Info_get_valuelen] info_get_valuelen(info: usize, key: usize, valuelen: usize, flag: usize) -> i32
     { checked!("MPI_Info_get_valuelen", Blame::Process,
-        bodies::info::mpi_info_get_valuelen(argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(OutInt::new(Pointer::new(valuelen, "valuelen"), false), "valuelen")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+        bodies::info::mpi_info_get_valuelen(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(OutInt::new(Pointer::new(valuelen, "valuelen"), false), "valuelen")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Info_set PMPI_Info_set] info_set(info: u32, key: usize, value: usize) -> i32
+    [MPI_Info_set PMPI_Info_set] info_set(info: usize, key: usize, value: usize) -> i32
     { checked!("MPI_Info_set", Blame::Process,
-        bodies::info::mpi_info_set(argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(Text::new(Pointer::new(value, "value")), "value")?)) }
+        bodies::info::mpi_info_set(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Text::new(Pointer::new(key, "key")), "key")?, argument(Text::new(Pointer::new(value, "value")), "value")?)) }
 }

@@ -5,27 +5,27 @@
 use super::*;
 
 entry! {
-    [MPI_Bsend PMPI_Bsend] bsend(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Bsend", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_bsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Bsend PMPI_Bsend] bsend(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Bsend", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_bsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Bsend_c PMPI_Bsend_c] bsend_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Bsend_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_bsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Bsend_c PMPI_Bsend_c] bsend_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Bsend_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_bsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Bsend_init PMPI_Bsend_init] bsend_init(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Bsend_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_bsend_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Bsend_init PMPI_Bsend_init] bsend_init(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Bsend_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_bsend_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Bsend_init_c PMPI_Bsend_init_c] bsend_init_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Bsend_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_bsend_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Bsend_init_c PMPI_Bsend_init_c] bsend_init_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Bsend_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_bsend_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
@@ -65,385 +65,385 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_attach_buffer PMPI_Comm_attach_buffer] comm_attach_buffer(comm: u32, buffer: usize, size: i32) -> i32
-    { checked!("MPI_Comm_attach_buffer", Handle::<Comm>::new(comm).into(),
-        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Comm>::new(comm), "comm")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, false), "size")?)) }
+    [MPI_Comm_attach_buffer PMPI_Comm_attach_buffer] comm_attach_buffer(comm: usize, buffer: usize, size: i32) -> i32
+    { checked!("MPI_Comm_attach_buffer", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, false), "size")?)) }
 }
 
 entry! {
-    [MPI_Comm_attach_buffer_c PMPI_Comm_attach_buffer_c] comm_attach_buffer_c(comm: u32, buffer: usize, size: i64) -> i32
-    { checked!("MPI_Comm_attach_buffer_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Comm>::new(comm), "comm")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, true), "size")?)) }
+    [MPI_Comm_attach_buffer_c PMPI_Comm_attach_buffer_c] comm_attach_buffer_c(comm: usize, buffer: usize, size: i64) -> i32
+    { checked!("MPI_Comm_attach_buffer_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, true), "size")?)) }
 }
 
 entry! {
-    [MPI_Comm_detach_buffer PMPI_Comm_detach_buffer] comm_detach_buffer(comm: u32, buffer_addr: usize, size: usize) -> i32
-    { checked!("MPI_Comm_detach_buffer", Handle::<Comm>::new(comm).into(),
-        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
+    [MPI_Comm_detach_buffer PMPI_Comm_detach_buffer] comm_detach_buffer(comm: usize, buffer_addr: usize, size: usize) -> i32
+    { checked!("MPI_Comm_detach_buffer", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
 }
 
 entry! {
-    [MPI_Comm_detach_buffer_c PMPI_Comm_detach_buffer_c] comm_detach_buffer_c(comm: u32, buffer_addr: usize, size: usize) -> i32
-    { checked!("MPI_Comm_detach_buffer_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+    [MPI_Comm_detach_buffer_c PMPI_Comm_detach_buffer_c] comm_detach_buffer_c(comm: usize, buffer_addr: usize, size: usize) -> i32
+    { checked!("MPI_Comm_detach_buffer_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
-    [MPI_Comm_flush_buffer PMPI_Comm_flush_buffer] comm_flush_buffer(comm: u32) -> i32
-    { checked!("MPI_Comm_flush_buffer", Handle::<Comm>::new(comm).into(),
-        bodies::messages::buffers::mpi_flush_buffer(argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Comm_flush_buffer PMPI_Comm_flush_buffer] comm_flush_buffer(comm: usize) -> i32
+    { checked!("MPI_Comm_flush_buffer", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::buffers::mpi_flush_buffer(argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer] comm_iflush_buffer(comm: u32, request: usize) -> i32
-    { checked!("MPI_Comm_iflush_buffer", Handle::<Comm>::new(comm).into(),
-        bodies::messages::buffers::mpi_iflush_buffer(argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Comm_iflush_buffer PMPI_Comm_iflush_buffer] comm_iflush_buffer(comm: usize, request: usize) -> i32
+    { checked!("MPI_Comm_iflush_buffer", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::buffers::mpi_iflush_buffer(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Ibsend PMPI_Ibsend] ibsend(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ibsend", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_ibsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Ibsend PMPI_Ibsend] ibsend(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ibsend", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_ibsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Ibsend_c PMPI_Ibsend_c] ibsend_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ibsend_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_ibsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Ibsend_c PMPI_Ibsend_c] ibsend_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ibsend_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_ibsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Improbe PMPI_Improbe] improbe(source: i32, tag: i32, comm: u32, flag: usize, message: usize, status: usize) -> i32
-    { checked!("MPI_Improbe", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_improbe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Improbe PMPI_Improbe] improbe(source: i32, tag: i32, comm: usize, flag: usize, message: usize, status: usize) -> i32
+    { checked!("MPI_Improbe", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_improbe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Imrecv PMPI_Imrecv] imrecv(buf: usize, count: i32, datatype: u32, message: usize, request: usize) -> i32
+    [MPI_Imrecv PMPI_Imrecv] imrecv(buf: usize, count: i32, datatype: usize, message: usize, request: usize) -> i32
     { checked!("MPI_Imrecv", Blame::Process,
-        bodies::messages::receive::mpi_imrecv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+        bodies::messages::receive::mpi_imrecv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Imrecv_c PMPI_Imrecv_c] imrecv_c(buf: usize, count: i64, datatype: u32, message: usize, request: usize) -> i32
+    [MPI_Imrecv_c PMPI_Imrecv_c] imrecv_c(buf: usize, count: i64, datatype: usize, message: usize, request: usize) -> i32
     { checked!("MPI_Imrecv_c", Blame::Process,
-        bodies::messages::receive::mpi_imrecv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+        bodies::messages::receive::mpi_imrecv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Iprobe PMPI_Iprobe] iprobe(source: i32, tag: i32, comm: u32, flag: usize, status: usize) -> i32
-    { checked!("MPI_Iprobe", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_iprobe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Iprobe PMPI_Iprobe] iprobe(source: i32, tag: i32, comm: usize, flag: usize, status: usize) -> i32
+    { checked!("MPI_Iprobe", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_iprobe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Irecv PMPI_Irecv] irecv(buf: usize, count: i32, datatype: u32, source: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Irecv", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_irecv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Irecv PMPI_Irecv] irecv(buf: usize, count: i32, datatype: usize, source: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Irecv", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_irecv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Irecv_c PMPI_Irecv_c] irecv_c(buf: usize, count: i64, datatype: u32, source: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Irecv_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_irecv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Irecv_c PMPI_Irecv_c] irecv_c(buf: usize, count: i64, datatype: usize, source: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Irecv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_irecv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Irsend PMPI_Irsend] irsend(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Irsend", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_irsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Irsend PMPI_Irsend] irsend(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Irsend", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_irsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Irsend_c PMPI_Irsend_c] irsend_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Irsend_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_irsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Irsend_c PMPI_Irsend_c] irsend_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Irsend_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_irsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Isend PMPI_Isend] isend(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Isend", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_isend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Isend PMPI_Isend] isend(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Isend", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_isend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Isend_c PMPI_Isend_c] isend_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Isend_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_isend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Isend_c PMPI_Isend_c] isend_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Isend_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_isend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Isendrecv PMPI_Isendrecv] isendrecv(sendbuf: usize, sendcount: i32, sendtype: u32, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i32, recvtype: u32, source: i32, recvtag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Isendrecv", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_isendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Isendrecv PMPI_Isendrecv] isendrecv(sendbuf: usize, sendcount: i32, sendtype: usize, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i32, recvtype: usize, source: i32, recvtag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Isendrecv", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_isendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Isendrecv_c PMPI_Isendrecv_c] isendrecv_c(sendbuf: usize, sendcount: i64, sendtype: u32, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i64, recvtype: u32, source: i32, recvtag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Isendrecv_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_isendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Isendrecv_c PMPI_Isendrecv_c] isendrecv_c(sendbuf: usize, sendcount: i64, sendtype: usize, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i64, recvtype: usize, source: i32, recvtag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Isendrecv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_isendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Isendrecv_replace PMPI_Isendrecv_replace] isendrecv_replace(buf: usize, count: i32, datatype: u32, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Isendrecv_replace", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_isendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Isendrecv_replace PMPI_Isendrecv_replace] isendrecv_replace(buf: usize, count: i32, datatype: usize, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Isendrecv_replace", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_isendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c] isendrecv_replace_c(buf: usize, count: i64, datatype: u32, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Isendrecv_replace_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_isendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Isendrecv_replace_c PMPI_Isendrecv_replace_c] isendrecv_replace_c(buf: usize, count: i64, datatype: usize, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Isendrecv_replace_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_isendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Issend PMPI_Issend] issend(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Issend", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_issend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Issend PMPI_Issend] issend(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Issend", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_issend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Issend_c PMPI_Issend_c] issend_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Issend_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_issend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Issend_c PMPI_Issend_c] issend_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Issend_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_issend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Mprobe PMPI_Mprobe] mprobe(source: i32, tag: i32, comm: u32, message: usize, status: usize) -> i32
-    { checked!("MPI_Mprobe", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_mprobe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Mprobe PMPI_Mprobe] mprobe(source: i32, tag: i32, comm: usize, message: usize, status: usize) -> i32
+    { checked!("MPI_Mprobe", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_mprobe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Mrecv PMPI_Mrecv] mrecv(buf: usize, count: i32, datatype: u32, message: usize, status: usize) -> i32
+    [MPI_Mrecv PMPI_Mrecv] mrecv(buf: usize, count: i32, datatype: usize, message: usize, status: usize) -> i32
     { checked!("MPI_Mrecv", Blame::Process,
-        bodies::messages::receive::mpi_mrecv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+        bodies::messages::receive::mpi_mrecv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Mrecv_c PMPI_Mrecv_c] mrecv_c(buf: usize, count: i64, datatype: u32, message: usize, status: usize) -> i32
+    [MPI_Mrecv_c PMPI_Mrecv_c] mrecv_c(buf: usize, count: i64, datatype: usize, message: usize, status: usize) -> i32
     { checked!("MPI_Mrecv_c", Blame::Process,
-        bodies::messages::receive::mpi_mrecv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+        bodies::messages::receive::mpi_mrecv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(Out::<Message>::new(Pointer::new(message, "message")), "message")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Parrived PMPI_Parrived] parrived(request: u32, partition: i32, flag: usize) -> i32
+    [MPI_Parrived PMPI_Parrived] parrived(request: usize, partition: i32, flag: usize) -> i32
     { checked!("MPI_Parrived", Blame::Process,
-        bodies::messages::partitioned::mpi_parrived(argument(Handle::<Request>::new(request), "request")?, argument(partition, "partition")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+        bodies::messages::partitioned::mpi_parrived(argument(Handle::<Request>::from_word(request), "request")?, argument(partition, "partition")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Pready PMPI_Pready] pready(partition: i32, request: u32) -> i32
+    [MPI_Pready PMPI_Pready] pready(partition: i32, request: usize) -> i32
     { checked!("MPI_Pready", Blame::Process,
-        bodies::messages::partitioned::mpi_pready(argument(partition, "partition")?, argument(Handle::<Request>::new(request), "request")?)) }
+        bodies::messages::partitioned::mpi_pready(argument(partition, "partition")?, argument(Handle::<Request>::from_word(request), "request")?)) }
 }
 
 entry! {
-    [MPI_Pready_list PMPI_Pready_list] pready_list(length: i32, array_of_partitions: usize, request: u32) -> i32
+    [MPI_Pready_list PMPI_Pready_list] pready_list(length: i32, array_of_partitions: usize, request: usize) -> i32
     { checked!("MPI_Pready_list", Blame::Process,
-        bodies::messages::partitioned::mpi_pready_list(argument(length, "length")?, argument(Integers::new(Pointer::new(array_of_partitions, "array_of_partitions"), false), "array_of_partitions")?, argument(Handle::<Request>::new(request), "request")?)) }
+        bodies::messages::partitioned::mpi_pready_list(argument(length, "length")?, argument(Integers::new(Pointer::new(array_of_partitions, "array_of_partitions"), false), "array_of_partitions")?, argument(Handle::<Request>::from_word(request), "request")?)) }
 }
 
 entry! {
-    [MPI_Pready_range PMPI_Pready_range] pready_range(partition_low: i32, partition_high: i32, request: u32) -> i32
+    [MPI_Pready_range PMPI_Pready_range] pready_range(partition_low: i32, partition_high: i32, request: usize) -> i32
     { checked!("MPI_Pready_range", Blame::Process,
-        bodies::messages::partitioned::mpi_pready_range(argument(partition_low, "partition_low")?, argument(partition_high, "partition_high")?, argument(Handle::<Request>::new(request), "request")?)) }
+        bodies::messages::partitioned::mpi_pready_range(argument(partition_low, "partition_low")?, argument(partition_high, "partition_high")?, argument(Handle::<Request>::from_word(request), "request")?)) }
 }
 
 entry! {
-    [] precv_init(buf: usize, partitions: i32, count: i32, datatype: u32, source: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Precv_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::partitioned::mpi_precv_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [] precv_init(buf: usize, partitions: i32, count: i32, datatype: usize, source: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Precv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::partitioned::mpi_precv_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [] precv_init_mpich(buf: usize, partitions: i32, count: i64, datatype: u32, source: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Precv_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::partitioned::mpi_precv_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [] precv_init_mpich(buf: usize, partitions: i32, count: i64, datatype: usize, source: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Precv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::partitioned::mpi_precv_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Precv_init_c PMPI_Precv_init_c] precv_init_c(buf: usize, partitions: i32, count: i64, datatype: u32, source: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Precv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::partitioned::mpi_precv_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Precv_init_c PMPI_Precv_init_c] precv_init_c(buf: usize, partitions: i32, count: i64, datatype: usize, source: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Precv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::partitioned::mpi_precv_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Probe PMPI_Probe] probe(source: i32, tag: i32, comm: u32, status: usize) -> i32
-    { checked!("MPI_Probe", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_probe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Probe PMPI_Probe] probe(source: i32, tag: i32, comm: usize, status: usize) -> i32
+    { checked!("MPI_Probe", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_probe(argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [] psend_init(buf: usize, partitions: i32, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Psend_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::partitioned::mpi_psend_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [] psend_init(buf: usize, partitions: i32, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Psend_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::partitioned::mpi_psend_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [] psend_init_mpich(buf: usize, partitions: i32, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Psend_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::partitioned::mpi_psend_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [] psend_init_mpich(buf: usize, partitions: i32, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Psend_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::partitioned::mpi_psend_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Psend_init_c PMPI_Psend_init_c] psend_init_c(buf: usize, partitions: i32, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32
-    { checked!("MPI_Psend_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::partitioned::mpi_psend_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Psend_init_c PMPI_Psend_init_c] psend_init_c(buf: usize, partitions: i32, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32
+    { checked!("MPI_Psend_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::partitioned::mpi_psend_init(argument(Address::new(buf), "buf")?, argument(partitions, "partitions")?, argument(count, "count")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Recv PMPI_Recv] recv(buf: usize, count: i32, datatype: u32, source: i32, tag: i32, comm: u32, status: usize) -> i32
-    { checked!("MPI_Recv", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_recv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Recv PMPI_Recv] recv(buf: usize, count: i32, datatype: usize, source: i32, tag: i32, comm: usize, status: usize) -> i32
+    { checked!("MPI_Recv", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_recv(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Recv_c PMPI_Recv_c] recv_c(buf: usize, count: i64, datatype: u32, source: i32, tag: i32, comm: u32, status: usize) -> i32
-    { checked!("MPI_Recv_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_recv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Recv_c PMPI_Recv_c] recv_c(buf: usize, count: i64, datatype: usize, source: i32, tag: i32, comm: usize, status: usize) -> i32
+    { checked!("MPI_Recv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_recv(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Recv_init PMPI_Recv_init] recv_init(buf: usize, count: i32, datatype: u32, source: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Recv_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_recv_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Recv_init PMPI_Recv_init] recv_init(buf: usize, count: i32, datatype: usize, source: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Recv_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_recv_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Recv_init_c PMPI_Recv_init_c] recv_init_c(buf: usize, count: i64, datatype: u32, source: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Recv_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_recv_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Recv_init_c PMPI_Recv_init_c] recv_init_c(buf: usize, count: i64, datatype: usize, source: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Recv_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_recv_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(source, "source")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rsend PMPI_Rsend] rsend(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Rsend", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_rsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Rsend PMPI_Rsend] rsend(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Rsend", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_rsend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Rsend_c PMPI_Rsend_c] rsend_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Rsend_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_rsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Rsend_c PMPI_Rsend_c] rsend_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Rsend_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_rsend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Rsend_init PMPI_Rsend_init] rsend_init(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Rsend_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_rsend_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rsend_init PMPI_Rsend_init] rsend_init(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Rsend_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_rsend_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rsend_init_c PMPI_Rsend_init_c] rsend_init_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Rsend_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_rsend_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rsend_init_c PMPI_Rsend_init_c] rsend_init_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Rsend_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_rsend_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Send PMPI_Send] send(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Send", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_send(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Send PMPI_Send] send(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Send", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_send(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Send_c PMPI_Send_c] send_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Send_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_send(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Send_c PMPI_Send_c] send_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Send_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_send(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Send_init PMPI_Send_init] send_init(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Send_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_send_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Send_init PMPI_Send_init] send_init(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Send_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_send_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Send_init_c PMPI_Send_init_c] send_init_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Send_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_send_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Send_init_c PMPI_Send_init_c] send_init_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Send_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_send_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Sendrecv PMPI_Sendrecv] sendrecv(sendbuf: usize, sendcount: i32, sendtype: u32, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i32, recvtype: u32, source: i32, recvtag: i32, comm: u32, status: usize) -> i32
-    { checked!("MPI_Sendrecv", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_sendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Sendrecv PMPI_Sendrecv] sendrecv(sendbuf: usize, sendcount: i32, sendtype: usize, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i32, recvtype: usize, source: i32, recvtag: i32, comm: usize, status: usize) -> i32
+    { checked!("MPI_Sendrecv", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_sendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, false), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, false), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Sendrecv_c PMPI_Sendrecv_c] sendrecv_c(sendbuf: usize, sendcount: i64, sendtype: u32, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i64, recvtype: u32, source: i32, recvtag: i32, comm: u32, status: usize) -> i32
-    { checked!("MPI_Sendrecv_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_sendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::new(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::new(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Sendrecv_c PMPI_Sendrecv_c] sendrecv_c(sendbuf: usize, sendcount: i64, sendtype: usize, dest: i32, sendtag: i32, recvbuf: usize, recvcount: i64, recvtype: usize, source: i32, recvtag: i32, comm: usize, status: usize) -> i32
+    { checked!("MPI_Sendrecv_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_sendrecv(argument(Data::new(Address::new(sendbuf), Count::new(sendcount, true), Handle::<Type>::from_word(sendtype)), "sendbuf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(Data::new(Address::new(recvbuf), Count::new(recvcount, true), Handle::<Type>::from_word(recvtype)), "recvbuf")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Sendrecv_replace PMPI_Sendrecv_replace] sendrecv_replace(buf: usize, count: i32, datatype: u32, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: u32, status: usize) -> i32
-    { checked!("MPI_Sendrecv_replace", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_sendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Sendrecv_replace PMPI_Sendrecv_replace] sendrecv_replace(buf: usize, count: i32, datatype: usize, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: usize, status: usize) -> i32
+    { checked!("MPI_Sendrecv_replace", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_sendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c] sendrecv_replace_c(buf: usize, count: i64, datatype: u32, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: u32, status: usize) -> i32
-    { checked!("MPI_Sendrecv_replace_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::receive::mpi_sendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+    [MPI_Sendrecv_replace_c PMPI_Sendrecv_replace_c] sendrecv_replace_c(buf: usize, count: i64, datatype: usize, dest: i32, sendtag: i32, source: i32, recvtag: i32, comm: usize, status: usize) -> i32
+    { checked!("MPI_Sendrecv_replace_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::receive::mpi_sendrecv_replace(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(sendtag, "sendtag")?, argument(source, "source")?, argument(recvtag, "recvtag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
-    [MPI_Session_attach_buffer PMPI_Session_attach_buffer] session_attach_buffer(session: u32, buffer: usize, size: i32) -> i32
-    { checked!("MPI_Session_attach_buffer", Handle::<Session>::new(session).into(),
-        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Session>::new(session), "session")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, false), "size")?)) }
+    [MPI_Session_attach_buffer PMPI_Session_attach_buffer] session_attach_buffer(session: usize, buffer: usize, size: i32) -> i32
+    { checked!("MPI_Session_attach_buffer", Handle::<Session>::from_word(session).into(),
+        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Session>::from_word(session), "session")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, false), "size")?)) }
 }
 
 entry! {
-    [MPI_Session_attach_buffer_c PMPI_Session_attach_buffer_c] session_attach_buffer_c(session: u32, buffer: usize, size: i64) -> i32
-    { checked!("MPI_Session_attach_buffer_c", Handle::<Session>::new(session).into(),
-        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Session>::new(session), "session")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, true), "size")?)) }
+    [MPI_Session_attach_buffer_c PMPI_Session_attach_buffer_c] session_attach_buffer_c(session: usize, buffer: usize, size: i64) -> i32
+    { checked!("MPI_Session_attach_buffer_c", Handle::<Session>::from_word(session).into(),
+        bodies::messages::buffers::mpi_attach_buffer(argument(Handle::<Session>::from_word(session), "session")?, argument(Address::new(buffer), "buffer")?, argument(Count::new(size, true), "size")?)) }
 }
 
 entry! {
-    [MPI_Session_detach_buffer PMPI_Session_detach_buffer] session_detach_buffer(session: u32, buffer_addr: usize, size: usize) -> i32
-    { checked!("MPI_Session_detach_buffer", Handle::<Session>::new(session).into(),
-        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Session>::new(session), "session")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
+    [MPI_Session_detach_buffer PMPI_Session_detach_buffer] session_detach_buffer(session: usize, buffer_addr: usize, size: usize) -> i32
+    { checked!("MPI_Session_detach_buffer", Handle::<Session>::from_word(session).into(),
+        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Session>::from_word(session), "session")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), false), "size")?)) }
 }
 
 entry! {
-    [MPI_Session_detach_buffer_c PMPI_Session_detach_buffer_c] session_detach_buffer_c(session: u32, buffer_addr: usize, size: usize) -> i32
-    { checked!("MPI_Session_detach_buffer_c", Handle::<Session>::new(session).into(),
-        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Session>::new(session), "session")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
+    [MPI_Session_detach_buffer_c PMPI_Session_detach_buffer_c] session_detach_buffer_c(session: usize, buffer_addr: usize, size: usize) -> i32
+    { checked!("MPI_Session_detach_buffer_c", Handle::<Session>::from_word(session).into(),
+        bodies::messages::buffers::mpi_detach_buffer(argument(Handle::<Session>::from_word(session), "session")?, argument(OutPointer::new(Pointer::new(buffer_addr, "buffer_addr")), "buffer_addr")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?)) }
 }
 
 entry! {
-    [MPI_Session_flush_buffer PMPI_Session_flush_buffer] session_flush_buffer(session: u32) -> i32
-    { checked!("MPI_Session_flush_buffer", Handle::<Session>::new(session).into(),
-        bodies::messages::buffers::mpi_flush_buffer(argument(Handle::<Session>::new(session), "session")?)) }
+    [MPI_Session_flush_buffer PMPI_Session_flush_buffer] session_flush_buffer(session: usize) -> i32
+    { checked!("MPI_Session_flush_buffer", Handle::<Session>::from_word(session).into(),
+        bodies::messages::buffers::mpi_flush_buffer(argument(Handle::<Session>::from_word(session), "session")?)) }
 }
 
 entry! {
-    [MPI_Session_iflush_buffer PMPI_Session_iflush_buffer] session_iflush_buffer(session: u32, request: usize) -> i32
-    { checked!("MPI_Session_iflush_buffer", Handle::<Session>::new(session).into(),
-        bodies::messages::buffers::mpi_iflush_buffer(argument(Handle::<Session>::new(session), "session")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Session_iflush_buffer PMPI_Session_iflush_buffer] session_iflush_buffer(session: usize, request: usize) -> i32
+    { checked!("MPI_Session_iflush_buffer", Handle::<Session>::from_word(session).into(),
+        bodies::messages::buffers::mpi_iflush_buffer(argument(Handle::<Session>::from_word(session), "session")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Ssend PMPI_Ssend] ssend(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Ssend", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_ssend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Ssend PMPI_Ssend] ssend(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Ssend", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_ssend(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Ssend_c PMPI_Ssend_c] ssend_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32) -> i32
-    { checked!("MPI_Ssend_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_ssend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?)) }
+    [MPI_Ssend_c PMPI_Ssend_c] ssend_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize) -> i32
+    { checked!("MPI_Ssend_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_ssend(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?)) }
 }
 
 entry! {
-    [MPI_Ssend_init PMPI_Ssend_init] ssend_init(buf: usize, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ssend_init", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_ssend_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Ssend_init PMPI_Ssend_init] ssend_init(buf: usize, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ssend_init", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_ssend_init(argument(Data::new(Address::new(buf), Count::new(count, false), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Ssend_init_c PMPI_Ssend_init_c] ssend_init_c(buf: usize, count: i64, datatype: u32, dest: i32, tag: i32, comm: u32, request: usize) -> i32
-    { checked!("MPI_Ssend_init_c", Handle::<Comm>::new(comm).into(),
-        bodies::messages::send::mpi_ssend_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::new(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Ssend_init_c PMPI_Ssend_init_c] ssend_init_c(buf: usize, count: i64, datatype: usize, dest: i32, tag: i32, comm: usize, request: usize) -> i32
+    { checked!("MPI_Ssend_init_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::messages::send::mpi_ssend_init(argument(Data::new(Address::new(buf), Count::new(count, true), Handle::<Type>::from_word(datatype)), "buf")?, argument(dest, "dest")?, argument(tag, "tag")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }

@@ -1,7 +1,7 @@
 //! The functions that C calls. The modules are generated; this file holds the macros that they use.
 //!
-//! Every handle arrives as a `u32` and every pointer as a `usize`. On x86-64 and AArch64 Linux that
-//! receives an `int` and a pointer-sized handle alike, so one entry serves both faces.
+//! Every handle and every pointer arrives as a `usize`. On x86-64 and AArch64 Linux an `int` fills
+//! the low half of such a word, so one entry serves every face, which then decodes the handle.
 
 #![allow(missing_docs, clippy::missing_safety_doc, clippy::too_many_arguments)]
 
@@ -87,6 +87,8 @@ pub mod datatypes;
 pub mod environment;
 #[rustfmt::skip]
 pub mod errors;
+#[rustfmt::skip]
+pub mod extensions;
 #[rustfmt::skip]
 pub mod files;
 #[rustfmt::skip]

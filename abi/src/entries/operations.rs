@@ -5,9 +5,9 @@
 use super::*;
 
 entry! {
-    [MPI_Op_commutative PMPI_Op_commutative] op_commutative(op: u32, commute: usize) -> i32
+    [MPI_Op_commutative PMPI_Op_commutative] op_commutative(op: usize, commute: usize) -> i32
     { checked!("MPI_Op_commutative", Blame::Process,
-        bodies::operations::mpi_op_commutative(argument(Handle::<Operation>::new(op), "op")?, argument(OutInt::new(Pointer::new(commute, "commute"), false), "commute")?)) }
+        bodies::operations::mpi_op_commutative(argument(Handle::<Operation>::from_word(op), "op")?, argument(OutInt::new(Pointer::new(commute, "commute"), false), "commute")?)) }
 }
 
 entry! {

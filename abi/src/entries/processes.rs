@@ -11,15 +11,15 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_accept PMPI_Comm_accept] comm_accept(port_name: usize, info: u32, root: i32, comm: u32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_accept", Handle::<Comm>::new(comm).into(),
-        bodies::processes::mpi_comm_accept(argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_accept PMPI_Comm_accept] comm_accept(port_name: usize, info: usize, root: i32, comm: usize, newcomm: usize) -> i32
+    { checked!("MPI_Comm_accept", Handle::<Comm>::from_word(comm).into(),
+        bodies::processes::mpi_comm_accept(argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Comm_connect PMPI_Comm_connect] comm_connect(port_name: usize, info: u32, root: i32, comm: u32, newcomm: usize) -> i32
-    { checked!("MPI_Comm_connect", Handle::<Comm>::new(comm).into(),
-        bodies::processes::mpi_comm_connect(argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Comm_connect PMPI_Comm_connect] comm_connect(port_name: usize, info: usize, root: i32, comm: usize, newcomm: usize) -> i32
+    { checked!("MPI_Comm_connect", Handle::<Comm>::from_word(comm).into(),
+        bodies::processes::mpi_comm_connect(argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
@@ -41,37 +41,37 @@ entry! {
 }
 
 entry! {
-    [MPI_Comm_spawn PMPI_Comm_spawn] comm_spawn(command: usize, argv: usize, maxprocs: i32, info: u32, root: i32, comm: u32, intercomm: usize, array_of_errcodes: usize) -> i32
-    { checked!("MPI_Comm_spawn", Handle::<Comm>::new(comm).into(),
-        bodies::processes::mpi_comm_spawn(argument(Text::new(Pointer::new(command, "command")), "command")?, argument(Texts::new(Pointer::new(argv, "argv")), "argv")?, argument(maxprocs, "maxprocs")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(intercomm, "intercomm")), "intercomm")?, argument(Integers::new(Pointer::new(array_of_errcodes, "array_of_errcodes"), false), "array_of_errcodes")?)) }
+    [MPI_Comm_spawn PMPI_Comm_spawn] comm_spawn(command: usize, argv: usize, maxprocs: i32, info: usize, root: i32, comm: usize, intercomm: usize, array_of_errcodes: usize) -> i32
+    { checked!("MPI_Comm_spawn", Handle::<Comm>::from_word(comm).into(),
+        bodies::processes::mpi_comm_spawn(argument(Text::new(Pointer::new(command, "command")), "command")?, argument(Texts::new(Pointer::new(argv, "argv")), "argv")?, argument(maxprocs, "maxprocs")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(intercomm, "intercomm")), "intercomm")?, argument(Integers::new(Pointer::new(array_of_errcodes, "array_of_errcodes"), false), "array_of_errcodes")?)) }
 }
 
 entry! {
-    [MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple] comm_spawn_multiple(count: i32, array_of_commands: usize, array_of_argv: usize, array_of_maxprocs: usize, array_of_info: usize, root: i32, comm: u32, intercomm: usize, array_of_errcodes: usize) -> i32
-    { checked!("MPI_Comm_spawn_multiple", Handle::<Comm>::new(comm).into(),
-        bodies::processes::mpi_comm_spawn_multiple(argument(count, "count")?, argument(Texts::new(Pointer::new(array_of_commands, "array_of_commands")), "array_of_commands")?, argument(Texts::new(Pointer::new(array_of_argv, "array_of_argv")), "array_of_argv")?, argument(Integers::new(Pointer::new(array_of_maxprocs, "array_of_maxprocs"), false), "array_of_maxprocs")?, argument(Handles::<InfoObject>::new(Pointer::new(array_of_info, "array_of_info")), "array_of_info")?, argument(root, "root")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(intercomm, "intercomm")), "intercomm")?, argument(Integers::new(Pointer::new(array_of_errcodes, "array_of_errcodes"), false), "array_of_errcodes")?)) }
+    [MPI_Comm_spawn_multiple PMPI_Comm_spawn_multiple] comm_spawn_multiple(count: i32, array_of_commands: usize, array_of_argv: usize, array_of_maxprocs: usize, array_of_info: usize, root: i32, comm: usize, intercomm: usize, array_of_errcodes: usize) -> i32
+    { checked!("MPI_Comm_spawn_multiple", Handle::<Comm>::from_word(comm).into(),
+        bodies::processes::mpi_comm_spawn_multiple(argument(count, "count")?, argument(Texts::new(Pointer::new(array_of_commands, "array_of_commands")), "array_of_commands")?, argument(Texts::new(Pointer::new(array_of_argv, "array_of_argv")), "array_of_argv")?, argument(Integers::new(Pointer::new(array_of_maxprocs, "array_of_maxprocs"), false), "array_of_maxprocs")?, argument(Handles::<InfoObject>::new(Pointer::new(array_of_info, "array_of_info")), "array_of_info")?, argument(root, "root")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Comm>::new(Pointer::new(intercomm, "intercomm")), "intercomm")?, argument(Integers::new(Pointer::new(array_of_errcodes, "array_of_errcodes"), false), "array_of_errcodes")?)) }
 }
 
 entry! {
-    [MPI_Lookup_name PMPI_Lookup_name] lookup_name(service_name: usize, info: u32, port_name: usize) -> i32
+    [MPI_Lookup_name PMPI_Lookup_name] lookup_name(service_name: usize, info: usize, port_name: usize) -> i32
     { checked!("MPI_Lookup_name", Blame::Process,
-        bodies::processes::mpi_lookup_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(OutText::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
+        bodies::processes::mpi_lookup_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(OutText::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }
 
 entry! {
-    [MPI_Open_port PMPI_Open_port] open_port(info: u32, port_name: usize) -> i32
+    [MPI_Open_port PMPI_Open_port] open_port(info: usize, port_name: usize) -> i32
     { checked!("MPI_Open_port", Blame::Process,
-        bodies::processes::mpi_open_port(argument(Handle::<InfoObject>::new(info), "info")?, argument(OutText::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
+        bodies::processes::mpi_open_port(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(OutText::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }
 
 entry! {
-    [MPI_Publish_name PMPI_Publish_name] publish_name(service_name: usize, info: u32, port_name: usize) -> i32
+    [MPI_Publish_name PMPI_Publish_name] publish_name(service_name: usize, info: usize, port_name: usize) -> i32
     { checked!("MPI_Publish_name", Blame::Process,
-        bodies::processes::mpi_publish_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
+        bodies::processes::mpi_publish_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }
 
 entry! {
-    [MPI_Unpublish_name PMPI_Unpublish_name] unpublish_name(service_name: usize, info: u32, port_name: usize) -> i32
+    [MPI_Unpublish_name PMPI_Unpublish_name] unpublish_name(service_name: usize, info: usize, port_name: usize) -> i32
     { checked!("MPI_Unpublish_name", Blame::Process,
-        bodies::processes::mpi_unpublish_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
+        bodies::processes::mpi_unpublish_name(argument(Text::new(Pointer::new(service_name, "service_name")), "service_name")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Text::new(Pointer::new(port_name, "port_name")), "port_name")?)) }
 }

@@ -11,39 +11,39 @@ entry! {
 }
 
 entry! {
-    [MPI_Get_count PMPI_Get_count] get_count(status: usize, datatype: u32, count: usize) -> i32
+    [MPI_Get_count PMPI_Get_count] get_count(status: usize, datatype: usize, count: usize) -> i32
     { checked!("MPI_Get_count", Blame::Process,
-        bodies::statuses::mpi_get_count(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), false), "count")?)) }
+        bodies::statuses::mpi_get_count(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), false), "count")?)) }
 }
 
 entry! {
-    [MPI_Get_count_c PMPI_Get_count_c] get_count_c(status: usize, datatype: u32, count: usize) -> i32
+    [MPI_Get_count_c PMPI_Get_count_c] get_count_c(status: usize, datatype: usize, count: usize) -> i32
     { checked!("MPI_Get_count_c", Blame::Process,
-        bodies::statuses::mpi_get_count(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), true), "count")?)) }
+        bodies::statuses::mpi_get_count(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), true), "count")?)) }
 }
 
 entry! {
-    [MPI_Get_elements PMPI_Get_elements] get_elements(status: usize, datatype: u32, count: usize) -> i32
+    [MPI_Get_elements PMPI_Get_elements] get_elements(status: usize, datatype: usize, count: usize) -> i32
     { checked!("MPI_Get_elements", Blame::Process,
-        bodies::statuses::mpi_get_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), false), "count")?)) }
+        bodies::statuses::mpi_get_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), false), "count")?)) }
 }
 
 entry! {
-    [MPI_Get_elements_c PMPI_Get_elements_c] get_elements_c(status: usize, datatype: u32, count: usize) -> i32
+    [MPI_Get_elements_c PMPI_Get_elements_c] get_elements_c(status: usize, datatype: usize, count: usize) -> i32
     { checked!("MPI_Get_elements_c", Blame::Process,
-        bodies::statuses::mpi_get_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), true), "count")?)) }
+        bodies::statuses::mpi_get_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), true), "count")?)) }
 }
 
 entry! {
-    [MPI_Get_elements_x PMPI_Get_elements_x] get_elements_x(status: usize, datatype: u32, count: usize) -> i32
+    [MPI_Get_elements_x PMPI_Get_elements_x] get_elements_x(status: usize, datatype: usize, count: usize) -> i32
     { checked!("MPI_Get_elements_x", Blame::Process,
-        bodies::statuses::mpi_get_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), true), "count")?)) }
+        bodies::statuses::mpi_get_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(OutInt::new(Pointer::new(count, "count"), true), "count")?)) }
 }
 
 entry! {
-    [MPI_Grequest_complete PMPI_Grequest_complete] grequest_complete(request: u32) -> i32
+    [MPI_Grequest_complete PMPI_Grequest_complete] grequest_complete(request: usize) -> i32
     { checked!("MPI_Grequest_complete", Blame::Process,
-        bodies::requests::mpi_grequest_complete(argument(Handle::<Request>::new(request), "request")?)) }
+        bodies::requests::mpi_grequest_complete(argument(Handle::<Request>::from_word(request), "request")?)) }
 }
 
 entry! {
@@ -59,9 +59,9 @@ entry! {
 }
 
 entry! {
-    [MPI_Request_get_status PMPI_Request_get_status] request_get_status(request: u32, flag: usize, status: usize) -> i32
+    [MPI_Request_get_status PMPI_Request_get_status] request_get_status(request: usize, flag: usize, status: usize) -> i32
     { checked!("MPI_Request_get_status", Blame::Process,
-        bodies::requests::mpi_request_get_status(argument(Handle::<Request>::new(request), "request")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
+        bodies::requests::mpi_request_get_status(argument(Handle::<Request>::from_word(request), "request")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?, argument(Statuses::new(Pointer::new(status, "status")), "status")?)) }
 }
 
 entry! {
@@ -119,21 +119,21 @@ entry! {
 }
 
 entry! {
-    [MPI_Status_set_elements PMPI_Status_set_elements] status_set_elements(status: usize, datatype: u32, count: i32) -> i32
+    [MPI_Status_set_elements PMPI_Status_set_elements] status_set_elements(status: usize, datatype: usize, count: i32) -> i32
     { checked!("MPI_Status_set_elements", Blame::Process,
-        bodies::statuses::mpi_status_set_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Count::new(count, false), "count")?)) }
+        bodies::statuses::mpi_status_set_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Count::new(count, false), "count")?)) }
 }
 
 entry! {
-    [MPI_Status_set_elements_c PMPI_Status_set_elements_c] status_set_elements_c(status: usize, datatype: u32, count: i64) -> i32
+    [MPI_Status_set_elements_c PMPI_Status_set_elements_c] status_set_elements_c(status: usize, datatype: usize, count: i64) -> i32
     { checked!("MPI_Status_set_elements_c", Blame::Process,
-        bodies::statuses::mpi_status_set_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(Count::new(count, true), "count")?)) }
+        bodies::statuses::mpi_status_set_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(Count::new(count, true), "count")?)) }
 }
 
 entry! {
-    [MPI_Status_set_elements_x PMPI_Status_set_elements_x] status_set_elements_x(status: usize, datatype: u32, count: i64) -> i32
+    [MPI_Status_set_elements_x PMPI_Status_set_elements_x] status_set_elements_x(status: usize, datatype: usize, count: i64) -> i32
     { checked!("MPI_Status_set_elements_x", Blame::Process,
-        bodies::statuses::mpi_status_set_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(count, "count")?)) }
+        bodies::statuses::mpi_status_set_elements(argument(Statuses::new(Pointer::new(status, "status")), "status")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(count, "count")?)) }
 }
 
 entry! {

@@ -125,9 +125,9 @@ entry! {
 }
 
 entry! {
-    [MPI_T_event_callback_set_info PMPI_T_event_callback_set_info] t_event_callback_set_info(event_registration: usize, cb_safety: i32, info: u32) -> i32
+    [MPI_T_event_callback_set_info PMPI_T_event_callback_set_info] t_event_callback_set_info(event_registration: usize, cb_safety: i32, info: usize) -> i32
     { checked!("MPI_T_event_callback_set_info", Blame::Nothing,
-        bodies::tools::absent::mpi_t_event_callback_set_info(argument(event_registration, "event_registration")?, argument(cb_safety, "cb_safety")?, argument(Handle::<InfoObject>::new(info), "info")?)) }
+        bodies::tools::absent::mpi_t_event_callback_set_info(argument(event_registration, "event_registration")?, argument(cb_safety, "cb_safety")?, argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
@@ -167,9 +167,9 @@ entry! {
 }
 
 entry! {
-    [MPI_T_event_handle_alloc PMPI_T_event_handle_alloc] t_event_handle_alloc(event_index: i32, obj_handle: usize, info: u32, event_registration: usize) -> i32
+    [MPI_T_event_handle_alloc PMPI_T_event_handle_alloc] t_event_handle_alloc(event_index: i32, obj_handle: usize, info: usize, event_registration: usize) -> i32
     { checked!("MPI_T_event_handle_alloc", Blame::Nothing,
-        bodies::tools::absent::mpi_t_event_handle_alloc(argument(event_index, "event_index")?, argument(obj_handle, "obj_handle")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(OutPointer::new(Pointer::new(event_registration, "event_registration")), "event_registration")?)) }
+        bodies::tools::absent::mpi_t_event_handle_alloc(argument(event_index, "event_index")?, argument(obj_handle, "obj_handle")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(OutPointer::new(Pointer::new(event_registration, "event_registration")), "event_registration")?)) }
 }
 
 entry! {
@@ -185,9 +185,9 @@ entry! {
 }
 
 entry! {
-    [MPI_T_event_handle_set_info PMPI_T_event_handle_set_info] t_event_handle_set_info(event_registration: usize, info: u32) -> i32
+    [MPI_T_event_handle_set_info PMPI_T_event_handle_set_info] t_event_handle_set_info(event_registration: usize, info: usize) -> i32
     { checked!("MPI_T_event_handle_set_info", Blame::Nothing,
-        bodies::tools::absent::mpi_t_event_handle_set_info(argument(event_registration, "event_registration")?, argument(Handle::<InfoObject>::new(info), "info")?)) }
+        bodies::tools::absent::mpi_t_event_handle_set_info(argument(event_registration, "event_registration")?, argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
@@ -197,9 +197,9 @@ entry! {
 }
 
 entry! {
-    [MPI_T_event_register_callback PMPI_T_event_register_callback] t_event_register_callback(event_registration: usize, cb_safety: i32, info: u32, user_data: usize, event_cb_function: usize) -> i32
+    [MPI_T_event_register_callback PMPI_T_event_register_callback] t_event_register_callback(event_registration: usize, cb_safety: i32, info: usize, user_data: usize, event_cb_function: usize) -> i32
     { checked!("MPI_T_event_register_callback", Blame::Nothing,
-        bodies::tools::absent::mpi_t_event_register_callback(argument(event_registration, "event_registration")?, argument(cb_safety, "cb_safety")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(user_data, "user_data")?, argument(Callback::new(event_cb_function, false), "event_cb_function")?)) }
+        bodies::tools::absent::mpi_t_event_register_callback(argument(event_registration, "event_registration")?, argument(cb_safety, "cb_safety")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(user_data, "user_data")?, argument(Callback::new(event_cb_function, false), "event_cb_function")?)) }
 }
 
 entry! {

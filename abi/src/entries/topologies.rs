@@ -5,51 +5,51 @@
 use super::*;
 
 entry! {
-    [MPI_Cart_coords PMPI_Cart_coords] cart_coords(comm: u32, rank: i32, maxdims: i32, coords: usize) -> i32
-    { checked!("MPI_Cart_coords", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_cart_coords(argument(Handle::<Comm>::new(comm), "comm")?, argument(rank, "rank")?, argument(maxdims, "maxdims")?, argument(Integers::new(Pointer::new(coords, "coords"), false), "coords")?)) }
+    [MPI_Cart_coords PMPI_Cart_coords] cart_coords(comm: usize, rank: i32, maxdims: i32, coords: usize) -> i32
+    { checked!("MPI_Cart_coords", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_cart_coords(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(rank, "rank")?, argument(maxdims, "maxdims")?, argument(Integers::new(Pointer::new(coords, "coords"), false), "coords")?)) }
 }
 
 entry! {
-    [MPI_Cart_create PMPI_Cart_create] cart_create(comm_old: u32, ndims: i32, dims: usize, periods: usize, reorder: i32, comm_cart: usize) -> i32
-    { checked!("MPI_Cart_create", Handle::<Comm>::new(comm_old).into(),
-        bodies::topologies::mpi_cart_create(argument(Handle::<Comm>::new(comm_old), "comm_old")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(dims, "dims"), false), "dims")?, argument(Integers::new(Pointer::new(periods, "periods"), false), "periods")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_cart, "comm_cart")), "comm_cart")?)) }
+    [MPI_Cart_create PMPI_Cart_create] cart_create(comm_old: usize, ndims: i32, dims: usize, periods: usize, reorder: i32, comm_cart: usize) -> i32
+    { checked!("MPI_Cart_create", Handle::<Comm>::from_word(comm_old).into(),
+        bodies::topologies::mpi_cart_create(argument(Handle::<Comm>::from_word(comm_old), "comm_old")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(dims, "dims"), false), "dims")?, argument(Integers::new(Pointer::new(periods, "periods"), false), "periods")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_cart, "comm_cart")), "comm_cart")?)) }
 }
 
 entry! {
-    [MPI_Cart_get PMPI_Cart_get] cart_get(comm: u32, maxdims: i32, dims: usize, periods: usize, coords: usize) -> i32
-    { checked!("MPI_Cart_get", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_cart_get(argument(Handle::<Comm>::new(comm), "comm")?, argument(maxdims, "maxdims")?, argument(Integers::new(Pointer::new(dims, "dims"), false), "dims")?, argument(Integers::new(Pointer::new(periods, "periods"), false), "periods")?, argument(Integers::new(Pointer::new(coords, "coords"), false), "coords")?)) }
+    [MPI_Cart_get PMPI_Cart_get] cart_get(comm: usize, maxdims: i32, dims: usize, periods: usize, coords: usize) -> i32
+    { checked!("MPI_Cart_get", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_cart_get(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(maxdims, "maxdims")?, argument(Integers::new(Pointer::new(dims, "dims"), false), "dims")?, argument(Integers::new(Pointer::new(periods, "periods"), false), "periods")?, argument(Integers::new(Pointer::new(coords, "coords"), false), "coords")?)) }
 }
 
 entry! {
-    [MPI_Cart_map PMPI_Cart_map] cart_map(comm: u32, ndims: i32, dims: usize, periods: usize, newrank: usize) -> i32
-    { checked!("MPI_Cart_map", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_cart_map(argument(Handle::<Comm>::new(comm), "comm")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(dims, "dims"), false), "dims")?, argument(Integers::new(Pointer::new(periods, "periods"), false), "periods")?, argument(OutInt::new(Pointer::new(newrank, "newrank"), false), "newrank")?)) }
+    [MPI_Cart_map PMPI_Cart_map] cart_map(comm: usize, ndims: i32, dims: usize, periods: usize, newrank: usize) -> i32
+    { checked!("MPI_Cart_map", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_cart_map(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(ndims, "ndims")?, argument(Integers::new(Pointer::new(dims, "dims"), false), "dims")?, argument(Integers::new(Pointer::new(periods, "periods"), false), "periods")?, argument(OutInt::new(Pointer::new(newrank, "newrank"), false), "newrank")?)) }
 }
 
 entry! {
-    [MPI_Cart_rank PMPI_Cart_rank] cart_rank(comm: u32, coords: usize, rank: usize) -> i32
-    { checked!("MPI_Cart_rank", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_cart_rank(argument(Handle::<Comm>::new(comm), "comm")?, argument(Integers::new(Pointer::new(coords, "coords"), false), "coords")?, argument(OutInt::new(Pointer::new(rank, "rank"), false), "rank")?)) }
+    [MPI_Cart_rank PMPI_Cart_rank] cart_rank(comm: usize, coords: usize, rank: usize) -> i32
+    { checked!("MPI_Cart_rank", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_cart_rank(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Integers::new(Pointer::new(coords, "coords"), false), "coords")?, argument(OutInt::new(Pointer::new(rank, "rank"), false), "rank")?)) }
 }
 
 entry! {
-    [MPI_Cart_shift PMPI_Cart_shift] cart_shift(comm: u32, direction: i32, disp: i32, rank_source: usize, rank_dest: usize) -> i32
-    { checked!("MPI_Cart_shift", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_cart_shift(argument(Handle::<Comm>::new(comm), "comm")?, argument(direction, "direction")?, argument(disp, "disp")?, argument(OutInt::new(Pointer::new(rank_source, "rank_source"), false), "rank_source")?, argument(OutInt::new(Pointer::new(rank_dest, "rank_dest"), false), "rank_dest")?)) }
+    [MPI_Cart_shift PMPI_Cart_shift] cart_shift(comm: usize, direction: i32, disp: i32, rank_source: usize, rank_dest: usize) -> i32
+    { checked!("MPI_Cart_shift", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_cart_shift(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(direction, "direction")?, argument(disp, "disp")?, argument(OutInt::new(Pointer::new(rank_source, "rank_source"), false), "rank_source")?, argument(OutInt::new(Pointer::new(rank_dest, "rank_dest"), false), "rank_dest")?)) }
 }
 
 entry! {
-    [MPI_Cart_sub PMPI_Cart_sub] cart_sub(comm: u32, remain_dims: usize, newcomm: usize) -> i32
-    { checked!("MPI_Cart_sub", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_cart_sub(argument(Handle::<Comm>::new(comm), "comm")?, argument(Integers::new(Pointer::new(remain_dims, "remain_dims"), false), "remain_dims")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
+    [MPI_Cart_sub PMPI_Cart_sub] cart_sub(comm: usize, remain_dims: usize, newcomm: usize) -> i32
+    { checked!("MPI_Cart_sub", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_cart_sub(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Integers::new(Pointer::new(remain_dims, "remain_dims"), false), "remain_dims")?, argument(Out::<Comm>::new(Pointer::new(newcomm, "newcomm")), "newcomm")?)) }
 }
 
 entry! {
-    [MPI_Cartdim_get PMPI_Cartdim_get] cartdim_get(comm: u32, ndims: usize) -> i32
-    { checked!("MPI_Cartdim_get", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_cartdim_get(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(ndims, "ndims"), false), "ndims")?)) }
+    [MPI_Cartdim_get PMPI_Cartdim_get] cartdim_get(comm: usize, ndims: usize) -> i32
+    { checked!("MPI_Cartdim_get", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_cartdim_get(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(ndims, "ndims"), false), "ndims")?)) }
 }
 
 entry! {
@@ -59,67 +59,67 @@ entry! {
 }
 
 entry! {
-    [MPI_Dist_graph_create PMPI_Dist_graph_create] dist_graph_create(comm_old: u32, n: i32, sources: usize, degrees: usize, destinations: usize, weights: usize, info: u32, reorder: i32, comm_dist_graph: usize) -> i32
-    { checked!("MPI_Dist_graph_create", Handle::<Comm>::new(comm_old).into(),
-        bodies::topologies::mpi_dist_graph_create(argument(Handle::<Comm>::new(comm_old), "comm_old")?, argument(n, "n")?, argument(Integers::new(Pointer::new(sources, "sources"), false), "sources")?, argument(Integers::new(Pointer::new(degrees, "degrees"), false), "degrees")?, argument(Integers::new(Pointer::new(destinations, "destinations"), false), "destinations")?, argument(Integers::new(Pointer::new(weights, "weights"), false), "weights")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_dist_graph, "comm_dist_graph")), "comm_dist_graph")?)) }
+    [MPI_Dist_graph_create PMPI_Dist_graph_create] dist_graph_create(comm_old: usize, n: i32, sources: usize, degrees: usize, destinations: usize, weights: usize, info: usize, reorder: i32, comm_dist_graph: usize) -> i32
+    { checked!("MPI_Dist_graph_create", Handle::<Comm>::from_word(comm_old).into(),
+        bodies::topologies::mpi_dist_graph_create(argument(Handle::<Comm>::from_word(comm_old), "comm_old")?, argument(n, "n")?, argument(Integers::new(Pointer::new(sources, "sources"), false), "sources")?, argument(Integers::new(Pointer::new(degrees, "degrees"), false), "degrees")?, argument(Integers::new(Pointer::new(destinations, "destinations"), false), "destinations")?, argument(Integers::new(Pointer::new(weights, "weights"), false), "weights")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_dist_graph, "comm_dist_graph")), "comm_dist_graph")?)) }
 }
 
 entry! {
-    [MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent] dist_graph_create_adjacent(comm_old: u32, indegree: i32, sources: usize, sourceweights: usize, outdegree: i32, destinations: usize, destweights: usize, info: u32, reorder: i32, comm_dist_graph: usize) -> i32
-    { checked!("MPI_Dist_graph_create_adjacent", Handle::<Comm>::new(comm_old).into(),
-        bodies::topologies::mpi_dist_graph_create_adjacent(argument(Handle::<Comm>::new(comm_old), "comm_old")?, argument(indegree, "indegree")?, argument(Integers::new(Pointer::new(sources, "sources"), false), "sources")?, argument(Integers::new(Pointer::new(sourceweights, "sourceweights"), false), "sourceweights")?, argument(outdegree, "outdegree")?, argument(Integers::new(Pointer::new(destinations, "destinations"), false), "destinations")?, argument(Integers::new(Pointer::new(destweights, "destweights"), false), "destweights")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_dist_graph, "comm_dist_graph")), "comm_dist_graph")?)) }
+    [MPI_Dist_graph_create_adjacent PMPI_Dist_graph_create_adjacent] dist_graph_create_adjacent(comm_old: usize, indegree: i32, sources: usize, sourceweights: usize, outdegree: i32, destinations: usize, destweights: usize, info: usize, reorder: i32, comm_dist_graph: usize) -> i32
+    { checked!("MPI_Dist_graph_create_adjacent", Handle::<Comm>::from_word(comm_old).into(),
+        bodies::topologies::mpi_dist_graph_create_adjacent(argument(Handle::<Comm>::from_word(comm_old), "comm_old")?, argument(indegree, "indegree")?, argument(Integers::new(Pointer::new(sources, "sources"), false), "sources")?, argument(Integers::new(Pointer::new(sourceweights, "sourceweights"), false), "sourceweights")?, argument(outdegree, "outdegree")?, argument(Integers::new(Pointer::new(destinations, "destinations"), false), "destinations")?, argument(Integers::new(Pointer::new(destweights, "destweights"), false), "destweights")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_dist_graph, "comm_dist_graph")), "comm_dist_graph")?)) }
 }
 
 entry! {
-    [MPI_Dist_graph_neighbors PMPI_Dist_graph_neighbors] dist_graph_neighbors(comm: u32, maxindegree: i32, sources: usize, sourceweights: usize, maxoutdegree: i32, destinations: usize, destweights: usize) -> i32
-    { checked!("MPI_Dist_graph_neighbors", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_dist_graph_neighbors(argument(Handle::<Comm>::new(comm), "comm")?, argument(maxindegree, "maxindegree")?, argument(Integers::new(Pointer::new(sources, "sources"), false), "sources")?, argument(Integers::new(Pointer::new(sourceweights, "sourceweights"), false), "sourceweights")?, argument(maxoutdegree, "maxoutdegree")?, argument(Integers::new(Pointer::new(destinations, "destinations"), false), "destinations")?, argument(Integers::new(Pointer::new(destweights, "destweights"), false), "destweights")?)) }
+    [MPI_Dist_graph_neighbors PMPI_Dist_graph_neighbors] dist_graph_neighbors(comm: usize, maxindegree: i32, sources: usize, sourceweights: usize, maxoutdegree: i32, destinations: usize, destweights: usize) -> i32
+    { checked!("MPI_Dist_graph_neighbors", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_dist_graph_neighbors(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(maxindegree, "maxindegree")?, argument(Integers::new(Pointer::new(sources, "sources"), false), "sources")?, argument(Integers::new(Pointer::new(sourceweights, "sourceweights"), false), "sourceweights")?, argument(maxoutdegree, "maxoutdegree")?, argument(Integers::new(Pointer::new(destinations, "destinations"), false), "destinations")?, argument(Integers::new(Pointer::new(destweights, "destweights"), false), "destweights")?)) }
 }
 
 entry! {
-    [MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count] dist_graph_neighbors_count(comm: u32, indegree: usize, outdegree: usize, weighted: usize) -> i32
-    { checked!("MPI_Dist_graph_neighbors_count", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_dist_graph_neighbors_count(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(indegree, "indegree"), false), "indegree")?, argument(OutInt::new(Pointer::new(outdegree, "outdegree"), false), "outdegree")?, argument(OutInt::new(Pointer::new(weighted, "weighted"), false), "weighted")?)) }
+    [MPI_Dist_graph_neighbors_count PMPI_Dist_graph_neighbors_count] dist_graph_neighbors_count(comm: usize, indegree: usize, outdegree: usize, weighted: usize) -> i32
+    { checked!("MPI_Dist_graph_neighbors_count", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_dist_graph_neighbors_count(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(indegree, "indegree"), false), "indegree")?, argument(OutInt::new(Pointer::new(outdegree, "outdegree"), false), "outdegree")?, argument(OutInt::new(Pointer::new(weighted, "weighted"), false), "weighted")?)) }
 }
 
 entry! {
-    [MPI_Graph_create PMPI_Graph_create] graph_create(comm_old: u32, nnodes: i32, index: usize, edges: usize, reorder: i32, comm_graph: usize) -> i32
-    { checked!("MPI_Graph_create", Handle::<Comm>::new(comm_old).into(),
-        bodies::topologies::mpi_graph_create(argument(Handle::<Comm>::new(comm_old), "comm_old")?, argument(nnodes, "nnodes")?, argument(Integers::new(Pointer::new(index, "index"), false), "index")?, argument(Integers::new(Pointer::new(edges, "edges"), false), "edges")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_graph, "comm_graph")), "comm_graph")?)) }
+    [MPI_Graph_create PMPI_Graph_create] graph_create(comm_old: usize, nnodes: i32, index: usize, edges: usize, reorder: i32, comm_graph: usize) -> i32
+    { checked!("MPI_Graph_create", Handle::<Comm>::from_word(comm_old).into(),
+        bodies::topologies::mpi_graph_create(argument(Handle::<Comm>::from_word(comm_old), "comm_old")?, argument(nnodes, "nnodes")?, argument(Integers::new(Pointer::new(index, "index"), false), "index")?, argument(Integers::new(Pointer::new(edges, "edges"), false), "edges")?, argument(reorder, "reorder")?, argument(Out::<Comm>::new(Pointer::new(comm_graph, "comm_graph")), "comm_graph")?)) }
 }
 
 entry! {
-    [MPI_Graph_get PMPI_Graph_get] graph_get(comm: u32, maxindex: i32, maxedges: i32, index: usize, edges: usize) -> i32
-    { checked!("MPI_Graph_get", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_graph_get(argument(Handle::<Comm>::new(comm), "comm")?, argument(maxindex, "maxindex")?, argument(maxedges, "maxedges")?, argument(Integers::new(Pointer::new(index, "index"), false), "index")?, argument(Integers::new(Pointer::new(edges, "edges"), false), "edges")?)) }
+    [MPI_Graph_get PMPI_Graph_get] graph_get(comm: usize, maxindex: i32, maxedges: i32, index: usize, edges: usize) -> i32
+    { checked!("MPI_Graph_get", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_graph_get(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(maxindex, "maxindex")?, argument(maxedges, "maxedges")?, argument(Integers::new(Pointer::new(index, "index"), false), "index")?, argument(Integers::new(Pointer::new(edges, "edges"), false), "edges")?)) }
 }
 
 entry! {
-    [MPI_Graph_map PMPI_Graph_map] graph_map(comm: u32, nnodes: i32, index: usize, edges: usize, newrank: usize) -> i32
-    { checked!("MPI_Graph_map", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_graph_map(argument(Handle::<Comm>::new(comm), "comm")?, argument(nnodes, "nnodes")?, argument(Integers::new(Pointer::new(index, "index"), false), "index")?, argument(Integers::new(Pointer::new(edges, "edges"), false), "edges")?, argument(OutInt::new(Pointer::new(newrank, "newrank"), false), "newrank")?)) }
+    [MPI_Graph_map PMPI_Graph_map] graph_map(comm: usize, nnodes: i32, index: usize, edges: usize, newrank: usize) -> i32
+    { checked!("MPI_Graph_map", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_graph_map(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(nnodes, "nnodes")?, argument(Integers::new(Pointer::new(index, "index"), false), "index")?, argument(Integers::new(Pointer::new(edges, "edges"), false), "edges")?, argument(OutInt::new(Pointer::new(newrank, "newrank"), false), "newrank")?)) }
 }
 
 entry! {
-    [MPI_Graph_neighbors PMPI_Graph_neighbors] graph_neighbors(comm: u32, rank: i32, maxneighbors: i32, neighbors: usize) -> i32
-    { checked!("MPI_Graph_neighbors", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_graph_neighbors(argument(Handle::<Comm>::new(comm), "comm")?, argument(rank, "rank")?, argument(maxneighbors, "maxneighbors")?, argument(Integers::new(Pointer::new(neighbors, "neighbors"), false), "neighbors")?)) }
+    [MPI_Graph_neighbors PMPI_Graph_neighbors] graph_neighbors(comm: usize, rank: i32, maxneighbors: i32, neighbors: usize) -> i32
+    { checked!("MPI_Graph_neighbors", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_graph_neighbors(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(rank, "rank")?, argument(maxneighbors, "maxneighbors")?, argument(Integers::new(Pointer::new(neighbors, "neighbors"), false), "neighbors")?)) }
 }
 
 entry! {
-    [MPI_Graph_neighbors_count PMPI_Graph_neighbors_count] graph_neighbors_count(comm: u32, rank: i32, nneighbors: usize) -> i32
-    { checked!("MPI_Graph_neighbors_count", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_graph_neighbors_count(argument(Handle::<Comm>::new(comm), "comm")?, argument(rank, "rank")?, argument(OutInt::new(Pointer::new(nneighbors, "nneighbors"), false), "nneighbors")?)) }
+    [MPI_Graph_neighbors_count PMPI_Graph_neighbors_count] graph_neighbors_count(comm: usize, rank: i32, nneighbors: usize) -> i32
+    { checked!("MPI_Graph_neighbors_count", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_graph_neighbors_count(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(rank, "rank")?, argument(OutInt::new(Pointer::new(nneighbors, "nneighbors"), false), "nneighbors")?)) }
 }
 
 entry! {
-    [MPI_Graphdims_get PMPI_Graphdims_get] graphdims_get(comm: u32, nnodes: usize, nedges: usize) -> i32
-    { checked!("MPI_Graphdims_get", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_graphdims_get(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(nnodes, "nnodes"), false), "nnodes")?, argument(OutInt::new(Pointer::new(nedges, "nedges"), false), "nedges")?)) }
+    [MPI_Graphdims_get PMPI_Graphdims_get] graphdims_get(comm: usize, nnodes: usize, nedges: usize) -> i32
+    { checked!("MPI_Graphdims_get", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_graphdims_get(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(nnodes, "nnodes"), false), "nnodes")?, argument(OutInt::new(Pointer::new(nedges, "nedges"), false), "nedges")?)) }
 }
 
 entry! {
-    [MPI_Topo_test PMPI_Topo_test] topo_test(comm: u32, status: usize) -> i32
-    { checked!("MPI_Topo_test", Handle::<Comm>::new(comm).into(),
-        bodies::topologies::mpi_topo_test(argument(Handle::<Comm>::new(comm), "comm")?, argument(OutInt::new(Pointer::new(status, "status"), false), "status")?)) }
+    [MPI_Topo_test PMPI_Topo_test] topo_test(comm: usize, status: usize) -> i32
+    { checked!("MPI_Topo_test", Handle::<Comm>::from_word(comm).into(),
+        bodies::topologies::mpi_topo_test(argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutInt::new(Pointer::new(status, "status"), false), "status")?)) }
 }

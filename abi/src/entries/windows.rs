@@ -5,33 +5,33 @@
 use super::*;
 
 entry! {
-    [MPI_Accumulate PMPI_Accumulate] accumulate(origin_addr: usize, origin_count: i32, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, op: u32, win: u32) -> i32
-    { checked!("MPI_Accumulate", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Accumulate PMPI_Accumulate] accumulate(origin_addr: usize, origin_count: i32, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, op: usize, win: usize) -> i32
+    { checked!("MPI_Accumulate", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Accumulate_c PMPI_Accumulate_c] accumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, op: u32, win: u32) -> i32
-    { checked!("MPI_Accumulate_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Accumulate_c PMPI_Accumulate_c] accumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, op: usize, win: usize) -> i32
+    { checked!("MPI_Accumulate_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Alloc_mem PMPI_Alloc_mem] alloc_mem(size: i64, info: u32, baseptr: usize) -> i32
+    [MPI_Alloc_mem PMPI_Alloc_mem] alloc_mem(size: i64, info: usize, baseptr: usize) -> i32
     { checked!("MPI_Alloc_mem", Blame::Process,
-        bodies::windows::mpi_alloc_mem(argument(size, "size")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?)) }
+        bodies::windows::mpi_alloc_mem(argument(size, "size")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?)) }
 }
 
 entry! {
-    [MPI_Compare_and_swap PMPI_Compare_and_swap] compare_and_swap(origin_addr: usize, compare_addr: usize, result_addr: usize, datatype: u32, target_rank: i32, target_disp: i64, win: u32) -> i32
-    { checked!("MPI_Compare_and_swap", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_compare_and_swap(argument(Address::new(origin_addr), "origin_addr")?, argument(Address::new(compare_addr), "compare_addr")?, argument(Address::new(result_addr), "result_addr")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Compare_and_swap PMPI_Compare_and_swap] compare_and_swap(origin_addr: usize, compare_addr: usize, result_addr: usize, datatype: usize, target_rank: i32, target_disp: i64, win: usize) -> i32
+    { checked!("MPI_Compare_and_swap", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_compare_and_swap(argument(Address::new(origin_addr), "origin_addr")?, argument(Address::new(compare_addr), "compare_addr")?, argument(Address::new(result_addr), "result_addr")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Fetch_and_op PMPI_Fetch_and_op] fetch_and_op(origin_addr: usize, result_addr: usize, datatype: u32, target_rank: i32, target_disp: i64, op: u32, win: u32) -> i32
-    { checked!("MPI_Fetch_and_op", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_fetch_and_op(argument(Address::new(origin_addr), "origin_addr")?, argument(Address::new(result_addr), "result_addr")?, argument(Handle::<Type>::new(datatype), "datatype")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Fetch_and_op PMPI_Fetch_and_op] fetch_and_op(origin_addr: usize, result_addr: usize, datatype: usize, target_rank: i32, target_disp: i64, op: usize, win: usize) -> i32
+    { checked!("MPI_Fetch_and_op", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_fetch_and_op(argument(Address::new(origin_addr), "origin_addr")?, argument(Address::new(result_addr), "result_addr")?, argument(Handle::<Type>::from_word(datatype), "datatype")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
@@ -41,177 +41,177 @@ entry! {
 }
 
 entry! {
-    [MPI_Get PMPI_Get] get(origin_addr: usize, origin_count: i32, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, win: u32) -> i32
-    { checked!("MPI_Get", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_get(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Get PMPI_Get] get(origin_addr: usize, origin_count: i32, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, win: usize) -> i32
+    { checked!("MPI_Get", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_get(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Get_c PMPI_Get_c] get_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, win: u32) -> i32
-    { checked!("MPI_Get_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_get(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Get_c PMPI_Get_c] get_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, win: usize) -> i32
+    { checked!("MPI_Get_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_get(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Get_accumulate PMPI_Get_accumulate] get_accumulate(origin_addr: usize, origin_count: i32, origin_datatype: u32, result_addr: usize, result_count: i32, result_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, op: u32, win: u32) -> i32
-    { checked!("MPI_Get_accumulate", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_get_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, false), Handle::<Type>::new(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Get_accumulate PMPI_Get_accumulate] get_accumulate(origin_addr: usize, origin_count: i32, origin_datatype: usize, result_addr: usize, result_count: i32, result_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, op: usize, win: usize) -> i32
+    { checked!("MPI_Get_accumulate", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_get_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, false), Handle::<Type>::from_word(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Get_accumulate_c PMPI_Get_accumulate_c] get_accumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, result_addr: usize, result_count: i64, result_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, op: u32, win: u32) -> i32
-    { checked!("MPI_Get_accumulate_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_get_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, true), Handle::<Type>::new(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Get_accumulate_c PMPI_Get_accumulate_c] get_accumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, result_addr: usize, result_count: i64, result_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, op: usize, win: usize) -> i32
+    { checked!("MPI_Get_accumulate_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_get_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, true), Handle::<Type>::from_word(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Put PMPI_Put] put(origin_addr: usize, origin_count: i32, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, win: u32) -> i32
-    { checked!("MPI_Put", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_put(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Put PMPI_Put] put(origin_addr: usize, origin_count: i32, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, win: usize) -> i32
+    { checked!("MPI_Put", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_put(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Put_c PMPI_Put_c] put_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, win: u32) -> i32
-    { checked!("MPI_Put_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_put(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Put_c PMPI_Put_c] put_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, win: usize) -> i32
+    { checked!("MPI_Put_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_put(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Raccumulate PMPI_Raccumulate] raccumulate(origin_addr: usize, origin_count: i32, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, op: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Raccumulate", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_raccumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Raccumulate PMPI_Raccumulate] raccumulate(origin_addr: usize, origin_count: i32, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, op: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Raccumulate", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_raccumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Raccumulate_c PMPI_Raccumulate_c] raccumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, op: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Raccumulate_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_raccumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Raccumulate_c PMPI_Raccumulate_c] raccumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, op: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Raccumulate_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_raccumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rget PMPI_Rget] rget(origin_addr: usize, origin_count: i32, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Rget", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_rget(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rget PMPI_Rget] rget(origin_addr: usize, origin_count: i32, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Rget", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_rget(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rget_c PMPI_Rget_c] rget_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Rget_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_rget(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rget_c PMPI_Rget_c] rget_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Rget_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_rget(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rget_accumulate PMPI_Rget_accumulate] rget_accumulate(origin_addr: usize, origin_count: i32, origin_datatype: u32, result_addr: usize, result_count: i32, result_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, op: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Rget_accumulate", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_rget_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, false), Handle::<Type>::new(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rget_accumulate PMPI_Rget_accumulate] rget_accumulate(origin_addr: usize, origin_count: i32, origin_datatype: usize, result_addr: usize, result_count: i32, result_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, op: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Rget_accumulate", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_rget_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, false), Handle::<Type>::from_word(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rget_accumulate_c PMPI_Rget_accumulate_c] rget_accumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, result_addr: usize, result_count: i64, result_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, op: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Rget_accumulate_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_rget_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, true), Handle::<Type>::new(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Operation>::new(op), "op")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rget_accumulate_c PMPI_Rget_accumulate_c] rget_accumulate_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, result_addr: usize, result_count: i64, result_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, op: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Rget_accumulate_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_rget_accumulate(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(Data::new(Address::new(result_addr), Count::new(result_count, true), Handle::<Type>::from_word(result_datatype)), "result_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Operation>::from_word(op), "op")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rput PMPI_Rput] rput(origin_addr: usize, origin_count: i32, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Rput", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_rput(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rput PMPI_Rput] rput(origin_addr: usize, origin_count: i32, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i32, target_datatype: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Rput", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_rput(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, false), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, false), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Rput_c PMPI_Rput_c] rput_c(origin_addr: usize, origin_count: i64, origin_datatype: u32, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: u32, win: u32, request: usize) -> i32
-    { checked!("MPI_Rput_c", Handle::<Win>::new(win).into(),
-        bodies::windows::operations::mpi_rput(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::new(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::new(target_datatype), "target_datatype")?, argument(Handle::<Win>::new(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+    [MPI_Rput_c PMPI_Rput_c] rput_c(origin_addr: usize, origin_count: i64, origin_datatype: usize, target_rank: i32, target_disp: i64, target_count: i64, target_datatype: usize, win: usize, request: usize) -> i32
+    { checked!("MPI_Rput_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::operations::mpi_rput(argument(Data::new(Address::new(origin_addr), Count::new(origin_count, true), Handle::<Type>::from_word(origin_datatype)), "origin_addr")?, argument(target_rank, "target_rank")?, argument(target_disp, "target_disp")?, argument(Count::new(target_count, true), "target_count")?, argument(Handle::<Type>::from_word(target_datatype), "target_datatype")?, argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
-    [MPI_Win_allocate PMPI_Win_allocate] win_allocate(size: i64, disp_unit: i32, info: u32, comm: u32, baseptr: usize, win: usize) -> i32
-    { checked!("MPI_Win_allocate", Handle::<Comm>::new(comm).into(),
-        bodies::windows::mpi_win_allocate(argument(size, "size")?, argument(Count::new(disp_unit, false), "disp_unit")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
+    [MPI_Win_allocate PMPI_Win_allocate] win_allocate(size: i64, disp_unit: i32, info: usize, comm: usize, baseptr: usize, win: usize) -> i32
+    { checked!("MPI_Win_allocate", Handle::<Comm>::from_word(comm).into(),
+        bodies::windows::mpi_win_allocate(argument(size, "size")?, argument(Count::new(disp_unit, false), "disp_unit")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_allocate_c PMPI_Win_allocate_c] win_allocate_c(size: i64, disp_unit: i64, info: u32, comm: u32, baseptr: usize, win: usize) -> i32
-    { checked!("MPI_Win_allocate_c", Handle::<Comm>::new(comm).into(),
-        bodies::windows::mpi_win_allocate(argument(size, "size")?, argument(Count::new(disp_unit, true), "disp_unit")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
+    [MPI_Win_allocate_c PMPI_Win_allocate_c] win_allocate_c(size: i64, disp_unit: i64, info: usize, comm: usize, baseptr: usize, win: usize) -> i32
+    { checked!("MPI_Win_allocate_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::windows::mpi_win_allocate(argument(size, "size")?, argument(Count::new(disp_unit, true), "disp_unit")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_allocate_shared PMPI_Win_allocate_shared] win_allocate_shared(size: i64, disp_unit: i32, info: u32, comm: u32, baseptr: usize, win: usize) -> i32
-    { checked!("MPI_Win_allocate_shared", Handle::<Comm>::new(comm).into(),
-        bodies::windows::mpi_win_allocate_shared(argument(size, "size")?, argument(Count::new(disp_unit, false), "disp_unit")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
+    [MPI_Win_allocate_shared PMPI_Win_allocate_shared] win_allocate_shared(size: i64, disp_unit: i32, info: usize, comm: usize, baseptr: usize, win: usize) -> i32
+    { checked!("MPI_Win_allocate_shared", Handle::<Comm>::from_word(comm).into(),
+        bodies::windows::mpi_win_allocate_shared(argument(size, "size")?, argument(Count::new(disp_unit, false), "disp_unit")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_allocate_shared_c PMPI_Win_allocate_shared_c] win_allocate_shared_c(size: i64, disp_unit: i64, info: u32, comm: u32, baseptr: usize, win: usize) -> i32
-    { checked!("MPI_Win_allocate_shared_c", Handle::<Comm>::new(comm).into(),
-        bodies::windows::mpi_win_allocate_shared(argument(size, "size")?, argument(Count::new(disp_unit, true), "disp_unit")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
+    [MPI_Win_allocate_shared_c PMPI_Win_allocate_shared_c] win_allocate_shared_c(size: i64, disp_unit: i64, info: usize, comm: usize, baseptr: usize, win: usize) -> i32
+    { checked!("MPI_Win_allocate_shared_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::windows::mpi_win_allocate_shared(argument(size, "size")?, argument(Count::new(disp_unit, true), "disp_unit")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_attach PMPI_Win_attach] win_attach(win: u32, base: usize, size: i64) -> i32
-    { checked!("MPI_Win_attach", Handle::<Win>::new(win).into(),
-        bodies::windows::mpi_win_attach(argument(Handle::<Win>::new(win), "win")?, argument(Address::new(base), "base")?, argument(size, "size")?)) }
+    [MPI_Win_attach PMPI_Win_attach] win_attach(win: usize, base: usize, size: i64) -> i32
+    { checked!("MPI_Win_attach", Handle::<Win>::from_word(win).into(),
+        bodies::windows::mpi_win_attach(argument(Handle::<Win>::from_word(win), "win")?, argument(Address::new(base), "base")?, argument(size, "size")?)) }
 }
 
 entry! {
-    [MPI_Win_complete PMPI_Win_complete] win_complete(win: u32) -> i32
-    { checked!("MPI_Win_complete", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_complete(argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_complete PMPI_Win_complete] win_complete(win: usize) -> i32
+    { checked!("MPI_Win_complete", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_complete(argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_create PMPI_Win_create] win_create(base: usize, size: i64, disp_unit: i32, info: u32, comm: u32, win: usize) -> i32
-    { checked!("MPI_Win_create", Handle::<Comm>::new(comm).into(),
-        bodies::windows::mpi_win_create(argument(Address::new(base), "base")?, argument(size, "size")?, argument(Count::new(disp_unit, false), "disp_unit")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
+    [MPI_Win_create PMPI_Win_create] win_create(base: usize, size: i64, disp_unit: i32, info: usize, comm: usize, win: usize) -> i32
+    { checked!("MPI_Win_create", Handle::<Comm>::from_word(comm).into(),
+        bodies::windows::mpi_win_create(argument(Address::new(base), "base")?, argument(size, "size")?, argument(Count::new(disp_unit, false), "disp_unit")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_create_c PMPI_Win_create_c] win_create_c(base: usize, size: i64, disp_unit: i64, info: u32, comm: u32, win: usize) -> i32
-    { checked!("MPI_Win_create_c", Handle::<Comm>::new(comm).into(),
-        bodies::windows::mpi_win_create(argument(Address::new(base), "base")?, argument(size, "size")?, argument(Count::new(disp_unit, true), "disp_unit")?, argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
+    [MPI_Win_create_c PMPI_Win_create_c] win_create_c(base: usize, size: i64, disp_unit: i64, info: usize, comm: usize, win: usize) -> i32
+    { checked!("MPI_Win_create_c", Handle::<Comm>::from_word(comm).into(),
+        bodies::windows::mpi_win_create(argument(Address::new(base), "base")?, argument(size, "size")?, argument(Count::new(disp_unit, true), "disp_unit")?, argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_create_dynamic PMPI_Win_create_dynamic] win_create_dynamic(info: u32, comm: u32, win: usize) -> i32
-    { checked!("MPI_Win_create_dynamic", Handle::<Comm>::new(comm).into(),
-        bodies::windows::mpi_win_create_dynamic(argument(Handle::<InfoObject>::new(info), "info")?, argument(Handle::<Comm>::new(comm), "comm")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
+    [MPI_Win_create_dynamic PMPI_Win_create_dynamic] win_create_dynamic(info: usize, comm: usize, win: usize) -> i32
+    { checked!("MPI_Win_create_dynamic", Handle::<Comm>::from_word(comm).into(),
+        bodies::windows::mpi_win_create_dynamic(argument(Handle::<InfoObject>::from_word(info), "info")?, argument(Handle::<Comm>::from_word(comm), "comm")?, argument(Out::<Win>::new(Pointer::new(win, "win")), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_detach PMPI_Win_detach] win_detach(win: u32, base: usize) -> i32
-    { checked!("MPI_Win_detach", Handle::<Win>::new(win).into(),
-        bodies::windows::mpi_win_detach(argument(Handle::<Win>::new(win), "win")?, argument(Address::new(base), "base")?)) }
+    [MPI_Win_detach PMPI_Win_detach] win_detach(win: usize, base: usize) -> i32
+    { checked!("MPI_Win_detach", Handle::<Win>::from_word(win).into(),
+        bodies::windows::mpi_win_detach(argument(Handle::<Win>::from_word(win), "win")?, argument(Address::new(base), "base")?)) }
 }
 
 entry! {
-    [MPI_Win_fence PMPI_Win_fence] win_fence(assert: i32, win: u32) -> i32
-    { checked!("MPI_Win_fence", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_fence(argument(assert, "assert")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_fence PMPI_Win_fence] win_fence(assert: i32, win: usize) -> i32
+    { checked!("MPI_Win_fence", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_fence(argument(assert, "assert")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_flush PMPI_Win_flush] win_flush(rank: i32, win: u32) -> i32
-    { checked!("MPI_Win_flush", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_flush(argument(rank, "rank")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_flush PMPI_Win_flush] win_flush(rank: i32, win: usize) -> i32
+    { checked!("MPI_Win_flush", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_flush(argument(rank, "rank")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_flush_all PMPI_Win_flush_all] win_flush_all(win: u32) -> i32
-    { checked!("MPI_Win_flush_all", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_flush_all(argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_flush_all PMPI_Win_flush_all] win_flush_all(win: usize) -> i32
+    { checked!("MPI_Win_flush_all", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_flush_all(argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_flush_local PMPI_Win_flush_local] win_flush_local(rank: i32, win: u32) -> i32
-    { checked!("MPI_Win_flush_local", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_flush_local(argument(rank, "rank")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_flush_local PMPI_Win_flush_local] win_flush_local(rank: i32, win: usize) -> i32
+    { checked!("MPI_Win_flush_local", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_flush_local(argument(rank, "rank")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_flush_local_all PMPI_Win_flush_local_all] win_flush_local_all(win: u32) -> i32
-    { checked!("MPI_Win_flush_local_all", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_flush_local_all(argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_flush_local_all PMPI_Win_flush_local_all] win_flush_local_all(win: usize) -> i32
+    { checked!("MPI_Win_flush_local_all", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_flush_local_all(argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
@@ -221,85 +221,85 @@ entry! {
 }
 
 entry! {
-    [MPI_Win_get_group PMPI_Win_get_group] win_get_group(win: u32, group: usize) -> i32
-    { checked!("MPI_Win_get_group", Handle::<Win>::new(win).into(),
-        bodies::windows::mpi_win_get_group(argument(Handle::<Win>::new(win), "win")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
+    [MPI_Win_get_group PMPI_Win_get_group] win_get_group(win: usize, group: usize) -> i32
+    { checked!("MPI_Win_get_group", Handle::<Win>::from_word(win).into(),
+        bodies::windows::mpi_win_get_group(argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<Group>::new(Pointer::new(group, "group")), "group")?)) }
 }
 
 entry! {
-    [MPI_Win_get_info PMPI_Win_get_info] win_get_info(win: u32, info_used: usize) -> i32
-    { checked!("MPI_Win_get_info", Handle::<Win>::new(win).into(),
-        bodies::windows::mpi_win_get_info(argument(Handle::<Win>::new(win), "win")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
+    [MPI_Win_get_info PMPI_Win_get_info] win_get_info(win: usize, info_used: usize) -> i32
+    { checked!("MPI_Win_get_info", Handle::<Win>::from_word(win).into(),
+        bodies::windows::mpi_win_get_info(argument(Handle::<Win>::from_word(win), "win")?, argument(Out::<InfoObject>::new(Pointer::new(info_used, "info_used")), "info_used")?)) }
 }
 
 entry! {
-    [MPI_Win_lock PMPI_Win_lock] win_lock(lock_type: i32, rank: i32, assert: i32, win: u32) -> i32
-    { checked!("MPI_Win_lock", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_lock(argument(lock_type, "lock_type")?, argument(rank, "rank")?, argument(assert, "assert")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_lock PMPI_Win_lock] win_lock(lock_type: i32, rank: i32, assert: i32, win: usize) -> i32
+    { checked!("MPI_Win_lock", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_lock(argument(lock_type, "lock_type")?, argument(rank, "rank")?, argument(assert, "assert")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_lock_all PMPI_Win_lock_all] win_lock_all(assert: i32, win: u32) -> i32
-    { checked!("MPI_Win_lock_all", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_lock_all(argument(assert, "assert")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_lock_all PMPI_Win_lock_all] win_lock_all(assert: i32, win: usize) -> i32
+    { checked!("MPI_Win_lock_all", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_lock_all(argument(assert, "assert")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_post PMPI_Win_post] win_post(group: u32, assert: i32, win: u32) -> i32
-    { checked!("MPI_Win_post", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_post(argument(Handle::<Group>::new(group), "group")?, argument(assert, "assert")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_post PMPI_Win_post] win_post(group: usize, assert: i32, win: usize) -> i32
+    { checked!("MPI_Win_post", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_post(argument(Handle::<Group>::from_word(group), "group")?, argument(assert, "assert")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_set_info PMPI_Win_set_info] win_set_info(win: u32, info: u32) -> i32
-    { checked!("MPI_Win_set_info", Handle::<Win>::new(win).into(),
-        bodies::windows::mpi_win_set_info(argument(Handle::<Win>::new(win), "win")?, argument(Handle::<InfoObject>::new(info), "info")?)) }
+    [MPI_Win_set_info PMPI_Win_set_info] win_set_info(win: usize, info: usize) -> i32
+    { checked!("MPI_Win_set_info", Handle::<Win>::from_word(win).into(),
+        bodies::windows::mpi_win_set_info(argument(Handle::<Win>::from_word(win), "win")?, argument(Handle::<InfoObject>::from_word(info), "info")?)) }
 }
 
 entry! {
-    [MPI_Win_shared_query PMPI_Win_shared_query] win_shared_query(win: u32, rank: i32, size: usize, disp_unit: usize, baseptr: usize) -> i32
-    { checked!("MPI_Win_shared_query", Handle::<Win>::new(win).into(),
-        bodies::windows::mpi_win_shared_query(argument(Handle::<Win>::new(win), "win")?, argument(rank, "rank")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?, argument(OutInt::new(Pointer::new(disp_unit, "disp_unit"), false), "disp_unit")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?)) }
+    [MPI_Win_shared_query PMPI_Win_shared_query] win_shared_query(win: usize, rank: i32, size: usize, disp_unit: usize, baseptr: usize) -> i32
+    { checked!("MPI_Win_shared_query", Handle::<Win>::from_word(win).into(),
+        bodies::windows::mpi_win_shared_query(argument(Handle::<Win>::from_word(win), "win")?, argument(rank, "rank")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?, argument(OutInt::new(Pointer::new(disp_unit, "disp_unit"), false), "disp_unit")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?)) }
 }
 
 entry! {
-    [MPI_Win_shared_query_c PMPI_Win_shared_query_c] win_shared_query_c(win: u32, rank: i32, size: usize, disp_unit: usize, baseptr: usize) -> i32
-    { checked!("MPI_Win_shared_query_c", Handle::<Win>::new(win).into(),
-        bodies::windows::mpi_win_shared_query(argument(Handle::<Win>::new(win), "win")?, argument(rank, "rank")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?, argument(OutInt::new(Pointer::new(disp_unit, "disp_unit"), true), "disp_unit")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?)) }
+    [MPI_Win_shared_query_c PMPI_Win_shared_query_c] win_shared_query_c(win: usize, rank: i32, size: usize, disp_unit: usize, baseptr: usize) -> i32
+    { checked!("MPI_Win_shared_query_c", Handle::<Win>::from_word(win).into(),
+        bodies::windows::mpi_win_shared_query(argument(Handle::<Win>::from_word(win), "win")?, argument(rank, "rank")?, argument(OutInt::new(Pointer::new(size, "size"), true), "size")?, argument(OutInt::new(Pointer::new(disp_unit, "disp_unit"), true), "disp_unit")?, argument(OutPointer::new(Pointer::new(baseptr, "baseptr")), "baseptr")?)) }
 }
 
 entry! {
-    [MPI_Win_start PMPI_Win_start] win_start(group: u32, assert: i32, win: u32) -> i32
-    { checked!("MPI_Win_start", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_start(argument(Handle::<Group>::new(group), "group")?, argument(assert, "assert")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_start PMPI_Win_start] win_start(group: usize, assert: i32, win: usize) -> i32
+    { checked!("MPI_Win_start", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_start(argument(Handle::<Group>::from_word(group), "group")?, argument(assert, "assert")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_sync PMPI_Win_sync] win_sync(win: u32) -> i32
-    { checked!("MPI_Win_sync", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_sync(argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_sync PMPI_Win_sync] win_sync(win: usize) -> i32
+    { checked!("MPI_Win_sync", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_sync(argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_test PMPI_Win_test] win_test(win: u32, flag: usize) -> i32
-    { checked!("MPI_Win_test", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_test(argument(Handle::<Win>::new(win), "win")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
+    [MPI_Win_test PMPI_Win_test] win_test(win: usize, flag: usize) -> i32
+    { checked!("MPI_Win_test", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_test(argument(Handle::<Win>::from_word(win), "win")?, argument(OutInt::new(Pointer::new(flag, "flag"), false), "flag")?)) }
 }
 
 entry! {
-    [MPI_Win_unlock PMPI_Win_unlock] win_unlock(rank: i32, win: u32) -> i32
-    { checked!("MPI_Win_unlock", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_unlock(argument(rank, "rank")?, argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_unlock PMPI_Win_unlock] win_unlock(rank: i32, win: usize) -> i32
+    { checked!("MPI_Win_unlock", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_unlock(argument(rank, "rank")?, argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_unlock_all PMPI_Win_unlock_all] win_unlock_all(win: u32) -> i32
-    { checked!("MPI_Win_unlock_all", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_unlock_all(argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_unlock_all PMPI_Win_unlock_all] win_unlock_all(win: usize) -> i32
+    { checked!("MPI_Win_unlock_all", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_unlock_all(argument(Handle::<Win>::from_word(win), "win")?)) }
 }
 
 entry! {
-    [MPI_Win_wait PMPI_Win_wait] win_wait(win: u32) -> i32
-    { checked!("MPI_Win_wait", Handle::<Win>::new(win).into(),
-        bodies::windows::epochs::mpi_win_wait(argument(Handle::<Win>::new(win), "win")?)) }
+    [MPI_Win_wait PMPI_Win_wait] win_wait(win: usize) -> i32
+    { checked!("MPI_Win_wait", Handle::<Win>::from_word(win).into(),
+        bodies::windows::epochs::mpi_win_wait(argument(Handle::<Win>::from_word(win), "win")?)) }
 }

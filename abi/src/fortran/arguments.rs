@@ -1,5 +1,6 @@
 //! Numbers and handles. The types here stand in for an argument, and store its result when dropped.
 
+use std::marker::PhantomData;
 use std::ptr::{from_mut, with_exposed_provenance, with_exposed_provenance_mut};
 
 use smallvec::SmallVec;
@@ -20,9 +21,16 @@ pub unsafe fn long(place: usize) -> i64 {
 }
 
 #[inline(always)]
-pub unsafe fn handle(place: usize) -> u32 {
+pub unsafe fn handle<K: Kind>(place: usize) -> Handle<K> {
     // SAFETY: the caller's promise.
-    unsafe { int(place) as u32 }
+    Handle::new(unsafe { int(place) } as u32)
+}
+
+/// A handle as C passes it.
+#[inline(always)]
+pub unsafe fn word<K: Kind>(place: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { handle::<K>(place) }.word()
 }
 
 /// Stores a result, unless its optional argument is absent.
@@ -40,31 +48,32 @@ where
     Handle<K>: Into<Blame>,
 {
     // SAFETY: the caller's promise.
-    Handle::<K>::new(unsafe { handle(place) }).into()
+    unsafe { handle::<K>(place) }.into()
 }
 
 /// Stores a handle only if it has changed, since the variable may be a constant or another thread's.
 #[inline(always)]
-unsafe fn update(place: usize, old: u32, new: usize) {
-    if new as u32 != old {
+unsafe fn update<K: Kind>(place: usize, old: Handle<K>, word: usize) {
+    let new = Handle::from_word(word);
+    if new != old {
         // SAFETY: the caller's promise.
-        unsafe { give(place, new as u32) }
+        unsafe { give(place, new.number()) }
     }
 }
 
 /// A handle that a call may change, widened to what C has. Both machines are little-endian.
-pub struct HandlePlace {
+pub struct HandlePlace<K: Kind> {
     place: usize,
-    old: u32,
+    old: Handle<K>,
     word: usize,
 }
 
-impl HandlePlace {
+impl<K: Kind> HandlePlace<K> {
     #[inline(always)]
-    pub unsafe fn new(place: usize) -> HandlePlace {
+    pub unsafe fn new(place: usize) -> Self {
         // SAFETY: the caller's promise.
         let old = unsafe { handle(place) };
-        HandlePlace { place, old, word: old as usize }
+        HandlePlace { place, old, word: old.word() }
     }
 
     #[inline(always)]
@@ -73,7 +82,7 @@ impl HandlePlace {
     }
 }
 
-impl Drop for HandlePlace {
+impl<K: Kind> Drop for HandlePlace<K> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the promise of `new`.
@@ -82,17 +91,18 @@ impl Drop for HandlePlace {
 }
 
 /// An array of handles. Only the standard face needs a wider copy.
-pub struct HandleList {
+pub struct HandleList<K: Kind> {
     place: usize,
     words: SmallVec<[usize; 16]>,
+    of: PhantomData<K>,
 }
 
-impl HandleList {
-    pub unsafe fn new(place: usize, count: impl TryInto<usize>) -> HandleList {
+impl<K: Kind> HandleList<K> {
+    pub unsafe fn new(place: usize, count: impl TryInto<usize>) -> Self {
         let count = Face::pick(count.try_into().unwrap_or(0), 0);
         // SAFETY: the caller's promise.
-        let words = (0..count).map(|index| unsafe { handle(place + 4 * index) } as usize).collect();
-        HandleList { place, words }
+        let words = (0..count).map(|index| unsafe { word::<K>(place + 4 * index) }).collect();
+        HandleList { place, words, of: PhantomData }
     }
 
     pub fn address(&mut self) -> usize {
@@ -100,11 +110,11 @@ impl HandleList {
     }
 }
 
-impl Drop for HandleList {
+impl<K: Kind> Drop for HandleList<K> {
     fn drop(&mut self) {
         for (place, &word) in (self.place..).step_by(4).zip(&self.words) {
             // SAFETY: the promise of `new`.
-            unsafe { update(place, handle(place), word) }
+            unsafe { update(place, handle::<K>(place), word) }
         }
     }
 }
@@ -112,14 +122,14 @@ impl Drop for HandleList {
 /// The number of datatypes that `MPI_Alltoallw` has for `buffer`.
 pub unsafe fn peers(comm: usize, buffer: usize) -> usize {
     // SAFETY: the caller's promise.
-    let comm = Handle::<Comm>::new(unsafe { handle(comm) }).find();
+    let comm = unsafe { handle::<Comm>(comm) }.find();
     comm.filter(|_| buffer != mpi::IN_PLACE.size()).map_or(0, |comm| comm.peers().size())
 }
 
 /// The numbers of sources and of destinations. If there are none to be had, the C entry says why.
 pub unsafe fn degrees(comm: usize) -> [usize; 2] {
     // SAFETY: the caller's promise.
-    let comm = Handle::<Comm>::new(unsafe { handle(comm) }).find();
+    let comm = unsafe { handle::<Comm>(comm) }.find();
     let degrees = |comm: Ref<Comm>| {
         comm.neighborhood().ok().map(|around| [around.sources.len(), around.destinations.len()])
     };

@@ -1,6 +1,6 @@
 //! The predefined callbacks (section 7.7.2), and `MPI_F_sync_reg`.
 
-use super::{choice, routine};
+use super::{Converted, choice, forward, routine};
 
 /// Exports a subroutine under each name, and under the one that MPICH's `mpi_f08` module gives it.
 macro_rules! predefined {
@@ -82,3 +82,6 @@ routine! {
         std::hint::black_box(choice(buf));
     }
 }
+// A copy of the variable would be written back over what has arrived meanwhile.
+forward! { transom_mpi_f_sync_reg [buf] (buf) -> () => mpi_f_sync_reg_f08ts_ if contiguous mpi_f_sync_reg_ }
+forward! { transom_mpi_f_sync_reg_f08ts [buf] (buf) -> () => mpi_f_sync_reg_f08ts_ }

@@ -1,7 +1,7 @@
 //! The routines that Fortran calls (chapter 19), as gfortran names and passes things.
 //!
 //! Every argument arrives as an address, and the lengths of strings follow them all. A handle is
-//! the same 32-bit number as in C and a status has C's layout, so most arguments pass straight
+//! its 32-bit number and a status has C's layout, so most arguments pass straight
 //! through to the C entry. `mpi_f08` differs only in an optional `ierror`, which is then null, and
 //! in passing buffers by descriptor.
 //!
@@ -10,6 +10,7 @@
 
 mod arguments;
 mod callbacks;
+mod descriptors;
 #[rustfmt::skip]
 mod routines;
 mod sections;
@@ -19,14 +20,15 @@ mod strings;
 
 use arguments::*;
 pub(crate) use callbacks::is_no_conversion;
+use descriptors::{Converted, forward};
 use sections::{Typed, section};
 use sentinels::{choice, edge_weights, error_codes, statuses};
 use staging::staged;
 use strings::{InText, TextLength, TextPlace, Words};
 
 use crate::entries::*;
-use crate::errors::{AbortOnPanic, Blame, Result, raise};
-use crate::objects::{Comm, File, Session, Win};
+use crate::errors::{AbortOnPanic, Blame, Errhandler, Result, raise};
+use crate::objects::*;
 
 /// Defines a routine, and exports it under each of the names.
 macro_rules! routine {

@@ -1,4 +1,4 @@
-//! Array sections such as `a(1:n:2, :)`, which `mpi_f08` passes by descriptor (section 19.1.12).
+//! Array sections such as `a(1:n:2, :)`, which the modules pass by descriptor (section 19.1.12).
 //!
 //! A count and a datatype describe a section as if its elements lay side by side. Where they
 //! describe the whole buffer, the three become one datatype, and nothing is copied.
@@ -8,29 +8,9 @@ use std::ptr::with_exposed_provenance;
 use smallvec::SmallVec;
 use transom_datatype::{Constructor, Primitive};
 
+use super::descriptors::{Descriptor, Dimension};
 use super::sentinels::f08_choice;
 use crate::prelude::*;
-
-/// gfortran's array descriptor since version 8. One [`Dimension`] for each rank follows it.
-#[repr(C)]
-pub struct Descriptor {
-    base: usize,
-    _offset: isize,
-    element_bytes: usize,
-    _version: i32,
-    rank: u8,
-    _type: u8,
-    _attribute: i16,
-    /// The bytes that a stride of one stands for.
-    span: isize,
-}
-
-#[repr(C)]
-struct Dimension {
-    stride: isize,
-    lower: isize,
-    upper: isize,
-}
 
 /// The number of elements along an axis, and the bytes from each to the next.
 type Axis = (usize, isize);
@@ -172,21 +152,21 @@ impl Section<'_> {
 pub struct Typed<C> {
     pub address: usize,
     pub count: C,
-    pub datatype: u32,
+    pub datatype: usize,
     is_temporary: bool,
 }
 
 impl<C: Copy + From<i32> + Into<i64>> Typed<C> {
     #[inline]
-    pub unsafe fn new(place: usize, count: C, datatype: u32) -> Result<Self> {
+    pub unsafe fn new(place: usize, count: C, datatype: usize) -> Result<Self> {
         // SAFETY: the caller's promise.
         let section = unsafe { section(place) };
         let address = section.start();
         if section.is_contiguous() || count.into() <= 0 {
             return Ok(Typed { address, count, datatype, is_temporary: false });
         }
-        let datatype = temporary_type(section, count.into() as usize, Handle::new(datatype))?;
-        Ok(Typed { address, count: 1.into(), datatype: datatype.number(), is_temporary: true })
+        let datatype = temporary_type(section, count.into() as usize, Handle::from_word(datatype))?;
+        Ok(Typed { address, count: 1.into(), datatype: datatype.word(), is_temporary: true })
     }
 }
 
@@ -200,7 +180,7 @@ impl<C> Drop for Typed<C> {
     #[inline]
     fn drop(&mut self) {
         if self.is_temporary {
-            drop(Handle::<Type>::new(self.datatype).remove());
+            drop(Handle::<Type>::from_word(self.datatype).remove());
         }
     }
 }

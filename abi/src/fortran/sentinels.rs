@@ -21,13 +21,25 @@ macro_rules! fortran_sentinels {
             MPIR_F08_MPI_IN_PLACE: [i32; 1],
             MPIR_F08_MPI_STATUS_IGNORE_OBJ: [i32; $status],
             MPIR_F08_MPI_STATUSES_IGNORE_OBJ: [i32; $status],
+            __mpi_f08_link_constants_MOD_mpi_buffer_automatic: [i32; 1],
             __mpi_f08_link_constants_MOD_mpi_unweighted: [i32; 1],
             __mpi_f08_link_constants_MOD_mpi_weights_empty: [i32; 1],
             __mpi_f08_link_constants_MOD_mpi_errcodes_ignore: [i32; 1],
             __mpi_f08_link_constants_MOD_mpi_argv_null: [u8; 1],
             __mpi_f08_link_constants_MOD_mpi_argvs_null: [u8; 1],
         }
+        // How C code recognises them.
+        $crate::fortran_sentinels! {
+            MPI_F_STATUS_IGNORE = mpipriv1_[2],
+            MPI_F_STATUSES_IGNORE = mpipriv2_[0],
+            MPI_F08_STATUS_IGNORE = MPIR_F08_MPI_STATUS_IGNORE_OBJ[0],
+            MPI_F08_STATUSES_IGNORE = MPIR_F08_MPI_STATUSES_IGNORE_OBJ[0],
+        }
     };
+    ($($name:ident = $variable:ident[$index:literal],)*) => {$(
+        #[unsafe(no_mangle)]
+        static mut $name: *mut i32 = (&raw mut $variable).cast::<i32>().wrapping_add($index);
+    )*};
     ($($name:ident: [$element:ty; $len:expr],)*) => {$(
         #[unsafe(no_mangle)]
         #[allow(non_upper_case_globals)]
@@ -65,6 +77,9 @@ pub fn f08_choice(address: usize) -> usize {
     match address {
         _ if address == at!(MPIR_F08_MPI_BOTTOM) => mpi::BOTTOM.size(),
         _ if address == at!(MPIR_F08_MPI_IN_PLACE) => mpi::IN_PLACE.size(),
+        _ if address == at!(__mpi_f08_link_constants_MOD_mpi_buffer_automatic) => {
+            mpi::BUFFER_AUTOMATIC.size()
+        }
         _ => choice(address),
     }
 }

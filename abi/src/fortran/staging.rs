@@ -79,7 +79,7 @@ pub unsafe fn staged(
     let code = call(&mut staging)?;
     if code == 0 && !staging.0.is_empty() {
         // SAFETY: the caller's promise.
-        staging.finish(request.map(|place| Handle::new(unsafe { handle(place) })))?;
+        staging.finish(request.map(|place| unsafe { handle(place) }))?;
     }
     Ok(code)
 }

@@ -8,6 +8,7 @@ use transom_comm::{PartitionedReceive, PartitionedSend, Request as Started};
 
 use crate::handle::kind;
 use crate::prelude::*;
+use crate::process;
 
 const SENT: u32 = crate::table::reserved(1);
 
@@ -114,7 +115,16 @@ impl Out<Request> {
         self.create(Request { work: Work::Persistent(Arc::new(persistent)), blame })
     }
 
-    pub fn set_generalized(self, generalized: Generalized) -> Result<()> {
+    pub fn set_generalized(
+        self,
+        callbacks: [Callback; 3],
+        poll: Option<Callback>,
+        state: usize,
+    ) -> Result<()> {
+        if !process::has_joined() {
+            process::World::current()?;
+        }
+        let generalized = Generalized::new(callbacks, poll, state);
         self.create(Request {
             work: Work::Generalized(Arc::new(generalized)),
             blame: Blame::Process,
@@ -167,7 +177,7 @@ impl Out<Request> {
 }
 
 impl Handle<Request> {
-    /// Makes no progress.
+    /// Makes no progress, but for a request that has its own callback for that.
     #[inline(always)]
     pub fn stage(self) -> Result<Stage> {
         if self.is_null() {
@@ -178,7 +188,7 @@ impl Handle<Request> {
             Work::Persistent(persistent) => {
                 persistent.active.lock().as_ref().map(Started::is_complete)
             }
-            Work::Generalized(generalized) => Some(generalized.is_complete()),
+            Work::Generalized(generalized) => Some(generalized.poll()?),
         };
         Ok(is_complete.map_or(Stage::Inactive, |is_complete| {
             if is_complete { Stage::Complete } else { Stage::Pending }

@@ -2,5 +2,5 @@
 
 use transom_abi::{entries, export};
 
-export! { [MPI_Precv_init PMPI_Precv_init] entries::messages::precv_init => (buf: usize, partitions: i32, count: i32, datatype: u32, source: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32 }
-export! { [MPI_Psend_init PMPI_Psend_init] entries::messages::psend_init => (buf: usize, partitions: i32, count: i32, datatype: u32, dest: i32, tag: i32, comm: u32, info: u32, request: usize) -> i32 }
+export! { [MPI_Precv_init PMPI_Precv_init] entries::messages::precv_init => (buf: usize, partitions: i32, count: i32, datatype: usize, source: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32 }
+export! { [MPI_Psend_init PMPI_Psend_init] entries::messages::psend_init => (buf: usize, partitions: i32, count: i32, datatype: usize, dest: i32, tag: i32, comm: usize, info: usize, request: usize) -> i32 }

@@ -26,6 +26,11 @@ fn attributes_names_and_info() {
 }
 
 #[test]
+fn handles_and_statuses_convert_to_fortran() {
+    run_on_both_abis("abi_conversions", &[1]);
+}
+
+#[test]
 fn errors_are_returned() {
     run_on_both_abis("abi_errors", &[1]);
 }
@@ -65,15 +70,18 @@ fn a_fatal_error_names_the_rank_the_call_and_the_value() {
 fn each_library_exports_what_its_header_declares() {
     let faces = [
         ("include/mpi.h", "lib/libmpi_abi.so.1", 664),
-        ("include/mpich/mpi.h", "lib/mpich/libmpi.so.12", 702),
+        ("include/mpich/mpi.h", "lib/mpich/libmpi.so.12", 709),
     ];
+    let is_c_function = |name: &&str| {
+        (name.contains("MPI_") || name.contains("MPIX_")) && name.contains(char::is_lowercase)
+    };
     for (header, library, count) in faces {
         let header = std::fs::read_to_string(prefix().join(header)).unwrap();
         let declared: BTreeSet<_> = header
             .lines()
             .filter(|line| line.ends_with(");") && !line.starts_with(['#', ' ', 't']))
             .filter_map(|line| line.split([' ', '(']).nth(1))
-            .filter(|name| name.contains("MPI_"))
+            .filter(is_c_function)
             .collect();
         let symbols = Finished::of(
             Command::new("nm").args(["-D", "--defined-only"]).arg(prefix().join(library)),
@@ -82,7 +90,7 @@ fn each_library_exports_what_its_header_declares() {
         let exported: BTreeSet<_> = symbols
             .lines()
             .filter_map(|line| Some(line.split_once(" T ")?.1))
-            .filter(|name| name.contains("MPI_"))
+            .filter(is_c_function)
             .collect();
         assert_eq!(declared, exported);
         assert_eq!(exported.len(), 2 * count);

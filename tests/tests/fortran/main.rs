@@ -47,6 +47,35 @@ fn mpi_f08_takes_array_sections() {
 }
 
 #[test]
+fn calls_that_keep_a_buffer_take_a_component_of_an_array_as_it_lies() {
+    for (abi, module) in Abi::ALL.into_iter().flat_map(|abi| [(abi, "-DF08"), (abi, "-UF08")]) {
+        let program = Program::build("tests/fortran/components.F90", abi, &["-O2", module]);
+        program.run(&["-n", "2"], &[]).expect_success();
+        program.run(&["-hosts", "127.0.0.2,127.0.0.3", "-n", "2"], &[]).expect_success();
+    }
+}
+
+#[test]
+fn a_profiler_can_replace_a_call_that_keeps_its_buffer() {
+    let program = Program::build("tests/fortran/profiled.f90", Abi::Standard, &[]);
+    let output = program.run(&["-n", "1"], &[]).expect_success();
+    assert_eq!(output, "mpi\n 1 2 3\nmpi_f08\n 0 4 0 5 0 6\n");
+}
+
+#[test]
+fn routines_have_the_names_that_other_compilers_give_them() {
+    let folder = TempDir::new().unwrap();
+    let source = "include 'mpif.h'\ncall MPI_Init(ierror)\ncall MPI_Comm_size(MPI_COMM_WORLD, n, ierror)\n\
+        print '(i1, l2)', n, MPI_Wtick() > 0\ncall PMPI_Finalize(ierror)\nend\n";
+    let path = folder.path().join("size.f90");
+    fs::write(&path, source).unwrap();
+    for option in ["-fno-underscoring", "-fsecond-underscore"] {
+        let program = Program::build(path.to_str().unwrap(), Abi::Mpich, &[option]);
+        assert_eq!(program.run(&["-n", "2"], &[]).expect_success(), "2 T\n2 T\n");
+    }
+}
+
+#[test]
 fn a_profiler_sees_each_call_once_and_a_deadlock_has_its_line() {
     let ended =
         Program::build("tests/fortran/stuck.f90", Abi::Standard, &[]).run(&["-n", "2"], &[]);

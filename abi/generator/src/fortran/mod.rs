@@ -34,7 +34,8 @@ pub fn routines<'a>(chapters: &'a [Chapter], overrides: &'a Chapter) -> Vec<Rout
     };
     let is_kept = |Routine { function, .. }: &Routine| {
         let is_partitioned = function.parameters.iter().any(|it| it.name == "partitions");
-        !(ONLY_IN_C.iter().any(|part| function.name.contains(part))
+        !(function.is_extension
+            || ONLY_IN_C.iter().any(|part| function.name.contains(part))
             || (is_partitioned && function.face == Some(Face::Mpich))
             || overrides.functions.iter().any(|other| other.name == function.name))
     };
@@ -64,6 +65,26 @@ impl Routine<'_> {
 
     pub fn has_ierror(&self) -> bool {
         self.function.value.is_none() && self.function.name != "Pcontrol"
+    }
+
+    /// Whether its buffers are used after it has returned.
+    fn keeps_buffers(&self) -> bool {
+        self.chapter == "windows"
+            || ["_begin", "_end", "attach"].iter().any(|part| self.function.name.contains(part))
+            || self.parameters().any(|it| it.name == "request")
+    }
+
+    /// The binding labels of its two specific procedures, where they are `bind(c)`.
+    ///
+    /// Only for those does gfortran pass a section such as `p%mass` as it lies, and not a copy.
+    /// They refuse some arguments that the others take, so there are as few as can be: a profiler
+    /// for `use mpi` hands on a buffer of no type and unknown size.
+    fn labels(&self, binding: Binding) -> [Option<String>; 2] {
+        let is_f08 = binding == Binding::F08;
+        let needs_place = self.keeps_buffers() || (is_f08 && self.function.name == "Get_address");
+        let is_bound = needs_place && self.parameters().any(Parameter::is_choice);
+        let [plain, profiled] = self.specifics(binding).map(|name| format!("transom_{name}"));
+        [is_bound.then_some(plain), (is_bound && is_f08).then_some(profiled)]
     }
 
     pub fn is_in(&self, binding: Binding) -> bool {

@@ -141,10 +141,12 @@ fn handle_type(name: &str) -> (String, String) {
 
 /// Both names get a whole interface. Given only `procedure(...)`, gfortran 12 passes no descriptors.
 fn interfaces(routines: &[Routine], binding: Binding) -> String {
-    let interface = |routine: &Routine, name: String| {
+    let interface = |routine: &Routine, name: String, label: Option<String>| {
         let mut names: Vec<_> = routine.parameters().map(|it| it.name.as_str()).collect();
-        let mut body: String =
-            routine.parameters().map(|it| declaration(routine, it, binding)).collect();
+        let mut body: String = routine
+            .parameters()
+            .map(|it| declaration(routine, it, binding, label.is_some()))
+            .collect();
         if routine.has_ierror() {
             names.push("ierror");
             body += &format!(
@@ -156,11 +158,17 @@ fn interfaces(routines: &[Routine], binding: Binding) -> String {
         if let Some(kind) = &routine.function.value {
             body += &format!("      {} :: {name}\n", number_type(kind, false));
         }
-        format!("    {unit} {name}({})\n      import\n{body}    end {unit}\n", names.join(", "))
+        let bind = label.map_or(String::new(), |label| format!(" bind(c, name=\"{label}\")"));
+        format!(
+            "    {unit} {name}({}){bind}\n      import\n{body}    end {unit}\n",
+            names.join(", ")
+        )
     };
     let routines = routines.iter().filter(|routine| routine.is_in(binding));
-    let all = routines
-        .flat_map(|routine| routine.specifics(binding).map(|name| interface(routine, name)));
+    let all = routines.flat_map(|routine| {
+        let specifics = routine.specifics(binding).into_iter().zip(routine.labels(binding));
+        specifics.map(move |(name, label)| interface(routine, name, label))
+    });
     format!("  interface\n{}  end interface\n", all.collect::<String>())
 }
 
@@ -188,7 +196,12 @@ fn number_type(kind: &Kind, large: bool) -> &'static str {
 }
 
 /// Results get no intent: some calls leave them as they are, and sentinels stand in for others.
-fn declaration(routine: &Routine, parameter: &Parameter, binding: Binding) -> String {
+fn declaration(
+    routine: &Routine,
+    parameter: &Parameter,
+    binding: Binding,
+    is_bound: bool,
+) -> String {
     let Parameter { name, direction, kind, is_array, word, .. } = parameter;
     let (large, is_f08) = (routine.function.large, binding == Binding::F08);
     let anything = format!(
@@ -197,15 +210,9 @@ fn declaration(routine: &Routine, parameter: &Parameter, binding: Binding) -> St
     let list = if *is_array { "(*)" } else { "" };
     let (fortran_type, shape) = match kind {
         Kind::Buffer if !parameter.is_choice() => ("logical".into(), ""),
-        Kind::Buffer if !is_f08 => return anything,
-        Kind::Buffer => {
-            let outlasts_call = routine.chapter == "windows"
-                || ["_begin", "_end", "attach", "address"]
-                    .iter()
-                    .any(|part| routine.function.name.contains(part))
-                || routine.parameters().any(|it| it.name == "request");
-            (format!("type(*){}", if outlasts_call { ", asynchronous" } else { "" }), "(..)")
-        }
+        Kind::Buffer if is_bound => ("type(*), asynchronous".into(), "(..)"),
+        Kind::Buffer if is_f08 => ("type(*)".into(), "(..)"),
+        Kind::Buffer => return anything,
         Kind::Pointer if *direction == Direction::In => {
             return format!("      integer(MPI_ADDRESS_KIND) :: {name}\n");
         }

@@ -33,8 +33,47 @@ pub fn write(routines: &[Routine]) -> String {
                 signature(routine)
             );
         }
+        text.extend(forwarders(routine));
     }
     text
+}
+
+/// The `bind(c)` procedures, each of which goes on to its namesake.
+fn forwarders(routine: &Routine) -> Vec<String> {
+    let buffers = routine.parameters().filter(|it| it.is_choice()).map(|it| it.name.as_str());
+    let (buffers, mut lines) = (buffers.collect::<Vec<_>>().join(" "), Vec::new());
+    for binding in [Binding::Classic, Binding::F08].into_iter().filter(|&it| routine.is_in(it)) {
+        for (twin, label) in routine.labels(binding).into_iter().enumerate() {
+            let Some(label) = label else { continue };
+            let name = |binding| format!("{}_", routine.specifics(binding)[twin]);
+            let plain = match binding {
+                Binding::Classic => format!(" if contiguous {}", name(binding)),
+                Binding::F08 => String::new(),
+            };
+            let (signature, described) = (signature(routine), name(Binding::F08));
+            lines.push(format!(
+                "forward! {{ {label} [{buffers}] {signature} => {described}{plain} }}\n"
+            ));
+        }
+    }
+    lines
+}
+
+/// The names that other compilers give the routines of `mpif.h`, and those that MPICH has given
+/// the large-count routines in its later versions.
+pub fn mpich_spellings(routines: &[Routine]) -> String {
+    let row = |routine: &Routine| {
+        let (names, spell): (_, fn(&String) -> String) = match routine.is_in(Binding::Classic) {
+            true => (routine.specifics(Binding::Classic), |name| {
+                format!("{} {name} {name}__", name.to_uppercase())
+            }),
+            false => (routine.specifics(Binding::F08), |name| {
+                name.replace("_f08", "_c_f08").replace("_large", "_")
+            }),
+        };
+        format!("    {}_: {};\n", names[1], names.each_ref().map(spell).join(" "))
+    };
+    format!("\ncrate::fortran::aliases! {{\n{}}}\n", routines.iter().map(row).collect::<String>())
 }
 
 /// The handles that programs built with MPICH's `mpi_f08` module import as variables.
@@ -143,7 +182,7 @@ fn argument(routine: &Routine, parameter: &Parameter, binding: Binding) -> Strin
                 if kind.rust_type(routine.function.large) == "i64" { "long" } else { "int" }
             )
         }
-        Kind::Handle(..) if *is_array => {
+        Kind::Handle(_, object) if *is_array => {
             let peers = match (routine.function.name.to_lowercase().contains("neighbor"), &**name) {
                 (true, "sendtypes") => "degrees(comm)[1]",
                 (true, _) => "degrees(comm)[0]",
@@ -157,10 +196,13 @@ fn argument(routine: &Routine, parameter: &Parameter, binding: Binding) -> Strin
                 .parameters()
                 .find(|it| it.name == *length)
                 .map(|it| argument(routine, it, binding));
-            format!("HandleList::new({name}, {}).address()", width.unwrap_or(peers.into()))
+            format!(
+                "HandleList::<{object}>::new({name}, {}).address()",
+                width.unwrap_or(peers.into())
+            )
         }
-        Kind::Handle(..) if is_in => format!("handle({name})"),
-        Kind::Handle(..) => format!("HandlePlace::new({name}).address()"),
+        Kind::Handle(_, object) if is_in => format!("word::<{object}>({name})"),
+        Kind::Handle(_, object) => format!("HandlePlace::<{object}>::new({name}).address()"),
         Kind::Buffer if parameter.is_choice() => format!("choice({name})"),
         Kind::Pointer if name == "buffer_addr" => {
             format!("Detached::new({name}, {}).address()", binding == Binding::F08)
