@@ -2,16 +2,15 @@
 //!
 //! The standard's three dozen routines differ in direction, positioning, coordination and
 //! synchronism. An [`Access`] holds the first three. Whatever the fourth is, the call settles
-//! its place in the file at once, and then runs here or on a lane.
+//! its place in the file at once, and then runs here or on a worker.
 
 use transom_comm::check::{self, Site};
-use transom_comm::{Error, Request, Result, bail};
-use transom_datatype::Buffer;
+use transom_comm::{Error, ErrorClass, Request, Result, bail};
+use transom_datatype::{Buffer, Builtin, Datatype, Primitive, Scratch};
 
+use crate::agreement::{self, Call};
 use crate::file::{Open, State};
-use crate::meeting::{Call, require_same};
-use crate::report::Strategy;
-use crate::transfer::Transfer;
+use crate::transfer::{FileTransfer, Strategy};
 use crate::{Direction, File, Mode, View, independent};
 
 /// Where in the view an access starts.
@@ -21,7 +20,7 @@ pub enum Position {
     At(u64),
     /// At this rank's file pointer, which moves past all that is asked for.
     Individual,
-    /// Likewise at the pointer that all ranks share. A collective access goes in rank order.
+    /// Likewise at the pointer that all ranks region. A collective access goes in rank order.
     Shared,
 }
 
@@ -56,15 +55,26 @@ impl Split {
 }
 
 impl Open {
-    pub(crate) fn run_alone(&self, transfer: &Transfer, strategy: Strategy) -> Result<usize> {
+    fn run_independent(&self, transfer: &FileTransfer) -> Result<usize> {
+        self.run_alone(transfer, Strategy::Independent).inspect(|_| self.start_write_back(transfer))
+    }
+
+    /// Follows each transfer, once no rank is working on it.
+    pub(crate) fn start_write_back(&self, transfer: &FileTransfer) {
+        if transfer.direction == Direction::Write && self.syncs_on_close(&transfer.hints) {
+            self.storage.write_back(transfer.positions.len());
+        }
+    }
+
+    pub(crate) fn run_alone(&self, transfer: &FileTransfer, strategy: Strategy) -> Result<usize> {
         let needs_lock = transfer.is_atomic && !transfer.positions.is_empty();
         let _lock =
-            needs_lock.then(|| self.control.lock(transfer.share().span(), transfer.direction));
-        if !needs_lock || self.communicator.hosts().is_none() {
+            needs_lock.then(|| self.control.lock(transfer.region().span(), transfer.direction));
+        if !needs_lock || self.placement.is_one_host() {
             return independent::run(&self.storage, transfer, strategy);
         }
         // The lock's next holder may have another page cache.
-        self.storage.forget_cached(transfer.share().span());
+        self.storage.forget_cached(transfer.region().span());
         let moved = independent::run(&self.storage, transfer, strategy)?;
         self.storage.sync().map(|()| moved)
     }
@@ -77,9 +87,9 @@ impl File {
         let _turn = access.is_collective.then(|| self.take_turn());
         let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
         if !access.is_collective {
-            return self.open.run_alone(&transfer?, Strategy::Independent);
+            return self.open.run_independent(&transfer?);
         }
-        self.collective_lane.wait();
+        self.collective_worker.wait();
         self.open.run_collective(access.direction, transfer)
     }
 
@@ -90,20 +100,20 @@ impl File {
         let open = self.open.clone();
         if !access.is_collective {
             let transfer = transfer?;
-            return self
-                .independent_lane
-                .start(move || open.run_alone(&transfer, Strategy::Independent));
+            return Ok(self.independent_worker.start(move || open.run_independent(&transfer)));
         }
         let refusal = transfer.as_ref().err().cloned();
         let request =
-            self.collective_lane.start(move || open.run_collective(access.direction, transfer));
-        refusal.map_or(request, Err)
+            self.collective_worker.start(move || open.run_collective(access.direction, transfer));
+        refusal.map_or(Ok(request), Err)
     }
 
     /// Begins a split collective access.
     pub fn begin(&self, access: Access, buffer: Buffer) -> Result<()> {
         if self.state().split.is_some() {
-            bail!(Io, "a split collective access to {:?} has begun and not ended", self.name());
+            let why =
+                format!("a split collective access to {:?} has begun and not ended", self.name());
+            return Err(self.withdraw(Error::new(ErrorClass::Io, why)));
         }
         let request = self.start(access, buffer)?;
         self.state().split = Some(Split { access, request });
@@ -126,7 +136,7 @@ impl File {
     /// the call ends with `error` on the other ranks too. Returns the error.
     pub fn withdraw(&self, error: Error) -> Error {
         let _turn = self.take_turn();
-        let _ = self.meet::<()>(Call::WriteAll, Err(error.clone()));
+        let _ = self.agree::<()>(Call::named("write_all"), Err(error.clone()));
         error
     }
 
@@ -137,20 +147,30 @@ impl File {
             return Ok(None);
         }
         let Open { communicator, control, .. } = &*self.open;
-        let call = match access.direction {
-            Direction::Read => Call::ReadOrdered,
-            Direction::Write => Call::WriteOrdered,
-        };
-        let lens = self.meet(call, self.checked_len(access, &self.view(), buffer))?;
-        let sum = |lens: &[usize]| lens.iter().fold(0, |sum: usize, &len| sum.saturating_add(len));
-        let view_number = self.state().view_number;
-        let first =
-            (communicator.rank() == 0).then(|| control.advance_pointer(view_number, sum(&lens)));
-        let first = communicator.broadcast_value(first.unwrap_or(0), 0)?;
-        Ok(Some(first.saturating_add(sum(&lens[..communicator.rank()]))))
+        let call = Call::named(&format!("{}_ordered", access.direction.verb()));
+        let len = self.checked_len(access, &self.view(), buffer);
+        self.collective_worker.wait();
+        let total = agreement::reduce(communicator, call, len.clone(), usize::saturating_add)?;
+        if total > isize::MAX as usize {
+            bail!(Arg, "the access would pass the largest file offset");
+        }
+        let (is_first, view_number) = (communicator.rank() == 0, self.state().view_number);
+        let start = if is_first { control.advance_pointer(view_number, total) } else { 0 };
+        // The sum up to each rank is where its data ends.
+        let (sum, len) = (Scratch::new(1, &Datatype::of(Primitive::Uint64))?, len?);
+        let mut end = start.wrapping_add(len).to_ne_bytes();
+        sum.buffer().unpack(0, &end);
+        communicator.scan(None, sum.buffer().clone(), &Builtin::Sum.into())?.run()?;
+        sum.buffer().pack(0, &mut end);
+        Ok(Some(usize::from_ne_bytes(end).wrapping_sub(len)))
     }
 
-    fn plan(&self, access: Access, in_order: Option<usize>, buffer: Buffer) -> Result<Transfer> {
+    fn plan(
+        &self,
+        access: Access,
+        in_order: Option<usize>,
+        buffer: Buffer,
+    ) -> Result<FileTransfer> {
         // A registered representation calls the program, so no lock is held meanwhile.
         let view = self.view();
         let is_checked =
@@ -170,7 +190,7 @@ impl File {
             state.position = positions.end;
         }
         let State { hints, is_atomic, .. } = *state;
-        Ok(Transfer {
+        Ok(FileTransfer {
             direction: access.direction,
             buffer,
             view,
@@ -225,11 +245,8 @@ impl File {
     /// Collective: moves the shared file pointer likewise.
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
         let _turn = self.take_turn();
-        let arguments = self.check_seekable().map(|()| [offset, whence as i64]);
-        let arguments = self.meet(Call::SeekShared, arguments)?;
-        require_same("offset", arguments.iter().map(|[offset, _]| offset))?;
-        let origins = [Whence::Start, Whence::Current, Whence::End];
-        require_same("origin", arguments.iter().map(|&[_, whence]| origins[whence as usize]))?;
+        let call = Call::with("seek_shared", "offset and origin", (offset, whence));
+        self.agree(call, self.check_seekable())?;
         self.on_rank_zero(|| {
             let (state, control) = (self.state(), &self.open.control);
             let target = self.target(&state, control.pointer(state.view_number), offset, whence)?;

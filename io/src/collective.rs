@@ -1,57 +1,87 @@
-//! A collective read or write: the ranks tell each other where their shares lie, all choose the
-//! same strategy from that, and at the end they agree on any error.
+//! A collective read or write: the ranks reduce their regions to one outline, all choose the same
+//! strategy from that, and at the end they agree on any error.
 
 use std::ops::Range;
 
 use transom_comm::Result;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::agreement::{Call, reduce};
 use crate::file::Open;
-use crate::meeting::{Call, meet};
-use crate::report::{Phase, Strategy};
+use crate::report::Phase;
 use crate::storage::Direction;
-use crate::transfer::Transfer;
+use crate::transfer::{FileTransfer, Strategy};
+use crate::view::hull;
 
 /// From these lengths on, a call for each run beats a second copy. Chosen with `transom bench io`.
-const LONG_READ_RUN: u32 = 32 << 10;
-const LONG_WRITE_RUN: u32 = 256 << 10;
-/// From this size on, reserving blocks first costs little beside the third that it saves on ext4.
+const LONG_READ_RUN: usize = 32 << 10;
+const LONG_WRITE_RUN: usize = 256 << 10;
+/// From this size on, reserving space first costs little beside the third that it saves on ext4.
 const LARGE_WRITE: u64 = 4 << 20;
 
-/// What the other ranks need to know of a share.
+/// What the choice of a strategy needs to know of the regions of some ranks.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(C, packed)]
+#[repr(C)]
 struct Outline {
-    positions: [usize; 2],
+    bytes: u64,
     span: [u64; 2],
-    average_run: u32,
-    is_ordered: u8,
+    /// The span of those that have short runs and gaps.
+    scattered: [u64; 2],
+    /// What holds of at least one.
+    flags: u64,
 }
 
+const UNORDERED: u64 = 1;
+/// Reading the gaps too would cost more than passing the data between cores.
+const SPARSE: u64 = 2;
+/// Its short runs may lie between those of another.
+const INTERLEAVED: u64 = 4;
+
 impl Outline {
-    fn of(transfer: &Transfer) -> Outline {
-        let share = transfer.share();
-        let span = share.span();
+    fn of(transfer: &FileTransfer) -> Outline {
+        let region = transfer.region();
+        let (Range { start, end }, bytes) = (region.span(), region.len() as u64);
+        let is_read = transfer.direction == Direction::Read;
+        let is_short = region.average_run() < if is_read { LONG_READ_RUN } else { LONG_WRITE_RUN };
         Outline {
-            positions: [share.positions.start, share.positions.end],
-            span: [span.start, span.end],
-            average_run: share.average_run().try_into().unwrap_or(u32::MAX),
-            is_ordered: share.is_ordered().into(),
+            bytes,
+            span: [start, end],
+            scattered: if is_short && end - start > bytes { [start, end] } else { [0, 0] },
+            flags: flag(UNORDERED, !region.is_ordered()) | flag(SPARSE, (end - start) / 2 > bytes),
         }
     }
 
-    fn positions(&self) -> Range<usize> {
-        self.positions[0]..self.positions[1]
+    fn merge(self, other: Outline) -> Outline {
+        let join = |[a, b]: [u64; 2], [c, d]: [u64; 2]| {
+            let Range { start, end } = hull(a..b, c..d);
+            [start, end]
+        };
+        let ([a, b], [c, d]) = (self.scattered, other.scattered);
+        Outline {
+            bytes: self.bytes.saturating_add(other.bytes),
+            span: join(self.span, other.span),
+            scattered: join(self.scattered, other.scattered),
+            flags: self.flags | other.flags | flag(INTERLEAVED, a < d && c < b),
+        }
     }
 
-    /// Whether reading the gaps too costs less than passing the data between cores.
-    fn is_dense(&self) -> bool {
-        (self.span().end - self.span().start) / 2 <= self.positions().len() as u64
+    fn strategy(&self, transfer: &FileTransfer, is_one_host: bool) -> Strategy {
+        let has = |flag| self.flags & flag != 0;
+        // Atomic mode needs each rank's bytes to land as one, which only the range locks give.
+        if transfer.is_atomic || has(UNORDERED) || self.bytes == 0 {
+            return Strategy::Bypass;
+        }
+        let sieves = transfer.direction == Direction::Read && is_one_host && !has(SPARSE);
+        let gains = transfer.is_direct() || (has(INTERLEAVED) && !sieves);
+        match transfer.hints.collective.buffering(transfer.direction).unwrap_or(gains) {
+            true => Strategy::TwoPhase,
+            false => Strategy::Bypass,
+        }
     }
+}
 
-    fn span(&self) -> Range<u64> {
-        self.span[0]..self.span[1]
-    }
+fn flag(flag: u64, holds: bool) -> u64 {
+    if holds { flag } else { 0 }
 }
 
 impl Open {
@@ -59,83 +89,31 @@ impl Open {
     pub(crate) fn run_collective(
         &self,
         direction: Direction,
-        transfer: Result<Transfer>,
+        transfer: Result<FileTransfer>,
     ) -> Result<usize> {
-        let (communicator, storage) = (&self.communicator, &self.storage);
+        let Open { communicator, storage, placement, .. } = self;
         let mut two_phase = self.two_phase();
-        let call = if direction == Direction::Read { Call::ReadAll } else { Call::WriteAll };
-        let outline = transfer.as_ref().map(Outline::of).map_err(Clone::clone);
-        let mut timer = storage.report.timer(Phase::Agree);
-        let outlines = meet(communicator, call, outline)?;
+        let call = Call::named(if direction == Direction::Read { "read_all" } else { "write_all" });
+        let own = transfer.as_ref().map(Outline::of).map_err(Clone::clone);
+        let outline = storage
+            .report
+            .time(Phase::Agree, || reduce(communicator, call, own, Outline::merge))?;
         let transfer = transfer?;
         if let Some(site) = transfer.site {
-            let spans = outlines.iter().map(Outline::span).collect();
-            crate::overlaps::check_write(communicator, &transfer, site, spans)?;
+            crate::overlaps::check_write(communicator, &transfer, site)?;
         }
-
-        let is_direct = transfer.hints.collective.direct(direction).unwrap_or_else(|| false);
-        let sieves = || {
-            direction == Direction::Read
-                && communicator.hosts().is_none()
-                && outlines.iter().all(Outline::is_dense)
+        let strategy = outline.strategy(&transfer, placement.is_one_host());
+        let [start, end] = outline.span;
+        let fills_span = (LARGE_WRITE..=outline.bytes).contains(&(end - start));
+        if direction == Direction::Write && communicator.rank() == 0 && fills_span {
+            let grows = transfer.is_direct() && strategy == Strategy::TwoPhase;
+            storage.report.time(Phase::FileSystem, || storage.reserve(start..end, grows));
+        }
+        let moved = match strategy {
+            Strategy::TwoPhase => two_phase.run(self, &transfer),
+            _ => self.run_alone(&transfer, strategy),
         };
-        let is_staged = can_stage(&transfer, &outlines)
-            && (communicator.hosts().is_none() || !overlap_much(&outlines))
-            && (transfer.hints.collective.buffering(direction)).unwrap_or_else(|| {
-                is_direct || (gains_from_staging(direction, &outlines) && !sieves())
-            });
-        if is_staged {
-            two_phase.prepare(communicator, storage, &transfer)?;
-        }
-        timer.take();
-        if direction == Direction::Write
-            && communicator.rank() == 0
-            && let Some(span) = filled_span(&outlines)
-        {
-            storage.report.time(Phase::Transfer, || storage.reserve(span, is_direct && is_staged));
-        }
-        let moved = if is_staged {
-            let positions = outlines.iter().map(Outline::positions);
-            two_phase.run((communicator, storage), &transfer, positions, is_direct)
-        } else {
-            self.run_alone(&transfer, Strategy::Bypass)
-        };
-        storage.report.time(Phase::Wait, || communicator.agree(moved))
+        let moved = storage.report.time(Phase::Wait, || communicator.agree(moved));
+        moved.inspect(|_| self.start_write_back(&transfer))
     }
-}
-
-/// The bytes from the first to the last, if they are many and the ranks have data enough for all.
-fn filled_span(outlines: &[Outline]) -> Option<Range<u64>> {
-    let spans = outlines.iter().map(Outline::span).filter(|span| !span.is_empty());
-    let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?;
-    let bytes =
-        outlines.iter().fold(0, |sum: u64, it| sum.saturating_add(it.positions().len() as u64));
-    (LARGE_WRITE..=bytes).contains(&(span.end - span.start)).then_some(span)
-}
-
-/// Whether the ranks have so many bytes in common that copies for each would not fit a relay.
-fn overlap_much(outlines: &[Outline]) -> bool {
-    let spans = outlines.iter().map(Outline::span).filter(|span| !span.is_empty());
-    let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
-    let bytes: u128 = outlines.iter().map(|outline| outline.positions().len() as u128).sum();
-    bytes > 2 * u128::from(span.end - span.start)
-}
-
-/// Atomic mode needs each rank's bytes to land as one, which only the range locks give.
-fn can_stage(transfer: &Transfer, outlines: &[Outline]) -> bool {
-    !transfer.is_atomic
-        && outlines.iter().all(|outline| outline.is_ordered != 0)
-        && outlines.iter().any(|outline| !outline.span().is_empty())
-}
-
-/// Whether short runs of some rank lie between those of another.
-fn gains_from_staging(direction: Direction, outlines: &[Outline]) -> bool {
-    let long_run = if direction == Direction::Read { LONG_READ_RUN } else { LONG_WRITE_RUN };
-    let is_scattered = |outline: &&Outline| {
-        let span = outline.span();
-        outline.average_run < long_run && span.end - span.start > outline.positions().len() as u64
-    };
-    let mut spans: Vec<_> = outlines.iter().filter(is_scattered).map(Outline::span).collect();
-    spans.sort_unstable_by_key(|span| span.start);
-    spans.windows(2).any(|pair| pair[1].start < pair[0].end)
 }

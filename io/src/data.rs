@@ -6,21 +6,22 @@
 use std::ops::Range;
 
 use transom_comm::{Result, bail};
-use transom_datatype::{Buffer, Cursor};
+use transom_datatype::{Buffer, Streamer};
 
+use crate::memory::{self, Bytes, Place};
 use crate::report::{Phase, Report};
 use crate::storage::Direction;
-use crate::transfer::Transfer;
+use crate::transfer::FileTransfer;
 
 pub(crate) struct Data<'a> {
-    transfer: &'a Transfer,
+    transfer: &'a FileTransfer,
     report: &'a Report,
     chunk: Option<Chunk>,
 }
 
 #[derive(Default)]
 struct Chunk {
-    bytes: Vec<u8>,
+    bytes: Bytes,
     /// The bytes of the stream that it stands for.
     stream: Range<usize>,
     /// The packed bytes of the buffer that come before it.
@@ -31,34 +32,14 @@ struct Chunk {
 /// Some consecutive bytes of the stream. It is valid until its [`Data`] is next used.
 pub(crate) struct Part {
     pub stream: Range<usize>,
-    buffer: Buffer,
-    from: usize,
-    is_chunk: bool,
-}
-
-impl Part {
-    /// A base address and a cursor that name its bytes in memory.
-    pub fn in_memory(&self) -> (usize, Cursor<'_>) {
-        (self.buffer.address(), self.buffer.cursor_at(self.from))
-    }
-
-    /// Its address, if it is one run of the program's own buffer.
-    pub fn in_program(&self) -> Option<usize> {
-        self.buffer.contiguous().filter(|_| !self.is_chunk).map(|start| start + self.from)
-    }
-
-    /// The address and length of each run.
-    pub fn runs(&self) -> impl Iterator<Item = (usize, usize)> {
-        let whole = self.buffer.contiguous().map(|start| (start + self.from, self.stream.len()));
-        let runs =
-            whole.is_none().then(|| self.buffer.runs(self.from..self.from + self.stream.len()));
-        whole.into_iter().chain(runs.into_iter().flatten())
-    }
+    pub buffer: Buffer,
+    /// The position of its first byte in the buffer.
+    pub from: usize,
 }
 
 impl<'a> Data<'a> {
     /// With `gathers`, even native data goes through the chunk, so that every part is one run.
-    pub fn new(transfer: &'a Transfer, report: &'a Report, gathers: bool) -> Data<'a> {
+    pub fn new(transfer: &'a FileTransfer, report: &'a Report, gathers: bool) -> Data<'a> {
         let has_chunk = gathers || !transfer.view.representation().is_native();
         Data { transfer, report, chunk: has_chunk.then(Chunk::default) }
     }
@@ -67,21 +48,33 @@ impl<'a> Data<'a> {
     pub fn part(&mut self, stream: Range<usize>) -> Result<Part> {
         let Some(chunk) = &mut self.chunk else {
             let buffer = self.transfer.buffer.clone();
-            return Ok(Part { from: stream.start, stream, buffer, is_chunk: false });
+            return Ok(Part { from: stream.start, stream, buffer });
         };
         if stream.start == chunk.stream.end {
             self.report.time(Phase::Copy, || chunk.advance(self.transfer))?;
         }
-        let address = chunk.bytes.as_mut_ptr().expose_provenance();
-        // SAFETY: the chunk stays in place and unborrowed until `self` is next used.
-        let buffer = unsafe { Buffer::of_bytes(address, chunk.stream.len()) };
-        let from = stream.start - chunk.stream.start;
-        Ok(Part {
-            stream: stream.start..stream.end.min(chunk.stream.end),
-            buffer,
-            from,
-            is_chunk: true,
-        })
+        let (from, end) = (stream.start - chunk.stream.start, stream.end.min(chunk.stream.end));
+        Ok(Part { stream: stream.start..end, buffer: chunk.bytes.buffer(), from })
+    }
+
+    /// Copies the next bytes of the `stream` to `place`, or for a read from there.
+    pub fn copy(
+        &mut self,
+        mut stream: Range<usize>,
+        place: &Place,
+        streamer: Option<Streamer>,
+    ) -> Result<()> {
+        let is_read = self.transfer.direction == Direction::Read;
+        let is_vast_read = is_read && self.transfer.is_vast() && self.chunk.is_none();
+        let streamer = streamer.or_else(|| is_vast_read.then(Streamer::default));
+        while !stream.is_empty() {
+            let part = self.part(stream.clone())?;
+            stream.start = part.stream.end;
+            let region = self.transfer.region().part(part.stream);
+            let copy = if is_read { Place::load } else { Place::store };
+            copy(place, &region, &part.buffer, part.from, streamer.as_ref());
+        }
+        Ok(())
     }
 
     /// Ends an access that moved `moved` bytes of the stream. Returns the bytes of the buffer.
@@ -95,7 +88,7 @@ impl<'a> Data<'a> {
 
 impl Chunk {
     /// Accounts for the first `valid` bytes, which a read now hands to the program.
-    fn settle(&mut self, transfer: &Transfer, valid: usize) -> Result<()> {
+    fn settle(&mut self, transfer: &FileTransfer, valid: usize) -> Result<()> {
         let (representation, buffer) = (transfer.view.representation(), &transfer.buffer);
         let (start, mut stored) = (self.native_start, valid);
         if valid < self.stream.len() {
@@ -104,12 +97,12 @@ impl Chunk {
         }
         self.native_start += self.native_len;
         if transfer.direction == Direction::Read && stored > 0 {
-            representation.decode(buffer, start..self.native_start, &mut self.bytes[..stored])?;
+            representation.decode(buffer, start..self.native_start, &mut self.bytes.0[..stored])?;
         }
         Ok(())
     }
 
-    fn advance(&mut self, transfer: &Transfer) -> Result<()> {
+    fn advance(&mut self, transfer: &FileTransfer) -> Result<()> {
         self.settle(transfer, self.stream.len())?;
         let (representation, buffer) = (transfer.view.representation(), &transfer.buffer);
         let mut room = transfer.hints.independent_buffer(transfer.direction);
@@ -124,10 +117,10 @@ impl Chunk {
         };
         self.stream = self.stream.end..self.stream.end + stretch.stored;
         self.native_len = stretch.native;
-        self.bytes.resize(stretch.stored, 0);
+        memory::resize(&mut self.bytes.0, stretch.stored)?;
         if transfer.direction == Direction::Write {
             let native = self.native_start..self.native_start + stretch.native;
-            representation.encode(buffer, native, &mut self.bytes)?;
+            representation.encode(buffer, native, &mut self.bytes.0)?;
         }
         Ok(())
     }

@@ -1,22 +1,23 @@
 //! Opening, closing and the properties of a file (sections 14.2, 14.3 and 14.6).
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use transom_comm::{Communicator, Error, Group, Info, Result, bail, check, settings};
+use transom_comm::{
+    Communicator, Error, ErrorClass, Group, Info, Plain, Result, bail, check, settings,
+};
 use transom_datatype::Datatype;
 use transom_transport::locked;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::access::Split;
+use crate::agreement::{self, Call};
 use crate::control::Control;
-use crate::hints::{CollectiveHints, Hints};
-use crate::lane::Lane;
-use crate::meeting::{Call, meet, require_same};
+use crate::hints::Hints;
+use crate::placement::Placement;
 use crate::report::{self, Counts, Phase};
-use crate::storage::{self, Backend, Storage};
+use crate::storage::{self, Backend, Entry, Storage};
 use crate::two_phase::TwoPhase;
+use crate::worker::Worker;
 use crate::{Mode, Representation, View};
 
 /// `MPI_MAX_INFO_VAL`.
@@ -29,18 +30,19 @@ const LEAK: &str = "a file was never closed";
 pub struct File {
     pub(crate) open: Arc<Open>,
     pub(crate) state: Mutex<State>,
-    /// Independent calls have their own lane, so that they never wait behind another rank.
-    pub(crate) independent_lane: Lane,
-    pub(crate) collective_lane: Lane,
+    /// Independent calls have their own worker, so that they never wait behind another rank.
+    pub(crate) independent_worker: Worker,
+    pub(crate) collective_worker: Worker,
     turn: Mutex<()>,
     name: PathBuf,
-    /// Where the file was at the open, whatever the working directory is at the close.
-    absolute_path: PathBuf,
+    /// On rank 0, if the file is to be deleted at the close.
+    entry: Option<Entry>,
 }
 
 /// What a running transfer needs.
 pub(crate) struct Open {
     pub communicator: Communicator,
+    pub placement: Placement,
     pub storage: Storage,
     pub control: Control,
     pub mode: Mode,
@@ -58,15 +60,11 @@ pub(crate) struct State {
     pub split: Option<Split>,
 }
 
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-struct Arrival {
-    hints: CollectiveHints,
-    /// The mode, or the size of the etype.
-    number: u64,
-}
-
 impl Open {
+    pub fn syncs_on_close(&self, hints: &Hints) -> bool {
+        hints.collective.syncs_on_close() && !self.mode.contains(Mode::DELETE_ON_CLOSE)
+    }
+
     pub fn two_phase(&self) -> MutexGuard<'_, TwoPhase> {
         locked(&self.two_phase)
     }
@@ -84,38 +82,40 @@ impl File {
         hints.update(info);
         let checked =
             mode.access_flags().and_then(|flags| Ok((flags, storage::resolve(name)?, backend()?)));
-        let arrival = Arrival { hints: hints.collective, number: mode.bits().into() };
-        let arrivals = meet(&communicator, Call::Open, checked.clone().map(|_| arrival))?;
-        require_same(
-            "access mode",
-            arrivals.iter().map(|it| Mode::from_bits_retain(it.number as u32)),
-        )?;
-        hints.collective = arrivals[0].hints;
+        let call = Call::with("open", "access mode", mode);
+        let own = checked.clone().map(|_| hints.collective);
+        hints.collective = agreement::first(&communicator, call, own)?;
         let (flags, path, backend) = checked?;
 
         // Rank 0 goes first, so that an exclusive create succeeds once and counts for all.
         let open = |flags| Storage::open(path, flags, hints.permissions.unwrap_or(0o666), backend);
-        let first = (communicator.rank() == 0).then(|| open(flags | mode.creation_flags()));
+        let mut entry = None;
+        let first = (communicator.rank() == 0).then(|| {
+            entry = mode.contains(Mode::DELETE_ON_CLOSE).then(|| Entry::new(path)).transpose()?;
+            open(flags | mode.creation_flags())
+        });
         let storage = communicator.agree(first.transpose())?.map_or_else(|| open(flags), Ok);
         let found = storage.as_ref().map_err(Clone::clone).and_then(|storage| {
             let start = if mode.contains(Mode::APPEND) { storage.size()? } else { 0 };
-            Ok([storage.identity[0], storage.identity[1], storage.block_size as u64, start])
+            Ok([storage.io_unit as u64, start])
         });
-        let found = meet(&communicator, Call::Open, found)?;
+        let [io_unit, start] = agreement::first(&communicator, Call::named("open"), found)?;
+        let (mut storage, placement) = (storage?, Placement::of(&communicator));
+        storage.io_unit = io_unit as usize;
         // Device numbers mean something only within a host.
-        let hosts = communicator.hosts();
-        let first_near = |rank| hosts.map_or(0, |hosts| hosts.leader(hosts.of_rank(rank)));
-        let differs = |&rank: &usize| found[rank][..2] != found[first_near(rank)][..2];
-        if let Some((first, rank)) = (0..found.len()).find(differs).map(|it| (first_near(it), it)) {
-            bail!(
-                NotSame,
-                "ranks {first} and {rank} have opened different files; this one has {path:?}"
-            );
+        let identities = communicator.all_gather_value(storage.identity)?;
+        for ranks in &placement.hosts {
+            let first = ranks[0];
+            if let Some(rank) = ranks.iter().find(|&&rank| identities[rank] != identities[first]) {
+                bail!(
+                    NotSame,
+                    "ranks {first} and {rank} have opened different files; this one has {path:?}"
+                );
+            }
         }
-        let [.., block_size, start] = found[0];
-        let mut storage = storage?;
-        storage.block_size = block_size as usize;
-        hints.advice.into_iter().for_each(|advice| storage.advise(advice));
+        if let Some(advice) = hints.advice {
+            storage.advise(advice);
+        }
 
         let control = Control::new(&communicator, start)?;
         let (view, position) = (Arc::default(), start as usize);
@@ -123,6 +123,7 @@ impl File {
         Ok(File {
             open: Arc::new(Open {
                 communicator,
+                placement,
                 storage,
                 control,
                 mode,
@@ -136,39 +137,42 @@ impl File {
                 is_atomic: false,
                 split: None,
             }),
-            independent_lane: Lane::default(),
-            collective_lane: Lane::default(),
+            independent_worker: Worker::default(),
+            collective_worker: Worker::default(),
             turn: Mutex::new(()),
             name: name.to_owned(),
-            absolute_path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+            entry,
         })
     }
 
-    /// Collective: completes what is under way and reports any error that the file system held
-    /// back. It does not wait for the disk.
+    /// Collective: completes what is under way, makes what has been written durable unless the
+    /// file is being deleted, and reports any error that the file system held back.
     pub fn close(&self) -> Result<()> {
         let _turn = self.take_turn();
         let Open { communicator, storage, mode, .. } = &*self.open;
         check::freed(LEAK, communicator.context().0);
-        self.independent_lane.stop();
-        self.collective_lane.stop();
+        self.independent_worker.stop();
+        self.collective_worker.stop();
         let unfinished = self.state().split.take().map_or(Ok(0), Split::outcome);
+        let syncs = self.open.syncs_on_close(&self.state().hints) && storage.is_written();
+        let synced =
+            if syncs { storage.report.time(Phase::Sync, || storage.sync()) } else { Ok(()) };
         let counts = storage.report.counts();
-        let closed = unfinished.and(storage.check_close()).map(|()| u8::from(counts.is_some()));
-        let mut closed = self.meet(Call::Close, closed);
-        if closed.as_ref().is_ok_and(|reports| reports.contains(&1)) {
+        let own =
+            unfinished.and(synced).and(storage.check_close()).map(|()| counts.is_some().into());
+        let mut closed = agreement::reduce(communicator, Call::named("close"), own, u8::max);
+        if closed == Ok(1) {
             let counts = communicator.all_gather_value::<Counts>(counts.unwrap_or_default())?;
             if communicator.rank() == 0 {
                 eprint!("{}", report::describe(&self.name, &counts));
             }
         }
-        let is_misuse =
-            closed.as_ref().is_err_and(|error| error.class() == transom_comm::ErrorClass::NotSame);
+        let is_misuse = closed.as_ref().is_err_and(|error| error.class() == ErrorClass::NotSame);
         if !is_misuse {
             self.open.control.close();
         }
         if mode.contains(Mode::DELETE_ON_CLOSE) && !is_misuse {
-            let removed = self.on_rank_zero(|| storage::remove(&self.absolute_path));
+            let removed = communicator.agree(self.entry.as_ref().map_or(Ok(()), Entry::remove));
             closed = closed.and_then(|reports| removed.map(|()| reports));
         }
         closed.map(drop)
@@ -201,22 +205,22 @@ impl File {
 
     /// Collective: cuts or extends the file to `size` bytes.
     pub fn set_size(&self, size: u64) -> Result<()> {
-        self.resize(Call::SetSize, size, Storage::set_size)
+        self.resize("set_size", size, Storage::set_size)
     }
 
     /// Collective: reserves space for the first `size` bytes, extending the file if need be.
     pub fn preallocate(&self, size: u64) -> Result<()> {
-        self.resize(Call::Preallocate, size, Storage::preallocate)
+        self.resize("preallocate", size, Storage::preallocate)
     }
 
-    fn resize(&self, call: Call, size: u64, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
+    fn resize(&self, name: &str, size: u64, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
         let _turn = self.take_turn();
-        self.independent_lane.wait();
+        self.independent_worker.wait();
         let checked = self.check_writable().and(self.check_seekable()).and_then(|()| match size {
-            ..=0x7fff_ffff_ffff_ffff => Ok(size),
+            ..=0x7fff_ffff_ffff_ffff => Ok(()),
             _ => bail!(Arg, "no file can have {size} bytes"),
         });
-        require_same("size", self.meet(call, checked)?)?;
+        self.agree(Call::with(name, "size", size), checked)?;
         self.on_rank_zero(|| change(&self.open.storage, size))
     }
 
@@ -224,11 +228,11 @@ impl File {
     pub fn sync(&self) -> Result<()> {
         let _turn = self.take_turn();
         let storage = &self.open.storage;
-        self.independent_lane.wait();
-        self.meet(Call::Sync, Ok(()))?;
+        self.independent_worker.wait();
+        self.agree(Call::named("sync"), Ok(()))?;
         let synced =
             self.open.communicator.agree(storage.report.time(Phase::Sync, || storage.sync()));
-        if self.open.communicator.hosts().is_some() {
+        if !self.open.placement.is_one_host() {
             storage.forget_cached(0..0);
         }
         synced
@@ -242,17 +246,14 @@ impl File {
     /// Collective: sets [`File::is_atomic`] for the calls that start from now on.
     pub fn set_atomic(&self, is_atomic: bool) -> Result<()> {
         let _turn = self.take_turn();
-        let flags = self.meet(Call::SetAtomicity, Ok(u8::from(is_atomic)))?;
-        require_same("atomicity", flags.iter().map(|&flag| flag != 0))?;
+        self.agree(Call::with("set_atomicity", "atomicity", is_atomic), Ok(()))?;
         self.state().is_atomic = is_atomic;
         Ok(())
     }
 
     /// The hints in effect.
     pub fn info(&self) -> Info {
-        let hints = self.state().hints;
-        let geometry = hints.collective.geometry(self.group().size(), self.open.storage.block_size);
-        let mut info = hints.to_info(geometry);
+        let mut info = self.state().hints.to_info(&self.open.placement, self.open.storage.io_unit);
         let name = self.name.to_str().filter(|name| name.len() < LONGEST_INFO_VALUE);
         info.extend(name.map(|name| ("filename", name)));
         info
@@ -263,7 +264,7 @@ impl File {
         let _turn = self.take_turn();
         let mut hints = self.state().hints;
         hints.update(info);
-        hints.collective = self.meet(Call::SetInfo, Ok(hints.collective))?[0];
+        hints.collective = self.agree(Call::named("set_info"), Ok(hints.collective))?;
         self.adopt(&mut self.state(), hints);
         Ok(())
     }
@@ -287,7 +288,8 @@ impl File {
     pub fn set_view(
         &self,
         displacement: Option<u64>,
-        (etype, filetype): (Datatype, Datatype),
+        etype: Datatype,
+        filetype: Datatype,
         representation: &str,
         info: &Info,
     ) -> Result<()> {
@@ -301,7 +303,8 @@ impl File {
         let displacement = match (displacement, mode.contains(Mode::SEQUENTIAL)) {
             (Some(displacement), false) => Ok(displacement),
             (_, true) => {
-                self.meet(Call::SetView, displacement.map_or(Ok(()), |_| wrong_displacement()))?;
+                let checked = displacement.map_or(Ok(()), |_| wrong_displacement());
+                self.agree(Call::named("set_view"), checked)?;
                 old.offset_of(control.pointer(number))
             }
             (None, false) => wrong_displacement(),
@@ -312,16 +315,9 @@ impl File {
         if communicator.rank() == 0 {
             control.set_pointer(number + 1, 0);
         }
-        let arrival = view.as_ref().map_err(Clone::clone).map(|view| {
-            let mut name = DefaultHasher::new();
-            view.representation().name().hash(&mut name);
-            Arrival { hints: hints.collective, number: name.finish() }
-        });
-        let arrivals = self.meet(Call::SetView, arrival)?;
-        if let Some(rank) = arrivals.iter().position(|other| other.number != arrivals[0].number) {
-            bail!(NotSame, "ranks 0 and {rank} name different data representations");
-        }
-        hints.collective = arrivals[0].hints;
+        let name = view.as_ref().map_or("", |view| view.representation().name());
+        let call = Call::with("set_view", "data representation", name);
+        hints.collective = self.agree(call, view.clone().map(|_| hints.collective))?;
         self.open.two_phase().forget_views();
         let mut state = self.state();
         (state.view, state.view_number, state.position) = (Arc::new(view?), number + 1, 0);
@@ -331,9 +327,9 @@ impl File {
 
     /// Takes part in an [`open`](Self::open) only to make it fail everywhere. Returns the error.
     pub fn decline(communicator: &Communicator, error: Error) -> Error {
-        let meet = |twin| meet::<()>(&twin, Call::Open, Err(error.clone()));
-        let met = (!communicator.is_inter()).then(|| communicator.duplicate().and_then(meet));
-        met.and_then(Result::err).unwrap_or(error)
+        let fail = |twin| agreement::first::<()>(&twin, Call::named("open"), Err(error.clone()));
+        let failed = (!communicator.is_inter()).then(|| communicator.duplicate().and_then(fail));
+        failed.and_then(Result::err).unwrap_or(error)
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -347,12 +343,11 @@ impl File {
     }
 
     /// Opens a blocking collective call, after the nonblocking ones that came before it.
-    pub(crate) fn meet<T>(&self, call: Call, value: Result<T>) -> Result<Vec<T>>
-    where
-        T: FromBytes + IntoBytes + Immutable,
-    {
-        self.collective_lane.wait();
-        self.open.storage.report.time(Phase::Agree, || meet(&self.open.communicator, call, value))
+    /// Returns rank 0's value.
+    pub(crate) fn agree<T: Plain>(&self, call: Call, value: Result<T>) -> Result<T> {
+        let Open { communicator, storage, .. } = &*self.open;
+        self.collective_worker.wait();
+        storage.report.time(Phase::Agree, || agreement::first(communicator, call, value))
     }
 
     /// Collective: rank 0 does `work`, and all return when it is done, with its error.
@@ -379,7 +374,7 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        self.independent_lane.stop();
+        self.independent_worker.stop();
     }
 }
 

@@ -2,26 +2,25 @@
 //! bytes undefined unless the file is in atomic mode (section 14.6.1).
 //! Ranks that write the very same data to the very same place, as for a header, do no harm.
 
-use std::ops::Range;
-
 use transom_comm::check::{self, Footprint, Site};
 use transom_comm::{Communicator, Result};
 
-use crate::transfer::Transfer;
+use crate::transfer::FileTransfer;
 
-/// Collective. `spans` hold the bytes of each rank.
+/// Collective.
 pub(crate) fn check_write(
     communicator: &Communicator,
-    transfer: &Transfer,
+    transfer: &FileTransfer,
     site: Site,
-    mut spans: Vec<Range<u64>>,
 ) -> Result<()> {
-    spans.retain(|span| !span.is_empty());
-    spans.sort_unstable_by_key(|span| span.start);
-    if transfer.is_atomic || spans.windows(2).all(|pair| pair[0].end <= pair[1].start) {
+    let span = transfer.region().span();
+    let mut spans = communicator.all_gather_value([span.start, span.end])?;
+    spans.retain(|[start, end]| start < end);
+    spans.sort_unstable();
+    if transfer.is_atomic || spans.is_sorted_by(|[_, end], [start, _]| end <= start) {
         return Ok(());
     }
-    let (own, me, mut bytes) = (transfer.share().footprint(), communicator.rank(), Vec::new());
+    let (own, me, mut bytes) = (transfer.region().footprint(), communicator.rank(), Vec::new());
     own.write(&check::checksum(&transfer.buffer).to_string(), &mut bytes);
     let all = communicator.all_gather_bytes(&bytes)?;
     let overlap =

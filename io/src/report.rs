@@ -5,20 +5,14 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use indicatif::{BinaryBytes, HumanCount};
 use transom_comm::settings;
+use transom_datatype::Batch;
 use transom_transport::locked;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::storage::Direction;
-
-/// How a call moved its data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Strategy {
-    Independent,
-    Bypass,
-    TwoPhase,
-}
+use crate::transfer::Strategy;
+use crate::view::Region;
 
 const STRATEGIES: [&str; 3] = ["independent", "collective, bypass", "collective, two-phase"];
 
@@ -27,16 +21,16 @@ const STRATEGIES: [&str; 3] = ["independent", "collective, bypass", "collective,
 pub(crate) enum Phase {
     Agree,
     Copy,
-    Transfer,
+    FileSystem,
     Wait,
     Sync,
 }
 
 const PHASES: [&str; 5] = ["agreeing", "copying", "file system", "waiting for ranks", "sync"];
 
-/// The ways that bytes take to the file.
+/// What goes to the kernel, and how.
 #[derive(Clone, Copy)]
-pub(crate) enum Route {
+pub(crate) enum Counter {
     SystemCalls,
     RingOperations,
     DirectBytes,
@@ -55,7 +49,7 @@ pub(crate) struct Counts {
     calls: [[u64; 3]; 2],
     bytes: [[u64; 3]; 2],
     pieces: [[u64; 6]; 2],
-    routes: [u64; 5],
+    counters: [u64; 5],
     nanoseconds: [u64; 5],
 }
 
@@ -74,26 +68,20 @@ impl Report {
         }
     }
 
-    /// `pieces` gives lengths in the file, each with how often it occurs.
-    pub fn count_call<Pieces: Iterator<Item = (usize, usize)>>(
-        &self,
-        (direction, strategy): (Direction, Strategy),
-        bytes: usize,
-        pieces: impl FnOnce() -> Pieces,
-    ) {
+    pub fn count_call<'a>(&self, way: Direction, how: Strategy, moved: impl Fn() -> Region<'a>) {
         self.update(|counts| {
-            counts.calls[direction as usize][strategy as usize] += 1;
-            counts.bytes[direction as usize][strategy as usize] += bytes as u64;
-            for (len, count) in pieces() {
+            counts.calls[way as usize][how as usize] += 1;
+            counts.bytes[way as usize][how as usize] += moved().len() as u64;
+            for Batch { len, count, .. } in moved().batches() {
                 let class = (len.max(4).ilog2() as usize - 2) / 4;
-                counts.pieces[direction as usize][class.min(PIECE_SIZES.len() - 1)] += count as u64;
+                counts.pieces[way as usize][class.min(PIECE_SIZES.len() - 1)] += count as u64;
             }
         });
     }
 
     #[inline]
-    pub fn count(&self, route: Route, amount: usize) {
-        self.update(|counts| counts.routes[route as usize] += amount as u64);
+    pub fn count(&self, counter: Counter, amount: usize) {
+        self.update(|counts| counts.counters[counter as usize] += amount as u64);
     }
 
     #[inline]
@@ -141,29 +129,47 @@ pub(crate) fn describe(path: &Path, ranks: &[Counts]) -> String {
         let way = direction as usize;
         for (index, strategy) in STRATEGIES.iter().enumerate() {
             let (calls, bytes) = (sum(&|it| it.calls[way][index]), sum(&|it| it.bytes[way][index]));
-            let part =
-                format!("{} in {} call(s): {strategy}", BinaryBytes(bytes), HumanCount(calls));
+            let part = format!("{} in {} call(s): {strategy}", binary(bytes), grouped(calls));
             line(direction.verb(), (calls > 0).then_some(part).into_iter().collect());
         }
         let sizes = PIECE_SIZES.iter().enumerate().filter_map(|(index, size)| {
             let count = sum(&|it| it.pieces[way][index]);
-            (count > 0).then(|| format!("{} {size}", HumanCount(count)))
+            (count > 0).then(|| format!("{} {size}", grouped(count)))
         });
         line("pieces", sizes.collect());
     }
-    let route = |route: Route| Some(sum(&|it| it.routes[route as usize])).filter(|&sum| sum > 0);
-    let routes = [
-        route(Route::SystemCalls).map(|count| format!("{} system call(s)", HumanCount(count))),
-        route(Route::RingOperations).map(|count| format!("{} on io_uring", HumanCount(count))),
-        route(Route::DirectBytes).map(|bytes| format!("{} with O_DIRECT", BinaryBytes(bytes))),
-        route(Route::SievedBytes).map(|bytes| format!("{} sieved", BinaryBytes(bytes))),
-        route(Route::MappedBytes).map(|bytes| format!("{} mapped", BinaryBytes(bytes))),
+    let counter =
+        |counter: Counter| Some(sum(&|it| it.counters[counter as usize])).filter(|&sum| sum > 0);
+    let counters = [
+        counter(Counter::SystemCalls).map(|count| format!("{} system call(s)", grouped(count))),
+        counter(Counter::RingOperations).map(|count| format!("{} on io_uring", grouped(count))),
+        counter(Counter::DirectBytes).map(|bytes| format!("{} with O_DIRECT", binary(bytes))),
+        counter(Counter::SievedBytes).map(|bytes| format!("{} sieved", binary(bytes))),
+        counter(Counter::MappedBytes).map(|bytes| format!("{} mapped", binary(bytes))),
     ];
-    line("kernel", routes.into_iter().flatten().collect());
+    line("kernel", counters.into_iter().flatten().collect());
     let times = PHASES.iter().enumerate().map(|(index, phase)| {
         let slowest = ranks.iter().map(|counts| counts.nanoseconds[index]).max().unwrap_or(0);
         format!("{phase} {:.1} ms", slowest as f64 / 1e6)
     });
     line("longest", times.collect());
     text
+}
+
+fn binary(bytes: u64) -> String {
+    match bytes.max(1).ilog2().min(40) as usize / 10 {
+        0 => format!("{bytes} B"),
+        power => format!(
+            "{:.2} {}iB",
+            bytes as f64 / 1024f64.powi(power as i32),
+            &" KMGT"[power..=power]
+        ),
+    }
+}
+
+fn grouped(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
 }

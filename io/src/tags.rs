@@ -6,7 +6,3 @@ use transom_comm::Tag;
 pub(crate) const QUESTION: Tag = 0;
 pub(crate) const POINTER: Tag = 1;
 pub(crate) const LOCK: Tag = 2;
-/// Data between a rank and its host's leader.
-pub(crate) const WITHIN_HOST: Tag = 3;
-/// Data between a leader and an aggregator.
-pub(crate) const BETWEEN_HOSTS: Tag = 4;

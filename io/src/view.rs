@@ -103,13 +103,25 @@ impl View {
 
     /// The position of the first etype that starts at or after the end of a file of `size` bytes.
     pub(crate) fn end_position(&self, size: u64) -> Result<usize> {
-        if self.map.layout.size() == 0 {
+        let (map, layout) = (&self.map, &self.map.layout);
+        if layout.size() == 0 {
             return Ok(0);
         }
-        if !self.map.layout.is_monotonic() {
-            bail!(Type, "the view has no end, because its filetype's displacements do not ascend");
+        if layout.is_monotonic() {
+            return self.position_of(self.etypes_before(map.bytes_before(size)));
         }
-        self.position_of(self.etypes_before(self.map.bytes_before(size)))
+        // Search run by run, from the first tile that reaches past the end.
+        let lacking = i128::from(size) - map.bounds(0..1).end;
+        let tiles = if lacking < 0 { 0 } else { lacking / layout.extent().max(1) as i128 + 1 };
+        let mut position = (tiles as usize).saturating_mul(layout.size());
+        while layout.extent() > 0 || position < layout.size() {
+            if self.offset_of(position)? >= size {
+                return Ok(position);
+            }
+            let before = self.region(position..position + layout.size()).bytes_before(size);
+            position = self.position_of(self.etypes_before(position + before))?;
+        }
+        bail!(Type, "the view has no end: its filetype's extent is {}", layout.extent())
     }
 
     /// Checks that the view can take `len` bytes.
@@ -138,13 +150,13 @@ impl View {
     }
 
     /// The part of the file at checked `positions`.
-    pub(crate) fn share(&self, positions: Range<usize>) -> Share<'_> {
+    pub(crate) fn region(&self, positions: Range<usize>) -> Region<'_> {
         let is_in_first_tile = positions.end <= self.map.layout.size();
         let map = if is_in_first_tile { self.ordered_map() } else { &self.map };
-        Share { map, positions }
+        Region { map, positions }
     }
 
-    /// The map of every ordered share.
+    /// The map of every ordered region.
     pub(crate) fn ordered_map(&self) -> &Map {
         self.first_tile.as_ref().unwrap_or(&self.map)
     }
@@ -155,6 +167,12 @@ impl View {
 pub(crate) struct Map {
     displacement: u64,
     layout: Layout,
+}
+
+impl Default for Map {
+    fn default() -> Map {
+        Map { displacement: 0, layout: Datatype::of(Primitive::Byte).layout().clone() }
+    }
 }
 
 impl Map {
@@ -195,12 +213,12 @@ impl Map {
 
 /// The bytes of the file that one rank accesses in one call.
 #[derive(Clone)]
-pub(crate) struct Share<'a> {
+pub(crate) struct Region<'a> {
     pub map: &'a Map,
     pub positions: Range<usize>,
 }
 
-impl<'a> Share<'a> {
+impl<'a> Region<'a> {
     pub fn len(&self) -> usize {
         self.positions.len()
     }
@@ -210,14 +228,14 @@ impl<'a> Share<'a> {
     }
 
     /// Whether offsets ascend with positions. The standard lets the pieces of a view overlap
-    /// in reads, and programs get away with worse; such a share can only be walked run by run.
+    /// in reads, and programs get away with worse; such a region can only be walked run by run.
     pub fn is_ordered(&self) -> bool {
         self.is_empty() || self.map.layout.is_monotonic()
     }
 
-    pub fn part(&self, bytes: Range<usize>) -> Share<'a> {
+    pub fn part(&self, bytes: Range<usize>) -> Region<'a> {
         let start = self.positions.start;
-        Share { map: self.map, positions: start + bytes.start..start + bytes.end }
+        Region { map: self.map, positions: start + bytes.start..start + bytes.end }
     }
 
     /// Offsets that hold all of it: exactly its first and last, if it is ordered.
@@ -289,17 +307,17 @@ impl<'a> Share<'a> {
         })
     }
 
-    /// A base address and a cursor that name its bytes in an image of the file.
-    pub fn in_image(&self, image: Image) -> (usize, Cursor<'a>) {
-        let base =
-            image.address.wrapping_add(self.map.displacement.wrapping_sub(image.offset) as usize);
-        (base, self.map.layout.cursor_at(self.positions.start))
+    /// A cursor at its first byte, and the offset that the cursor counts from.
+    pub fn cursor(&self) -> (u64, Cursor<'a>) {
+        (self.map.displacement, self.map.layout.cursor_at(self.positions.start))
     }
 }
 
-/// Memory laid out as the file is: the byte at `offset` has `address`.
-#[derive(Clone, Copy)]
-pub(crate) struct Image {
-    pub address: usize,
-    pub offset: u64,
+/// The shortest span that holds both.
+pub(crate) fn hull(first: Range<u64>, second: Range<u64>) -> Range<u64> {
+    match (first.is_empty(), second.is_empty()) {
+        (true, _) => second,
+        (_, true) => first,
+        _ => first.start.min(second.start)..first.end.max(second.end),
+    }
 }

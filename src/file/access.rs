@@ -12,14 +12,14 @@ use crate::form::{Form, Outcome, Restart, Work};
 use crate::{Destination, Result, Source, Status};
 
 /// An access whose blocking form makes its result from the bytes that were moved.
-struct Transfer<'a, R> {
+struct FileWork<'a, R> {
     file: &'a Arc<raw::File>,
     access: Access,
     buffer: Buffer,
     outcome: fn(usize) -> R,
 }
 
-impl<R> Work for Transfer<'_, R> {
+impl<R> Work for FileWork<'_, R> {
     type Outcome = R;
 
     fn run(self) -> Result<R> {
@@ -77,7 +77,7 @@ impl<F> File<F> {
         F: Form<B>,
     {
         self.form.perform(buffer, |buffer, lease| {
-            Ok(Transfer { file: &self.raw, access, buffer: buffer.lend(lease), outcome })
+            Ok(FileWork { file: &self.raw, access, buffer: buffer.lend(lease), outcome })
         })
     }
 

@@ -108,8 +108,8 @@ impl File {
         representation: &Representation,
     ) -> Result<()> {
         let _call = transom_comm::Call::enter("File::set_view");
-        let types = (T::datatype().into_raw(), filetype.raw().clone());
-        self.raw.set_view(displacement.into(), types, representation.name(), &Info::new())
+        let (etype, filetype) = (T::datatype().into_raw(), filetype.raw().clone());
+        self.raw.set_view(displacement.into(), etype, filetype, representation.name(), &Info::new())
     }
 
     /// The byte at which the view starts.

@@ -62,7 +62,6 @@ static void every_form(void) {
     CHECK(file == MPI_FILE_NULL);
 }
 
-/* Reads as HDF5 does: it clears what a short count says is missing, counting from the buffer's start. */
 static void short_reads(void) {
     MPI_File file = scratch_file();
     MPI_File_write_at_all(file, 0, "abc", 3, MPI_BYTE, MPI_STATUS_IGNORE);
@@ -74,8 +73,7 @@ static void short_reads(void) {
     MPI_Status status;
     char scattered[] = ".........", plain[] = ".....", typed[] = ".........";
     MPI_File_read_at_all(file, 0, scattered, 1, bytes, &status);
-    memset(scattered + count_of(&status, bytes), 0, 5 - count_of(&status, bytes));
-    CHECK(memcmp(scattered, "a.b.c.\0.\0", 9) == 0);
+    CHECK(count_of(&status, MPI_BYTE) == 3 && strcmp(scattered, "a.b.c....") == 0);
     MPI_File_read_at_all(file, 0, plain, 5, MPI_BYTE, &status);
     CHECK(count_of(&status, MPI_BYTE) == 3 && strcmp(plain, "abc..") == 0);
     MPI_File_read_at_all(file, 0, typed, 1, letters, &status);

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
-use transom_comm::{Communicator, Error, Info, Result, bail};
+use transom_comm::{Communicator, Error, ErrorClass, Info, Result, bail};
 use transom_datatype::{Buffer, Datatype, Primitive};
 use transom_io::{Access, Direction, File, Mode, Position};
 
@@ -22,7 +22,8 @@ const CONVERTED_AT_ONCE: usize = 256 << 10;
 
 /// Reads a file's header, and checks that the file is whole. Collective.
 pub fn header(communicator: &Communicator, path: &Path) -> Result<Header> {
-    Header::shared(communicator, || Header::read(path))
+    let bytes = on_first_rank(communicator, || Ok(Header::read(path)?.bytes))?;
+    Header::parse(&bytes).map_err(|reason| Error::new(ErrorClass::Intern, reason))
 }
 
 /// Fills `piece` from a file of the same shape, of any order and numeric type. Collective.
@@ -135,8 +136,8 @@ fn view(
 ) -> Result<Buffer> {
     let types = || Ok((piece.file_type(header.scalar, header.order)?, piece.memory(header.order)?));
     let (places, memory) = communicator.agree(types())?;
-    let types = (Datatype::of(Primitive::Byte), places);
-    file.set_view(Some(header.bytes.len() as u64), types, "native", &Info::default())?;
+    let (start, byte) = (header.bytes.len() as u64, Datatype::of(Primitive::Byte));
+    file.set_view(Some(start), byte, places, "native", &Info::default())?;
     Ok(memory)
 }
 

@@ -32,12 +32,12 @@ impl Subject<'_> {
         let hints: Info = self.args.hints.iter().cloned().collect();
         let file = File::open(&self.users, &target.path, Mode::READ_WRITE, &hints)?;
         let word = Datatype::of(Primitive::Uint64);
-        let types = (word.clone(), self.block.filetype()?);
+        let (etype, filetype) = (word.clone(), self.block.filetype()?);
         // SAFETY: the words outlive the blocking call that uses the buffer.
         let buffer =
             unsafe { Buffer::new(self.words.as_mut_ptr() as usize, self.words.len(), word) };
         let rate = rate(buffer.len() * world().size(), || {
-            file.set_view(Some(0), types, "native", &Info::new())?;
+            file.set_view(Some(0), etype, filetype, "native", &Info::new())?;
             let access = Access { direction, position: Position::At(0), is_collective };
             world().agree(file.transfer(access, buffer))?;
             if self.trial.work == Work::DurableWrite {

@@ -77,7 +77,10 @@ mod tests {
     #[test]
     fn files_read_as_people_save_them() {
         let clean = parse(b"cb_nodes 3\ncb_buffer_size 1048576\n");
-        assert_eq!((clean.0.collective.aggregators, clean.0.collective.buffer_size), (3, 1 << 20));
+        assert_eq!(
+            (clean.0.collective.aggregators[0], clean.0.collective.buffer_size),
+            (3, 1 << 20)
+        );
         let utf16 = "\u{feff}cb_nodes 3\r\ncb_buffer_size 1M".encode_utf16();
         for variant in [
             "\u{feff}cb_nodes 3\r\n\r\ncb_buffer_size 1048576".as_bytes(),

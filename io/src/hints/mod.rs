@@ -6,15 +6,16 @@
 mod file;
 
 use nix::fcntl::PosixFadviseAdvice;
-use transom_comm::Info;
+use transom_comm::{Info, host};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::placement::Placement;
 use crate::storage::Direction;
 
-/// The windows that each aggregator's buffer is cut into, so that filling overlaps writing.
-pub(crate) const WINDOWS_PER_AGGREGATOR: usize = 4;
+/// The blocks that each aggregator's buffer is cut into, so that filling overlaps writing.
+pub(crate) const BLOCKS_PER_AGGREGATOR: usize = 4;
 const AGGREGATOR_BUFFER: u32 = 2 << 20;
-const MOST_DEFAULT_AGGREGATORS: usize = 8;
+const MOST_DEFAULT_AGGREGATORS: u32 = 8;
 /// Fits the second-level cache, which `transom bench io` shows to matter more than call counts.
 const INDEPENDENT_BUFFER: usize = 512 << 10;
 /// No hint makes a buffer, or all the aggregators' buffers together, larger than this.
@@ -30,8 +31,8 @@ impl Switch {
     pub const ON: Switch = Switch(1);
     pub const OFF: Switch = Switch(2);
 
-    pub fn unwrap_or_else(self, automatic: impl FnOnce() -> bool) -> bool {
-        self == Switch::ON || self != Switch::OFF && automatic()
+    pub fn unwrap_or(self, automatic: bool) -> bool {
+        self == Switch::ON || self != Switch::OFF && automatic
     }
 
     fn parse(value: &str) -> Option<Switch> {
@@ -57,18 +58,21 @@ impl Switch {
 #[repr(C)]
 pub(crate) struct CollectiveHints {
     buffer_size: u32,
-    aggregators: u32,
+    /// The most aggregators in all, and for each host.
+    aggregators: [u32; 2],
     /// Zero for the file system's block size.
     striping_unit: u32,
     buffering: [Switch; 2],
     direct: [Switch; 2],
+    sync_on_close: Switch,
+    padding: [u8; 3],
 }
 
 /// How a collective access cuts up the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Geometry {
-    /// Windows start at multiples of this size.
-    pub window: usize,
+    /// Blocks start at multiples of this size.
+    pub block: usize,
     pub aggregators: usize,
     unit: usize,
 }
@@ -82,12 +86,18 @@ impl CollectiveHints {
         self.direct[direction as usize]
     }
 
-    pub fn geometry(&self, ranks: usize, block_size: usize) -> Geometry {
-        let unit = if self.striping_unit == 0 { block_size } else { self.striping_unit as usize };
-        let unit = unit.clamp(1, LARGEST_BUFFER / WINDOWS_PER_AGGREGATOR);
-        let window = (self.buffer_size as usize / WINDOWS_PER_AGGREGATOR / unit).max(1) * unit;
-        let most = ranks.min(LARGEST_BUFFER / WINDOWS_PER_AGGREGATOR / window);
-        Geometry { window, aggregators: (self.aggregators as usize).clamp(1, most), unit }
+    pub fn syncs_on_close(&self) -> bool {
+        self.sync_on_close.unwrap_or(true)
+    }
+
+    pub fn geometry(&self, placement: &Placement, io_unit: usize) -> Geometry {
+        let unit = if self.striping_unit == 0 { io_unit } else { self.striping_unit as usize };
+        let unit = unit.clamp(1, LARGEST_BUFFER / BLOCKS_PER_AGGREGATOR);
+        let block = (self.buffer_size as usize / BLOCKS_PER_AGGREGATOR / unit).max(1) * unit;
+        let [most, per_host] = self.aggregators.map(|count| count as usize);
+        let ranks: usize = placement.hosts.iter().map(|ranks| ranks.len().min(per_host)).sum();
+        let aggregators = most.min(ranks).min(LARGEST_BUFFER / BLOCKS_PER_AGGREGATOR / block);
+        Geometry { block, aggregators, unit }
     }
 }
 
@@ -114,23 +124,24 @@ impl Hints {
     pub fn initial() -> Hints {
         static INITIAL: std::sync::OnceLock<Hints> = std::sync::OnceLock::new();
         *INITIAL.get_or_init(|| {
-            let cores = transom_comm::host().cores();
             // An aggregator spins on the file's lock, on a core that waiting ranks need for copying.
-            let share = if transom_comm::host().is_oversubscribed() { 2 } else { 1 };
-            let mut hints = Hints::built_in(cores.div_ceil(share).min(MOST_DEFAULT_AGGREGATORS));
+            let halved = host().is_oversubscribed().then(|| host().cores().div_ceil(2) as u32);
+            let mut hints = Hints::built_in(halved.unwrap_or(u32::MAX));
             file::apply(&mut hints);
             hints
         })
     }
 
-    fn built_in(aggregators: usize) -> Hints {
+    fn built_in(per_host: u32) -> Hints {
         Hints {
             collective: CollectiveHints {
                 buffer_size: AGGREGATOR_BUFFER,
-                aggregators: aggregators as u32,
+                aggregators: [MOST_DEFAULT_AGGREGATORS, per_host],
                 striping_unit: 0,
                 buffering: [Switch::AUTOMATIC; 2],
                 direct: [Switch::AUTOMATIC; 2],
+                sync_on_close: Switch::ON,
+                padding: [0; 3],
             },
             sieving: Switch::AUTOMATIC,
             permissions: None,
@@ -172,14 +183,14 @@ impl Hints {
         match key.trim().to_ascii_lowercase().as_str() {
             "cb_buffer_size" => collective.buffer_size = size()? as u32,
             "cb_block_size" => {
-                let buffer_size = (size()? * WINDOWS_PER_AGGREGATOR).min(LARGEST_BUFFER);
+                let buffer_size = (size()? * BLOCKS_PER_AGGREGATOR).min(LARGEST_BUFFER);
                 collective.buffer_size = buffer_size as u32;
             }
-            "cb_nodes" => collective.aggregators = parse_count(value)?,
+            "cb_nodes" => collective.aggregators = [parse_count(value)?, u32::MAX],
             "cb_config_list" => {
                 collective.aggregators = match value.split_once(':').map(|(_, n)| n.trim()) {
-                    Some("*") => u32::MAX,
-                    Some(count) => parse_count(count)?,
+                    Some("*") => [u32::MAX; 2],
+                    Some(count) => [u32::MAX, parse_count(count)?],
                     None => return Err(Unused::Value("*:COUNT or *:*")),
                 };
             }
@@ -198,6 +209,7 @@ impl Hints {
             }
             "direct_read" => collective.direct[READ] = switch()?,
             "direct_write" => collective.direct[WRITE] = switch()?,
+            "sync_on_close" => collective.sync_on_close = switch()?,
             "ind_rd_buffer_size" => self.independent_buffer[READ] = size()?,
             "ind_wr_buffer_size" => self.independent_buffer[WRITE] = size()?,
             "romio_ds_read" => self.sieving = switch()?,
@@ -219,14 +231,15 @@ impl Hints {
     }
 
     /// The hints in effect.
-    pub fn to_info(self, geometry: Geometry) -> Info {
+    pub fn to_info(self, placement: &Placement, io_unit: usize) -> Info {
         use Direction::{Read, Write};
         let enabled = |switch: Switch| switch.spelled("enable", "disable").to_owned();
         let truth = |switch: Switch| switch.spelled("true", "false").to_owned();
-        let collective = self.collective;
+        let (collective, geometry) =
+            (self.collective, self.collective.geometry(placement, io_unit));
         let mut hints = vec![
-            ("cb_buffer_size", (geometry.window * WINDOWS_PER_AGGREGATOR).to_string()),
-            ("cb_block_size", geometry.window.to_string()),
+            ("cb_buffer_size", (geometry.block * BLOCKS_PER_AGGREGATOR).to_string()),
+            ("cb_block_size", geometry.block.to_string()),
             ("cb_nodes", geometry.aggregators.to_string()),
             ("striping_unit", geometry.unit.to_string()),
             ("collective_buffering", (collective.buffering != [Switch::OFF; 2]).to_string()),
@@ -239,7 +252,9 @@ impl Hints {
             ("ind_wr_buffer_size", self.independent_buffer(Write).to_string()),
             ("romio_ds_read", enabled(self.sieving)),
             ("romio_ds_write", enabled(Switch::OFF)),
-            ("romio_visibility_immediate", true.to_string()),
+            ("sync_on_close", collective.syncs_on_close().to_string()),
+            // Other hosts have other page caches.
+            ("romio_visibility_immediate", placement.is_one_host().to_string()),
             ("mpi_memory_alloc_kinds", "mpi,system".to_owned()),
         ];
         hints.extend(self.permissions.map(|bits| ("file_perm", format!("{bits:04o}"))));
@@ -277,6 +292,10 @@ pub fn parse_size(text: &str) -> Option<usize> {
 mod tests {
     use super::*;
 
+    fn hosts(count: usize, ranks: usize) -> Placement {
+        Placement { hosts: vec![vec![0; ranks]; count], here: 0 }
+    }
+
     fn with(pairs: &[(&str, &str)]) -> Hints {
         let mut hints = Hints::built_in(2);
         hints.set_all(pairs.to_vec());
@@ -294,10 +313,10 @@ mod tests {
             ("file_perm", "640"),
             ("access_style", "read_once, sequential"),
         ]);
-        let geometry = hints.collective.geometry(4, 4096);
-        assert_eq!(geometry, Geometry { window: 2 << 20, aggregators: 3, unit: 128 << 10 });
+        let geometry = hints.collective.geometry(&hosts(1, 4), 4096);
+        assert_eq!(geometry, Geometry { block: 2 << 20, aggregators: 3, unit: 128 << 10 });
         assert_eq!(hints.collective.buffering, [Switch::OFF, Switch::ON]);
-        let reported = hints.to_info(geometry);
+        let reported = hints.to_info(&hosts(1, 4), 4096);
         assert_eq!(with(&reported.iter().collect::<Vec<_>>()), hints);
     }
 
@@ -311,7 +330,7 @@ mod tests {
     #[test]
     fn staging_stays_bounded_whatever_is_asked() {
         let hints = with(&[("cb_config_list", "*:*"), ("striping_unit", "9G")]);
-        let geometry = hints.collective.geometry(1000, 4096);
-        assert_eq!(geometry.window * WINDOWS_PER_AGGREGATOR * geometry.aggregators, LARGEST_BUFFER);
+        let geometry = hints.collective.geometry(&hosts(10, 100), 4096);
+        assert_eq!(geometry.block * BLOCKS_PER_AGGREGATOR * geometry.aggregators, LARGEST_BUFFER);
     }
 }

@@ -13,11 +13,12 @@ pub(crate) fn failure(action: &str, path: &Path, errno: Errno) -> Error {
         Errno::ESPIPE => "it is a pipe, socket or terminal, which has no offsets",
         other => other.desc(),
     };
-    Error::new(class_of(errno), format_args!("cannot {action} {path:?}: {cause}"))
+    Error::new(class_of(&errno.into()), format_args!("cannot {action} {path:?}: {cause}"))
 }
 
-fn class_of(errno: Errno) -> ErrorClass {
-    match errno {
+/// The class of a failed call on a file or folder.
+pub fn class_of(error: &std::io::Error) -> ErrorClass {
+    match Errno::from_raw(error.raw_os_error().unwrap_or(libc::EIO)) {
         Errno::ENOENT => ErrorClass::NoSuchFile,
         Errno::EEXIST => ErrorClass::FileExists,
         Errno::EACCES | Errno::EPERM => ErrorClass::Access,

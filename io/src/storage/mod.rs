@@ -2,20 +2,27 @@
 //!
 //! Nothing here knows about ranks. Each failure comes back with its class and the path.
 
-mod detour;
+#[allow(unsafe_code)]
+mod bounce;
 mod errors;
 pub mod faults;
+mod names;
+#[allow(unsafe_code)]
 mod operation;
+#[allow(unsafe_code)]
 mod queue;
+#[allow(unsafe_code)]
 mod ring;
+#[allow(unsafe_code)]
 mod scatter;
+#[allow(unsafe_code)]
+mod write_back;
 
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, OFlag, PosixFadviseAdvice};
@@ -26,19 +33,27 @@ use nix::sys::statfs::{
     XFS_SUPER_MAGIC, fstatfs,
 };
 use nix::unistd;
-use transom_comm::{Error, Result, bail};
+use transom_comm::{Error, Result};
+use transom_transport::locked;
 
-pub(crate) use self::detour::Landing;
+pub(crate) use self::bounce::BounceBuffer;
+pub use self::errors::class_of;
 use self::errors::failure;
 use self::faults::{SystemCall, retrying};
+pub(crate) use self::names::{Entry, remove, resolve};
 pub(crate) use self::operation::Operation;
 pub(crate) use self::queue::Queue;
 use self::ring::Ring;
+use self::write_back::WriteBack;
+use crate::memory::Bytes;
 use crate::report::Report;
 
-/// Addresses, offsets and lengths that suit `O_DIRECT` on every common device. Whole pages also
-/// keep direct and buffered writes off each other's pages.
-pub(crate) const DIRECT_ALIGNMENT: u64 = 4096;
+/// The unit of the page cache, which also suits `O_DIRECT` on every common device.
+pub(crate) fn page_size() -> usize {
+    static SIZE: LazyLock<Option<libc::c_long>> =
+        LazyLock::new(|| unistd::sysconf(unistd::SysconfVar::PAGE_SIZE).ok().flatten());
+    SIZE.unwrap_or(64 << 10) as usize
+}
 
 /// Which way data moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,15 +94,18 @@ pub(crate) struct Storage {
     pub report: Report,
     /// The device and inode.
     pub identity: [u64; 2],
-    pub block_size: usize,
+    /// The file system's block size.
+    pub io_unit: usize,
     is_regular: bool,
     access: OFlag,
-    fd: OwnedFd,
+    fd: Arc<OwnedFd>,
     /// Opened at first use; `None` where the file system has no direct I/O.
     direct: OnceLock<Option<OwnedFd>>,
     /// Likewise, one that can be mapped for writing.
     mappable: OnceLock<Option<OwnedFd>>,
     has_unsynced_changes: AtomicBool,
+    is_written: AtomicBool,
+    write_back: Mutex<WriteBack>,
     /// The kernel reports a failed write-back once and drops the data. We go on reporting it.
     lost_data: OnceLock<Errno>,
 }
@@ -111,15 +129,17 @@ impl Storage {
             backend,
             report: Report::new(),
             identity: [found.st_dev, found.st_ino],
-            block_size: found.st_blksize as usize,
+            io_unit: found.st_blksize as usize,
             is_regular: kind_of(&found) == SFlag::S_IFREG,
             access: flags & OFlag::O_ACCMODE,
-            fd,
+            fd: Arc::new(fd),
             direct: OnceLock::new(),
             mappable: OnceLock::new(),
             has_unsynced_changes: AtomicBool::new(
                 flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC),
             ),
+            is_written: AtomicBool::new(false),
+            write_back: Mutex::default(),
             lost_data: OnceLock::new(),
         })
     }
@@ -217,15 +237,25 @@ impl Storage {
         if size == 0 || self.allocate(0, size)? {
             return Ok(());
         }
-        let zeros = vec![0u8; 1 << 20];
-        let mut queue = Queue::new(self, Direction::Write, false);
-        for offset in (self.size()?..size).step_by(zeros.len()) {
-            let len = zeros.len().min((size - offset) as usize);
-            // SAFETY: `zeros` outlives the queue.
-            queue.push(unsafe { Operation::new(offset, zeros.as_ptr() as usize, len) });
+        let mut zeros = Bytes::default();
+        crate::memory::resize(&mut zeros.0, 1 << 20)?;
+        let (buffer, mut queue) = (zeros.buffer(), Queue::new(self, Direction::Write, false));
+        for offset in (self.size()?..size).step_by(buffer.len()) {
+            let len = buffer.len().min((size - offset) as usize);
+            queue.push(Operation::new(offset, &buffer.elements(0..len)));
             queue.finish()?;
         }
         Ok(())
+    }
+
+    /// Whether this process has done more to the file than to create it.
+    pub fn is_written(&self) -> bool {
+        self.is_written.load(Ordering::Relaxed)
+    }
+
+    /// Counts written bytes, and now and then starts them on their way to the disk.
+    pub fn write_back(&self, bytes: usize) {
+        locked(&self.write_back).add(bytes, &self.fd);
     }
 
     /// Makes what this process has changed durable.
@@ -261,6 +291,7 @@ impl Storage {
     /// kernel would answer a larger one with `SIGXFSZ`, which kills the process.
     fn prepare_change(&self) -> u64 {
         self.has_unsynced_changes.store(true, Ordering::Relaxed);
+        self.is_written.store(true, Ordering::Relaxed);
         match getrlimit(Resource::RLIMIT_FSIZE) {
             Ok((limit, _)) if self.is_regular => limit,
             _ => u64::MAX,
@@ -277,32 +308,6 @@ impl Storage {
     fn failure(&self, action: &str, errno: Errno) -> Error {
         failure(action, &self.path, errno)
     }
-}
-
-pub(crate) fn remove(path: &Path) -> Result<()> {
-    retrying(SystemCall::Unlink, || unistd::unlink(path))
-        .map_err(|errno| failure("delete", path, errno))
-}
-
-/// The path that `name` means: itself, or what follows one of ROMIO's file system prefixes.
-pub(crate) fn resolve(name: &Path) -> Result<&Path> {
-    const PREFIXES: [&str; 12] = [
-        "ufs", "nfs", "xfs", "gpfs", "lustre", "panfs", "pvfs2", "testfs", "ime", "daos",
-        "quobyte", "beegfs",
-    ];
-    let bytes = name.as_os_str().as_bytes();
-    if bytes.is_empty() || bytes.contains(&0) {
-        bail!(BadFile, "{name:?} is not a file name");
-    }
-    let Some(colon) = bytes.iter().position(|&byte| byte == b':') else { return Ok(name) };
-    let is_prefix =
-        PREFIXES.iter().any(|known| bytes[..colon].eq_ignore_ascii_case(known.as_bytes()));
-    // A file or directory that really has such a name wins.
-    let is_literal = || name.iter().next().is_some_and(|first| stat::lstat(first).is_ok());
-    if is_prefix && colon + 1 < bytes.len() && !is_literal() {
-        return Ok(Path::new(std::ffi::OsStr::from_bytes(&bytes[colon + 1..])));
-    }
-    Ok(name)
 }
 
 fn kind_of(found: &FileStat) -> SFlag {

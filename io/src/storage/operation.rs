@@ -5,6 +5,7 @@ use std::os::fd::RawFd;
 use libc::iovec;
 use nix::errno::Errno;
 use smallvec::SmallVec;
+use transom_datatype::Buffer;
 
 use super::Direction;
 
@@ -22,11 +23,54 @@ pub(crate) struct Operation {
 }
 
 impl Operation {
+    /// For one run of memory, which is in use until a queue has completed the operation.
+    pub fn new(offset: u64, memory: &Buffer) -> Operation {
+        let address = memory.contiguous().expect("the memory is one run");
+        // SAFETY: the buffer's maker has promised that it is valid while it is in use.
+        unsafe { Operation::at(offset, address, memory.len()) }
+    }
+
+    /// Makes the fewest operations that match the runs of a file with the bytes of `memory` from
+    /// position `from` on. It is in use until a queue has completed them.
+    pub fn split(
+        in_file: impl Iterator<Item = (u64, usize)>,
+        memory: &Buffer,
+        from: usize,
+        mut push: impl FnMut(Operation),
+    ) {
+        let whole = memory.contiguous().map(|start| (start + from, memory.len() - from));
+        let runs = whole.is_none().then(|| memory.runs(from..memory.len()));
+        let mut in_memory = whole.into_iter().chain(runs.into_iter().flatten());
+        let (mut address, mut available) = (0, 0);
+        let mut open: Option<Operation> = None;
+        for (mut offset, mut left) in in_file {
+            while left > 0 {
+                if available == 0 {
+                    (address, available) = in_memory.next().expect("the memory is long enough");
+                }
+                let len = left.min(available);
+                // SAFETY: these bytes are in the buffer.
+                unsafe {
+                    if !open.as_mut().is_some_and(|open| open.extend(offset, address, len))
+                        && let Some(full) = open.replace(Operation::at(offset, address, len))
+                    {
+                        push(full);
+                    }
+                }
+                (offset, left) = (offset + len as u64, left - len);
+                (address, available) = (address + len, available - len);
+            }
+        }
+        if let Some(last) = open {
+            push(last);
+        }
+    }
+
     /// # Safety
     ///
     /// The memory must stay valid, and writable for a read, until the queue that is given this
     /// operation has completed it.
-    pub unsafe fn new(offset: u64, address: usize, len: usize) -> Operation {
+    pub(super) unsafe fn at(offset: u64, address: usize, len: usize) -> Operation {
         let pieces = SmallVec::from_buf([piece(address, len)]);
         Operation { offset, group: 0, is_direct: false, len, pieces }
     }
@@ -35,8 +79,8 @@ impl Operation {
     ///
     /// # Safety
     ///
-    /// As for [`Operation::new`].
-    pub unsafe fn extend(&mut self, offset: u64, address: usize, len: usize) -> bool {
+    /// As for [`Operation::at`].
+    unsafe fn extend(&mut self, offset: u64, address: usize, len: usize) -> bool {
         if offset != self.end() || self.pieces.len() == MOST_PIECES {
             return false;
         }
@@ -103,7 +147,7 @@ mod tests {
     fn resumes_in_the_middle_of_a_piece() {
         // SAFETY: the operation is never run.
         let mut operation = unsafe {
-            let mut operation = Operation::new(100, 1000, 10);
+            let mut operation = Operation::at(100, 1000, 10);
             assert!(operation.extend(110, 1010, 5));
             assert!(operation.extend(115, 2000, 20));
             assert!(!operation.extend(136, 3000, 1));

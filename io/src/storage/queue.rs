@@ -9,14 +9,14 @@ use nix::errno::Errno;
 use smallvec::SmallVec;
 use transom_comm::Result;
 
-use super::detour::Detour;
+use super::bounce::Bounce;
 use super::faults::{self, Fault, SystemCall};
 use super::ring::Ring;
 use super::scatter::Scatter;
 use super::{Backend, Direction, Operation, Storage};
-use crate::report::{Phase, Route};
+use crate::report::{Counter, Phase};
 
-/// The state of the operations that share a group number.
+/// The state of the operations that region a group number.
 #[derive(Clone, Copy, Default)]
 struct Group {
     pending: usize,
@@ -28,7 +28,7 @@ pub(crate) struct Queue<'a> {
     direction: Direction,
     ring: Option<Box<Ring>>,
     scatter: Option<Scatter>,
-    detour: Detour,
+    bounce: Bounce,
     groups: SmallVec<[Group; 4]>,
     failure: Option<Errno>,
     size_limit: u64,
@@ -48,7 +48,7 @@ impl<'a> Queue<'a> {
             direction,
             ring: wants_ring.then(Ring::take).and_then(nix::Result::ok),
             scatter: None,
-            detour: Detour::default(),
+            bounce: Bounce::default(),
             groups: SmallVec::new(),
             failure: None,
             size_limit: match direction {
@@ -68,7 +68,7 @@ impl<'a> Queue<'a> {
 
     /// Says whether the operations' memory is, all together, too large for the caches.
     pub fn set_vast(&mut self, is_vast: bool) {
-        self.detour.is_vast = is_vast;
+        self.bounce.is_vast = is_vast;
     }
 
     /// Adds an operation. Without a ring it is complete after the next poll.
@@ -84,7 +84,9 @@ impl<'a> Queue<'a> {
             if scatter.is_closed_to(&operation) {
                 self.write_held();
             }
-            return self.scatter.iter_mut().for_each(|scatter| scatter.hold(&operation));
+            if self.scatter.as_mut().is_some_and(|scatter| scatter.hold(&operation)) {
+                return;
+            }
         }
         self.issue(operation);
     }
@@ -97,15 +99,17 @@ impl<'a> Queue<'a> {
             // SAFETY: the queue is drained before the scatter is cleared.
             let mut operations = unsafe { scatter.operations() };
             // The last piece makes the file long enough. Unlike a truncation, it races with nobody.
-            operations.next().into_iter().for_each(|last| self.issue(last));
+            if let Some(last) = operations.next() {
+                self.issue(last);
+            }
             self.drain();
             let report = &self.storage.report;
             let file = self
                 .storage
                 .mappable()
                 .filter(|_| self.failure.is_none() && scatter.is_worth_mapping());
-            match file.map(|file| report.time(Phase::Transfer, || scatter.store(file))) {
-                Some(Ok(bytes)) => report.count(Route::MappedBytes, bytes),
+            match file.map(|file| report.time(Phase::FileSystem, || scatter.store(file))) {
+                Some(Ok(bytes)) => report.count(Counter::MappedBytes, bytes),
                 other => {
                     is_refused = other.is_some();
                     operations.for_each(|operation| self.issue(operation));
@@ -125,7 +129,7 @@ impl<'a> Queue<'a> {
             self.groups.resize(operation.group + 1, Group::default());
         }
         self.groups[operation.group].pending += 1;
-        let _timer = self.storage.report.timer(Phase::Transfer);
+        let _timer = self.storage.report.timer(Phase::FileSystem);
         self.start(operation);
     }
 
@@ -185,19 +189,19 @@ impl<'a> Queue<'a> {
                 (None, _)
                     if backend != Backend::Uring
                         && let Some(moved) =
-                            self.detour.call(&operation, fd, self.direction, may_wait) =>
+                            self.bounce.call(&operation, fd, self.direction, may_wait) =>
                 {
                     moved
                 }
                 (None, Some(ring)) => {
-                    report.count(Route::RingOperations, 1);
+                    report.count(Counter::RingOperations, 1);
                     return ring.push(fd, self.direction, operation);
                 }
                 (None, None) => operation.call(fd, self.direction, usize::MAX),
                 (Some(Fault::Short(limit)), _) => operation.call(fd, self.direction, limit),
                 (Some(Fault::Fail(errno)), _) => Err(Errno::from_raw(errno)),
             };
-            report.count(Route::SystemCalls, 1);
+            report.count(Counter::SystemCalls, 1);
             if self.settle(&mut operation, moved) {
                 break;
             }
@@ -216,7 +220,7 @@ impl<'a> Queue<'a> {
                 true
             }
             Ok(bytes @ 1..) => {
-                self.storage.report.count(Route::DirectBytes, if was_direct { bytes } else { 0 });
+                self.storage.report.count(Counter::DirectBytes, if was_direct { bytes } else { 0 });
                 if bytes == operation.len() {
                     return true;
                 }
@@ -238,7 +242,7 @@ impl<'a> Queue<'a> {
 
     fn enter(&mut self, completions: usize) {
         let Some(ring) = &mut self.ring else { return };
-        let _timer = self.storage.report.timer(Phase::Transfer);
+        let _timer = self.storage.report.timer(Phase::FileSystem);
         if ring.enter(completions).is_err() {
             let abandoned = self.ring.take().map(Ring::abandon).unwrap_or_default();
             return abandoned.into_iter().for_each(|(rest, moved)| self.resume(rest, moved));

@@ -21,11 +21,22 @@ const ENTRIES: usize = 128;
 static REFUSAL: OnceLock<Errno> = OnceLock::new();
 
 thread_local! {
-    static IDLE: Cell<Option<Box<Ring>>> = const { Cell::new(None) };
+    static IDLE: Idle = const { Idle(Cell::new(None)) };
+}
+
+struct Idle(Cell<Option<Box<Ring>>>);
+
+/// A forked child runs this in `exit`. It has not inherited the ring's mappings, and may have
+/// put its own at their addresses.
+impl Drop for Idle {
+    fn drop(&mut self) {
+        std::mem::forget(self.0.take().filter(|ring| ring.process != std::process::id()));
+    }
 }
 
 pub(super) struct Ring {
     kernel: IoUring,
+    process: u32,
     /// Indexed by `user_data`. Entries stay in place, since the kernel reads their vectors.
     operations: [Option<Operation>; ENTRIES],
     vacant: Vec<usize>,
@@ -34,7 +45,7 @@ pub(super) struct Ring {
 impl Ring {
     /// Takes this thread's ring, making it at first use.
     pub fn take() -> nix::Result<Box<Ring>> {
-        if let Ok(Some(ring)) = IDLE.try_with(Cell::take) {
+        if let Ok(Some(ring)) = IDLE.try_with(|idle| idle.0.take()) {
             return Ok(ring);
         }
         if let Some(&errno) = REFUSAL.get() {
@@ -46,15 +57,15 @@ impl Ring {
                 REFUSAL.get_or_init(|| errno);
             }
         })?;
-        let vacant = (0..ENTRIES).collect();
-        Ok(Box::new(Ring { kernel, operations: [const { None }; ENTRIES], vacant }))
+        let (process, vacant) = (std::process::id(), (0..ENTRIES).collect());
+        Ok(Box::new(Ring { kernel, process, operations: [const { None }; ENTRIES], vacant }))
     }
 
     /// Keeps an empty ring for this thread's next call.
     pub fn put_back(self: Box<Ring>) {
         debug_assert!(self.is_empty());
         // A thread that is ending just closes it.
-        let _ = IDLE.try_with(|idle| idle.set(Some(self)));
+        let _ = IDLE.try_with(|idle| idle.0.set(Some(self)));
     }
 
     pub fn is_empty(&self) -> bool {

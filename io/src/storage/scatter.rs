@@ -54,9 +54,12 @@ impl Scatter {
             || self.pieces.len() == MOST_HELD
     }
 
-    /// Copies the operation's data, which completes it as far as its memory goes.
-    pub fn hold(&mut self, operation: &Operation) {
-        self.bytes.reserve(operation.len());
+    /// Copies the operation's data, which completes it as far as its memory goes. Returns false
+    /// if there is no memory for that.
+    pub fn hold(&mut self, operation: &Operation) -> bool {
+        if self.bytes.try_reserve(operation.len()).and(self.pieces.try_reserve(1)).is_err() {
+            return false;
+        }
         for piece in operation.pieces() {
             // SAFETY: the operation's maker promised that its pieces are valid, and there is room.
             unsafe {
@@ -66,6 +69,7 @@ impl Scatter {
             }
         }
         self.pieces.push((operation.offset, operation.len()));
+        true
     }
 
     pub fn held(&self) -> usize {
@@ -86,7 +90,7 @@ impl Scatter {
         self.pieces.iter().rev().map(move |&(offset, len)| {
             address -= len;
             // SAFETY: the piece's bytes are there, and the caller keeps them there.
-            unsafe { Operation::new(offset, address, len) }
+            unsafe { Operation::at(offset, address, len) }
         })
     }
 

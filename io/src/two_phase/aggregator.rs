@@ -1,112 +1,134 @@
-//! The part of the ranks that own slots: they alone read and write the file.
+//! The part of the ranks that own slots.
 //!
-//! A window of a write goes first to its visitors and then to the kernel, one of a read the
-//! other way round. The aggregator has every rank's view, so it works out by itself which
-//! windows are touched, by whom, and at which bytes.
+//! A block of a write goes to the clients, over the network and to the kernel; one of a read the
+//! other way round. Only its global aggregator has anything for the kernel, and only with several
+//! hosts is there anything for the network. Each aggregator has several blocks under way, so that
+//! these stages overlap. It knows the views, and works out by itself which blocks are touched, by
+//! whom, and at which bytes.
 
 use std::ops::Range;
 
-use transom_comm::{Result, host};
-use transom_datatype::unpack;
+use transom_comm::{Request, Result, advance, host};
 
 use super::Context;
+use super::client::SHORT_PIECE;
 use super::coverage::Coverage;
-use super::runway::Runway;
+use super::message::Message;
+use super::staging::Slot;
+use crate::hints::BLOCKS_PER_AGGREGATOR;
 use crate::independent::CALL_BYTES;
+use crate::memory::HugePages;
 use crate::report::Phase;
-use crate::storage::{DIRECT_ALIGNMENT, Direction, Operation, Queue};
-use crate::view::{Image, Share};
+use crate::storage::{Direction, Operation, Queue, page_size};
+use crate::view::{Region, hull};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Vacant,
-    WithRanks,
+    WithClients,
+    InNetwork,
     InKernel,
 }
 
-/// A slot and the window that it is on.
-struct Turn<'a> {
-    window: u64,
+/// A slot and the block that it is on.
+struct Round<'a> {
+    block: u64,
     stage: Stage,
-    /// The ranks that touch the window, with the part of their share that does.
-    visitors: Vec<(usize, Share<'a>)>,
+    /// Whether this rank is the block's global aggregator.
+    is_global: bool,
+    /// The ranks of this host that touch the block, with the part of their region that does.
+    clients: Vec<(usize, Region<'a>)>,
+    /// The batches of messages that have not started, and the one that has.
+    batches: Vec<Vec<Message<'a>>>,
+    started: Vec<(Message<'a>, Request)>,
 }
 
 pub(super) struct Aggregator<'a> {
     context: &'a Context<'a>,
     direction: Direction,
     is_direct: bool,
-    /// Of every rank.
-    shares: Vec<Share<'a>>,
-    /// One for each slot that has windows left.
-    turns: Vec<Turn<'a>>,
+    /// Of each rank of each host, as far as they pass through this rank.
+    regions: Vec<Vec<Region<'a>>>,
+    /// One for each slot that has blocks left.
+    rounds: Vec<Round<'a>>,
     queue: Queue<'a>,
-    /// After the queue, whose drop waits for the writes that leave from here.
-    runway: Option<Runway>,
+    /// After the queue, whose drop waits for the direct writes that leave from here.
+    huge_pages: Option<HugePages>,
     coverage: Coverage,
+    outcome: Result<()>,
 }
 
 impl<'a> Aggregator<'a> {
-    pub fn new(
-        context: &'a Context<'a>,
-        direction: Direction,
-        shares: Vec<Share<'a>>,
-        is_direct: bool,
-    ) -> Aggregator<'a> {
-        let Context { staging, storage, communicator } = context;
-        let first_windows = (0..staging.slots() as u64)
-            .filter(|&slot| staging.owner_of(slot) == communicator.rank())
-            .filter_map(|slot| next_window(context, &shares, slot));
-        let turn = |window| Turn { window, stage: Stage::Vacant, visitors: Vec::new() };
-        let turns: Vec<Turn> = first_windows.map(turn).collect();
+    pub fn new(context: &'a Context<'a>, regions: Vec<Vec<Region<'a>>>) -> Aggregator<'a> {
+        let Context { open, staging, transfer } = context;
+        let (direction, me) = (transfer.direction, open.communicator.rank());
+        let rounds: Vec<Round> = (0..staging.slots())
+            .filter(|&slot| staging.domain_of(slot).locals[open.placement.here] == me)
+            .filter_map(|slot| next_round(context, &regions, slot))
+            .collect();
+        let (is_global, wants_direct) =
+            (rounds.iter().any(|it| it.is_global), transfer.is_direct());
         // A ring hands cached writes to a thread of the kernel, which needs a core to be of use.
-        let overlaps = is_direct || direction == Direction::Read || host().has_spare_core();
-        let mut queue = Queue::new(storage, direction, overlaps && !turns.is_empty());
-        if !is_direct {
+        let overlaps = wants_direct || direction == Direction::Read || host().has_spare_core();
+        let mut queue = Queue::new(&open.storage, direction, overlaps && is_global);
+        if !wants_direct {
             queue.allow_mapping();
         }
-        let is_direct = is_direct && !turns.is_empty() && storage.allows_direct();
-        let window = staging.geometry.window;
-        // Clearing a huge page is not repaid by less than a window.
-        let is_long = shares.iter().map(Share::len).sum::<usize>() >= window;
-        if direction == Direction::Write && is_long {
-            turns.iter().for_each(|turn| staging.map_image(turn.window));
+        let is_direct = wants_direct && is_global && open.storage.allows_direct();
+        let block = staging.geometry.block;
+        // Clearing a huge page is not repaid by less than a block.
+        let is_long_write = direction == Direction::Write
+            && regions.iter().flatten().map(Region::len).sum::<usize>() >= block;
+        // If a write faults on its source, ext4 gives up what it has reserved past the file's end.
+        // So map the pages that only other ranks may have touched.
+        for round in rounds.iter().filter(|round| is_long_write && round.is_global) {
+            let image = staging.slot_of(round.block).image;
+            for page in (0..block).step_by(page_size()) {
+                image.pack(page, std::hint::black_box(&mut [0]));
+            }
         }
-        let is_aligned = (window as u64).is_multiple_of(DIRECT_ALIGNMENT);
-        let runway = (is_direct && direction == Direction::Write && is_long && is_aligned)
-            .then(|| Runway::new(window))
+        let huge_pages = (is_direct && is_long_write && block.is_multiple_of(page_size()))
+            .then(|| HugePages::new(block * BLOCKS_PER_AGGREGATOR))
             .flatten();
-        Aggregator {
+        let (coverage, outcome) = (Coverage::default(), Ok(()));
+        Self {
             context,
             direction,
             is_direct,
-            shares,
-            turns,
+            regions,
+            rounds,
             queue,
-            runway,
-            coverage: Coverage::default(),
+            huge_pages,
+            coverage,
+            outcome,
         }
     }
 
     pub fn is_done(&self) -> bool {
-        self.turns.is_empty()
+        self.rounds.is_empty()
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.outcome.and(self.queue.check())
     }
 
     pub fn can_step(&self) -> bool {
-        self.turns.iter().any(|turn| self.is_ready(turn))
+        self.rounds.iter().any(|round| self.is_ready(round))
     }
 
-    fn is_ready(&self, turn: &Turn) -> bool {
-        match turn.stage {
+    fn is_ready(&self, round: &Round) -> bool {
+        let slot = self.context.staging.slot_of(round.block);
+        match round.stage {
             Stage::Vacant => true,
-            Stage::WithRanks => self.context.staging.slot_of(turn.window).is_deserted(),
-            Stage::InKernel => self.queue.is_complete(self.group_of(turn.window)),
+            Stage::WithClients => slot.is_deserted(),
+            Stage::InNetwork => round.started.iter().all(|(_, request)| request.is_complete()),
+            Stage::InKernel => !round.is_global || self.queue.is_complete(self.group_of(&slot)),
         }
     }
 
-    fn group_of(&self, window: u64) -> usize {
-        let staging = self.context.staging;
-        (window % staging.slots() as u64) as usize / staging.geometry.aggregators
+    /// Which of its domain's slots it is.
+    fn group_of(&self, slot: &Slot) -> usize {
+        slot.index / self.context.staging.domains.len()
     }
 
     /// Sleeps until the kernel completes something. Returns false at once if it has nothing.
@@ -116,141 +138,228 @@ impl<'a> Aggregator<'a> {
         is_busy
     }
 
-    /// Moves one window on. Other ranks wait for windows to open, so that comes first; the
-    /// kernel may keep us for long.
-    pub fn step(&mut self) -> Result<()> {
+    /// Moves one block on. Other ranks wait for blocks to open, so that comes first; the kernel
+    /// may keep us for long.
+    pub fn step(&mut self) {
         self.queue.poll();
-        self.queue.check()?;
+        if self.rounds.iter().any(|round| round.stage == Stage::InNetwork) {
+            advance();
+        }
         let enters_kernel = |stage: Stage| match self.direction {
             Direction::Read => stage == Stage::Vacant,
-            Direction::Write => stage == Stage::WithRanks,
+            Direction::Write => matches!(stage, Stage::WithClients | Stage::InNetwork),
         };
-        let ready = self.turns.iter().enumerate().filter(|(_, turn)| self.is_ready(turn));
-        let first = ready.min_by_key(|(_, turn)| (enters_kernel(turn.stage), turn.window));
-        let Some(index) = first.map(|(index, _)| index) else { return Ok(()) };
-        let mut turn = self.turns.swap_remove(index);
-        if turn.stage == Stage::Vacant {
-            self.find_visitors(&mut turn);
+        let ready = self.rounds.iter().enumerate().filter(|(_, round)| self.is_ready(round));
+        let first = ready.min_by_key(|(_, round)| (enters_kernel(round.stage), round.block));
+        let Some(index) = first.map(|(index, _)| index) else { return };
+        let mut round = self.rounds.swap_remove(index);
+        let slot = self.context.staging.slot_of(round.block);
+        if round.stage == Stage::Vacant {
+            self.plan(&mut round, &slot);
         }
-        turn.stage = match (self.direction, turn.stage) {
-            (Direction::Write, Stage::Vacant) | (Direction::Read, Stage::InKernel) => {
-                self.open(&turn)
+        round.stage = match (self.direction, round.stage) {
+            (Direction::Write, Stage::Vacant) => self.open(&round, &slot),
+            (Direction::Read, Stage::Vacant) => self.submit(&round, &slot),
+            (Direction::Write, Stage::WithClients) | (Direction::Read, Stage::InKernel) => {
+                self.complete_image(&round, &slot);
+                self.exchange(&mut round, &slot)
             }
-            (Direction::Write, Stage::WithRanks) | (Direction::Read, Stage::Vacant) => {
-                self.submit(&turn)
-            }
-            (Direction::Write, Stage::InKernel) | (Direction::Read, Stage::WithRanks) => {
-                let staging = self.context.staging;
-                staging.slot_of(turn.window).close();
-                match next_window(self.context, &self.shares, turn.window + staging.slots() as u64)
-                {
-                    Some(window) => turn.window = window,
-                    None => return Ok(()),
-                }
-                Stage::Vacant
+            (_, Stage::InNetwork) => self.exchange(&mut round, &slot),
+            (Direction::Write, Stage::InKernel) | (Direction::Read, Stage::WithClients) => {
+                slot.close();
+                let from = round.block + self.context.staging.slots();
+                return self.rounds.extend(next_round(self.context, &self.regions, from));
             }
         };
-        self.turns.push(turn);
-        Ok(())
+        self.rounds.push(round);
     }
 
-    fn find_visitors(&self, turn: &mut Turn<'a>) {
-        let bytes = self.context.staging.bytes_of(turn.window);
-        let parts = self.shares.iter().map(|share| share.part(share.bytes_within(&bytes)));
-        turn.visitors.clear();
-        turn.visitors.extend(parts.enumerate().filter(|(_, part)| !part.is_empty()));
+    /// Finds who touches the block, and where their bytes go.
+    fn plan(&self, round: &mut Round<'a>, slot: &Slot) {
+        let Context { open, staging, .. } = self.context;
+        let (domain, here) = (staging.domain_of(round.block), open.placement.here);
+        slot.reset();
+        round.clients = within(&self.regions[here], &slot.bytes).collect();
+        if !round.is_global {
+            return round.batches.push(vec![Message::of_clients(
+                slot,
+                &round.clients,
+                domain.global,
+            )]);
+        }
+        let mut used = 0;
+        for (client, part) in &round.clients {
+            let packs = self.direction == Direction::Write
+                && self.regions[here][*client].average_run() < SHORT_PIECE
+                && open.placement.near()[*client] != domain.global
+                && used + part.len() <= slot.packed.len();
+            slot.assign(*client, packs.then_some(used));
+            used += if packs { part.len() } else { 0 };
+        }
+        let parts = |regions: &[_]| within(regions, &slot.bytes).map(|(_, part)| part).collect();
+        let hosts = domain.locals.iter().zip(&self.regions).filter(|it| *it.0 != domain.global);
+        round.batches = Message::of_hosts(slot, hosts.map(|(&local, all)| (local, parts(all))));
     }
 
-    fn open(&mut self, turn: &Turn) -> Stage {
-        let end_of_file = self.queue.take_end_of_file(self.group_of(turn.window));
-        self.context.staging.slot_of(turn.window).open(turn.visitors.len(), end_of_file);
-        turn.visitors.iter().for_each(|&(rank, _)| self.context.wake(rank));
-        Stage::WithRanks
+    fn open(&self, round: &Round, slot: &Slot) -> Stage {
+        slot.open(round.clients.len());
+        let near = self.context.open.placement.near();
+        round.clients.iter().for_each(|&(client, _)| self.context.wake(near[client]));
+        Stage::WithClients
     }
 
-    fn submit(&mut self, turn: &Turn) -> Stage {
-        let Context { staging, storage, .. } = self.context;
-        let slot = staging.slot_of(turn.window);
-        let image = Image { address: slot.image, offset: staging.bytes_of(turn.window).start };
-        let timer = storage.report.timer(Phase::Copy);
-        if self.direction == Direction::Write {
-            for (rank, part) in &turn.visitors {
-                let Some(packed) = slot.packed_share(*rank) else { continue };
-                let (base, mut cursor) = part.in_image(image);
-                // SAFETY: the part lies in the window, and its rank packed as many bytes there.
-                unsafe { unpack(base, &mut cursor, packed, part.len()) };
+    /// Takes in what the clients have packed, or what the kernel has to say of a read.
+    fn complete_image(&mut self, round: &Round, slot: &Slot) {
+        if !round.is_global {
+            return;
+        }
+        let _timer = self.context.open.storage.report.timer(Phase::Copy);
+        for (client, part) in &round.clients {
+            if let Some(packed) = slot.packed_place(*client, part) {
+                slot.image_place().copy_from(&packed, part);
             }
         }
-        let mut coverage = std::mem::take(&mut self.coverage);
-        coverage.reset(staging.geometry.window);
-        self.mark(&mut coverage, turn, image.offset);
+        let end_of_file = self.queue.take_end_of_file(self.group_of(slot)).unwrap_or(u64::MAX);
+        slot.invalidate_from(self.queue.check().map_or(0, |()| end_of_file));
+    }
+
+    /// Ends a batch of messages and starts the next. After the last, the block goes on.
+    fn exchange(&mut self, round: &mut Round<'a>, slot: &Slot) -> Stage {
+        let timer = self.context.open.storage.report.timer(Phase::Copy);
+        let sends = round.is_global == (self.direction == Direction::Read);
+        for (message, request) in round.started.drain(..) {
+            if self.check(slot, request.wait().map(drop)) && !sends {
+                message.deliver(slot);
+            }
+        }
+        for message in round.batches.pop().unwrap_or_default() {
+            let start = if sends { Message::send } else { Message::receive };
+            let request = start(&message, self.context, slot);
+            round.started.push((message, request));
+        }
         drop(timer);
-        coverage.runs().for_each(|run| self.push(turn.window, image, run));
-        self.coverage = coverage;
-        self.queue.poll();
+        match self.direction {
+            _ if !round.started.is_empty() => Stage::InNetwork,
+            Direction::Read => self.open(round, slot),
+            Direction::Write => self.submit(round, slot),
+        }
+    }
+
+    /// Says whether a step has succeeded. If not, the slot holds nothing of use.
+    fn check(&mut self, slot: &Slot, step: Result<()>) -> bool {
+        let Err(error) = step else { return true };
+        slot.invalidate_from(0);
+        self.outcome = self.outcome.clone().and(Err(error));
+        false
+    }
+
+    fn submit(&mut self, round: &Round, slot: &Slot) -> Stage {
+        if round.is_global && slot.valid_end() > 0 {
+            let mut coverage = std::mem::take(&mut self.coverage);
+            let report = &self.context.open.storage.report;
+            let marked = report.time(Phase::Copy, || self.mark(&mut coverage, &slot.bytes));
+            if self.check(slot, marked) {
+                coverage.runs().for_each(|run| self.push(slot, run));
+            }
+            self.coverage = coverage;
+            self.queue.poll();
+        }
         Stage::InKernel
     }
 
-    /// Marks what is to be transferred: for a write exactly what the visitors touch, for a read
-    /// also the gaps between, unless they cost more than the extra calls.
-    fn mark(&self, coverage: &mut Coverage, turn: &Turn, start: u64) {
-        let parts = || turn.visitors.iter().map(|(_, part)| part);
+    /// Marks what is to be transferred: for a write exactly what the ranks touch, for a read also
+    /// the gaps between, unless they cost more than the extra calls.
+    fn mark(&self, coverage: &mut Coverage, bytes: &Range<u64>) -> Result<()> {
+        coverage.reset(self.context.staging.geometry.block)?;
+        let parts = self.regions.iter().flat_map(|regions| within(regions, bytes));
+        let parts: Vec<Region> = parts.map(|(_, part)| part).collect();
         if self.direction == Direction::Read {
-            let span =
-                parts().map(Share::span).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-            let Range { start: first, end } = span.unwrap_or(start..start);
-            let calls: usize = parts().map(|part| part.len() / part.average_run()).sum();
-            let (offset, len) = ((first - start) as usize, (end - first) as usize);
+            let span = parts.iter().map(Region::span).fold(0..0, hull);
+            let calls: usize = parts.iter().map(|part| part.len() / part.average_run()).sum();
+            let len = (span.end - span.start) as usize;
             if len / CALL_BYTES <= calls {
-                return coverage.mark(offset, len, len, 1);
+                coverage.mark((span.start - bytes.start) as usize, len, len, 1);
+                return Ok(());
             }
         }
-        for batch in parts().flat_map(Share::batches) {
-            let offset = batch.offset as usize - start as usize;
+        for batch in parts.iter().flat_map(Region::batches) {
+            let offset = batch.offset as usize - bytes.start as usize;
             coverage.mark(offset, batch.len, batch.stride as usize, batch.count);
         }
+        Ok(())
     }
 
     /// Transfers one run of the image: its whole pages directly if wanted, ragged ends never.
-    fn push(&mut self, window: u64, image: Image, run: Range<usize>) {
-        const PAGE: usize = DIRECT_ALIGNMENT as usize;
-        let pages = run.start.next_multiple_of(PAGE)..run.end / PAGE * PAGE;
-        let is_direct =
-            self.is_direct && !pages.is_empty() && image.offset.is_multiple_of(DIRECT_ALIGNMENT);
-        let pages = if is_direct { pages } else { run.end..run.end };
+    fn push(&mut self, slot: &Slot, run: Range<usize>) {
+        let (start, group) = (slot.bytes.start, self.group_of(slot));
+        let pages = self.is_direct.then(|| whole_pages(start, &run, page_size())).flatten();
+        let pages = pages.unwrap_or(run.end..run.end);
         let parts =
             [(run.start..pages.start, false), (pages.clone(), true), (pages.end..run.end, false)];
         for (bytes, is_direct) in parts.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
-            let (offset, group) = (image.offset + bytes.start as u64, self.group_of(window));
-            let address = match self.runway.as_mut().filter(|_| is_direct) {
-                // SAFETY: the run lies in the image, and the group's last window has been written.
-                Some(runway) => unsafe { runway.take(group, image.address, bytes.clone()) },
-                None => image.address + bytes.start,
-            };
-            // SAFETY: the run lies in the slot's image or the runway, which outlive the queue.
-            let mut operation = unsafe { Operation::new(offset, address, bytes.len()) };
+            let mut memory = slot.image.elements(bytes.clone());
+            if let Some(huge_pages) = self.huge_pages.as_ref().filter(|_| is_direct) {
+                let at = group * self.context.staging.geometry.block + bytes.start;
+                let copy = huge_pages.buffer().elements(at..at + bytes.len());
+                copy.copy_from(&memory, bytes.len());
+                memory = copy;
+            }
+            let mut operation = Operation::new(start + bytes.start as u64, &memory);
             (operation.group, operation.is_direct) = (group, is_direct);
             self.queue.push(operation);
         }
     }
 }
 
-impl Drop for Aggregator<'_> {
-    fn drop(&mut self) {
-        self.turns.iter().for_each(|turn| self.context.staging.slot_of(turn.window).close());
+/// The whole pages of a `run` of the block at offset `start`. A page that a direct write shared
+/// with a cached one could not be dropped from the cache, and the next sync would fail.
+fn whole_pages(start: u64, run: &Range<usize>, page: usize) -> Option<Range<usize>> {
+    let pages = run.start.next_multiple_of(page)..run.end / page * page;
+    (start.is_multiple_of(page as u64) && !pages.is_empty()).then_some(pages)
+}
+
+/// The part of each region that lies at `bytes`, with the region's index, unless it is empty.
+fn within<'a>(
+    regions: &[Region<'a>],
+    bytes: &Range<u64>,
+) -> impl Iterator<Item = (usize, Region<'a>)> {
+    let parts = regions.iter().map(|region| region.part(region.bytes_within(bytes)));
+    parts.enumerate().filter(|(_, part)| !part.is_empty())
+}
+
+/// The round for the first block that concerns this rank among `block` and the later ones of its slot.
+fn next_round<'a>(context: &Context, hosts: &[Vec<Region>], mut block: u64) -> Option<Round<'a>> {
+    let Context { open, staging, .. } = context;
+    let is_global = staging.domain_of(block).global == open.communicator.rank();
+    let hosts = if is_global { hosts } else { &hosts[open.placement.here..=open.placement.here] };
+    loop {
+        let start = staging.bytes_of(block).start;
+        let offsets = hosts.iter().flatten().filter_map(|it| it.offset_of(it.bytes_before(start)));
+        let touched = staging.block_at(offsets.min()?);
+        if touched == block {
+            let (clients, batches, started) = Default::default();
+            return Some(Round {
+                block,
+                stage: Stage::Vacant,
+                is_global,
+                clients,
+                batches,
+                started,
+            });
+        }
+        block += (touched - block).next_multiple_of(staging.slots());
     }
 }
 
-/// The first window that some rank touches among `from` and the later ones of its slot.
-fn next_window(context: &Context, shares: &[Share], mut from: u64) -> Option<u64> {
-    let staging = context.staging;
-    loop {
-        let start = staging.bytes_of(from).start;
-        let offsets = shares.iter().filter_map(|share| share.offset_of(share.bytes_before(start)));
-        let touched = staging.window_at(offsets.min()?);
-        if touched == from {
-            return Some(from);
-        }
-        from += (touched - from).next_multiple_of(staging.slots() as u64);
+#[cfg(test)]
+mod tests {
+    use super::whole_pages;
+
+    #[test]
+    fn direct_and_cached_writes_never_meet_in_a_large_page() {
+        const PAGE: usize = 64 << 10;
+        assert_eq!(whole_pages(0, &(4096..3 * PAGE + 8192), PAGE), Some(PAGE..3 * PAGE));
+        assert_eq!(whole_pages(0, &(4096..PAGE + 4096), PAGE), None);
+        assert_eq!(whole_pages(4096, &(0..3 * PAGE), PAGE), None);
     }
 }

@@ -1,9 +1,11 @@
-//! Which bytes of a window some rank accesses: one bit for each.
+//! Which bytes of a block some rank accesses: one bit for each.
 //!
 //! A count of bytes would be fooled by ranks that overlap, and a list of pieces would need
 //! sorting. Cost: a word for every 64 bytes that a batch spans, however small its pieces are.
 
 use std::ops::Range;
+
+use transom_comm::Result;
 
 /// Pieces at most this far apart are marked as a repeating pattern of words.
 const PATTERN_STRIDE: usize = 256;
@@ -17,10 +19,10 @@ pub(super) struct Coverage {
 }
 
 impl Coverage {
-    /// Starts a window of `len` bytes with nothing marked.
-    pub fn reset(&mut self, len: usize) {
+    /// Starts a block of `len` bytes with nothing marked.
+    pub fn reset(&mut self, len: usize) -> Result<()> {
         self.words.clear();
-        self.words.resize(len.div_ceil(64), 0);
+        crate::memory::resize(&mut self.words, len.div_ceil(64))
     }
 
     /// Marks `count` pieces of `len` bytes, `stride` apart, from `offset` on.
@@ -103,7 +105,7 @@ mod tests {
         for _ in 0..400 {
             let size = random.usize(400..150_000);
             let mut model = vec![false; size];
-            coverage.reset(size);
+            coverage.reset(size).unwrap();
             for _ in 0..random.usize(0..4) {
                 let longest = [9, 70, 300][random.usize(..3)];
                 let stride = random.usize(1..longest);

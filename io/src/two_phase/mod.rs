@@ -1,55 +1,47 @@
-//! Two-phase access (del Rosario, Bordawekar and Choudhary, 1993) through shared memory.
+//! Two-phase access (del Rosario, Bordawekar and Choudhary, 1993) in two levels.
 //!
-//! The file is cut into aligned windows. Ranks copy straight between their buffers and a
-//! window's image in the [staging](staging) area, and aggregators move whole images to and from
-//! the file. Each aggregator has several windows under way, so copying overlaps the kernel's work.
+//! The file is cut into aligned blocks, which the aggregators take in turn. Every rank is a
+//! [client]: it copies straight between its buffer and its host's [staging] memory. There each
+//! block has a local [aggregator], which reads or writes the file if it is also the global one,
+//! and otherwise trades one [message] with it. On one host there are no messages.
 //!
-//! Ranks on several hosts use the [relay](relay) instead.
+//! Everything that can be refused is settled before the first block. After that no rank leaves
+//! early: a failure only marks its blocks as holding nothing, and the caller agrees on the error.
 //!
-//! Cost: views are exchanged once, at the first such access after they are set. Memory is that
-//! of the staging area, whatever the size of the access.
+//! Cost: aggregators learn the views once, and then 16 bytes of each rank for each access.
+//! Memory is that of the staging area, whatever the size of the access.
 
 mod aggregator;
+mod client;
 mod coverage;
-mod relay;
-mod runway;
+mod message;
+#[allow(unsafe_code)]
 mod staging;
-mod visitor;
 
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-use transom_comm::{Communicator, Result, host, wait_until};
+use transom_comm::{Communicator, Courier, Rank, Result, Tag, host, wait_until};
+use zerocopy::{FromBytes, IntoBytes};
 
 use self::aggregator::Aggregator;
-use self::relay::Relay;
+use self::client::Client;
 use self::staging::Staging;
 pub(crate) use self::staging::share;
-use self::visitor::Visitor;
-use crate::report::{Phase, Strategy};
-use crate::storage::Storage;
-use crate::transfer::Transfer;
-use crate::view::{Map, Share};
+use crate::file::Open;
+use crate::memory::Bytes;
+use crate::report::Phase;
+use crate::transfer::{FileTransfer, Strategy};
+use crate::view::{Map, Region};
+
+/// Of what [`Context::gather`] sends. The tags after it are for the data of each slot.
+const RECORD_TAG: Tag = 16;
 
 /// What a file keeps from one access to the next. It changes alike on all ranks.
 #[derive(Default)]
 pub(crate) struct TwoPhase {
     staging: Option<Staging>,
-    /// Every rank's view on an aggregator, and nothing on other ranks.
-    maps: Option<Vec<Map>>,
-}
-
-struct Context<'a> {
-    communicator: &'a Communicator,
-    storage: &'a Storage,
-    staging: &'a Staging,
-}
-
-impl Context<'_> {
-    fn wake(&self, rank: usize) {
-        if rank != self.communicator.rank() {
-            host().wake(self.communicator.group().process(rank));
-        }
-    }
+    /// The view of each rank whose bytes pass through this one.
+    maps: Option<Vec<Option<Map>>>,
 }
 
 impl TwoPhase {
@@ -57,99 +49,122 @@ impl TwoPhase {
         self.maps = None;
     }
 
-    /// Collective, and so is a failure. Must come before each [`TwoPhase::run`].
-    pub fn prepare(
-        &mut self,
-        communicator: &Communicator,
-        storage: &Storage,
-        transfer: &Transfer,
-    ) -> Result<()> {
-        if let Some(hosts) = communicator.hosts() {
-            let leaders = (0..hosts.count()).map(|host| hosts.leader(host));
-            return self.exchange_views(communicator, transfer, leaders);
-        }
-        let geometry = transfer.hints.collective.geometry(communicator.size(), storage.block_size);
+    /// Collective, for ordered regions. Returns the bytes of the buffer that were moved.
+    ///
+    /// If a rank fails, the results of the others mean nothing. The caller must agree on errors,
+    /// which also keeps the next access out of the staging area until then.
+    pub fn run(&mut self, open: &Open, transfer: &FileTransfer) -> Result<usize> {
+        let Open { communicator, placement, storage, .. } = open;
+        let timer = storage.report.timer(Phase::Agree);
+        let geometry = transfer.hints.collective.geometry(placement, storage.io_unit);
         let staging = match self.staging.take().filter(|staging| staging.geometry == geometry) {
             Some(staging) => staging,
             None => {
                 self.forget_views();
-                Staging::new(communicator, geometry)?
+                Staging::new(communicator, placement, geometry)?
             }
         };
-        let staging = self.staging.insert(staging);
-        staging.begin_access();
-        let owners: Vec<_> =
-            (0..geometry.aggregators as u64).map(|it| staging.owner_of(it)).collect();
-        self.exchange_views(communicator, transfer, owners.into_iter())
-    }
-
-    /// Gives `readers` every rank's view, unless they have it.
-    fn exchange_views(
-        &mut self,
-        communicator: &Communicator,
-        transfer: &Transfer,
-        readers: impl Iterator<Item = usize>,
-    ) -> Result<()> {
-        if self.maps.is_none() {
-            let (mine, mut outgoing) =
-                (transfer.view.ordered_map().to_bytes(), vec![Vec::new(); communicator.size()]);
-            readers.for_each(|rank| outgoing[rank].clone_from(&mine));
-            let incoming = communicator
-                .all_to_all_bytes(&outgoing)?
-                .into_iter()
-                .filter(|bytes| !bytes.is_empty());
-            self.maps = Some(incoming.map(|bytes| Map::from_bytes(&bytes)).collect::<Result<_>>()?);
+        let context = Context { open, staging: self.staging.insert(staging), transfer };
+        let maps = match &mut self.maps {
+            Some(maps) => maps,
+            none => none.insert(communicator.agree(context.gather_maps())?),
+        };
+        let mut aggregator = Aggregator::new(&context, context.gather_regions(maps)?);
+        let mut client = Client::new(&context);
+        drop(timer);
+        while !(client.is_done() && aggregator.is_done()) {
+            let has_work = |aggregator: &Aggregator| client.can_step() || aggregator.can_step();
+            // Nothing wakes a sleeping rank for a completion, but those come without any peer's help.
+            if !has_work(&aggregator) && !aggregator.wait_for_kernel() {
+                storage.report.time(Phase::Wait, || wait_until(|| has_work(&aggregator)));
+            }
+            client.step();
+            aggregator.step();
         }
-        Ok(())
-    }
-
-    /// Takes part in an access for which each rank has ordered `positions` of its view. Returns
-    /// the bytes of the buffer that were moved.
-    ///
-    /// A rank that fails stops the others, whose results then mean nothing: the caller must
-    /// agree on errors, which also keeps the next access out of the staging area until then.
-    pub fn run(
-        &self,
-        (communicator, storage): (&Communicator, &Storage),
-        transfer: &Transfer,
-        positions: impl Iterator<Item = Range<usize>>,
-        is_direct: bool,
-    ) -> Result<usize> {
-        let maps = self.maps.iter().flatten();
-        let shares = maps.zip(positions).map(|(map, positions)| Share { map, positions });
-        if let Some(hosts) = communicator.hosts() {
-            return Relay::run((communicator, hosts, storage), transfer, shares.collect());
-        }
-        let staging = self.staging.as_ref().expect("the access was prepared");
-        let context = Context { communicator, storage, staging };
-        let mut aggregator =
-            Aggregator::new(&context, transfer.direction, shares.collect(), is_direct);
-        let mut visitor = Visitor::new(&context, transfer);
-        if let Err(error) = work(&context, &mut aggregator, &mut visitor) {
-            staging.abandon();
-            (0..communicator.size()).for_each(|rank| context.wake(rank));
-            return Err(error);
-        }
-        let (stored, native) = visitor.finish()?;
+        let (stored, native) = aggregator.finish().and(client.finish())?;
         transfer.count_in(&storage.report, Strategy::TwoPhase, stored);
         Ok(native)
     }
 }
 
-fn work(context: &Context, aggregator: &mut Aggregator, visitor: &mut Visitor) -> Result<()> {
-    let is_abandoned = || context.staging.is_abandoned();
-    while !is_abandoned() {
-        visitor.visit()?;
-        aggregator.step()?;
-        if visitor.is_done() && aggregator.is_done() {
-            break;
-        }
-        let has_work = |aggregator: &Aggregator| visitor.can_visit() || aggregator.can_step();
-        // Nothing wakes a sleeping rank for a completion, but those come without any peer's help.
-        if !has_work(aggregator) && !aggregator.wait_for_kernel() {
-            let _timer = context.storage.report.timer(Phase::Wait);
-            wait_until(|| has_work(aggregator) || is_abandoned());
+/// What one rank's roles in an access have in common.
+struct Context<'a> {
+    open: &'a Open,
+    staging: &'a Staging,
+    transfer: &'a FileTransfer,
+}
+
+impl Context<'_> {
+    fn communicator(&self) -> &Communicator {
+        &self.open.communicator
+    }
+
+    fn courier(&self) -> Courier {
+        Courier(self.communicator().clone())
+    }
+
+    fn wake(&self, rank: Rank) {
+        if rank != self.communicator().rank() {
+            host().wake(self.communicator().group().process(rank));
         }
     }
-    Ok(())
+
+    fn gather_maps(&self) -> Result<Vec<Option<Map>>> {
+        let own = self.transfer.view.ordered_map().to_bytes();
+        let lens = self.gather(own.len().as_bytes(), |_| size_of::<usize>())?;
+        let maps = self.gather(&own, |rank| usize::read_from_bytes(&lens[rank]).unwrap_or(0))?;
+        let parse = |bytes: &Vec<u8>| (!bytes.is_empty()).then(|| Map::from_bytes(bytes));
+        maps.iter().map(|bytes| parse(bytes).transpose()).collect()
+    }
+
+    /// For each host, the regions of all its ranks, or none if they do not pass through this one.
+    fn gather_regions<'m>(&self, maps: &'m [Option<Map>]) -> Result<Vec<Vec<Region<'m>>>> {
+        let own = [self.transfer.positions.start, self.transfer.positions.end];
+        let records = self.gather(own.as_bytes(), |_| size_of_val(&own))?;
+        let region = |&rank: &Rank| {
+            let [start, end] = <[usize; 2]>::read_from_bytes(&records[rank]).ok()?;
+            Some(Region { map: maps[rank].as_ref()?, positions: start..end })
+        };
+        let hosts = self.open.placement.hosts.iter();
+        Ok(hosts.map(|ranks| ranks.iter().map_while(region).collect()).collect())
+    }
+
+    /// Sends a record of each rank the way that its data takes in a write, so that no other
+    /// ranks are connected. Returns them by rank, with empty ones for those that do not come here.
+    fn gather(&self, own: &[u8], len_of: impl Fn(Rank) -> usize) -> Result<Vec<Vec<u8>>> {
+        let (placement, domains) = (&self.open.placement, &self.staging.domains);
+        let (courier, me) = (self.courier(), self.communicator().rank());
+        let locals = BTreeSet::from_iter(domains.iter().map(|it| it.locals[placement.here]));
+        for &local in locals.iter().filter(|&&local| local != me) {
+            courier.send_copy(own, local, RECORD_TAG);
+        }
+        let mut records = vec![Vec::new(); self.communicator().size()];
+        if !locals.contains(&me) {
+            return Ok(records);
+        }
+        let receive = |from: Rank, ranks: &[Rank], records: &mut [Vec<u8>]| -> Result<()> {
+            let mut joined = Bytes(vec![0; ranks.iter().map(|&rank| len_of(rank)).sum()]);
+            courier.receive(&joined.buffer(), from, RECORD_TAG).wait()?;
+            let mut bytes = joined.0.into_iter();
+            ranks.iter().for_each(|&rank| records[rank].extend(bytes.by_ref().take(len_of(rank))));
+            Ok(())
+        };
+        records[me] = own.into();
+        for &rank in placement.near().iter().filter(|&&rank| rank != me) {
+            receive(rank, &[rank], &mut records)?;
+        }
+        let served = domains.iter().filter(|domain| domain.locals[placement.here] == me);
+        for domain in served.filter(|domain| domain.global != me) {
+            let joined = placement.near().iter().flat_map(|&rank| &records[rank]);
+            courier.send_copy(&Vec::from_iter(joined.copied()), domain.global, RECORD_TAG);
+        }
+        for domain in domains.iter().filter(|domain| domain.global == me) {
+            for (&local, ranks) in domain.locals.iter().zip(&placement.hosts) {
+                if local != me {
+                    receive(local, ranks, &mut records)?;
+                }
+            }
+        }
+        Ok(records)
+    }
 }

@@ -1,176 +1,204 @@
-//! The shared memory through which ranks and aggregators hand each other windows of the file.
+//! The shared memory through which the ranks of a host and their aggregators hand each other blocks.
 //!
-//! Window `w` always uses slot `w % slots`, and each slot belongs to one aggregator. The owner
-//! opens a slot to the ranks that touch its window and takes it back when the last has left.
-//! Every rank goes through its windows in ascending order, so the lowest unfinished window can
-//! always proceed, and there is no deadlock.
+//! On every host block `b` uses slot `b % slots`, which belongs to one local aggregator. That opens
+//! the slot to the clients that touch its block, and takes it back when the last has left. Every
+//! slot and every client goes through its blocks in ascending order, so the lowest unfinished
+//! block can always proceed, and there is no deadlock.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
-use transom_comm::{Communicator, Error, Result, host};
+use transom_comm::{Communicator, Error, Rank, Result, host};
+use transom_datatype::Buffer;
 use transom_transport::SharedMemory;
 
-use crate::hints::{Geometry, WINDOWS_PER_AGGREGATOR};
-use crate::storage::DIRECT_ALIGNMENT;
+use super::message::TRAILER;
+use crate::hints::{BLOCKS_PER_AGGREGATOR, Geometry};
+use crate::memory::Place;
+use crate::placement::Placement;
+use crate::storage::page_size;
+use crate::view::Region;
 
-type Header = CachePadded<[AtomicU64; 4]>;
-/// The number of the window that is open, plus one.
+type Header = CachePadded<[AtomicU64; 3]>;
+/// The number of the block that is open, plus one.
 const OPEN: usize = 0;
-/// The ranks that have yet to leave it.
-const VISITORS: usize = 1;
-/// The bytes taken from the slot's area for packed shares.
-const PACKED: usize = 2;
-/// Where the read of the window met the end of the file.
-const END_OF_FILE: usize = 3;
+/// The clients that have yet to leave it.
+const CLIENTS: usize = 1;
+/// See [`Slot::valid_end`].
+const VALID_END: usize = 2;
 
-const PAGE: usize = DIRECT_ALIGNMENT as usize;
+/// Who handles a file domain: the blocks whose numbers are equal modulo the number of domains.
+pub(super) struct Domain {
+    /// The rank that reads and writes them.
+    pub global: Rank,
+    /// On each host, the rank that owns their slots. One of these is the global aggregator.
+    pub locals: Vec<Rank>,
+}
+
+/// Deals `count` global aggregators out to the hosts, and spreads each host's over its ranks.
+fn domains(hosts: &[Vec<Rank>], count: usize) -> Vec<Domain> {
+    let deal = |turn| (0..hosts.len()).filter(move |&host| turn < hosts[host].len());
+    let homes: Vec<usize> = (0..).flat_map(deal).take(count).collect();
+    let domain = |(index, &home): (usize, &usize)| {
+        let mut locals =
+            Vec::from_iter(hosts.iter().map(|ranks| ranks[index * ranks.len() / count]));
+        let at_home = |homes: &[usize]| homes.iter().filter(|&&host| host == home).count();
+        locals[home] = hosts[home][at_home(&homes[..index]) * hosts[home].len() / at_home(&homes)];
+        Domain { global: locals[home], locals }
+    };
+    homes.iter().enumerate().map(domain).collect()
+}
 
 pub(super) struct Staging {
     pub geometry: Geometry,
+    pub domains: Vec<Domain>,
     memory: SharedMemory,
-    ranks: usize,
-    /// How many accesses have used it, the current one included.
-    access: u64,
+    clients: usize,
+    /// The bytes of a slot's header and table, and of each of its two areas.
+    front_len: usize,
+    area_len: usize,
 }
 
 impl Staging {
-    /// Collective. Pages take memory only when they are used.
-    pub fn new(communicator: &Communicator, geometry: Geometry) -> Result<Staging> {
-        let ranks = communicator.size();
-        let slots = geometry.aggregators * WINDOWS_PER_AGGREGATOR;
-        let len = PAGE + slots * (front_len(ranks) + 2 * geometry.window.next_multiple_of(PAGE));
-        let memory = share(communicator, len)?;
-        Ok(Staging { geometry, memory, ranks, access: 0 })
+    /// Collective, and so is a failure. Pages take memory only when they are used.
+    pub fn new(comm: &Communicator, placement: &Placement, geometry: Geometry) -> Result<Staging> {
+        let clients = placement.near().len();
+        let [front_len, area_len] =
+            [size_of::<Header>() + clients * size_of::<usize>(), geometry.block + TRAILER]
+                .map(|len| len.next_multiple_of(page_size()));
+        let len = geometry.aggregators * BLOCKS_PER_AGGREGATOR * (front_len + 2 * area_len);
+        let domains = domains(&placement.hosts, geometry.aggregators);
+        Ok(Staging { geometry, domains, memory: share(comm, len)?, clients, front_len, area_len })
     }
 
-    pub fn begin_access(&mut self) {
-        self.access += 1;
+    pub fn slots(&self) -> u64 {
+        (self.domains.len() * BLOCKS_PER_AGGREGATOR) as u64
     }
 
-    pub fn slots(&self) -> usize {
-        self.geometry.aggregators * WINDOWS_PER_AGGREGATOR
+    /// The bytes of the file that make up a block.
+    pub fn bytes_of(&self, block: u64) -> Range<u64> {
+        let size = self.geometry.block as u64;
+        block * size..(block + 1) * size
     }
 
-    /// The bytes of the file that make up a window.
-    pub fn bytes_of(&self, window: u64) -> Range<u64> {
-        let size = self.geometry.window as u64;
-        window * size..(window + 1) * size
+    pub fn block_at(&self, offset: u64) -> u64 {
+        offset / self.geometry.block as u64
     }
 
-    pub fn window_at(&self, offset: u64) -> u64 {
-        offset / self.geometry.window as u64
+    pub fn domain_of(&self, block: u64) -> &Domain {
+        &self.domains[block as usize % self.domains.len()]
     }
 
-    /// The rank that reads or writes a window. Aggregators are spread evenly over the ranks.
-    pub fn owner_of(&self, window: u64) -> usize {
-        let aggregators = self.geometry.aggregators;
-        (window % aggregators as u64) as usize * self.ranks / aggregators
-    }
-
-    pub fn slot_of(&self, window: u64) -> Slot<'_> {
-        let (front, area) = (front_len(self.ranks), self.geometry.window.next_multiple_of(PAGE));
-        let start = PAGE + (window % self.slots() as u64) as usize * (front + 2 * area);
-        let image = self.memory.as_ptr() as usize + start + front;
+    pub fn slot_of(&self, block: u64) -> Slot<'_> {
+        let index = (block % self.slots()) as usize;
+        let start = index * (self.front_len + 2 * self.area_len);
+        let areas = self.memory.as_ptr().expose_provenance() + start + self.front_len;
+        // SAFETY: both areas lie in the memory, which outlasts every access, and nobody makes a
+        // reference to them.
+        let area =
+            |which| unsafe { Buffer::of_bytes(areas + which * self.area_len, self.area_len) };
         Slot {
-            window,
+            index,
+            block,
+            bytes: self.bytes_of(block),
             header: &self.memory.atomics::<Header>(start, 1)[0],
-            shares: self.memory.atomics(start + size_of::<Header>(), self.ranks),
-            image,
-            packed: image + area..image + 2 * area,
+            starts: self.memory.atomics(start + size_of::<Header>(), self.clients),
+            image: area(0),
+            packed: area(1),
         }
-    }
-
-    /// For the owner of a closed slot: maps the pages that only other ranks may have touched.
-    /// If a write faults on its source, ext4 gives up the blocks reserved past the file's end.
-    pub fn map_image(&self, window: u64) {
-        let image = self.slot_of(window).image;
-        for page in (image..image + self.geometry.window).step_by(PAGE) {
-            // SAFETY: the byte lies in the image, which nobody writes while the slot is closed.
-            unsafe { std::ptr::with_exposed_provenance::<u8>(page).read_volatile() };
-        }
-    }
-
-    /// Tells every rank to give up this access. The caller wakes them.
-    pub fn abandon(&self) {
-        self.memory.atomics::<AtomicU64>(0, 1)[0].store(self.access, Relaxed);
-    }
-
-    pub fn is_abandoned(&self) -> bool {
-        self.memory.atomics::<AtomicU64>(0, 1)[0].load(Relaxed) == self.access
     }
 }
 
-/// A slot's header and its table of packed shares.
-fn front_len(ranks: usize) -> usize {
-    (size_of::<Header>() + ranks * size_of::<usize>()).next_multiple_of(PAGE)
-}
-
-/// Collective: rank 0 allocates `len` bytes and all map them.
+/// Collective: the first rank of each host allocates `len` bytes, and the others there map them.
 pub(crate) fn share(communicator: &Communicator, len: usize) -> Result<SharedMemory> {
-    let made = (communicator.rank() == 0).then(|| host().allocate(len));
+    let leader = Placement::of(communicator).near()[0];
+    let made = (communicator.rank() == leader).then(|| host().allocate(len));
     let id = made.as_ref().and_then(|made| made.as_ref().ok()).map(SharedMemory::id);
-    let id = communicator.broadcast_value(id.unwrap_or_default(), 0)?;
+    let id = communicator.all_gather_value(id.unwrap_or_default())?[leader];
     communicator.agree(made.unwrap_or_else(|| host().map(id)).map_err(Error::from))
 }
 
-/// The slot of one window.
+/// The slot of one block. Opening and leaving it order all its other words and its areas.
 pub(super) struct Slot<'a> {
-    window: u64,
+    pub index: usize,
+    block: u64,
+    pub bytes: Range<u64>,
     header: &'a Header,
-    /// For each rank, where its packed share starts plus one, or zero if it is in the image.
-    shares: &'a [AtomicUsize],
-    /// The address of the window's bytes, laid out as in the file.
-    pub image: usize,
-    packed: Range<usize>,
+    /// For each client, where its packed bytes start plus one, or zero if they are in the image.
+    starts: &'a [AtomicUsize],
+    /// The block, laid out as in the file.
+    pub image: Buffer,
+    pub packed: Buffer,
 }
 
 impl Slot<'_> {
-    /// For the owner: lets `visitors` ranks in. The caller wakes them.
-    pub fn open(&self, visitors: usize, end_of_file: Option<u64>) {
-        self.header[VISITORS].store(visitors as u64, Relaxed);
-        self.header[PACKED].store(0, Relaxed);
-        self.header[END_OF_FILE].store(end_of_file.unwrap_or(u64::MAX), Relaxed);
+    /// The offset from which the slot holds nothing of use: the end of the file for a read, zero
+    /// after a failure, and otherwise `u64::MAX`.
+    pub fn valid_end(&self) -> u64 {
+        self.header[VALID_END].load(Relaxed)
+    }
+
+    pub fn invalidate_from(&self, offset: u64) {
+        self.header[VALID_END].fetch_min(offset, Relaxed);
+    }
+
+    /// For the aggregator, before all else.
+    pub fn reset(&self) {
+        self.header[VALID_END].store(u64::MAX, Relaxed);
+    }
+
+    /// For the aggregator: puts a client's bytes at `start` of the packed area, or in the image.
+    pub fn assign(&self, client: usize, start: Option<usize>) {
+        self.starts[client].store(start.map_or(0, |start| start + 1), Relaxed);
+    }
+
+    /// Where the client's `region` is packed, unless it is in the image.
+    pub fn packed_place(&self, client: usize, region: &Region) -> Option<Place> {
+        let start = self.starts[client].load(Relaxed).checked_sub(1)?;
+        Some(Place::packed(self.packed.elements(start..start + region.len()), region))
+    }
+
+    pub fn image_place(&self) -> Place {
+        Place::image(self.image.clone(), self.bytes.start)
+    }
+
+    /// For the aggregator: lets `clients` in. The caller wakes them.
+    pub fn open(&self, clients: usize) {
+        self.header[CLIENTS].store(clients as u64, Relaxed);
         // Pairs with the Acquire load in `is_open`.
-        self.header[OPEN].store(self.window + 1, Release);
+        self.header[OPEN].store(self.block + 1, Release);
     }
 
     pub fn is_open(&self) -> bool {
-        self.header[OPEN].load(Acquire) == self.window + 1
+        self.header[OPEN].load(Acquire) == self.block + 1
     }
 
-    pub fn end_of_file(&self) -> Option<u64> {
-        Some(self.header[END_OF_FILE].load(Relaxed)).filter(|&end| end != u64::MAX)
-    }
-
-    /// For a writer: the address for its share if it `wants_packed` and overlapping writers have
-    /// left room. Otherwise the share belongs in the image.
-    pub fn place_share(&self, rank: usize, len: usize, wants_packed: bool) -> Option<usize> {
-        let start = wants_packed
-            .then(|| self.header[PACKED].fetch_add(len as u64, Relaxed) as usize)
-            .filter(|start| start + len <= self.packed.len());
-        self.shares[rank].store(start.map_or(0, |start| start + 1), Relaxed);
-        self.packed_share(rank)
-    }
-
-    pub fn packed_share(&self, rank: usize) -> Option<usize> {
-        self.shares[rank].load(Relaxed).checked_sub(1).map(|start| self.packed.start + start)
-    }
-
-    /// Says whether the caller was the last visitor, who must wake the owner.
+    /// Says whether the caller was the last client, who must wake the aggregator.
     pub fn leave(&self) -> bool {
         // Pairs with the Acquire load in `is_deserted`.
-        self.header[VISITORS].fetch_sub(1, AcqRel) == 1
+        self.header[CLIENTS].fetch_sub(1, AcqRel) == 1
     }
 
     pub fn is_deserted(&self) -> bool {
-        self.header[VISITORS].load(Acquire) == 0
+        self.header[CLIENTS].load(Acquire) == 0
     }
 
-    /// For the owner: makes sure that a later access does not find the slot open.
+    /// For the aggregator: makes sure that a later access does not find the slot open.
     pub fn close(&self) {
         self.header[OPEN].store(0, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn aggregators_go_to_each_host_in_turn_and_to_different_ranks() {
+        let hosts = [vec![0, 1, 2, 3], vec![4], vec![5, 6]];
+        let globals =
+            |count| Vec::from_iter(super::domains(&hosts, count).iter().map(|it| it.global));
+        assert_eq!(globals(4), [0, 4, 5, 2]);
+        assert_eq!(globals(7), [0, 4, 5, 1, 6, 2, 3]);
     }
 }

@@ -135,6 +135,14 @@ fn views_whose_pieces_overlap_or_whose_tiles_interlock() {
         set_view(&file, 0, BYTE.indexed(&[3, 3], &[0, 1]).unwrap());
         transfer(&file, together(Read, At(0)), &mut back).unwrap();
         assert_eq!(&back, b"abcbcd");
+        // The view shows abc bcd ef, and then what lies past the end.
+        file.seek(0, Whence::End).unwrap();
+        assert_eq!(file.position().unwrap(), 8);
+        set_view(&file, 0, BYTE.indexed(&[1, 1, 1], &[0, 0, 1]).unwrap());
+        file.seek(0, Whence::End).unwrap();
+        assert_eq!(file.position().unwrap(), 9);
+        set_view(&file, 0, BYTE.resized(0, 0).unwrap());
+        assert_eq!(class_of(file.seek(0, Whence::End)), ErrorClass::Type);
         file.close().unwrap();
     });
 }
@@ -180,8 +188,9 @@ fn a_registered_representation_converts_in_chunks() {
             ("striping_unit", "64"),
         ];
         let (file, int) = (open(world, path, CREATE, &hints), Datatype::of(Primitive::Uint32));
-        let types = (int.clone(), int.vector(101, 1, 2).unwrap());
-        file.set_view(Some(10 * world.rank() as u64), types, "decimal", &Info::new()).unwrap();
+        let (etype, filetype) = (int.clone(), int.vector(101, 1, 2).unwrap());
+        file.set_view(Some(10 * world.rank() as u64), etype, filetype, "decimal", &Info::new())
+            .unwrap();
         let mut values: Vec<u32> = (0..100).map(|index| 2 * index + world.rank() as u32).collect();
         assert_eq!(
             file.transfer(together(Write, Individual), buffer(&mut values, int.clone())).unwrap(),
@@ -201,8 +210,9 @@ fn a_registered_representation_converts_in_chunks() {
 fn a_value_that_external32_cannot_hold_fails_on_every_rank() {
     on_every_back_end(2, |world, path| {
         let (file, long) = (open(world, path, CREATE, &[]), Datatype::of(Primitive::Long));
-        let types = (long.clone(), long.vector(3, 1, 2).unwrap());
-        file.set_view(Some(4 * world.rank() as u64), types, "external32", &Info::new()).unwrap();
+        let (etype, filetype) = (long.clone(), long.vector(3, 1, 2).unwrap());
+        file.set_view(Some(4 * world.rank() as u64), etype, filetype, "external32", &Info::new())
+            .unwrap();
         let mut values = [1, (world.rank() as i64) << 40, 3];
         let outcome = file.transfer(together(Write, At(0)), buffer(&mut values, long.clone()));
         assert_eq!(class_of(outcome), ErrorClass::Conversion);
@@ -231,10 +241,17 @@ fn any_name_works_and_known_prefixes_are_dropped() {
             File::delete(name).unwrap();
             assert!(!real.exists(), "{real:?}");
         }
-        let file = open(world, Path::new("doomed"), CREATE | Mode::DELETE_ON_CLOSE, &[]);
-        std::env::set_current_dir("/").unwrap();
-        file.close().unwrap();
-        assert!(!path.join("doomed").exists());
+        std::fs::create_dir("gone").unwrap();
+        for (folder, name) in [("", "doomed"), ("gone", "../doomed")] {
+            std::env::set_current_dir(path.join(folder)).unwrap();
+            let file = open(world, Path::new(name), CREATE | Mode::DELETE_ON_CLOSE, &[]);
+            std::env::set_current_dir("/").unwrap();
+            if !folder.is_empty() {
+                std::fs::remove_dir(path.join(folder)).unwrap();
+            }
+            file.close().unwrap();
+            assert!(!path.join("doomed").exists());
+        }
 
         nix::unistd::mkfifo(&path.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         for bad in [path.into(), path.join("pipe"), path.join("n".repeat(300)), "".into()] {
@@ -254,7 +271,9 @@ fn one_rank_s_mistake_is_an_error_on_all() {
         assert_eq!(class_of(File::open(world, other, CREATE, &none)), ErrorClass::NotSame);
 
         let file = open(world, path, CREATE, &[]);
-        assert_eq!(class_of(file.set_size(rank as u64)), ErrorClass::NotSame);
+        let error = file.set_size(rank as u64).unwrap_err();
+        assert_eq!(error.class(), ErrorClass::NotSame);
+        assert_eq!(error.to_string(), "the size is 0 on rank 0 but 1 on rank 1");
         let offset = [0, i64::MAX as u64][rank];
         assert_eq!(
             class_of(transfer(&file, together(Write, At(offset)), &mut [0; 9])),
@@ -262,7 +281,7 @@ fn one_rank_s_mistake_is_an_error_on_all() {
         );
         let name = ["native", "ebcdic"][rank];
         assert_eq!(
-            class_of(file.set_view(Some(0), (BYTE, BYTE), name, &none)),
+            class_of(file.set_view(Some(0), BYTE, BYTE, name, &none)),
             ErrorClass::UnsupportedDatarep
         );
         assert_eq!(class_of(file.seek(-1, Whence::Current)), ErrorClass::Arg);
@@ -281,7 +300,7 @@ fn one_rank_s_mistake_is_an_error_on_all() {
             ErrorClass::UnsupportedOperation
         );
         transfer(&file, together(Write, Shared), &mut [0; 3]).unwrap();
-        file.set_view(None, (BYTE, BYTE), "native", &none).unwrap();
+        file.set_view(None, BYTE, BYTE, "native", &none).unwrap();
         assert_eq!(file.view().displacement(), 6);
         file.close().unwrap();
     });

@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use transom_comm::{Communicator, ErrorClass, Info, Result};
+use transom_datatype::{Datatype, Primitive};
 use transom_io::Direction::{Read, Write};
 use transom_io::faults::{self, Fault, SystemCall};
 use transom_io::{File, Mode, Position};
 use transom_launch::once;
+use transom_tests::across_hosts;
 
 use crate::support::*;
 
@@ -65,6 +67,16 @@ fn strike(
 
 #[test]
 fn a_failure_at_any_system_call_is_retried_or_reaches_every_rank() {
+    on_every_back_end(2, fail_each_call);
+}
+
+#[test]
+fn a_failure_at_any_system_call_across_hosts() {
+    across_hosts(3, |world, folder| fail_each_call(world, &folder.join("file")));
+}
+
+/// On the first rank and on the last.
+fn fail_each_call(world: &Communicator, path: &Path) {
     const FAULTS: [(Fault, Option<ErrorClass>); 5] = [
         (Fault::Fail(libc::EIO), Some(ErrorClass::Io)),
         (Fault::Fail(libc::ENOSPC), Some(ErrorClass::NoSpace)),
@@ -72,52 +84,51 @@ fn a_failure_at_any_system_call_is_retried_or_reaches_every_rank() {
         (Fault::Fail(libc::EINTR), None),
         (Fault::Short(3), None),
     ];
-    on_every_back_end(2, |world, path| {
-        let mut struck = HashSet::new();
-        use SystemCall::*;
-        let kinds = [
-            Open, Stat, Read, Write, Map, Store, Truncate, Allocate, Reserve, Sync, Close, Unlink,
-            RingSetup, RingEnter,
-        ];
-        let jobs = CASES.into_iter().flat_map(|case| [(case, 0), (case, 1)]);
-        for (number, ((case, victim), kind)) in
-            jobs.flat_map(|job| kinds.map(|kind| (job, kind))).enumerate()
-        {
-            for index in 0.. {
-                // Each call gets one lasting and one passing fault.
-                let mut was_reached = false;
-                for (fault, class) in
-                    [FAULTS[(number + index) % 3], FAULTS[3 + (number + index) % 2]]
-                {
-                    let mine = Some(fault).filter(|_| world.rank() == victim);
-                    let (hit, outcome) = strike((kind, index), mine, || life(world, path, case));
-                    let found = outcome.as_ref().err().map(|error| error.class());
-                    let classes = world.all_gather_value(found.map_or(0, |it| it as u32)).unwrap();
-                    assert_eq!(classes[0], classes[1], "{hit:?} with {fault:?}: {outcome:?}");
-                    if world.rank() == victim {
-                        check_verdict(hit, class, &outcome, path);
-                    }
-                    struck.extend(hit);
-                    was_reached |=
-                        world.broadcast_value(u8::from(hit.is_some()), victim).unwrap() != 0;
+    let last = world.size() - 1;
+    let mut struck = HashSet::new();
+    use SystemCall::*;
+    let kinds = [
+        Open, Stat, Read, Write, Map, Store, Truncate, Allocate, Reserve, Sync, Close, Unlink,
+        RingSetup, RingEnter,
+    ];
+    let jobs = CASES.into_iter().flat_map(|case| [(case, 0), (case, last)]);
+    for (number, ((case, victim), kind)) in
+        jobs.flat_map(|job| kinds.map(|kind| (job, kind))).enumerate()
+    {
+        for index in 0.. {
+            // Each call gets one lasting and one passing fault.
+            let mut was_reached = false;
+            for (fault, class) in [FAULTS[(number + index) % 3], FAULTS[3 + (number + index) % 2]] {
+                let mine = Some(fault).filter(|_| world.rank() == victim);
+                let (hit, outcome) = strike((kind, index), mine, || life(world, path, case));
+                let found = outcome.as_ref().err().map(|error| error.class());
+                let classes = world.all_gather_value(found.map_or(0, |it| it as u32)).unwrap();
+                assert!(
+                    classes.iter().all(|&it| it == classes[0]),
+                    "{hit:?} with {fault:?}: {outcome:?}"
+                );
+                if world.rank() == victim {
+                    check_verdict(hit, class, &outcome, path);
                 }
-                if !was_reached {
-                    break;
-                }
+                struck.extend(hit);
+                was_reached |= world.broadcast_value(u8::from(hit.is_some()), victim).unwrap() != 0;
+            }
+            if !was_reached {
+                break;
             }
         }
-        let mut expected = vec![Open, Stat, Read, Write, Sync, Close];
-        if world.rank() == 0 {
-            expected.extend([Truncate, Allocate, Unlink]);
-            expected.extend(match std::env::var("TRANSOM_IO").unwrap().as_str() {
-                "uring" => Some(RingEnter),
-                "auto" => Some(Store),
-                _ => None,
-            });
-        }
-        expected.retain(|call| !struck.contains(call));
-        assert_eq!(expected, [], "never struck");
-    });
+    }
+    let mut expected = vec![Open, Stat, Read, Write, Sync, Close];
+    if world.rank() == 0 {
+        expected.extend([Truncate, Allocate, Unlink]);
+        expected.extend(match std::env::var("TRANSOM_IO").as_deref().unwrap_or("auto") {
+            "uring" => Some(RingEnter),
+            "auto" => Some(Store),
+            _ => None,
+        });
+    }
+    expected.retain(|call| !struck.contains(call) && [0, last].contains(&world.rank()));
+    assert_eq!(expected, [], "never struck");
 }
 
 fn check_verdict(
@@ -142,17 +153,24 @@ fn check_verdict(
 
 #[test]
 fn transfers_that_are_always_short_or_interrupted_complete() {
-    on_every_back_end(3, |world, path| {
-        let mut random = fastrand::Rng::with_seed(world.rank() as u64);
-        faults::inject(move |call| match random.usize(..4) {
-            0 => Some(Fault::Fail(libc::EINTR)),
-            1 if matches!(call, SystemCall::Read | SystemCall::Write) => {
-                Some(Fault::Fail(libc::EAGAIN))
-            }
-            _ => Some(Fault::Short(random.usize(1..700))),
-        });
-        CASES.into_iter().for_each(|case| life(world, path, case).unwrap());
+    on_every_back_end(3, shorten_and_interrupt);
+}
+
+#[test]
+fn short_and_interrupted_transfers_across_hosts() {
+    across_hosts(5, |world, folder| shorten_and_interrupt(world, &folder.join("file")));
+}
+
+fn shorten_and_interrupt(world: &Communicator, path: &Path) {
+    let mut random = fastrand::Rng::with_seed(world.rank() as u64);
+    faults::inject(move |call| match random.usize(..4) {
+        0 => Some(Fault::Fail(libc::EINTR)),
+        1 if matches!(call, SystemCall::Read | SystemCall::Write) => {
+            Some(Fault::Fail(libc::EAGAIN))
+        }
+        _ => Some(Fault::Short(random.usize(1..700))),
     });
+    CASES.into_iter().for_each(|case| life(world, path, case).unwrap());
 }
 
 #[test]
@@ -194,6 +212,60 @@ fn a_failed_sync_is_never_followed_by_success() {
     });
 }
 
+#[test]
+fn closing_syncs_what_was_written_and_is_kept() {
+    on_every_back_end(2, |world, path| {
+        let failure = |mode, hints: &[_], len: usize| {
+            let file = open(world, path, mode, hints);
+            if world.rank() == 1 && len > 0 {
+                transfer(&file, alone(Write, Position::At(0)), &mut vec![7; len]).unwrap();
+            }
+            let fault = Some(Fault::Fail(libc::ENOSPC));
+            strike((SystemCall::Sync, 0), fault, || file.close()).1.err().map(|it| it.class())
+        };
+        assert_eq!(failure(CREATE, &[], 0), None);
+        assert_eq!(failure(CREATE, &[], 10), Some(ErrorClass::NoSpace));
+        assert_eq!(failure(CREATE, &[], 9 << 20), Some(ErrorClass::NoSpace));
+        assert_eq!(failure(CREATE, &[("sync_on_close", "false")], 10), None);
+        assert_eq!(failure(CREATE | Mode::DELETE_ON_CLOSE, &[], 10), None);
+    });
+}
+
+/// Each rank in turn has a value that cannot be converted, in the middle of many blocks.
+fn fail_to_convert(world: &Communicator, path: &Path) {
+    const COUNT: usize = 8000;
+    let hints = [("cb_block_size", "8K"), ("ind_wr_buffer_size", "3000"), ("cb_nodes", "2")];
+    let (file, long) = (open(world, path, CREATE, &hints), Datatype::of(Primitive::Long));
+    let (start, spaced) = (4 * world.rank() as u64, long.vector(COUNT, 1, world.size() as isize));
+    file.set_view(Some(start), long.clone(), spaced.unwrap(), "external32", &Info::new()).unwrap();
+    let write = |values: &mut [i64]| {
+        file.transfer(together(Write, Position::At(0)), buffer(values, long.clone()))
+    };
+    for victim in 0..world.size() {
+        // Staging memory then holds neither the old value of any element nor the new one.
+        let numbered = |round| Vec::from_iter((0..COUNT as i64).map(|at| at << 8 | round));
+        write(&mut numbered(1)).unwrap();
+        let mut values = numbered(2);
+        values[COUNT / 2] |= i64::from(world.rank() == victim) << 40;
+        assert_eq!(write(&mut values).unwrap_err().class(), ErrorClass::Conversion);
+        for (index, bytes) in std::fs::read(path).unwrap().as_chunks().0.iter().enumerate() {
+            let (found, at) = (u32::from_be_bytes(*bytes) as usize, index / world.size());
+            assert!([at << 8 | 1, at << 8 | 2].contains(&found), "{found:x} at element {index}");
+        }
+    }
+    file.close().unwrap();
+}
+
+#[test]
+fn a_failed_write_leaves_old_or_new_values() {
+    on_every_back_end(3, fail_to_convert);
+}
+
+#[test]
+fn a_failed_write_leaves_old_or_new_values_across_hosts() {
+    across_hosts(5, |world, folder| fail_to_convert(world, &folder.join("file")));
+}
+
 /// Every kind of write of 4 MiB fails for lack of space, and leaves the file usable.
 fn check_runs_out_of_space(world: &Communicator, path: &Path) {
     let check = |outcome: Result<usize>| {
@@ -219,13 +291,20 @@ fn check_runs_out_of_space(world: &Communicator, path: &Path) {
 
 #[test]
 fn a_size_limit_is_an_error_and_not_a_signal() {
-    on_every_back_end(2, |world, path| {
-        let (_, hard) = getrlimit(Resource::RLIMIT_FSIZE).unwrap();
-        setrlimit(Resource::RLIMIT_FSIZE, 1 << 20, hard).unwrap();
-        check_runs_out_of_space(world, path);
-        let file = open(world, path, CREATE, &[]);
-        assert_eq!(file.set_size(2 << 20).unwrap_err().class(), ErrorClass::NoSpace);
-    });
+    on_every_back_end(2, limit_size);
+}
+
+#[test]
+fn a_size_limit_across_hosts() {
+    across_hosts(3, |world, folder| limit_size(world, &folder.join("file")));
+}
+
+fn limit_size(world: &Communicator, path: &Path) {
+    let (_, hard) = getrlimit(Resource::RLIMIT_FSIZE).unwrap();
+    setrlimit(Resource::RLIMIT_FSIZE, 1 << 20, hard).unwrap();
+    check_runs_out_of_space(world, path);
+    let file = open(world, path, CREATE, &[]);
+    assert_eq!(file.set_size(2 << 20).unwrap_err().class(), ErrorClass::NoSpace);
 }
 
 #[test]
@@ -257,7 +336,7 @@ fn a_file_system_that_really_fills_up() {
         is_mounted.to_string()
     };
     if once(mount) == "false" {
-        return eprintln!("skipped: only root can mount a small file system");
+        return note_skip("only root can mount a small file system");
     }
     on_every_back_end(2, |world, _| check_runs_out_of_space(world, &folder.path.join("full")));
 }

@@ -2,12 +2,9 @@
 
 mod access;
 mod faults;
+mod hosts;
 mod model;
+mod programs;
 mod safe;
 mod settings;
 mod support;
-
-#[test]
-fn through_c() {
-    transom_tests::run_on_both_abis("files", &[1, 3]);
-}

@@ -192,9 +192,15 @@ fn play(world: &Communicator, path: &Path, rounds: usize) {
         let random = &mut Rng::with_seed((1000 * world.size() + number) as u64);
         let round = Round::random(random, world.size());
         let (mine, size) = (&round.parts[world.rank()], round.unit.size());
-        let types = (Datatype::of(round.unit), mine.view.datatype.clone());
-        file.set_view(Some(mine.displacement as u64), types, round.representation, &round.hints)
-            .unwrap();
+        let (etype, filetype) = (Datatype::of(round.unit), mine.view.datatype.clone());
+        file.set_view(
+            Some(mine.displacement as u64),
+            etype,
+            filetype,
+            round.representation,
+            &round.hints,
+        )
+        .unwrap();
         file.set_atomic(random.usize(..10) == 0).unwrap();
         let what = format!("round {number} on rank {} of {}", world.rank(), world.size());
 

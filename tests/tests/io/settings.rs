@@ -3,7 +3,7 @@
 use transom_comm::Info;
 use transom_io::faults::{self, Fault, SystemCall};
 use transom_io::{Direction, File, Position};
-use transom_launch::{Ranks, once};
+use transom_launch::{Binding, Ranks, once};
 
 use crate::support::*;
 
@@ -92,4 +92,21 @@ fn the_hints_file_gives_defaults_that_the_program_overrides() {
     });
     assert!(captured.success(), "{}", captured.stderr);
     assert_eq!(captured.stderr.matches("line 3 is ignored: striping_unit takes a size").count(), 1);
+}
+
+#[test]
+fn binding_leaves_the_number_of_aggregators_alone() {
+    let folder = Folder::new();
+    let reported = [Binding::None, Binding::Core].map(|binding| {
+        let captured = Ranks::new(2).bind(binding).capture(|| {
+            in_job(|world| {
+                let info = open(world, &folder.path.join("file"), CREATE, &[]).info();
+                assert_eq!(info.get("romio_visibility_immediate"), Some("true"));
+                eprintln!("{:?}", info.get("cb_nodes"));
+            })
+        });
+        assert!(captured.success(), "{}", captured.stderr);
+        captured.stderr
+    });
+    assert_eq!(reported[0], reported[1]);
 }

@@ -1,5 +1,6 @@
 //! What the file tests share.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use transom_comm::{Communicator, Info, Result};
@@ -25,7 +26,7 @@ impl Folder {
     }
 }
 
-/// Runs `body` as a rank, with the world communicator. Rank 0 takes detours on any processor.
+/// Runs `body` as a rank, with the world communicator. Rank 0 uses bounce buffers on any processor.
 pub fn in_job(body: impl FnOnce(&Communicator)) {
     transom_comm::init().unwrap();
     if transom_comm::host().rank() == 0 {
@@ -35,12 +36,24 @@ pub fn in_job(body: impl FnOnce(&Communicator)) {
     transom_comm::finalize().unwrap();
 }
 
-/// The back ends that this machine allows: a container may refuse io_uring.
+/// Says that the machine keeps the calling test from checking something. The test harness would
+/// hide what `eprintln` prints.
+pub fn note_skip(what: &str) {
+    once(|| {
+        let test = std::thread::current();
+        let line = format!("SKIPPED in {}: {what}\n", test.name().unwrap_or_default());
+        std::io::stderr().write_all(line.as_bytes()).map(|()| String::new()).unwrap()
+    });
+}
+
+/// Whether the kernel allows io_uring, which a container may refuse.
+pub fn has_ring() -> bool {
+    io_uring::IoUring::new(1).inspect_err(|cause| note_skip(&format!("io_uring: {cause}"))).is_ok()
+}
+
+/// The back ends that this machine allows.
 pub fn back_ends() -> impl Iterator<Item = &'static str> {
-    let has_ring = io_uring::IoUring::new(1).is_ok();
-    if !has_ring {
-        eprintln!("skipping TRANSOM_IO=uring: the kernel refuses a ring");
-    }
+    let has_ring = has_ring();
     BACK_ENDS.into_iter().filter(move |&back_end| has_ring || back_end != "uring")
 }
 
@@ -58,7 +71,7 @@ pub fn open(world: &Communicator, path: &Path, mode: Mode, hints: &[(&str, &str)
 }
 
 pub fn set_view(file: &File, displacement: usize, filetype: Datatype) {
-    file.set_view(Some(displacement as u64), (BYTE, filetype), "native", &Info::new()).unwrap();
+    file.set_view(Some(displacement as u64), BYTE, filetype, "native", &Info::new()).unwrap();
 }
 
 /// Gives each rank `len` bytes in turn, with a gap of `gap` after each round.

@@ -70,12 +70,13 @@ fn report(moved: transom_comm::Result<usize>, status: Statuses) -> Result<()> {
 }
 
 /// After a short read HDF5 clears the missing bytes as if they were the end of one block at the
-/// buffer's address. For any other buffer that would wipe good data or foreign memory. So reads
-/// of its kind, blocking ones of scattered `MPI_BYTE` at an offset, are never short.
+/// buffer's address. For any other buffer that would wipe good data or foreign memory. So its
+/// own reads, blocking ones of scattered `MPI_BYTE` at an offset, are never short.
 fn is_padded(access: Access, buffer: &Buffer) -> bool {
     matches!(access, Access { direction: Read, position: Position::At(_), .. })
         && buffer.contiguous() != Some(buffer.address())
         && buffer.datatype().sole_primitive() == Some(Primitive::Byte)
+        && super::hdf5::is_calling()
 }
 
 /// Fills what was not read with zeros, and returns the buffer's whole length.

@@ -1,6 +1,7 @@
 //! Files (chapter 14): opening, properties, views and pointers.
 
 pub mod access;
+mod hdf5;
 pub mod representations;
 
 use std::path::PathBuf;
@@ -121,8 +122,8 @@ pub fn mpi_file_set_view(
         let types = (etype.get()?.committed()?, filetype.get()?.committed()?);
         Ok((displacement, types, representation.0?, info.0?))
     };
-    let (displacement, types, representation, info) = collectively(file, check())?;
-    Ok(file.set_view(displacement, types, &representation, &info)?)
+    let (displacement, (etype, filetype), representation, info) = collectively(file, check())?;
+    Ok(file.set_view(displacement, etype, filetype, &representation, &info)?)
 }
 
 pub fn mpi_file_get_view(

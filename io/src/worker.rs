@@ -2,32 +2,31 @@
 //!
 //! So a nonblocking call is the blocking one on another thread: it advances while the program
 //! computes, and its ring belongs to a thread that stays. The thread starts at first use, sleeps
-//! while it has no work, and ends with the file.
+//! while it has no work, and ends with the file. If it cannot start, the call runs at once, since
+//! other ranks may be waiting for it.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::thread::JoinHandle;
 
-use transom_comm::{Need, Request, Result, Status, bail, host, lacking, or_abort, wait_until};
+use transom_comm::{Need, Request, Result, Status, host, lacking, or_abort, wait_until};
 use transom_transport::{locked, spawn_thread};
 
 type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub(crate) struct Lane {
-    worker: Mutex<Option<(Sender<Job>, JoinHandle<()>)>>,
+pub(crate) struct Worker {
+    thread: Mutex<Option<(Sender<Job>, JoinHandle<()>)>>,
     unfinished: Arc<AtomicUsize>,
 }
 
-impl Lane {
+impl Worker {
     /// Starts `call`, which returns the bytes that it moved.
-    pub fn start(&self, call: impl FnOnce() -> Result<usize> + Send + 'static) -> Result<Request> {
-        let mut worker = locked(&self.worker);
-        let (jobs, _) = match &mut *worker {
-            Some(running) => running,
-            none => none.insert(start_thread()?),
-        };
+    pub fn start(&self, call: impl FnOnce() -> Result<usize> + Send + 'static) -> Request {
+        let mut thread = locked(&self.thread);
+        *thread = thread.take().or_else(start_thread);
+        let Some((jobs, _)) = &*thread else { return Request::done(call().map(Status::of_bytes)) };
         let ((request, completer), unfinished) =
             (Request::in_background(), self.unfinished.clone());
         unfinished.fetch_add(1, Ordering::Relaxed);
@@ -38,7 +37,7 @@ impl Lane {
             host().wake(host().me());
         };
         jobs.send(Box::new(job)).expect("the thread lives as long as its sender");
-        Ok(request)
+        request
     }
 
     /// Waits for every call that has been started.
@@ -55,20 +54,23 @@ impl Lane {
     /// Waits for every call, then ends the thread.
     pub fn stop(&self) {
         self.wait();
-        let worker = locked(&self.worker).take();
-        if let Some((jobs, thread)) = worker {
+        let thread = locked(&self.thread).take();
+        if let Some((jobs, thread)) = thread {
             drop(jobs);
             let _ = thread.join();
         }
     }
 }
 
-fn start_thread() -> Result<(Sender<Job>, JoinHandle<()>)> {
+fn start_thread() -> Option<(Sender<Job>, JoinHandle<()>)> {
     let (jobs, queue) = channel::<Job>();
     let serve =
         move || or_abort("a nonblocking file call", || queue.into_iter().for_each(|job| job()));
-    match spawn_thread("transom-io", serve) {
-        Ok(thread) => Ok((jobs, thread)),
-        Err(error) => bail!(Other, "cannot start the thread for nonblocking file calls: {error}"),
-    }
+    let warn = |error: &_| {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| {
+            eprintln!("transom: warning: nonblocking file calls will block: no thread: {error}")
+        })
+    };
+    Some((jobs, spawn_thread("transom-io", serve).inspect_err(warn).ok()?))
 }

@@ -1,4 +1,4 @@
-//! Leads reads and writes through a buffer of ours where the kernel would crawl in copying
+//! Leads reads and writes through a bounce buffer where the kernel would crawl in copying
 //! between the page cache and the program's memory (see [`is_awkward`]).
 //!
 //! Gain: four times, for a read into a large block from `malloc`; on Zen 5, a fifth.
@@ -6,7 +6,7 @@
 use std::os::fd::RawFd;
 
 use nix::errno::Errno;
-use transom_datatype::{Scratch, Streamer, is_askew, is_awkward, move_run};
+use transom_datatype::{Buffer, Scratch, Streamer, is_askew, is_awkward, move_run};
 
 use super::operation::piece;
 use super::{Direction, Operation};
@@ -17,29 +17,29 @@ const SHORTEST_RUN: usize = 4 << 10;
 const PAGE: usize = 4096;
 
 /// Memory that the kernel copies to and from at full speed.
-pub(crate) struct Landing(Scratch);
+pub(crate) struct BounceBuffer(Scratch);
 
-impl Landing {
-    pub fn new(len: usize) -> transom_comm::Result<Landing> {
-        Ok(Landing(Scratch::bytes(len + PAGE)?))
+impl BounceBuffer {
+    pub fn new(len: usize) -> transom_comm::Result<BounceBuffer> {
+        Ok(BounceBuffer(Scratch::bytes(len + PAGE)?))
     }
 
-    /// Where the bytes at this offset of the file should lie.
-    pub fn address_for(&self, offset: u64) -> usize {
-        let start = self.0.buffer().address();
-        start + (offset as usize).wrapping_sub(start) % PAGE
+    /// Where `len` bytes at this offset of the file should lie.
+    pub fn for_bytes(&self, offset: u64, len: usize) -> Buffer {
+        let start = (offset as usize).wrapping_sub(self.0.buffer().address()) % PAGE;
+        self.0.buffer().elements(start..start + len)
     }
 }
 
 #[derive(Default)]
-pub(super) struct Detour {
-    landing: Option<Landing>,
+pub(super) struct Bounce {
+    buffer: Option<BounceBuffer>,
     /// The data is too large for the caches.
     pub is_vast: bool,
 }
 
-impl Detour {
-    /// Moves the start of `operation`, if it needs the detour. Unless it `may_wait`, it only reads
+impl Bounce {
+    /// Moves the start of `operation`, if it needs the buffer. Unless it `may_wait`, it only reads
     /// what is cached, and leaves the rest to a ring.
     pub fn call(
         &mut self,
@@ -60,28 +60,28 @@ impl Detour {
         if !crawls || len < SHORTEST_RUN || operation.is_direct {
             return None;
         }
-        if self.landing.is_none() {
-            self.landing = Landing::new(BUFFER_BYTES).ok();
+        if self.buffer.is_none() {
+            self.buffer = BounceBuffer::new(BUFFER_BYTES).ok();
         }
-        let landing = self.landing.as_ref()?.address_for(offset);
+        let buffer = self.buffer.as_ref()?.for_bytes(offset, len).address();
         if direction == Direction::Write {
-            // SAFETY: the operation's maker vouches for its memory, and the landing holds `len`.
+            // SAFETY: the operation's maker vouches for its memory, and the buffer holds `len`.
             let written = unsafe {
-                move_run(landing, memory, len);
-                Operation::new(offset, landing, len).call(fd, direction, len)
+                move_run(buffer, memory, len);
+                Operation::at(offset, buffer, len).call(fd, direction, len)
             };
             return Some(written);
         }
         let flags = if may_wait { 0 } else { libc::RWF_NOWAIT };
-        // SAFETY: the landing holds `len`.
-        let read = unsafe { libc::preadv2(fd, &piece(landing, len), 1, offset as i64, flags) };
+        // SAFETY: the buffer holds `len`.
+        let read = unsafe { libc::preadv2(fd, &piece(buffer, len), 1, offset as i64, flags) };
         match usize::try_from(read) {
-            // SAFETY: the kernel has filled that much of the landing, which is no more than the
+            // SAFETY: the kernel has filled that much of the buffer, which is no more than the
             // operation's maker vouches for.
             Ok(read @ 1..) => unsafe {
                 match self.is_vast {
-                    true => Streamer::default().stream(memory, landing, read),
-                    false => move_run(memory, landing, read),
+                    true => Streamer::default().stream(memory, buffer, read),
+                    false => move_run(memory, buffer, read),
                 }
                 Some(Ok(read))
             },
