@@ -9,6 +9,8 @@ use transom_datatype::{self as raw, Primitive, TypeError};
 
 use crate::{Complex, Datatype};
 
+const FITS: &str = "a Rust type's size fits in an isize";
+
 /// Plain data that can be sent, received and stored: numbers, and arrays and structs of elements.
 ///
 /// ```
@@ -50,6 +52,12 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
 
     /// The datatype of one element, from which others are built.
     fn datatype() -> Datatype<Self>;
+
+    /// How one element lies in a file's view, if that can differ from how it lies in memory.
+    #[doc(hidden)]
+    fn stored() -> Option<raw::Datatype> {
+        None
+    }
 
     /// The value whose bytes are all zero.
     #[inline]
@@ -113,6 +121,10 @@ unsafe impl<T: Element, const N: usize> Element for [T; N] {
     fn datatype() -> Datatype<Self> {
         described_once(|| T::datatype().raw().contiguous(N))
     }
+
+    fn stored() -> Option<raw::Datatype> {
+        Some(T::stored()?.contiguous(N).expect(FITS))
+    }
 }
 
 /// Describes `T` on the first call only. A `static` would be shared by all types of a generic.
@@ -124,7 +136,7 @@ pub(crate) fn described_once<T: Element>(
     let id = TypeId::of::<T>();
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
     Datatype::from_raw(known.unwrap_or_else(|| {
-        let described = describe().expect("a Rust type's size fits in an isize");
+        let described = describe().expect(FITS);
         KNOWN.write().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert(described).clone()
     }))
 }
@@ -133,13 +145,14 @@ pub(crate) fn described_once<T: Element>(
 pub struct Field<T> {
     offset: usize,
     datatype: raw::Datatype,
+    stored: fn() -> Option<raw::Datatype>,
     of: PhantomData<T>,
 }
 
 impl<T> Field<T> {
     /// `_select` only names the field's type.
     pub fn new<F: Element>(offset: usize, _select: fn(&T) -> *const F) -> Self {
-        Field { offset, datatype: F::datatype().into_raw(), of: PhantomData }
+        Field { offset, datatype: F::datatype().into_raw(), stored: F::stored, of: PhantomData }
     }
 }
 
@@ -154,4 +167,19 @@ pub unsafe fn structure<T: Element>(fields: fn() -> Vec<Field<T>>) -> Datatype<T
         raw::Datatype::structure(&vec![1; types.len()], &offsets, &types)?
             .resized(0, size_of::<T>() as isize)
     })
+}
+
+/// How a struct with these fields lies in a file's view. Unless it `is_fixed` by `repr(C)`, the
+/// compiler may order them as it likes, so they follow each other as declared, and then its padding.
+pub fn stored_structure<T>(fields: Vec<Field<T>>, is_fixed: bool) -> Option<raw::Datatype> {
+    let (mut offsets, mut types, mut end) = (Vec::new(), Vec::new(), 0);
+    for field in fields {
+        let (offset, datatype) = (field.offset, (field.stored)().unwrap_or(field.datatype));
+        offsets.push(if is_fixed { offset } else { end } as isize);
+        end += datatype.extent() as usize;
+        types.push(datatype);
+    }
+    let extent = if is_fixed { size_of::<T>() } else { end.next_multiple_of(align_of::<T>()) };
+    let stored = raw::Datatype::structure(&vec![1; types.len()], &offsets, &types);
+    Some(stored.and_then(|stored| stored.resized(0, extent as isize)).expect(FITS))
 }

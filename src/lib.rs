@@ -70,5 +70,7 @@ pub mod topology {
 /// What `#[derive(Element)]` expands to. It is not for direct use, and may change.
 #[doc(hidden)]
 pub mod __derive {
-    pub use crate::element::{Field, NotArray, structure};
+    pub use transom_datatype::Datatype as RawDatatype;
+
+    pub use crate::element::{Field, NotArray, stored_structure, structure};
 }

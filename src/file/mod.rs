@@ -75,8 +75,8 @@ impl File {
         raw::File::delete(path.as_ref())
     }
 
-    /// Collective: completes what is under way, and reports errors that the file system has held
-    /// back. It does not wait for the disk; [`sync`](File::sync) does.
+    /// Collective: completes what is under way, and does what [`sync`](File::sync) does if the file
+    /// was written and is not being deleted. The hint `sync_on_close=false` leaves that out.
     pub fn close(self) -> Result<()> {
         let _call = transom_comm::Call::enter("File::close");
         self.raw.close()
@@ -95,6 +95,9 @@ impl File {
 
     /// Collective: from byte `displacement` on, this rank sees only the elements of `filetype`,
     /// repeated without end. Both file pointers return to zero.
+    ///
+    /// A `repr(C)` struct lies in the file as it does in memory. The fields of any other follow
+    /// each other in the declared order, and its padding comes last. Padding is never written.
     pub fn set_view<T: Element>(&self, displacement: u64, filetype: &Datatype<T>) -> Result<()> {
         self.set_view_as(displacement, filetype, &Representation::NATIVE)
     }
@@ -108,7 +111,13 @@ impl File {
         representation: &Representation,
     ) -> Result<()> {
         let _call = transom_comm::Call::enter("File::set_view");
-        let (etype, filetype) = (T::datatype().into_raw(), filetype.raw().clone());
+        let (element, stored) = (T::datatype().into_raw(), T::stored());
+        let filetype = match &stored {
+            Some(stored) => filetype.raw().replacing(&element, stored),
+            None => Ok(filetype.raw().clone()),
+        };
+        let filetype = filetype.map_err(|error| self.raw.withdraw(error.into()))?;
+        let etype = stored.unwrap_or(element);
         self.raw.set_view(displacement.into(), etype, filetype, representation.name(), &Info::new())
     }
 

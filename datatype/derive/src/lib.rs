@@ -2,13 +2,14 @@
 
 use proc_macro::TokenStream;
 use quote::{quote, quote_spanned};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, parse_macro_input, parse_quote};
+use syn::{Data, DeriveInput, Error, Meta, Token, parse_macro_input, parse_quote};
 
 /// Lets a struct of elements be sent, received and stored. Its padding is never touched.
 #[proc_macro_derive(Element)]
 pub fn derive_element(input: TokenStream) -> TokenStream {
-    let DeriveInput { ident, mut generics, data, .. } = parse_macro_input!(input);
+    let DeriveInput { attrs, ident, mut generics, data, .. } = parse_macro_input!(input);
     let Data::Struct(data) = data else {
         let reason = "only a struct can be an `Element`: another process may send any bytes, \
                       which an enum or a union cannot hold safely";
@@ -29,6 +30,11 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
             )
         }
     });
+    let fields: Vec<_> = fields.collect();
+    let is_fixed = attrs.iter().filter(|attribute| attribute.path().is_ident("repr")).any(|repr| {
+        let hints = repr.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated);
+        hints.is_ok_and(|hints| hints.iter().any(|hint| hint.path().is_ident("C")))
+    });
     quote! {
         #[automatically_derived]
         unsafe impl #parameters ::transom::Element for #ident #arguments #conditions {
@@ -36,6 +42,10 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
                 let _ = |Self { #(#members: _),* }: Self| ();
                 let fields = || ::std::vec![#(#fields),*];
                 unsafe { ::transom::__derive::structure(fields) }
+            }
+
+            fn stored() -> ::core::option::Option<::transom::__derive::RawDatatype> {
+                ::transom::__derive::stored_structure::<Self>(::std::vec![#(#fields),*], #is_fixed)
             }
         }
 

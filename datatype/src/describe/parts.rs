@@ -151,6 +151,27 @@ impl Description {
 }
 
 impl Datatype {
+    /// This type, built from `new` wherever it is built from `old`.
+    pub fn replacing(&self, old: &Datatype, new: &Datatype) -> Result<Datatype> {
+        let is_old = |description: &Description| ptr::eq(description, old.description());
+        self.description().fold(
+            |description, into| {
+                let children = description.constructor.children().iter();
+                into.extend(children.map(Datatype::description).filter(|_| !is_old(description)));
+            },
+            |description, done: &Folded<Datatype>| {
+                if is_old(description) {
+                    return Ok(new.clone());
+                }
+                let mut constructor = description.constructor.clone();
+                for child in constructor.children_mut() {
+                    *child = done.of(child.description()).clone();
+                }
+                Datatype::build(constructor)
+            },
+        )
+    }
+
     /// This type as it lies in a file whose scalars have the sizes that `size_of` gives, in bytes
     /// with no alignment. Displacements counted in items scale; those in bytes stay (section 14.5.1).
     pub fn in_representation<E: From<TypeError>>(

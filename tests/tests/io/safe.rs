@@ -116,3 +116,33 @@ fn a_program_s_own_representation() -> Result<()> {
         file.close()
     })
 }
+
+#[test]
+fn fields_lie_in_the_declared_order_through_a_view() -> Result<()> {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Element)]
+    struct Loose(u8, u32, u16);
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Element)]
+    #[repr(C)]
+    struct Fixed(u8, [Loose; 1]);
+
+    let folder = Folder::new();
+    launch(2, |world| {
+        let loose = Loose(1, u32::from_ne_bytes([2, 3, 4, 5]), u16::from_ne_bytes([6, 7]));
+        let file = File::create(world, folder.path.join("loose"))?;
+        let alternate = Loose::datatype().vector(3, 1, 2)?;
+        file.set_view((world.rank() * size_of::<Loose>()) as u64, &alternate)?;
+        file.write_all(&[loose; 3])?;
+        assert_eq!(std::fs::read(file.path()).unwrap(), [1, 2, 3, 4, 5, 6, 7, 0].repeat(6)[..47]);
+        let mut back = [Loose::default(); 3];
+        file.read_at_all(0, &mut back)?;
+        assert_eq!(back, [loose; 3]);
+        file.close()?;
+
+        let file = File::create(world, folder.path.join("fixed"))?;
+        file.set_view(0, &Fixed::datatype())?;
+        file.write_at_all(world.rank() as u64, &Fixed(9, [loose]))?;
+        let expected = [9, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 0].repeat(2);
+        assert_eq!(std::fs::read(file.path()).unwrap(), expected[..23]);
+        file.close()
+    })
+}
