@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use transom_array::checkpoint::finish_saves;
 use transom_comm as raw;
 
 use crate::{Communicator, Group, Result};
@@ -59,15 +60,20 @@ impl Session {
     }
 
     /// Leaves the job together with all its ranks. Collective.
+    ///
+    /// It first waits for checkpoints that are being saved in the background, and has their error.
     pub fn finalize(self) -> Result<()> {
         let _call = raw::Call::enter("Session::finalize");
-        raw::finalize()
+        finish_saves().and(raw::finalize())
     }
 
     /// Leaves without meeting the other ranks, for a session that not all of them have.
     /// The last session of a process waits until its messages have left.
     pub fn leave(self) {
         let _call = raw::Call::enter("Session::leave");
+        if let Err(error) = finish_saves() {
+            eprintln!("transom: warning: {error}");
+        }
         raw::release();
     }
 }

@@ -42,13 +42,14 @@ module transom
       character(c_char), intent(in) :: directory(*)
       integer(c_int), intent(out) :: checkpoints
     end function
-    integer(c_int) function add_in_c(checkpoints, name, block, datatype, ndims, sizes, subsizes, starts, halos, order) &
-        bind(c, name="transom_checkpoints_add")
+    integer(c_int) function add_in_c(checkpoints, name, block, datatype, ndims, sizes, subsizes, starts, halos, order, &
+                                     described) bind(c, name="transom_checkpoints_add_fortran")
       import
       integer(c_int), value :: checkpoints, datatype, ndims, order
       character(c_char), intent(in) :: name(*)
       type(c_ptr), value :: block
       integer(c_int64_t), intent(in) :: sizes(*), subsizes(*), starts(*), halos(*)
+      type(*) :: described(..)
     end function
     integer(c_int) function set_in_c(checkpoints, key, value) bind(c, name="transom_checkpoints_set_metadata")
       import
@@ -75,6 +76,7 @@ contains
   end function
 
   ! The box that this rank owns is `block` less its halos, and begins at the zero-based `starts`.
+  ! `datatype` must have the size of its elements.
   ! Declare the array with the TARGET attribute, since a restore writes to it behind the compiler's back.
   integer function transom_checkpoints_add(checkpoints, name, block, datatype, sizes, starts, order, halos) result(code)
     integer, intent(in) :: checkpoints, datatype, order
@@ -90,7 +92,7 @@ contains
     address = c_null_ptr
     if (is_contiguous(block) .and. size(block, kind=c_int64_t) > 0) address = c_loc(block)
     code = add_in_c(checkpoints, trim(name) // c_null_char, address, datatype, rank(block), int(sizes, c_int64_t), &
-                    shape(block, c_int64_t) - 2 * widths, int(starts, c_int64_t), widths, order)
+                    shape(block, c_int64_t) - 2 * widths, int(starts, c_int64_t), widths, order, block)
   end function
 
   integer function transom_checkpoints_set_metadata(checkpoints, key, value) result(code)

@@ -18,7 +18,8 @@ extern "C" {
 typedef int transom_checkpoints;
 
 /* Creates the directory if need be and locks it against other jobs.
- * The newest `keep` checkpoints remain after each save. */
+ * The newest `keep` checkpoints remain after each save, and so does any of a later step than
+ * this job has restored or saved. */
 int transom_checkpoints_open(MPI_Comm comm, const char *directory, int keep, transom_checkpoints *checkpoints);
 
 /* Adds an array to what is saved and restored; a name that is given again replaces the old entry.
@@ -45,7 +46,8 @@ int transom_checkpoints_restore(transom_checkpoints checkpoints, int64_t *step);
 int transom_checkpoints_save(transom_checkpoints checkpoints, int64_t step);
 
 /* Returns once the arrays are copied in memory; a thread saves the copy. Its error is
- * reported by the next wait, save, restore or close. */
+ * reported by the next wait, save, restore or close, or else by MPI_Finalize or
+ * MPI_Session_finalize, which wait for it. */
 int transom_checkpoints_save_in_background(transom_checkpoints checkpoints, int64_t step);
 
 /* Waits for the save in the background, if there is one. */

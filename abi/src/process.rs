@@ -86,6 +86,7 @@ impl World {
         }
         Type::clear_predefined_attributes()?;
         SendBuffer::of_process().detach()?;
+        transom_array::checkpoint::finish_saves()?;
         transom_comm::finalize()?;
         self.is_finalized.store(true, Ordering::Relaxed);
         predefined.into_iter().try_for_each(|comm| comm.remove().map(drop))

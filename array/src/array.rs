@@ -4,13 +4,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use transom_comm::{Communicator, Info, Result, bail};
-use transom_datatype::{Order, move_run};
+use transom_datatype::move_run;
 use transom_rma::Window;
+use zerocopy::IntoBytes;
 
 use crate::collective::{check_same, own_communicator};
 use crate::decomposition::byte_len;
 use crate::halo::{HaloPlan, Synchronization};
-use crate::{Block, Decomposition, Piece, Scalar, Span};
+use crate::{Axis, Block, Decomposition, Piece, Scalar, Span};
 
 /// An array whose elements are spread over the ranks of a communicator.
 pub struct Array {
@@ -35,10 +36,14 @@ impl Array {
     ) -> Result<Array> {
         let communicator = own_communicator(parent)?;
         let Decomposition { axes, order, corners } = &decomposition;
-        let description = (scalar, axes, *order == Order::C, corners, synchronization);
+        let mut numbers = vec![scalar.kind as usize, scalar.bytes, *order as usize];
+        numbers.extend([usize::from(*corners), synchronization as usize]);
+        for &Axis { len, ranks, cycle, halo, periodic } in axes {
+            numbers.extend([len, ranks, cycle.unwrap_or(usize::MAX), halo, periodic.into()]);
+        }
         check_same(
             &communicator,
-            description,
+            numbers.as_bytes(),
             "shape, type, decomposition or synchronisation for an array",
         )?;
         let decomposition = decomposition.resolve(communicator.size())?;

@@ -1,10 +1,10 @@
 //! Small collective steps that keep the ranks of one array in agreement.
 
 use std::ffi::OsString;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use siphasher::sip::SipHasher13;
 use transom_comm::{Communicator, Result, bail};
 
 /// A copy of `parent` whose collective calls mix with none of the program's.
@@ -18,10 +18,10 @@ pub(crate) fn own_communicator(parent: &Communicator) -> Result<Communicator> {
 /// Fails on every rank unless all give the same `description` of `what`. Collective.
 pub(crate) fn check_same(
     communicator: &Communicator,
-    description: impl Hash,
+    description: &[u8],
     what: &str,
 ) -> Result<()> {
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(description);
+    let hash = SipHasher13::new().hash(description);
     let hashes = communicator.all_gather_value(hash)?;
     match hashes.iter().position(|&other| other != hashes[0]) {
         Some(rank) => bail!(NotSame, "ranks 0 and {rank} give a different {what}"),

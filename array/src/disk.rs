@@ -1,23 +1,18 @@
 //! The file operations that one rank does for all, with errors that name the file.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, Read};
 use std::path::Path;
 
-use transom_comm::{Error, ErrorClass, Result, bail};
+use transom_comm::{Error, Result, bail};
 
 /// Words a failure to `verb` the file at `path`.
 pub(crate) fn failed_to(verb: &str, path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| {
-        let class = match cause.kind() {
-            ErrorKind::NotFound => ErrorClass::NoSuchFile,
-            ErrorKind::PermissionDenied => ErrorClass::Access,
-            ErrorKind::StorageFull => ErrorClass::NoSpace,
-            ErrorKind::QuotaExceeded => ErrorClass::Quota,
-            ErrorKind::ReadOnlyFilesystem => ErrorClass::ReadOnly,
-            _ => ErrorClass::Io,
-        };
-        Error::new(class, format!("cannot {verb} {}: {cause}", path.display()))
+        Error::new(
+            transom_io::class_of(&cause),
+            format!("cannot {verb} {}: {cause}", path.display()),
+        )
     }
 }
 
@@ -28,6 +23,13 @@ pub(crate) fn open_regular(path: &Path) -> Result<(File, u64)> {
         bail!(BadFile, "cannot read {}: it is not a regular file", path.display());
     }
     Ok((File::open(path).map_err(failed_to("read", path))?, metadata.len()))
+}
+
+/// The first bytes of a file, `most` or all of them, and its length.
+pub(crate) fn read_start(path: &Path, most: usize) -> Result<(Vec<u8>, u64)> {
+    let ((file, len), mut start) = (open_regular(path)?, Vec::new());
+    file.take(most as u64).read_to_end(&mut start).map_err(failed_to("read", path))?;
+    Ok((start, len))
 }
 
 /// Makes the names in a folder survive a power cut.

@@ -77,6 +77,8 @@ impl Checkpoints {
     }
 
     /// Sets how many checkpoints remain after each save: at least 1, and 2 by default.
+    ///
+    /// One of a later step than this job has restored or saved is never removed.
     pub fn keep(mut self, count: usize) -> Result<Checkpoints> {
         self.inner.set_keep(count).map(|()| self)
     }
@@ -93,7 +95,7 @@ impl Checkpoints {
 
     /// Waits for the save in the background, if there is one, and tells how it went.
     ///
-    /// The next save or restore does this too. So does dropping, which can only print the error.
+    /// The next save or restore does this too, and so do finalizing and dropping, which can only print the error.
     pub fn wait(&mut self) -> Result<()> {
         let _call = transom_comm::Call::enter("Checkpoints::wait");
         self.inner.wait()

@@ -1,10 +1,11 @@
 ! Checks the last checkpoint of a 5 by 6 array, if there is one, and saves the next.
-subroutine restart_and_save(comm, datatype, order, me, ranks) bind(c)
+subroutine restart_and_save(comm, datatype, too_short, order, me, ranks) bind(c)
   use, intrinsic :: iso_c_binding
   use transom
   implicit none
-  integer(c_int), value :: comm, datatype, order, me, ranks
+  integer(c_int), value :: comm, datatype, too_short, order, me, ranks
   real(c_double), allocatable, target :: u(:, :)
+  real(c_float), target :: singles(1)
   character(:), allocatable :: note
   character(16) :: folder = "saved"
   integer(c_int64_t) :: step
@@ -15,6 +16,8 @@ subroutine restart_and_save(comm, datatype, order, me, ranks) bind(c)
   allocate (u(0:6, first - 1:last + 1), source=-1.0_c_double)
   if (transom_checkpoints_open(comm, folder, 2, saved) /= 0) error stop 1
   if (transom_checkpoints_add(saved, "u", u, datatype, [5, 6], [0, first - 1], order, halos=[1, 1]) /= 0) error stop 2
+  if (transom_checkpoints_add(saved, "v", u, too_short, [5, 6], [0, first - 1], order, halos=[1, 1]) == 0) error stop 11
+  if (transom_checkpoints_add(saved, "v", singles, datatype, [ranks], [me], order) == 0) error stop 12
   if (transom_checkpoints_restore(saved, step) /= 0) error stop 3
   if (transom_checkpoints_get_metadata(saved, "unit", note) /= 0) error stop 4
   if (allocated(note) .neqv. step >= 0) error stop 5

@@ -38,6 +38,8 @@ pub struct Placement {
     pub starts: Integers,
     pub halos: Integers,
     pub order: i32,
+    /// From Fortran, the `CFI_cdesc_t` of the block. Otherwise zero.
+    pub descriptor: usize,
 }
 
 pub fn blame(handle: i32) -> Blame {
@@ -82,6 +84,15 @@ impl Placement {
         let Some(scalar) = datatype.as_primitive().and_then(Scalar::of) else {
             bail!(Type, "an array holds predefined numbers that NumPy has too, not {datatype:?}");
         };
+        if self.descriptor != 0 {
+            // SAFETY: every compiler's descriptor starts with the address and the element's size.
+            let [_, bytes] =
+                unsafe { *std::ptr::with_exposed_provenance::<[usize; 2]>(self.descriptor) };
+            if bytes != scalar.bytes {
+                let size = scalar.bytes;
+                bail!(Type, "the array's elements have {bytes} bytes, but {datatype:?} has {size}");
+            }
+        }
         let read = |lens: Integers| lens.read_unsigned(axes, ErrorClass::Arg);
         let (shape, lens, starts) = (read(self.sizes)?, read(self.subsizes)?, read(self.starts)?);
         let halos = if self.halos.address() == 0 { vec![0; axes] } else { read(self.halos)? };

@@ -31,6 +31,7 @@ pub fn mpi_session_init(
 
 pub fn mpi_session_finalize(session: Out<Session>) -> Result<()> {
     session.get()?.send_buffer.detach()?;
+    transom_array::checkpoint::finish_saves()?;
     session.free()?;
     transom_comm::release();
     Ok(())

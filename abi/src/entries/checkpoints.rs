@@ -13,11 +13,17 @@ entry! {
 entry! {
     [transom_checkpoints_add] add(handle: i32, name: usize, block: usize, datatype: usize, ndims: i32, sizes: usize,
         subsizes: usize, starts: usize, halos: usize, order: i32) -> i32
+    { add_fortran(handle, name, block, datatype, ndims, sizes, subsizes, starts, halos, order, 0) }
+}
+
+entry! {
+    [transom_checkpoints_add_fortran] add_fortran(handle: i32, name: usize, block: usize, datatype: usize, ndims: i32,
+        sizes: usize, subsizes: usize, starts: usize, halos: usize, order: i32, descriptor: usize) -> i32
     { checked!("transom_checkpoints_add", blame(handle), {
         let lens = |address, name| Integers::new(Pointer::new(address, name), true);
         let (sizes, subsizes) = (lens(sizes, "sizes"), lens(subsizes, "subsizes"));
         let (starts, halos) = (lens(starts, "starts"), lens(halos, "halos"));
-        let placement = Placement { block, datatype: Handle::from_word(datatype), ndims, sizes, subsizes, starts, halos, order };
+        let placement = Placement { block, datatype: Handle::from_word(datatype), ndims, sizes, subsizes, starts, halos, order, descriptor };
         checkpoints::add(handle, text(name, "name")?, placement)
     }) }
 }

@@ -41,7 +41,8 @@ impl Listed {
     pub fn verify(&self) -> Result<()> {
         self.manifest.clone()?.arrays.iter().try_for_each(|entry| {
             let path = self.folder.join(entry.file_name());
-            check_header(&path, entry)?;
+            let (start, len) = Header::read_start(&path)?;
+            check_header(&path, entry, &start, len)?;
             check_sum(&path, entry, checksum_of(&path)?)
         })
     }
@@ -53,8 +54,8 @@ impl Listed {
 }
 
 /// The header of the file of `entry`, if it and the file's length are what the manifest says.
-pub(super) fn check_header(path: &Path, entry: &Entry) -> Result<Header> {
-    let (header, (_, len)) = (Header::read(path)?, open_regular(path)?);
+pub(super) fn check_header(path: &Path, entry: &Entry, start: &[u8], len: u64) -> Result<Header> {
+    let header = Header::of_file(path, start, len)?;
     if (header.scalar, header.is_foreign, &header.shape) != (entry.scalar, false, &entry.shape) {
         bail!(Io, "{} does not have the type and shape that the manifest gives", path.display());
     }

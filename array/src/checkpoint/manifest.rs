@@ -4,7 +4,6 @@
 //! release can be told from one in which a flipped bit has changed the format's number.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -74,18 +73,22 @@ impl Manifest {
         seal(&[&json.as_bytes()[1..], b"\n"].concat())
     }
 
-    /// The class of the error is `UnsupportedDatarep` for a newer format; any other means damage.
     pub(super) fn read(path: &Path) -> Result<Manifest> {
-        let (file, _) = disk::open_regular(path)?;
-        let mut bytes = Vec::new();
-        file.take(MAX_BYTES as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map_err(disk::failed_to("read", path))?;
-        Manifest::parse(&bytes)
+        Manifest::of_file(path, &Manifest::read_bytes(path)?)
+    }
+
+    /// Only the system can fail here.
+    pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+        Ok(disk::read_start(path, MAX_BYTES + 1)?.0)
+    }
+
+    /// The class of the error is `UnsupportedDatarep` for a newer format; any other means damage.
+    pub(super) fn of_file(path: &Path, bytes: &[u8]) -> Result<Manifest> {
+        Manifest::parse(bytes)
             .map_err(|error| Error::new(error.class(), format!("{}: {error}", path.display())))
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> Result<Manifest> {
+    fn parse(bytes: &[u8]) -> Result<Manifest> {
         #[derive(Deserialize)]
         struct AnyFormat {
             format: u64,

@@ -11,17 +11,18 @@ mod save;
 mod store;
 
 use std::collections::BTreeMap;
-use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
 use std::thread::JoinHandle;
 
 use memmap2::{Advice, MmapMut};
-use transom_comm::{Communicator, Error, ErrorClass, Request, Result, Status, bail, spawn_thread};
-use transom_datatype::Order;
+use transom_comm::{
+    Communicator, Error, ErrorClass, Request, Result, Status, bail, or_abort, spawn_thread,
+};
 
-use crate::Piece;
 use crate::collective::{check_same, own_communicator, path_from_first_rank};
+use crate::{Piece, product_text};
 pub use inspect::{Listed, list};
 pub use manifest::{Entry, Manifest};
 pub use restore::Restored;
@@ -51,6 +52,9 @@ struct Folder {
     root: PathBuf,
     /// On rank 0.
     store: Option<Store>,
+    /// The latest step that this job has restored or saved. No later one is removed.
+    known_step: AtomicU64,
+    warned_of_later: Once,
 }
 
 /// A folder of checkpoints that this job alone may write.
@@ -68,9 +72,22 @@ pub struct Checkpoints {
 }
 
 struct Background {
-    thread: JoinHandle<(Result<()>, MmapMut)>,
-    /// Waited for before the join, which no hang report would see.
-    ended: Request,
+    thread: JoinHandle<MmapMut>,
+    /// Has the save's outcome. Waited for before the join, which no hang report would see.
+    ended: Arc<Request>,
+}
+
+/// The `ended` of every save in the background that nobody has waited for.
+static UNAWAITED: Mutex<Vec<Weak<Request>>> = Mutex::new(Vec::new());
+
+/// Waits for every save in the background, and gives the first error. The language bindings call
+/// it before they finalize. Local.
+pub fn finish_saves() -> Result<()> {
+    let saves = std::mem::take(&mut *UNAWAITED.lock().unwrap_or_else(PoisonError::into_inner));
+    let outcomes = saves.iter().filter_map(Weak::upgrade).map(|ended| ended.wait().map(drop));
+    outcomes.fold(Ok(()), Result::and).map_err(|error| {
+        Error::new(error.class(), format!("a checkpoint's save in the background failed: {error}"))
+    })
 }
 
 impl Checkpoints {
@@ -81,7 +98,13 @@ impl Checkpoints {
         let root = path_from_first_rank(&communicator, || {
             Ok(store.insert(Store::open(path)?).root().into())
         })?;
-        let folder = Arc::new(Folder { communicator: communicator.duplicate()?, root, store });
+        let folder = Arc::new(Folder {
+            communicator: communicator.duplicate()?,
+            root,
+            store,
+            known_step: AtomicU64::new(0),
+            warned_of_later: Once::new(),
+        });
         Ok(Checkpoints {
             communicator,
             folder,
@@ -129,10 +152,13 @@ impl Checkpoints {
             let save = move || {
                 let work =
                     || started.recv().map_or(Ok(()), |()| folder.save(manifest, &pieces, keep));
-                let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-                completer.complete(Ok(Status::default()));
-                (outcome.unwrap_or_else(|panic| panic::resume_unwind(panic)), room)
+                completer.complete(or_abort("a save", work).map(|()| Status::default()));
+                room
             };
+            let ended = Arc::new(ended);
+            let mut unawaited = UNAWAITED.lock().unwrap_or_else(PoisonError::into_inner);
+            unawaited.retain(|ended| ended.strong_count() > 0);
+            unawaited.push(Arc::downgrade(&ended));
             let thread = spawn_thread("transom-save", save);
             thread.map(|thread| Background { thread, ended }).map_err(|cause| {
                 Error::new(ErrorClass::Other, format!("cannot start a thread: {cause}"))
@@ -146,10 +172,9 @@ impl Checkpoints {
     /// Waits for the save in the background, if there is one, and tells how it went. Local.
     pub fn wait(&mut self) -> Result<()> {
         let Some(Background { thread, ended }) = self.background.take() else { return Ok(()) };
-        ended.wait()?;
-        let (outcome, room) = thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic));
-        self.room = Some(room);
-        outcome
+        let outcome = ended.wait();
+        self.room = thread.join().ok();
+        outcome.map(drop)
     }
 
     /// Fills `arrays` from the newest sound checkpoint, or returns `None` if there are no
@@ -167,11 +192,12 @@ impl Checkpoints {
     }
 
     fn check_arrays(&self, step: u64, arrays: &Pieces) -> Result<()> {
-        let described = arrays
-            .iter()
-            .map(|(name, piece)| (name, piece.scalar, &piece.shape, piece.order == Order::C));
-        let description = (step, described.collect::<Vec<_>>());
-        check_same(&self.communicator, description, "step or list of arrays for a checkpoint")?;
+        let mut description = step.to_le_bytes().to_vec();
+        for (name, Piece { scalar, shape, order, .. }) in arrays {
+            let (scalar, shape) = (scalar.type_string(), product_text(shape));
+            description.extend(format!("{name}/{scalar}/{shape}/{}/", *order as u8).bytes());
+        }
+        check_same(&self.communicator, &description, "step or list of arrays for a checkpoint")?;
         manifest::check_names(arrays.iter().map(|(name, _)| name.as_str()))
     }
 

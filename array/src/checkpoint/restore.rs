@@ -1,9 +1,11 @@
 //! Restarting from the newest checkpoint that is sound.
 //!
-//! Damage leads to the next older checkpoint. A checkpoint that is sound but does not fit the
-//! program is an error, since an older one would lose work without the user having asked.
+//! Damage leads to the next older checkpoint, but it must show in what the files hold, or in a
+//! file that is missing. A checkpoint that does not fit the program, or a failure of the system,
+//! is an error, since an older one would lose work without the user having asked.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use transom_comm::{Error, ErrorClass, Result, bail};
 use zerocopy::{FromBytes, IntoBytes};
@@ -28,7 +30,23 @@ pub struct Restored {
 /// Why a checkpoint was not restored.
 enum Refusal {
     Damaged(Error),
-    Unfit(Error),
+    Other(Error),
+}
+
+type Restoring<T> = std::result::Result<T, Refusal>;
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        Refusal::Other(error)
+    }
+}
+
+/// Sorts a failure to get at one of a checkpoint's files.
+fn unless_missing(error: Error) -> Refusal {
+    match error.class() {
+        ErrorClass::NoSuchFile | ErrorClass::BadFile => Refusal::Damaged(error),
+        _ => Refusal::Other(error),
+    }
 }
 
 impl Folder {
@@ -40,11 +58,16 @@ impl Folder {
         for number in numbers.chunks(size_of::<u64>()).flat_map(u64::read_from_bytes).rev() {
             let folder = store::folder_of(&self.root, number);
             match self.restore_from(&folder, arrays) {
-                Ok(manifest) => return Ok(Some(Restored { folder, manifest, skipped })),
-                Err(Refusal::Unfit(error)) => return Err(error),
+                Ok(manifest) => {
+                    self.known_step.fetch_max(manifest.step, Relaxed);
+                    return Ok(Some(Restored { folder, manifest, skipped }));
+                }
+                Err(Refusal::Other(error)) => return Err(error),
                 Err(Refusal::Damaged(error)) => {
                     self.warn(format_args!("skipping a damaged checkpoint: {error}"));
-                    self.store.iter_mut().for_each(|store| store.damaged.extend([number]));
+                    if let Some(store) = &mut self.store {
+                        store.damaged.insert(number);
+                    }
                     skipped.push(error);
                 }
             }
@@ -60,33 +83,32 @@ impl Folder {
         }
     }
 
-    fn restore_from(
-        &self,
-        folder: &Path,
-        arrays: &Pieces,
-    ) -> std::result::Result<Manifest, Refusal> {
-        let classify = |error: Error| match error.class() {
-            ErrorClass::UnsupportedDatarep | ErrorClass::NoMem => Refusal::Unfit(error),
+    fn restore_from(&self, folder: &Path, arrays: &Pieces) -> Restoring<Manifest> {
+        let path = folder.join(MANIFEST);
+        let bytes = on_first_rank(&self.communicator, || Manifest::read_bytes(&path));
+        let manifest = Manifest::of_file(&path, &bytes.map_err(unless_missing)?);
+        let manifest = manifest.map_err(|error| match error.class() {
+            ErrorClass::UnsupportedDatarep => Refusal::Other(error),
             _ => Refusal::Damaged(error),
-        };
-        let bytes = on_first_rank(&self.communicator, || {
-            Ok(Manifest::read(&folder.join(MANIFEST))?.to_bytes())
-        });
-        let manifest = bytes.and_then(|bytes| Manifest::parse(&bytes)).map_err(classify)?;
+        })?;
         let entries = arrays.iter().map(|(name, piece)| entry_for(folder, &manifest, name, piece));
-        let entries: Vec<&Entry> = entries.collect::<Result<_>>().map_err(Refusal::Unfit)?;
+        let entries: Vec<&Entry> = entries.collect::<Result<_>>()?;
         for (entry, (_, piece)) in entries.into_iter().zip(arrays) {
-            self.read_array(&folder.join(entry.file_name()), entry, piece).map_err(classify)?;
+            self.read_array(&folder.join(entry.file_name()), entry, piece)?;
         }
         Ok(manifest)
     }
 
     /// The checksum is taken of what arrived in memory, so it covers the way there too.
-    fn read_array(&self, path: &Path, entry: &Entry, piece: &Piece) -> Result<()> {
-        let communicator = &self.communicator;
-        let header = Header::shared(communicator, || inspect::check_header(path, entry))?;
+    fn read_array(&self, path: &Path, entry: &Entry, piece: &Piece) -> Restoring<()> {
+        let (communicator, mut len) = (&self.communicator, 0);
+        let read = || Header::read_start(path).inspect(|found| len = found.1).map(|found| found.0);
+        let start = on_first_rank(communicator, read).map_err(unless_missing)?;
+        let len = communicator.broadcast_value(len, 0)?;
+        let header = inspect::check_header(path, entry, &start, len).map_err(Refusal::Damaged)?;
         npy::read_elements(communicator, path, &header, piece)?;
-        inspect::check_sum(path, entry, checksum::of_array(communicator, &header, piece)?)
+        let found = checksum::of_array(communicator, &header, piece)?;
+        inspect::check_sum(path, entry, found).map_err(Refusal::Damaged)
     }
 }
 

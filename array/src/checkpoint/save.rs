@@ -1,13 +1,15 @@
 //! Writing a checkpoint.
 
+use std::panic::resume_unwind;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{Error, Info, Result};
+use transom_comm::{Error, Info, Result, or_abort, spawn_thread};
 use transom_io::Mode;
 
-use super::{Contents, Entry, Folder, Manifest, Pieces, checksum};
+use super::{Contents, Entry, Folder, Manifest, Pieces, Store, checksum};
 use crate::Piece;
 use crate::collective::path_from_first_rank;
 use crate::npy::{self, Header};
@@ -45,12 +47,26 @@ impl Folder {
             let _ = self.with_store(|store| store.clear_leftovers());
             return Err(error);
         }
-        self.with_store(|store| store.prune(keep)).map_err(|error| {
+        self.with_store(|store| self.prune(store, keep, manifest.step)).map_err(|error| {
             Error::new(
                 error.class(),
                 format!("the checkpoint is saved, but an old one remains: {error}"),
             )
         })
+    }
+
+    fn prune(&self, store: &Store, keep: usize, step: u64) -> Result<()> {
+        let known_step = self.known_step.fetch_max(step, Relaxed).max(step);
+        if let Some(later) = store.prune(keep, known_step)? {
+            let root = self.root.display();
+            self.warned_of_later.call_once(|| {
+                self.warn(format_args!(
+                    "step {step} is saved, but {root} also holds step {later}, which this job has \
+                     not restored; it stays, though a restart takes the one that was saved last"
+                ))
+            });
+        }
+        Ok(())
     }
 
     /// Writes a durable file, and returns its checksum.
@@ -59,44 +75,38 @@ impl Folder {
         // Enough to keep the disk busy; more takes longer to map and free. See `transom bench checkpoint`.
         let hints = Info::from_iter([("direct_write", "true"), ("cb_buffer_size", "4M")]);
         let mode = Mode::WRITE_ONLY | Mode::CREATE | Mode::EXCLUSIVE;
-        let share = beside(
-            piece.len() * piece.scalar.bytes >= SUMMED_BESIDE,
-            |pause| checksum::share_of(&header, piece, pause),
-            || {
-                npy::with_file(communicator, path, mode, &hints, |file| {
-                    npy::write_contents(communicator, file, &header, piece)?;
-                    file.sync()
-                })
-            },
-        )?;
+        let share = checksum_beside(&header, piece, || {
+            npy::with_file(communicator, path, mode, &hints, |file| {
+                npy::write_contents(communicator, file, &header, piece)?;
+                file.sync()
+            })
+        })?;
         checksum::combine(communicator, &header, communicator.agree(share)?)
     }
 }
 
-/// Gives what `compute` does if `write` succeeds. With `in_thread`, it works while the disk does,
-/// and each of its pauses gives the core to the writer, without which the disk would stand still.
-fn beside<T: Send>(
-    in_thread: bool,
-    compute: impl Fn(&dyn Fn()) -> T + Sync,
+/// Gives this rank's term of the checksum if `write` succeeds. That of a large piece is taken
+/// while the disk works, and its pauses give the core to the writer, without which the disk would
+/// stand still.
+fn checksum_beside(
+    header: &Header,
+    piece: &Piece,
     write: impl FnOnce() -> Result<()>,
-) -> Result<T> {
-    let is_writing = AtomicBool::new(true);
-    let compute = || {
-        compute(&|| {
+) -> Result<Result<u32>> {
+    let is_writing = Arc::new(AtomicBool::new(true));
+    let start = || {
+        let (header, piece, is_writing) = (header.clone(), piece.clone(), is_writing.clone());
+        let pause = move || {
             if is_writing.load(Relaxed) {
                 std::thread::yield_now();
             }
-        })
+        };
+        spawn_thread("transom-sum", move || checksum::share_of(&header, &piece, &pause)).ok()
     };
-    std::thread::scope(|scope| {
-        let spawn = || std::thread::Builder::new().spawn_scoped(scope, compute).ok();
-        let thread = in_thread.then(spawn).flatten();
-        let written = write();
-        is_writing.store(false, Relaxed);
-        written?;
-        Ok(match thread {
-            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => compute(),
-        })
-    })
+    let thread = (piece.len() * piece.scalar.bytes >= SUMMED_BESIDE).then(start).flatten();
+    // The thread reads the piece, so nothing may unwind past its join.
+    let written = or_abort("a save", write);
+    is_writing.store(false, Relaxed);
+    let summed = thread.map(|thread| thread.join().unwrap_or_else(|it| resume_unwind(it)));
+    written.map(|()| summed.unwrap_or_else(|| checksum::share_of(header, piece, &|| {})))
 }

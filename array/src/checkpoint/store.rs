@@ -136,24 +136,27 @@ impl Store {
         sync_folder(&self.root)
     }
 
-    /// Removes the checkpoints that are older than the newest `keep` sound ones.
-    /// One whose manifest cannot be read stays, since nothing tells which files are ours.
-    pub(super) fn prune(&self, keep: usize) -> Result<()> {
-        let mut kept = 0;
+    /// Removes the checkpoints that are older than the newest `keep` sound ones. Returns the
+    /// latest step of those that stay only because they are past `known_step`.
+    /// One whose manifest cannot be read stays too, since nothing tells which files are ours.
+    pub(super) fn prune(&self, keep: usize, known_step: u64) -> Result<Option<u64>> {
+        let (mut kept, mut later) = (0, None);
         for number in checkpoints_in(&self.root)?.into_iter().rev() {
             let folder = folder_of(&self.root, number);
-            let manifest = folder.join(MANIFEST);
-            if !is_real_folder(&folder) || Manifest::read(&manifest).is_err() {
+            let (manifest, is_damaged) = (folder.join(MANIFEST), self.damaged.contains(&number));
+            let Some(Ok(found)) = is_real_folder(&folder).then(|| Manifest::read(&manifest)) else {
                 continue;
-            }
-            if kept < keep {
-                kept += usize::from(!self.damaged.contains(&number));
+            };
+            if found.step > known_step && !is_damaged {
+                later = later.max(Some(found.step));
+            } else if kept < keep {
+                kept += usize::from(!is_damaged);
             } else {
                 fs::rename(&manifest, folder.join(RETIRED))
                     .map_err(failed_to("rename", &manifest))?;
             }
         }
-        self.clear_leftovers()
+        self.clear_leftovers().map(|()| later)
     }
 
     /// Removes what Transom wrote in partial and retired folders, and those that are then empty.

@@ -1,13 +1,10 @@
 //! The header of a `.npy` file: a magic string, a version, a length and a Python dictionary.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
-use transom_comm::{Communicator, Error, ErrorClass, Result};
+use transom_comm::{Error, ErrorClass, Result};
 use transom_datatype::Order;
 
-use crate::collective::on_first_rank;
 use crate::decomposition::byte_len;
 use crate::{Piece, Scalar, disk};
 
@@ -58,10 +55,19 @@ impl Header {
 
     /// Reads the header of a file, and checks that all the elements are there. Local.
     pub(crate) fn read(path: &Path) -> Result<Header> {
-        let (file, len) = disk::open_regular(path)?;
-        let start = read_start(file).map_err(disk::failed_to("read", path))?;
+        let (start, len) = Header::read_start(path)?;
+        Header::of_file(path, &start, len)
+    }
+
+    /// Enough of a file for any header, and the file's length. Only the system can fail here.
+    pub(crate) fn read_start(path: &Path) -> Result<(Vec<u8>, u64)> {
+        disk::read_start(path, MAX_BYTES)
+    }
+
+    /// The rest of [`read`](Self::read). Only the file's contents can be at fault here.
+    pub(crate) fn of_file(path: &Path, start: &[u8], len: u64) -> Result<Header> {
         let invalid = |reason| Error::new(ErrorClass::Io, format!("{} {reason}", path.display()));
-        let header = Header::parse(&start).map_err(invalid)?;
+        let header = Header::parse(start).map_err(invalid)?;
         if len < header.file_len() {
             let needed = header.file_len();
             return Err(invalid(format!(
@@ -69,15 +75,6 @@ impl Header {
             )));
         }
         Ok(header)
-    }
-
-    /// The header that `read` gives on rank 0. Collective.
-    pub(crate) fn shared(
-        communicator: &Communicator,
-        read: impl FnOnce() -> Result<Header>,
-    ) -> Result<Header> {
-        let bytes = on_first_rank(communicator, || Ok(read()?.bytes))?;
-        Header::parse(&bytes).map_err(|reason| Error::new(ErrorClass::Intern, reason))
     }
 
     /// The length of a file with this header and all its elements.
@@ -121,11 +118,6 @@ impl Header {
         byte_len(&shape, scalar.bytes).map_err(|_| "claims an array too large to address")?;
         Ok(Header { scalar, is_foreign, order, shape, bytes: start[..end].to_vec() })
     }
-}
-
-fn read_start(file: File) -> io::Result<Vec<u8>> {
-    let mut start = Vec::new();
-    file.take(MAX_BYTES as u64).read_to_end(&mut start).map(|_| start)
 }
 
 /// What is left to read of a Python literal.

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use transom_tests::{Abi, CProgram, Finished, prefix, run_on_both_abis, source_folder};
 
-use crate::support::Saver;
+use crate::support::{Saver, transom};
 
 #[test]
 fn a_c_program_restarts_on_other_numbers_of_ranks() {
@@ -32,4 +32,16 @@ fn a_fortran_program_restarts_on_other_numbers_of_ranks() {
     let program =
         CProgram::build_with("array_fortran", Abi::Standard, [module, test, "-lgfortran".into()]);
     assert_eq!([2, 4, 1].map(|ranks| program.run(ranks)), ["", "0 kelvin.\n", "1 kelvin.\n"]);
+}
+
+#[test]
+fn finalizing_finishes_a_save_in_the_background_or_fails() {
+    let program = CProgram::build("array_finalize", Abi::Standard);
+    for model in ["world", "session"] {
+        Finished::of(program.command(2).arg(model)).expect_success();
+        let found = transom("checkpoint verify", program.folder().join(model)).expect_success();
+        assert!(found.contains("step 7"), "{found}");
+    }
+    let failed = Finished::of(program.command(2).arg("full"));
+    assert!(failed.status != 0 && failed.stderr.contains("in the background failed"), "{failed:?}");
 }

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use transom::array::ndarray::{Dimension, IxDyn};
 use transom::array::{Array, Checkpoints, Decomposition};
 use transom::{Communicator, Complex, ErrorClass, Launch, Result, launch};
+use transom_tests::{Abi, Finished};
 
 use crate::halos::Case;
+use crate::support::Saver;
 
 /// Gives the launcher and its ranks one temporary folder.
 fn with_folder(body: impl FnOnce(&Path)) {
@@ -166,6 +168,68 @@ fn integers_take_only_values_that_fit() {
                     (!fits).then_some(ErrorClass::Conversion)
                 );
                 assert!(!fits || bytes.local().mapv(f64::from) == floats.local());
+            }
+            Ok(())
+        })
+        .unwrap();
+    });
+}
+
+#[test]
+fn the_end_of_a_session_finishes_a_save_in_the_background() {
+    with_folder(|folder| {
+        launch(2, |world| {
+            let array = Array::<f64, _>::new(world, &Decomposition::new([1 << 22]))?;
+            let mut checkpoints = Checkpoints::open(world, folder)?;
+            checkpoints.save(1).array("a", &array).write_in_background()?;
+            std::mem::forget(checkpoints);
+            Ok(())
+        })
+        .unwrap();
+        crate::support::transom("checkpoint verify", folder).expect_success();
+    });
+}
+
+#[test]
+fn a_later_step_stays_until_a_job_has_restored_or_passed_it() {
+    let saver = Saver::new(Abi::Standard);
+    let steps = || {
+        let list = crate::support::transom("checkpoint list", &saver.folder).expect_success();
+        Vec::from_iter(
+            list.lines().filter_map(|line| line.split_once("  step ")?.1.parse::<u32>().ok()),
+        )
+    };
+    saver.run(2, "2 save 9000 save 9010");
+    let forgetful = Finished::of(&mut saver.command(2, "2 save 10 save 20 save 30"));
+    assert_eq!(forgetful.stderr.matches("also holds step 9010").count(), 1, "{forgetful:?}");
+    assert_eq!(steps(), [9000, 9010, 20, 30]);
+    assert_eq!(saver.run(2, "2 restore background 40"), "restored 30\n");
+    assert_eq!(steps(), [9000, 9010, 30, 40]);
+    saver.run(2, "1 save 9020");
+    assert_eq!(steps(), [9020]);
+    saver.run(2, "1 restore save 1");
+    assert_eq!(steps(), [1]);
+}
+
+#[test]
+fn a_failure_of_the_system_never_leads_to_an_older_checkpoint() {
+    use transom_io::faults::{self, Fault, SystemCall};
+    with_folder(|folder| {
+        launch(2, |world| {
+            let mut array = Array::<f64, _>::new(world, &Decomposition::new([10, 10]))?;
+            let mut checkpoints = Checkpoints::open(world, folder)?;
+            (1..=2).try_for_each(|step| checkpoints.save(step).array("a", &array).write())?;
+            let mut restore = || checkpoints.restore().array("a", &mut array).read();
+            for (call, errno) in [
+                (SystemCall::Open, libc::EMFILE),
+                (SystemCall::Read, libc::EIO),
+                (SystemCall::Close, libc::EIO),
+            ] {
+                let mut fault = Some(Fault::Fail(errno)).filter(|_| world.rank() == 1);
+                faults::inject(move |made| fault.take_if(|_| made == call));
+                assert_eq!(restore().unwrap_err().class(), ErrorClass::Io, "{call:?}");
+                let restored = restore()?.unwrap();
+                assert_eq!((restored.step(), restored.skipped().len()), (2, 0));
             }
             Ok(())
         })
