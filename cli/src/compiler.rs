@@ -252,7 +252,8 @@ fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
     [flag.as_ref(), value.as_ref()].into_iter().collect()
 }
 
-/// A word as a shell reads it. A flag stays outside the quotes, where CMake looks for it.
+/// A word as a shell reads it. CMake knows only double quotes, and only after the flag, so
+/// `shlex` will not do.
 fn quoted(word: &OsStr) -> String {
     let word = word.to_string_lossy();
     let is_plain = |c: char| c.is_alphanumeric() || "-_=+,./:@%".contains(c);

@@ -1,5 +1,6 @@
 //! Lists of hosts, as MPICH and Open MPI spell them, and the ranks' places on them.
 
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::Read;
 use std::net::IpAddr;
@@ -7,16 +8,33 @@ use std::path::Path;
 
 const LONGEST_FILE: u64 = 16 << 20;
 /// The most ranks that are placed on hosts.
-pub(super) const MOST_RANKS: usize = 1 << 20;
+const MOST_RANKS: usize = 1 << 20;
 
 /// A host, and how many ranks it takes before the next has its turn.
 #[derive(Debug, PartialEq)]
 pub(super) struct Entry {
     pub host: String,
     pub slots: usize,
+    /// The most ranks that it takes in all turns together.
+    pub max_slots: Option<usize>,
 }
 
-/// `HOST`, `HOST:SLOTS` or `HOST slots=SLOTS`, with any other words that the two launchers know.
+impl Entry {
+    pub fn set_slots(&mut self, slots: usize) -> Result<(), String> {
+        match self.max_slots {
+            Some(most) if slots > most => Err(format!(
+                "{} cannot take {slots} ranks, since it has max_slots={most}",
+                self.host
+            )),
+            _ => {
+                self.slots = slots;
+                Ok(())
+            }
+        }
+    }
+}
+
+/// `HOST`, `HOST:SLOTS` or `HOST slots=SLOTS`, and perhaps `max_slots=N`.
 pub(super) fn entry(text: &str) -> Result<Entry, String> {
     let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
     let tight = tight.split(':').map(str::trim).collect::<Vec<_>>().join(":");
@@ -34,8 +52,7 @@ pub(super) fn entry(text: &str) -> Result<Entry, String> {
         match key.to_ascii_lowercase().replace('-', "_").as_str() {
             "slots" | "cpu" | "count" => slots = Some(value),
             "max_slots" => most = Some(value),
-            // Hydra's choice of processors, which -bind-to makes here.
-            "binding" => {}
+            "binding" => return Err(format!("{word:?} is not supported; use -bind-to")),
             _ => return Err(format!("{word:?} is not slots=N or max_slots=N")),
         }
     }
@@ -44,11 +61,12 @@ pub(super) fn entry(text: &str) -> Result<Entry, String> {
     if host.is_empty() || host.starts_with('-') || !host.chars().all(is_allowed) {
         return Err(format!("{host:?} is no host name"));
     }
-    let slots = slots.or(most).unwrap_or("1");
-    match slots.parse() {
-        Ok(slots @ 1..) => Ok(Entry { host: host.into(), slots }),
+    let number = |slots: &str| match slots.parse() {
+        Ok(slots @ 1..) => Ok(slots),
         _ => Err(format!("{host} has {slots:?} slots, which is not a whole number from 1 up")),
-    }
+    };
+    let mut entry = Entry { host: host.into(), slots: 1, max_slots: most.map(number).transpose()? };
+    entry.set_slots(number(slots.or(most).unwrap_or("1"))?).map(|()| entry)
 }
 
 /// The entries of a host file, one to a line.
@@ -75,25 +93,86 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>, String> {
     }
 }
 
-/// The host of each rank. The list repeats as often as needed.
-pub(super) fn turns(entries: &[Entry]) -> impl Iterator<Item = &String> {
-    entries.iter().cycle().flat_map(|entry| std::iter::repeat_n(&entry.host, entry.slots))
+/// The order in which a list's entries take ranks. It starts again when all slots are taken.
+pub(super) struct Turns<'a> {
+    /// Those that may have room.
+    entries: Vec<&'a Entry>,
+    /// What is left of this round: each entry with its free slots.
+    round: VecDeque<(&'a Entry, usize)>,
+    /// Whether an entry takes one rank at a time, instead of all its slots.
+    is_by_node: bool,
 }
 
-/// The different hosts among those of all ranks, and the index of each rank's.
-pub(super) fn number(turns: &[&String]) -> Result<(Vec<String>, Vec<usize>), String> {
-    if turns.len() > MOST_RANKS {
-        return Err(format!("a job has at most {MOST_RANKS} ranks"));
+impl<'a> Turns<'a> {
+    pub fn new(entries: &'a [Entry], is_by_node: bool) -> Self {
+        Turns { entries: entries.iter().collect(), round: VecDeque::new(), is_by_node }
     }
-    let (mut hosts, mut numbers) = (Vec::new(), std::collections::HashMap::new());
-    let number = |host: &String| {
-        *numbers.entry(host.to_ascii_lowercase()).or_insert_with(|| {
-            hosts.push(host.clone());
-            hosts.len() - 1
-        })
-    };
-    let host_of_rank = turns.iter().copied().map(number).collect();
-    Ok((hosts, host_of_rank))
+
+    fn next(&mut self, has_room: impl Fn(&Entry) -> bool) -> Option<&'a Entry> {
+        loop {
+            if self.round.is_empty() {
+                self.entries.retain(|entry| has_room(entry));
+                self.round.extend(self.entries.iter().map(|&entry| (entry, entry.slots)));
+            }
+            let (entry, free) = self.round.pop_front()?;
+            if has_room(entry) {
+                match (free - 1, self.is_by_node) {
+                    (0, _) => {}
+                    (free, true) => self.round.push_back((entry, free)),
+                    (free, false) => self.round.push_front((entry, free)),
+                }
+                return Some(entry);
+            }
+        }
+    }
+}
+
+/// The ranks that have been placed so far.
+#[derive(Default)]
+pub(super) struct Placement {
+    /// The different hosts that have a rank.
+    pub hosts: Vec<String>,
+    /// The index of each rank's.
+    pub host_of_rank: Vec<usize>,
+    indices: HashMap<String, usize>,
+    /// How many more ranks each host with a limit may take.
+    room: HashMap<String, usize>,
+}
+
+impl Placement {
+    /// A host that is named twice is held to the smaller limit.
+    pub fn new<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Placement {
+        let mut room = HashMap::new();
+        for entry in entries {
+            if let Some(most) = entry.max_slots {
+                let room = room.entry(entry.host.to_ascii_lowercase()).or_insert(most);
+                *room = most.min(*room);
+            }
+        }
+        Placement { room, ..Placement::default() }
+    }
+
+    pub fn place(&mut self, turns: &mut Turns, ranks: usize) -> Result<(), String> {
+        if ranks > MOST_RANKS - self.host_of_rank.len() {
+            return Err(format!("a job has at most {MOST_RANKS} ranks"));
+        }
+        for _ in 0..ranks {
+            let has_room = |it: &Entry| self.room.get(&it.host.to_ascii_lowercase()) != Some(&0);
+            let Some(Entry { host, .. }) = turns.next(has_room) else {
+                let rank = self.host_of_rank.len();
+                return Err(format!(
+                    "no host has room for rank {rank}, by max_slots or ppr:N:node"
+                ));
+            };
+            let name = host.to_ascii_lowercase();
+            self.room.entry(name.clone()).and_modify(|room| *room -= 1);
+            self.host_of_rank.push(*self.indices.entry(name).or_insert_with(|| {
+                self.hosts.push(host.clone());
+                self.hosts.len() - 1
+            }));
+        }
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -102,26 +181,42 @@ mod tests {
 
     #[test]
     fn both_spellings_read_alike() {
-        for text in
-            ["a:4", " a : 4 ", "a\tSlots = 4 max-slots=9", "a max_slots=4", "a:4 binding=rr"]
-        {
-            assert_eq!(entry(text), Ok(Entry { host: "a".into(), slots: 4 }), "{text}");
+        let read = |text| entry(text).map(|it| (it.host, it.slots, it.max_slots));
+        for (text, most) in [
+            ("a:4", None),
+            (" a : 4 ", None),
+            ("a\tSlots = 4 max-slots=9", Some(9)),
+            ("a max_slots=4", Some(4)),
+        ] {
+            assert_eq!(read(text), Ok(("a".into(), 4, most)), "{text}");
         }
-        assert_eq!(entry("::1"), Ok(Entry { host: "::1".into(), slots: 1 }));
-        assert_eq!(entry("[::1]:2"), Ok(Entry { host: "::1".into(), slots: 2 }));
-        for text in ["", "-oProxyCommand", "a;b", "a:0", "a:x", "a b", "a slots="] {
+        assert_eq!(read("::1"), Ok(("::1".into(), 1, None)));
+        assert_eq!(read("[::1]:2"), Ok(("::1".into(), 2, None)));
+        let bad_hosts = ["", "-oProxyCommand", "a;b", "a b", "a:4 binding=rr"];
+        for text in bad_hosts.into_iter().chain(["a:0", "a:x", "a slots=", "a:3 max_slots=2"]) {
             assert!(entry(text).is_err(), "{text}");
         }
     }
 
+    /// The first letter of each rank's host.
+    fn place(list: &str, is_by_node: bool, ranks: usize) -> Result<String, String> {
+        let entries: Vec<_> = list.split(',').map(|text| entry(text).unwrap()).collect();
+        let mut placement = Placement::new(&entries);
+        placement.place(&mut Turns::new(&entries, is_by_node), ranks)?;
+        assert!(!placement.hosts.contains(&"unused".into()));
+        Ok(placement.host_of_rank.iter().map(|&host| &placement.hosts[host][..1]).collect())
+    }
+
     #[test]
     fn ranks_fill_the_slots_and_then_start_again() {
-        let entries = ["a:2", "b", "A", "unused"].map(|text| entry(text).unwrap());
-        let place = |entries, size| number(&turns(entries).take(size).collect::<Vec<_>>());
-        assert_eq!(
-            place(&entries[..], 4).unwrap(),
-            (vec!["a".into(), "b".into()], vec![0, 0, 1, 0])
-        );
-        assert_eq!(place(&entries[..2], 5).unwrap().1, [0, 0, 1, 0, 0]);
+        assert_eq!(place("a:2,b,A,unused", false, 4).unwrap(), "aaba");
+        assert_eq!(place("a:2,b", false, 5).unwrap(), "aabaa");
+        assert_eq!(place("a:3,b,c:2", true, 8).unwrap(), "abcacaab");
+    }
+
+    #[test]
+    fn a_full_host_has_no_more_turns() {
+        assert_eq!(place("a:2 max_slots=3,b", false, 7).unwrap(), "aababbb");
+        assert!(place("a max_slots=2,b:1 max_slots=2", true, 5).unwrap_err().contains("rank 4"));
     }
 }

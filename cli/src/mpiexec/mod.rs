@@ -1,6 +1,7 @@
 //! `mpiexec`, `mpirun` and `transom run`: from a command line to a job.
 
 mod hosts;
+mod mapping;
 mod options;
 mod preload;
 
@@ -17,7 +18,8 @@ use transom_launch::{Binding, Cluster, Input, Plan, Program, is_this_host, serve
 
 use crate::complain;
 use crate::installation::Abi;
-use hosts::Entry;
+use hosts::{Entry, Placement, Turns};
+use mapping::Mapping;
 use options::{Part, Unit};
 use preload::Preload;
 
@@ -71,8 +73,13 @@ fn last<T>(parts: &[Part], option: impl FnMut(&Part) -> Option<T>) -> Option<T> 
 
 fn plan(parts: &[Part]) -> Result<Plan, String> {
     let mut plan = Plan::default();
-    let per_host = last(parts, |part| part.ppn);
-    let lists = parts.iter().map(|part| entries(part, per_host)).collect::<Result<Vec<_>, _>>()?;
+    let mapping = mapping::of(parts)?;
+    let per_host = match mapping {
+        Mapping::PerNode(ranks) => Some(ranks),
+        _ => last(parts, |part| part.ppn),
+    };
+    let lists =
+        parts.iter().map(|part| entries(part, per_host, mapping)).collect::<Result<Vec<_>, _>>()?;
     for (part, list) in parts.iter().zip(&lists) {
         let slots = list.iter().map(|entry| entry.slots).reduce(usize::saturating_add);
         plan.programs.push(program(part, parts, part.ranks.or(slots).or(per_host).unwrap_or(1))?);
@@ -80,18 +87,25 @@ fn plan(parts: &[Part]) -> Result<Plan, String> {
     plan.label = parts.iter().any(|part| part.label);
     plan.trace = last(parts, |part| part.trace.clone());
     plan.timeout = timeout(parts)?.filter(|limit| !limit.is_zero());
-    plan.binding = match last(parts, |part| part.bind_to) {
+    let mapped_to = if let Mapping::Unit(unit) = mapping { Some(unit) } else { None };
+    // As in Open MPI, a rank is bound to what it is mapped to.
+    plan.binding = binding(last(parts, |part| part.bind_to).or(mapped_to));
+    plan.mapping = binding(mapped_to);
+    if last(parts, |part| part.stdin.clone()).is_some_and(|rank| rank == "none") {
+        plan.input = Input::Nobody;
+    }
+    plan.cluster = cluster(parts, &lists, &plan, mapping)?;
+    Ok(plan)
+}
+
+fn binding(unit: Option<Unit>) -> Binding {
+    match unit {
         None | Some(Unit::None) => Binding::None,
         Some(Unit::Hwthread) => Binding::Thread,
         Some(Unit::Core) => Binding::Core,
         Some(Unit::Socket) => Binding::Socket,
         Some(Unit::Numa) => Binding::Numa,
-    };
-    if last(parts, |part| part.stdin.clone()).is_some_and(|rank| rank == "none") {
-        plan.input = Input::Nobody;
     }
-    plan.cluster = cluster(parts, &lists, &plan)?;
-    Ok(plan)
 }
 
 fn timeout(parts: &[Part]) -> Result<Option<Duration>, String> {
@@ -148,34 +162,54 @@ fn split_assignment(word: &OsStr) -> (OsString, Option<OsString>) {
 }
 
 /// The hosts that a part names, each with as many slots as `per_host` says if it does.
-fn entries(part: &Part, per_host: Option<usize>) -> Result<Vec<Entry>, String> {
+fn entries(part: &Part, per_host: Option<usize>, mapping: Mapping) -> Result<Vec<Entry>, String> {
     let mut entries = match &part.hostfile {
-        Some(file) if part.hosts.is_empty() => hosts::read(file)?,
-        _ => part.hosts.iter().map(|text| hosts::entry(text)).collect::<Result<_, _>>()?,
+        Some(file) => hosts::read(file)?,
+        None => part.hosts.iter().map(|text| hosts::entry(text)).collect::<Result<_, _>>()?,
     };
-    if let Some(slots) = per_host {
-        let mut seen = HashSet::new();
-        entries.retain(|entry| seen.insert(entry.host.to_ascii_lowercase()));
-        entries.iter_mut().for_each(|entry| entry.slots = slots);
+    let Some(slots) = per_host else { return Ok(entries) };
+    let mut seen = HashSet::new();
+    entries.retain(|entry| seen.insert(entry.host.to_ascii_lowercase()));
+    for entry in &mut entries {
+        entry.set_slots(slots)?;
+        if let Mapping::PerNode(_) = mapping {
+            entry.max_slots = Some(slots);
+        }
     }
     Ok(entries)
 }
 
 /// Where the ranks go, unless that is this host alone. A later program's own hosts are for it alone.
-fn cluster(parts: &[Part], lists: &[Vec<Entry>], plan: &Plan) -> Result<Option<Cluster>, String> {
-    let Some(common) = lists.iter().find(|list| !list.is_empty()) else { return Ok(None) };
-    let (mut in_common, mut turns) = (hosts::turns(common), Vec::new());
+fn cluster(
+    parts: &[Part],
+    lists: &[Vec<Entry>],
+    plan: &Plan,
+    mapping: Mapping,
+) -> Result<Option<Cluster>, String> {
+    let Some(common) = lists.iter().find(|list| !list.is_empty()) else {
+        return match mapping {
+            Mapping::PerNode(ranks) if plan.size() > ranks => {
+                Err(format!("{} ranks do not fit on one host that takes {ranks}", plan.size()))
+            }
+            _ => Ok(None),
+        };
+    };
+    let is_by_node = mapping == Mapping::Node;
+    let mut in_common = Turns::new(common, is_by_node);
+    let mut placement = Placement::new(lists.iter().flatten());
     for (list, program) in lists.iter().zip(&plan.programs) {
-        let ranks = program.ranks.min(hosts::MOST_RANKS + 1);
         match list.is_empty() || std::ptr::eq(list, common) {
-            true => turns.extend(in_common.by_ref().take(ranks)),
-            false => turns.extend(hosts::turns(list).take(ranks)),
+            true => placement.place(&mut in_common, program.ranks)?,
+            false => placement.place(&mut Turns::new(list, is_by_node), program.ranks)?,
         }
     }
-    let (hosts, host_of_rank) = hosts::number(&turns)?;
+    let Placement { hosts, host_of_rank, .. } = placement;
     let remote_shell: Vec<OsString> = match last(parts, |part| part.launcher_exec.clone()) {
         Some(command) if Path::new(&command).is_file() => vec![command.into()],
-        Some(command) => command.split_whitespace().map(Into::into).collect(),
+        Some(command) => {
+            let words = shlex::split(&command).ok_or("-launcher-exec has an unclosed quote")?;
+            words.into_iter().map(Into::into).collect()
+        }
         None => Vec::new(),
     };
     if matches!(&hosts[..], [only] if is_this_host(only)) && remote_shell.is_empty() {

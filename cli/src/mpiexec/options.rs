@@ -10,6 +10,7 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
 
+use super::mapping::{self, Mapping};
 use crate::installation::Abi;
 
 const PER_PROGRAM: &str = "Options for one program";
@@ -77,11 +78,14 @@ pub(super) struct Part {
     /// Ranks on each host, which gives the number of ranks if -n does not
     #[arg(long, aliases = ["N", "npernode", "perhost"], value_name = "N", value_parser = count, help_heading = WHOLE_JOB)]
     pub ppn: Option<usize>,
+    /// How ranks are dealt out: slot, node, ppr:N:node, or a unit of --bind-to [default: slot]
+    #[arg(long, value_name = "POLICY", value_parser = mapping::parse, help_heading = WHOLE_JOB)]
+    pub map_by: Option<Mapping>,
     /// The hosts to run on, each taking its slots in turn
     #[arg(long, aliases = ["host", "H", "hostlist"], value_name = "HOST[:SLOTS],...", value_delimiter = ',', help_heading = WHOLE_JOB)]
     pub hosts: Vec<String>,
-    /// A file of hosts, one to a line: HOST[:SLOTS] or HOST slots=SLOTS
-    #[arg(short = 'f', long, aliases = ["machinefile", "machine"], value_name = "FILE", help_heading = WHOLE_JOB)]
+    /// A file of hosts, one to a line: HOST[:SLOTS] or HOST slots=SLOTS [max_slots=N]
+    #[arg(short = 'f', long, aliases = ["machinefile", "machine"], conflicts_with = "hosts", value_name = "FILE", help_heading = WHOLE_JOB)]
     pub hostfile: Option<PathBuf>,
     /// What runs a command on a host, given the two as arguments [default: ssh]
     #[arg(long, alias = "bootstrap-exec", value_name = "COMMAND", help_heading = WHOLE_JOB)]
@@ -91,21 +95,22 @@ pub(super) struct Part {
     pub iface: Option<String>,
 
     // What follows asks for what is always so, or tunes parts that Transom does not have.
+    // `mapping` refuses what would place ranks.
     #[arg(long, hide = true, aliases = ["allow-run-as-root", "envall", "genvall", "use-hwthread-cpus", "quiet", "q"])]
     oversubscribe: bool,
     #[arg(long, hide = true, alias = "bootstrap", value_parser = ["ssh"])]
     launcher: Option<String>,
-    #[arg(long, hide = true, alias = "rank-by")]
-    map_by: Option<String>,
+    #[arg(long, hide = true, value_parser = mapping::parse)]
+    pub rank_by: Option<Mapping>,
     #[arg(long, hide = true, num_args = 2, aliases = ["gmca", "prtemca", "pmixmca"], allow_hyphen_values = true)]
-    mca: Vec<OsString>,
+    pub mca: Vec<OsString>,
 
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, action = ArgAction::Append)]
     pub command: Vec<OsString>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(super) enum Unit {
     None,
     Hwthread,
@@ -115,7 +120,7 @@ pub(super) enum Unit {
     Numa,
 }
 
-fn count(text: &str) -> Result<usize, &'static str> {
+pub(super) fn count(text: &str) -> Result<usize, &'static str> {
     text.trim().parse().ok().filter(|&count| count > 0).ok_or("expected a whole number, at least 1")
 }
 

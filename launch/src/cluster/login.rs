@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::AtomicBool;
@@ -30,7 +30,7 @@ pub(super) struct Login {
 
 impl Login {
     pub fn start(cluster: &Cluster, host: usize, news: Sender<News>) -> io::Result<Login> {
-        let words = command_line(cluster, &cluster.hosts[host]);
+        let words = command_line(cluster, &cluster.hosts[host])?;
         let mut command = Command::new(&words[0]);
         // In a group of its own, so that the terminal's signals reach ranks only through us.
         command.args(&words[1..]).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -70,29 +70,20 @@ impl Drop for Login {
     }
 }
 
-fn command_line(cluster: &Cluster, host: &str) -> Vec<OsString> {
-    let shell = match &cluster.remote_shell[..] {
-        [] if is_this_host(host) => return cluster.agent.clone(),
+fn command_line(cluster: &Cluster, host: &str) -> io::Result<Vec<OsString>> {
+    let mut words = match &cluster.remote_shell[..] {
+        [] if is_this_host(host) => return Ok(cluster.agent.clone()),
         // A prompt for each host could not be answered.
         [] => ["ssh", "-x", "-T", "-o", "BatchMode=yes"].map(OsString::from).into(),
         given => given.to_vec(),
     };
-    shell
-        .into_iter()
-        .chain([host.into()])
-        .chain(cluster.agent.iter().map(|it| quoted(it)))
-        .collect()
-}
-
-/// The word as a shell must be given it. A plain one also suits a program that runs no shell.
-fn quoted(word: &OsStr) -> OsString {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+".contains(byte);
-    if word.as_bytes().iter().all(is_plain) {
-        return word.into();
+    words.push(host.into());
+    for word in &cluster.agent {
+        // A plain word stays as it is, which also suits a program that runs no shell.
+        let quoted = shlex::bytes::try_quote(word.as_bytes()).map_err(io::Error::other)?;
+        words.push(OsStr::from_bytes(&quoted).into());
     }
-    let inner =
-        word.as_bytes().split(|&byte| byte == b'\'').collect::<Vec<_>>().join(&b"'\\''"[..]);
-    OsString::from_vec([b"'", &inner[..], b"'"].concat())
+    Ok(words)
 }
 
 fn hear(mut from: impl BufRead, is_writing: &AtomicBool, report: impl Fn(Up)) -> io::Result<()> {

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 
 use transom_tests::{Finished, installed};
 
@@ -16,19 +15,22 @@ const SHELL: &str =
 #[test]
 fn arguments_and_variables_arrive_unchanged() {
     let folder = tempfile::tempdir().unwrap();
-    let shell = folder.path().join("shell");
+    let shell = folder.path().join("a shell");
     fs::write(&shell, SHELL).unwrap();
-    fs::set_permissions(&shell, fs::Permissions::from_mode(0o755)).unwrap();
     let odd = OsStr::from_bytes(b"it's \"$(x)\" `y`;\n\\ \xff*");
     let mut mpiexec = installed("mpiexec");
-    mpiexec.current_dir(&folder).env("ODD", odd).arg("-launcher-exec").arg(&shell);
+    mpiexec
+        .current_dir(&folder)
+        .env("ODD", odd)
+        .arg("-launcher-exec")
+        .arg(format!("sh '{}'", shell.display()));
     mpiexec.args(["-hosts", "127.0.0.2,127.0.0.3", "sh", "-c"]);
     mpiexec.arg(r#"printf %s%s "$0" "$ODD" >rank$TRANSOM_RANK"#).arg(odd);
     assert_eq!(Finished::of(&mut mpiexec).expect_success(), "");
     for rank in ["rank0", "rank1"] {
         assert_eq!(fs::read(folder.path().join(rank)).unwrap(), odd.as_bytes().repeat(2));
     }
-    let log = fs::read_to_string(folder.path().join("shell.log")).unwrap();
+    let log = fs::read_to_string(folder.path().join("a shell.log")).unwrap();
     assert!(log.lines().all(|line| line.ends_with("mpiexec --agent")), "{log}");
 }
 
@@ -46,6 +48,13 @@ fn host_files_read_as_people_type_them() {
         assert_eq!(places(&[]), "0:0 1:1 2:0");
     }
     assert_eq!(places(&["-ppn", "1", "-n", "3"]), "0:0 1:0 2:1");
+    assert_eq!(places(&["--map-by", "node"]), "0:0 1:0 2:1");
+    assert_eq!(places(&["--map-by", "ppr:2:node"]), "0:0 1:1 2:0 3:1");
+    fs::write(file.path(), "127.0.0.2 max_slots=1\n127.0.0.3 slots=1 max_slots=3\n").unwrap();
+    assert_eq!(places(&["-n", "4"]), "0:0 1:0 2:1 3:2");
+    let full =
+        Finished::of(installed("mpiexec").args(["-n", "5", "-f"]).arg(file.path()).arg("true"));
+    assert!(full.status == 2 && full.stderr.contains("no host has room for rank 4"), "{full:?}");
     fs::write(file.path(), "127.0.0.2\n-oProxyCommand=x\n").unwrap();
     let refused = Finished::of(installed("mpiexec").arg("-f").arg(file.path()).arg("true"));
     assert!(

@@ -20,6 +20,9 @@ fn every_spelling_of_the_rank_count_works() {
         "--n 3",
         "-c 3",
         "-ppn 3",
+        "--map-by ppr:3:node",
+        "--map-by PPR:4:NODE:OVERSUBSCRIBE --rank-by slot -n 3",
+        "--mca rmaps_base_oversubscribe 1 --mca hwloc_base_binding_policy none -n 3",
         "-n 5 -n 3 --",
         "-H localhost:3",
         "-hosts localhost,localhost,LOCALHOST",
@@ -86,9 +89,13 @@ fn ranks_are_bound_only_on_request() {
     let allowed = "grep Cpus_allowed_list /proc/self/status | cut -f2";
     let own = Finished::of(std::process::Command::new("sh").args(["-c", allowed])).stdout;
     assert_eq!(Finished::of(&mut shells("-n 2", allowed)).stdout, own.repeat(2));
-    let bound = Finished::of(&mut shells("-n 2 -bind-to hwthread", allowed)).expect_success();
-    let processors: Vec<usize> = bound.lines().map(|line| line.parse().unwrap()).collect();
-    assert_eq!(processors[0] != processors[1], own.contains([',', '-']));
+    let unbound = shells("-n 2 --map-by core --bind-to none", allowed).output().unwrap();
+    assert_eq!(Finished::from(unbound).stdout, own.repeat(2));
+    for options in ["-bind-to hwthread", "--map-by hwthread", "--map-by numa --bind-to hwthread"] {
+        let bound = Finished::of(&mut shells(&format!("-n 2 {options}"), allowed)).expect_success();
+        let processors: Vec<usize> = bound.lines().map(|line| line.parse().unwrap()).collect();
+        assert_eq!(processors[0] != processors[1], own.contains([',', '-']));
+    }
     for unit in ["none", "core", "SOCKET", "numa"] {
         Finished::of(&mut mpiexec(&format!("-n 3 --bind-to {unit} true"))).expect_success();
     }
@@ -110,6 +117,16 @@ fn mistakes_get_one_message_that_names_them() {
         ("--frobnicate true", 2, "unknown option '--frobnicate'"),
         ("-l=1 true", 2, "takes no value"),
         ("-bind-to moon true", 2, "'moon'"),
+        ("--map-by ppr:2:socket true", 2, "expected slot, node"),
+        ("--map-by core:PE=2 true", 2, "expected slot, node"),
+        ("--map-by ppr:2:node -n 3 true", 2, "do not fit"),
+        ("--map-by ppr:2:node -ppn 3 true", 2, "either"),
+        ("--map-by node true : --map-by slot true", 2, "the same for all"),
+        ("--map-by slot --rank-by node true", 2, "numbered as they are mapped"),
+        ("--mca rmaps_base_mapping_policy node true", 2, "would place ranks"),
+        ("--mca orte_default_hostfile hosts true", 2, "would place ranks"),
+        ("-hosts localhost -f hosts true", 2, "cannot be used with"),
+        ("-hosts localhost -launcher-exec 'ssh true", 2, "unclosed quote"),
         ("-x =1 true", 2, "needs a name"),
         ("-hosts localhost:many true", 2, "\"many\" slots"),
         ("-f hosts true", 2, "cannot read the host file hosts"),
