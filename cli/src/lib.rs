@@ -6,7 +6,15 @@ pub mod mpiexec;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+
+use installation::{Abi, Installation};
+
+/// The installed library with MPICH's ABI, or why there is none.
+pub fn mpich_library() -> Result<PathBuf, String> {
+    Ok(Installation::find(Abi::Mpich)?.libraries.join("libmpi.so.12"))
+}
 
 /// Says why a program failed, and returns `status`.
 pub fn complain(program: &str, cause: impl Display, status: u8) -> ExitCode {

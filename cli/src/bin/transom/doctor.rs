@@ -28,6 +28,7 @@ pub fn report(folder: &Path) -> Result<String, Box<dyn Error>> {
         ("io_uring", io_uring()?),
         ("file system", format!("{} at {}", file_system(&folder), folder.display())),
         ("direct I/O", direct_io(&folder)),
+        ("mpi4py", mpi4py()),
     ];
     let set = settings::ALL.iter().filter_map(|it| Some(format!("{}={}", it.variable, it.text()?)));
     findings.extend(set.map(|assignment| ("setting", assignment)));
@@ -69,6 +70,17 @@ fn io_uring() -> Result<String, Box<dyn Error>> {
         (Ok(()), "uring") => "allowed: all file data goes through it".into(),
         (Ok(()), _) => "allowed: used where a transfer overlaps other work".into(),
     })
+}
+
+fn mpi4py() -> String {
+    match transom_cli::mpich_library() {
+        Ok(library) => format!(
+            "finds Transom under mpiexec. Without it, set MPI4PY_LIBMPI={} unless Transom is \
+             installed in Python's prefix or its virtual environment",
+            library.display()
+        ),
+        Err(why) => why,
+    }
 }
 
 fn file_system(folder: &Path) -> String {
