@@ -1,4 +1,4 @@
-//! What a rank keeps in shared memory about itself, and the querys that others leave there.
+//! What a rank keeps in shared memory about itself, and the queries that others leave there.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
@@ -26,7 +26,7 @@ pub enum Reaction {
     Off,
 }
 
-/// Why a query is asked.
+/// What a query is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueryKind {
     /// Somebody wants to know, and the job must not be held up.
@@ -103,7 +103,7 @@ impl Logbook {
         self.trace_buffer.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
     }
 
-    /// Whether the next MPI call should be [`sample`](Self::sample)d.
+    /// Whether the next MPI call should be noted with [`sample`](Self::sample).
     #[inline]
     pub fn wants_sample(&self) -> bool {
         self.attention.load(Relaxed) & SAMPLE_WANTED != 0

@@ -1,7 +1,7 @@
 //! `mpiexec --trace`: each rank records its calls, and the launcher turns that into a timeline.
 //!
 //! A rank's buffer is a block of the job's memory, so it survives whatever ends the rank, and a call
-//! that never returned is on it. Once the buffer is full, calls are still counted and timed.
+//! that never returned is in it. Once the buffer is full, calls are still counted and timed.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};

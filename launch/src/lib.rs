@@ -1,7 +1,8 @@
 //! Starts and supervises the processes of a Transom job.
 //!
 //! A [`Plan`] names programs to start, as `mpiexec` does. [`Ranks`] starts
-//! copies of the calling program or test and runs a closure in each.
+//! copies of the calling program or test and runs a closure in each. A [`Detached`]
+//! job is one that a running program has spawned.
 //!
 //! The launcher is one thread with one `poll` loop. Each rank leads a process
 //! group of its own, so that whatever a wrapper script starts is signalled and
@@ -9,6 +10,7 @@
 
 mod binding;
 mod cluster;
+mod detached;
 mod journal;
 mod outcome;
 mod output;
@@ -21,6 +23,7 @@ mod terminal;
 
 pub use binding::Binding;
 pub use cluster::{Cluster, is_this_host, serve_as_agent};
+pub use detached::{Detached, Unsuccessful};
 pub use outcome::{Captured, Cause, Error, Failure};
 pub use plan::{Input, PARENT_VARIABLE, Plan, Program};
 pub use ranks::{Ranks, once, refuse_launcher};

@@ -10,6 +10,7 @@ use std::{env, process, thread};
 
 use crate::journal::{self, Entry, Step};
 use crate::output::Output;
+use crate::spawn::own_program;
 use crate::{Binding, Captured, Cause, Error, Failure, Input, Plan, Program, supervisor};
 
 /// A rank writes this on reaching its call; what came before only repeats the launcher.
@@ -205,12 +206,6 @@ fn be_rank(body: impl FnOnce()) -> ! {
     let _ = io::stdout().write_all(START_MARK);
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
     process::exit(if outcome.is_ok() { 0 } else { PANIC_STATUS })
-}
-
-/// The running program's file, even if a rebuild has replaced it since.
-fn own_program() -> io::Result<OsString> {
-    let path = env::current_exe()?;
-    Ok(if path.exists() { path.into() } else { "/proc/self/exe".into() })
 }
 
 /// The `#[test]` that this thread runs. The harness names each thread after its test,

@@ -92,6 +92,12 @@ pub(crate) fn anchor(path: &OsStr, directory: &Path) -> io::Result<OsString> {
     Ok(if is_only_here { std::path::absolute(path)?.into() } else { path.into() })
 }
 
+/// The running program's file, even if a rebuild has replaced it since.
+pub(crate) fn own_program() -> io::Result<OsString> {
+    let path = env::current_exe()?;
+    Ok(if path.exists() { path.into() } else { "/proc/self/exe".into() })
+}
+
 /// How a process ended.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Exit {

@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use transom_comm::{Context, Error, ErrorClass, Result, bail, settings};
+use siphasher::sip::SipHasher24;
+use transom_comm::{Error, ErrorClass, Result, bail, settings};
 use transom_transport::locked;
 
 /// A look-up holds the lock of a stale file for a moment.
@@ -28,7 +29,7 @@ fn folder() -> PathBuf {
 }
 
 fn path_of(service: &str) -> PathBuf {
-    folder().join(format!("{:016x}", Context::named(service).0))
+    folder().join(format!("{:016x}", SipHasher24::new().hash(service.as_bytes())))
 }
 
 /// The service's file, locked, unless somebody else has it.

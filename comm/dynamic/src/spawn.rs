@@ -1,6 +1,6 @@
 //! Starting another job (section 11.8).
 //!
-//! The root is its launcher, on a thread, so this needs no `mpiexec` and works under any scheduler.
+//! The root starts a launcher for it, so this needs no `mpiexec` and works under any scheduler.
 //! The children find the root's port in their environment, and connect to it when they initialise.
 //! They would end with the root, so at its exit it waits for them.
 
@@ -8,22 +8,22 @@ use std::ffi::OsString;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use transom_comm::{
     Communicator, Error, ErrorClass, Info, Process, Rank, Result, bail, host, settings, world,
 };
-use transom_launch::{Input, PARENT_VARIABLE, Plan, Program, is_this_host};
-use transom_transport::locked;
+use transom_launch::{Detached, Input, PARENT_VARIABLE, Plan, Program, Unsuccessful, is_this_host};
+use transom_transport::{locked, spawn_thread};
 
 use crate::port::{await_caller, close_port, connect, open_port};
 
-/// The launching threads, each with the process that has it: a fork has none of them.
-static LAUNCHERS: Mutex<Vec<(u32, JoinHandle<()>)>> = Mutex::new(Vec::new());
+/// The threads that wait for spawned jobs, each with the process that has it: a fork has none of them.
+static WAITERS: Mutex<Vec<(u32, JoinHandle<()>)>> = Mutex::new(Vec::new());
 /// That of a spawned job which failed after it was disconnected.
 static FAILED_STATUS: AtomicU8 = AtomicU8::new(0);
 
-/// What the root and its launching thread know of a spawned job.
+/// What the root and its waiting thread know of a spawned job.
 enum Children {
     Starting,
     /// The first of them.
@@ -82,11 +82,15 @@ fn launch(mut programs: Vec<Program>, port: &str, children: Arc<Mutex<Children>>
     }
     let mut plan = Plan::default();
     (plan.programs, plan.input) = (programs, Input::Nobody);
-    let run = move || {
-        let (status, reason) = match plan.run() {
-            Ok(None) => (0, "the spawned job ended without calling MPI_Init".into()),
-            Ok(Some(failure)) => (failure.status(), format!("in the spawned job, {failure}")),
-            Err(error) => (error.status(), error.to_string()),
+    let failed =
+        |cause| Error::new(ErrorClass::Spawn, format_args!("cannot start the job: {cause}"));
+    let job = Detached::start(plan).map_err(failed)?;
+    let wait = move || {
+        let (status, reason) = match job.wait() {
+            Ok(()) => (0, "the spawned job ended without calling MPI_Init".into()),
+            Err(Unsuccessful { status, reason }) => {
+                (status, format!("in the spawned job, {reason}"))
+            }
         };
         match &mut *locked(&children) {
             &mut Children::Connected(first) if status != 0 => {
@@ -95,13 +99,10 @@ fn launch(mut programs: Vec<Program>, port: &str, children: Arc<Mutex<Children>>
             state => *state = Children::Ended(status, reason),
         }
     };
-    let thread = match thread::Builder::new().name("transom-spawn".into()).spawn(run) {
-        Ok(thread) => thread,
-        Err(cause) => bail!(Spawn, "cannot start the thread that launches: {cause}"),
-    };
-    let mut launchers = locked(&LAUNCHERS);
-    launchers.retain(|(_, thread)| !thread.is_finished());
-    launchers.push((std::process::id(), thread));
+    let thread = spawn_thread("transom-spawn", wait).map_err(failed)?;
+    let mut waiters = locked(&WAITERS);
+    waiters.retain(|(_, thread)| !thread.is_finished());
+    waiters.push((std::process::id(), thread));
     // SAFETY: the function has no arguments and stays loaded, or else is run when it is unloaded.
     AT_EXIT.call_once(|| unsafe { _ = libc::atexit(wait_for_children) });
     Ok(())
@@ -120,7 +121,7 @@ extern "C" fn wait_for_children() {
     if host().life_cycle().is_running() {
         return;
     }
-    for (owner, thread) in std::mem::take(&mut *locked(&LAUNCHERS)) {
+    for (owner, thread) in std::mem::take(&mut *locked(&WAITERS)) {
         if owner == std::process::id() {
             let _ = thread.join();
         }

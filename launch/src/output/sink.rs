@@ -154,7 +154,7 @@ impl Sink {
         }
     }
 
-    fn write(&mut self, patience: PollTimeout) {
+    fn write(&mut self, timeout: PollTimeout) {
         if self.queue.is_empty() {
             return;
         }
@@ -173,7 +173,7 @@ impl Sink {
             Target::File(file) if self.reader == Reader::Storage => {
                 file.write_all(waiting).map(|()| waiting.len())
             }
-            Target::File(file) => write_without_blocking(file, waiting, patience),
+            Target::File(file) => write_without_blocking(file, waiting, timeout),
         };
         match written {
             Ok(len) => drop(self.queue.drain(..len)),
@@ -188,14 +188,10 @@ impl Sink {
 
 /// Writes while the file is ready. Its flags are shared with other processes, so they stay as
 /// they are; a pipe that polls as ready takes `PIPE_BUF` bytes at once, and in one piece.
-fn write_without_blocking(
-    file: &mut File,
-    text: &[u8],
-    patience: PollTimeout,
-) -> io::Result<usize> {
+fn write_without_blocking(file: &mut File, text: &[u8], timeout: PollTimeout) -> io::Result<usize> {
     let mut done = 0;
     while done < text.len() {
-        if poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], patience) != Ok(1) {
+        if poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], timeout) != Ok(1) {
             break;
         }
         let most = &text[done..text.len().min(done + libc::PIPE_BUF)];

@@ -135,13 +135,13 @@ impl Stream {
         if all >= HELD_LIMIT {
             return if self.complete > 0 { self.complete } else { all };
         }
-        let (may_prompt, patience) = match sink.reader {
+        let (may_prompt, timeout) = match sink.reader {
             Reader::Person => (true, Duration::from_millis(500)),
             Reader::Program => (self.place.rank == 0, Duration::from_secs(10)),
             Reader::Storage => (false, Duration::from_secs(10)),
         };
         if sink.is_held_against(self.place.id) {
-            return if waited >= patience { self.complete } else { 0 };
+            return if waited >= timeout { self.complete } else { 0 };
         }
         let is_prompt = may_prompt && self.last_read_was_short && waited >= PROMPT_DELAY;
         if self.source.is_none() {

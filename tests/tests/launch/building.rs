@@ -147,6 +147,24 @@ fn a_program_with_an_rpath_to_another_mpich_loads_transom_instead() {
     }
 }
 
+/// mpi4py looks for this name in the `lib` of Python's prefixes.
+#[test]
+fn python_finds_the_library_in_its_prefix_and_spawns_from_it() {
+    let project = Project::new("with space");
+    let script = "
+import ctypes, os, sys
+mpi = ctypes.CDLL(os.environ['PREFIX'] + '/lib/libmpi.so.12')
+SELF, NO_INFO, children = 0x44000001, 0x1C000000, ctypes.c_int()
+mpi.MPI_Init(None, None)
+mpi.MPI_Comm_spawn(b'./a.out', None, 2, NO_INFO, 0, SELF, ctypes.byref(children), None)
+mpi.MPI_Finalize()";
+    project.write("script.py", script);
+    project.expect_job("mpicc main.c; timeout 60 python3 script.py");
+    let advice = project.try_shell("transom doctor").expect_success();
+    let library = project.prefix.join("lib/mpich/libmpi.so.12");
+    assert!(advice.contains(&format!("MPI4PY_LIBMPI={}", library.display())), "{advice}");
+}
+
 #[test]
 fn every_user_may_read_what_a_strict_one_installs() {
     let folder = TempDir::new().unwrap();

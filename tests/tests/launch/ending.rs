@@ -65,6 +65,7 @@ fn no_rank_outlives_a_killed_launcher() {
         "trap '' TERM HUP IO; sh -c '\"$0\" stay; true' \"$0\"; true",
         "timeout 100 \"$0\" stay; true",
         "setsid --wait \"$0\" stay; true",
+        "python3 -c 'import subprocess, sys; subprocess.run([sys.argv[1], \"stay\"], start_new_session=True)' \"$0\"",
     ] {
         let mut job = Running::start(shells("-n 3", wrapper).arg(program.path()));
         let ranks = job.lines(3);

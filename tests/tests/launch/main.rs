@@ -3,9 +3,11 @@
 mod building;
 mod commands;
 mod ending;
+mod joining;
 mod options;
 mod output;
 mod ranks;
 mod signals;
+mod spawning;
 mod support;
 mod terminal;

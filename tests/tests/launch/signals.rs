@@ -1,11 +1,12 @@
 //! Signals to the launcher.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use transom_tests::Finished;
+use transom_transport::net::SILENCE;
 
 use crate::support::{Running, eventually, mpiexec, shells, state_of};
 
@@ -60,4 +61,19 @@ fn ranks_start_with_no_signal_blocked_even_if_sigchld_was_ignored() {
     command.arg("--ignore-signal=CHLD").arg(mpiexec("").get_program());
     let output = Finished::of(command.args(["grep", "SigBlk", "/proc/self/status"]));
     assert_eq!(output.expect_success(), "SigBlk:\t0000000000000000\n");
+}
+
+#[test]
+fn a_job_on_several_hosts_survives_a_stop_that_is_longer_than_a_host_may_be_silent() {
+    // Rank 0 ends with its input.
+    let mut command = shells("-hosts 127.0.0.2,127.0.0.3", "echo $$; exec cat");
+    let mut job = Running::start(command.stdin(Stdio::piped()));
+    job.lines(2);
+    job.signal(Signal::SIGTSTP);
+    let launcher = job.launcher().id().to_string();
+    eventually("it stops", || state_of(&launcher) == Some('T'));
+    thread::sleep(SILENCE + Duration::from_secs(2));
+    job.signal(Signal::SIGCONT);
+    job.launcher().stdin = None;
+    job.finish().expect_success();
 }

@@ -88,17 +88,22 @@ fn inherited_socket(variable: &str) -> Option<RawFd> {
 }
 
 impl Signature {
+    fn is_first_slurm_task(&self) -> bool {
+        self.rank == SLURM.rank && number(self.rank) == Some(0)
+    }
+
     fn is_present(&self) -> bool {
-        if self.rank == SLURM.rank && number(self.rank) == Some(0) {
-            // A batch script is task 0 of no step, and the shell of `srun --pty` runs by itself.
-            return self.size().is_some() && !is_set("SLURM_PTY_PORT");
-        }
+        // A batch script is task 0 of no step.
+        let is_script = self.is_first_slurm_task() && self.size().is_none();
         // Transom's own launcher sets PMI's variables for scripts to read.
-        is_set(self.rank) && !(self.rank == PMI.rank && is_set("TRANSOM_RANK"))
+        let is_ours = self.rank == PMI.rank && is_set("TRANSOM_RANK");
+        is_set(self.rank) && !is_script && !is_ours
     }
 
     fn size(&self) -> Option<usize> {
-        number(self.size?)
+        // The shell of `srun --pty` runs by itself, however many tasks were asked for.
+        let is_shell = self.is_first_slurm_task() && is_set("SLURM_PTY_PORT");
+        if is_shell { Some(1) } else { number(self.size?) }
     }
 }
 
