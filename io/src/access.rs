@@ -5,7 +5,7 @@
 //! its place in the file at once, and then runs here or on a worker.
 
 use transom_comm::check::{self, Site};
-use transom_comm::{Error, ErrorClass, Request, Result, bail};
+use transom_comm::{Error, ErrorClass, Request, Result, abort_because, bail};
 use transom_datatype::{Buffer, Builtin, Datatype, Primitive, Scratch};
 
 use crate::agreement::{self, Call};
@@ -20,7 +20,7 @@ pub enum Position {
     At(u64),
     /// At this rank's file pointer, which moves past all that is asked for.
     Individual,
-    /// Likewise at the pointer that all ranks region. A collective access goes in rank order.
+    /// Likewise at the pointer that all ranks share. A collective access goes in rank order.
     Shared,
 }
 
@@ -42,28 +42,17 @@ pub enum Whence {
     End,
 }
 
-/// A split collective access that has begun.
-pub(crate) struct Split {
-    access: Access,
-    request: Request,
-}
-
-impl Split {
-    pub fn outcome(self) -> Result<usize> {
-        Ok(self.request.wait()?.bytes)
-    }
-}
-
 impl Open {
-    fn run_independent(&self, transfer: &FileTransfer) -> Result<usize> {
-        self.run_alone(transfer, Strategy::Independent).inspect(|_| self.start_write_back(transfer))
-    }
-
-    /// Follows each transfer, once no rank is working on it.
-    pub(crate) fn start_write_back(&self, transfer: &FileTransfer) {
-        if transfer.direction == Direction::Write && self.syncs_on_close(&transfer.hints) {
-            self.storage.write_back(transfer.positions.len());
+    fn run(&self, access: Access, transfer: Result<FileTransfer>) -> Result<usize> {
+        let transfer = transfer.as_ref().map_err(Clone::clone);
+        let moved = match access.is_collective {
+            true => self.run_collective(access.direction, transfer.clone())?,
+            false => self.run_alone(transfer.clone()?, Strategy::Independent)?,
+        };
+        if access.direction == Direction::Write && self.syncs_on_close(&transfer?.hints) {
+            self.storage.write_back(moved);
         }
+        Ok(moved)
     }
 
     pub(crate) fn run_alone(&self, transfer: &FileTransfer, strategy: Strategy) -> Result<usize> {
@@ -86,25 +75,20 @@ impl File {
     pub fn transfer(&self, access: Access, buffer: Buffer) -> Result<usize> {
         let _turn = access.is_collective.then(|| self.take_turn());
         let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
-        if !access.is_collective {
-            return self.open.run_independent(&transfer?);
+        if access.is_collective {
+            self.collective_worker.wait();
         }
-        self.collective_worker.wait();
-        self.open.run_collective(access.direction, transfer)
+        self.open.run(access, transfer)
     }
 
     /// Starts a [transfer](File::transfer) that goes on without further calls.
     pub fn start(&self, access: Access, buffer: Buffer) -> Result<Request> {
         let _turn = access.is_collective.then(|| self.take_turn());
         let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
-        let open = self.open.clone();
-        if !access.is_collective {
-            let transfer = transfer?;
-            return Ok(self.independent_worker.start(move || open.run_independent(&transfer)));
-        }
-        let refusal = transfer.as_ref().err().cloned();
-        let request =
-            self.collective_worker.start(move || open.run_collective(access.direction, transfer));
+        let (open, refusal) = (self.open.clone(), transfer.as_ref().err().cloned());
+        let worker =
+            if access.is_collective { &self.collective_worker } else { &self.independent_worker };
+        let request = worker.start(move || open.run(access, transfer));
         refusal.map_or(Ok(request), Err)
     }
 
@@ -116,20 +100,17 @@ impl File {
             return Err(self.withdraw(Error::new(ErrorClass::Io, why)));
         }
         let request = self.start(access, buffer)?;
-        self.state().split = Some(Split { access, request });
+        self.state().split = Some((access, request));
         Ok(())
     }
 
     /// Ends the split collective access that was begun like `access`, at whatever offset.
     pub fn end(&self, access: Access) -> Result<usize> {
         let kind = |access: Access| (access.direction, std::mem::discriminant(&access.position));
-        let split = self.state().split.take_if(|split| kind(split.access) == kind(access));
-        match split {
-            Some(split) => split.outcome(),
-            None => {
-                bail!(Io, "no split collective access of this kind to {:?} has begun", self.name())
-            }
-        }
+        let Some((_, request)) = self.state().split.take_if(|it| kind(it.0) == kind(access)) else {
+            bail!(Io, "no split collective access of this kind to {:?} has begun", self.name());
+        };
+        Ok(request.wait()?.bytes)
     }
 
     /// Takes the place of a collective call for which this rank has no valid arguments, so that
@@ -157,7 +138,8 @@ impl File {
         let (is_first, view_number) = (communicator.rank() == 0, self.state().view_number);
         let start = if is_first { control.advance_pointer(view_number, total) } else { 0 };
         // The sum up to each rank is where its data ends.
-        let (sum, len) = (Scratch::new(1, &Datatype::of(Primitive::Uint64))?, len?);
+        let sum = Scratch::new(1, &Datatype::of(Primitive::Uint64));
+        let (sum, len) = (sum.unwrap_or_else(|error| abort_because(error)), len?);
         let mut end = start.wrapping_add(len).to_ne_bytes();
         sum.buffer().unpack(0, &end);
         communicator.scan(None, sum.buffer().clone(), &Builtin::Sum.into())?.run()?;
@@ -189,16 +171,8 @@ impl File {
         if access.position == Position::Individual {
             state.position = positions.end;
         }
-        let State { hints, is_atomic, .. } = *state;
-        Ok(FileTransfer {
-            direction: access.direction,
-            buffer,
-            view,
-            positions,
-            hints,
-            is_atomic,
-            site,
-        })
+        let (hints, is_atomic, direction) = (state.hints, state.is_atomic, access.direction);
+        Ok(FileTransfer { direction, buffer, view, positions, hints, is_atomic, site })
     }
 
     /// The bytes that an allowed access takes in the view.

@@ -9,7 +9,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, LazyLock};
 
 use siphasher::sip::SipHasher13;
-use transom_comm::{Communicator, Plain, Result, bail};
+use transom_comm::{Communicator, Plain, Result, abort_because, bail};
 use transom_datatype::{Buffer, Datatype, Op, Primitive, Scratch, UserOp};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
@@ -83,7 +83,8 @@ pub(crate) fn reduce<T: Plain>(
         note.digest = SipHasher13::new().hash(call.0.as_bytes()).max(1);
         note.value[..size_of::<T>()].copy_from_slice(value.as_bytes());
     }
-    let room = Scratch::new(1, &NOTE)?;
+    // A return would leave the other ranks waiting.
+    let room = Scratch::new(1, &NOTE).unwrap_or_else(|error| abort_because(error));
     room.buffer().unpack(0, note.as_bytes());
     communicator.run_all_reduce(None, room.buffer().clone(), &Op::User(Arc::new(Merge(merge))))?;
     match Note::in_buffer(room.buffer()) {

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use transom_comm::Result;
+use transom_transport::locked;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::agreement::{Call, reduce};
@@ -11,7 +12,6 @@ use crate::file::Open;
 use crate::report::Phase;
 use crate::storage::Direction;
 use crate::transfer::{FileTransfer, Strategy};
-use crate::view::hull;
 
 /// From these lengths on, a call for each run beats a second copy. Chosen with `transom bench io`.
 const LONG_READ_RUN: usize = 32 << 10;
@@ -24,12 +24,16 @@ const LARGE_WRITE: u64 = 4 << 20;
 #[repr(C)]
 struct Outline {
     bytes: u64,
+    /// [`NOWHERE`] if there are none.
     span: [u64; 2],
     /// The span of those that have short runs and gaps.
     scattered: [u64; 2],
     /// What holds of at least one.
     flags: u64,
 }
+
+/// The span that changes no other when they are joined.
+const NOWHERE: [u64; 2] = [u64::MAX, 0];
 
 const UNORDERED: u64 = 1;
 /// Reading the gaps too would cost more than passing the data between cores.
@@ -45,17 +49,14 @@ impl Outline {
         let is_short = region.average_run() < if is_read { LONG_READ_RUN } else { LONG_WRITE_RUN };
         Outline {
             bytes,
-            span: [start, end],
-            scattered: if is_short && end - start > bytes { [start, end] } else { [0, 0] },
+            span: if bytes > 0 { [start, end] } else { NOWHERE },
+            scattered: if is_short && end - start > bytes { [start, end] } else { NOWHERE },
             flags: flag(UNORDERED, !region.is_ordered()) | flag(SPARSE, (end - start) / 2 > bytes),
         }
     }
 
     fn merge(self, other: Outline) -> Outline {
-        let join = |[a, b]: [u64; 2], [c, d]: [u64; 2]| {
-            let Range { start, end } = hull(a..b, c..d);
-            [start, end]
-        };
+        let join = |[a, b]: [u64; 2], [c, d]: [u64; 2]| [a.min(c), b.max(d)];
         let ([a, b], [c, d]) = (self.scattered, other.scattered);
         Outline {
             bytes: self.bytes.saturating_add(other.bytes),
@@ -73,7 +74,7 @@ impl Outline {
         }
         let sieves = transfer.direction == Direction::Read && is_one_host && !has(SPARSE);
         let gains = transfer.is_direct() || (has(INTERLEAVED) && !sieves);
-        match transfer.hints.collective.buffering(transfer.direction).unwrap_or(gains) {
+        match transfer.hints.collective.buffering[transfer.direction as usize].unwrap_or(gains) {
             true => Strategy::TwoPhase,
             false => Strategy::Bypass,
         }
@@ -89,31 +90,30 @@ impl Open {
     pub(crate) fn run_collective(
         &self,
         direction: Direction,
-        transfer: Result<FileTransfer>,
+        transfer: Result<&FileTransfer>,
     ) -> Result<usize> {
         let Open { communicator, storage, placement, .. } = self;
-        let mut two_phase = self.two_phase();
+        let mut two_phase = locked(&self.two_phase);
         let call = Call::named(if direction == Direction::Read { "read_all" } else { "write_all" });
-        let own = transfer.as_ref().map(Outline::of).map_err(Clone::clone);
+        let own = transfer.clone().map(Outline::of);
         let outline = storage
             .report
             .time(Phase::Agree, || reduce(communicator, call, own, Outline::merge))?;
         let transfer = transfer?;
         if let Some(site) = transfer.site {
-            crate::overlaps::check_write(communicator, &transfer, site)?;
+            crate::overlaps::check_write(communicator, transfer, site)?;
         }
-        let strategy = outline.strategy(&transfer, placement.is_one_host());
+        let strategy = outline.strategy(transfer, placement.is_one_host());
         let [start, end] = outline.span;
-        let fills_span = (LARGE_WRITE..=outline.bytes).contains(&(end - start));
+        let fills_span = (LARGE_WRITE..=outline.bytes).contains(&end.saturating_sub(start));
         if direction == Direction::Write && communicator.rank() == 0 && fills_span {
             let grows = transfer.is_direct() && strategy == Strategy::TwoPhase;
             storage.report.time(Phase::FileSystem, || storage.reserve(start..end, grows));
         }
         let moved = match strategy {
-            Strategy::TwoPhase => two_phase.run(self, &transfer),
-            _ => self.run_alone(&transfer, strategy),
+            Strategy::TwoPhase => two_phase.run(self, transfer),
+            _ => self.run_alone(transfer, strategy),
         };
-        let moved = storage.report.time(Phase::Wait, || communicator.agree(moved));
-        moved.inspect(|_| self.start_write_back(&transfer))
+        storage.report.time(Phase::Wait, || communicator.agree(moved))
     }
 }

@@ -8,10 +8,10 @@ use std::ops::Range;
 use transom_comm::{Result, bail};
 use transom_datatype::{Buffer, Streamer};
 
-use crate::memory::{self, Bytes, Place};
+use crate::memory::{Bytes, Place, zeroes};
 use crate::report::{Phase, Report};
 use crate::storage::Direction;
-use crate::transfer::FileTransfer;
+use crate::transfer::{FileTransfer, Strategy};
 
 pub(crate) struct Data<'a> {
     transfer: &'a FileTransfer,
@@ -78,7 +78,8 @@ impl<'a> Data<'a> {
     }
 
     /// Ends an access that moved `moved` bytes of the stream. Returns the bytes of the buffer.
-    pub fn finish(self, moved: usize) -> Result<usize> {
+    pub fn finish(self, moved: usize, strategy: Strategy) -> Result<usize> {
+        self.report.count_call(self.transfer, strategy, moved);
         let Some(mut chunk) = self.chunk else { return Ok(moved) };
         self.report
             .time(Phase::Copy, || chunk.settle(self.transfer, moved - chunk.stream.start))?;
@@ -105,7 +106,7 @@ impl Chunk {
     fn advance(&mut self, transfer: &FileTransfer) -> Result<()> {
         self.settle(transfer, self.stream.len())?;
         let (representation, buffer) = (transfer.view.representation(), &transfer.buffer);
-        let mut room = transfer.hints.independent_buffer(transfer.direction);
+        let mut room = transfer.hints.independent_buffer[transfer.direction as usize];
         let stretch = loop {
             match representation.measure(buffer, self.native_start, room)? {
                 stretch if stretch.stored > 0 => break stretch,
@@ -117,10 +118,12 @@ impl Chunk {
         };
         self.stream = self.stream.end..self.stream.end + stretch.stored;
         self.native_len = stretch.native;
-        memory::resize(&mut self.bytes.0, stretch.stored)?;
+        if self.bytes.0.len() < stretch.stored {
+            self.bytes.0 = zeroes(stretch.stored)?;
+        }
         if transfer.direction == Direction::Write {
             let native = self.native_start..self.native_start + stretch.native;
-            representation.encode(buffer, native, &mut self.bytes.0)?;
+            representation.encode(buffer, native, &mut self.bytes.0[..stretch.stored])?;
         }
         Ok(())
     }

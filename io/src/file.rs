@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use transom_comm::{
-    Communicator, Error, ErrorClass, Group, Info, Plain, Result, bail, check, settings,
+    Communicator, Error, ErrorClass, Group, Info, Plain, Request, Result, bail, check, settings,
 };
 use transom_datatype::Datatype;
 use transom_transport::locked;
 
-use crate::access::Split;
 use crate::agreement::{self, Call};
 use crate::control::Control;
 use crate::hints::Hints;
@@ -18,7 +17,7 @@ use crate::report::{self, Counts, Phase};
 use crate::storage::{self, Backend, Entry, Storage};
 use crate::two_phase::TwoPhase;
 use crate::worker::Worker;
-use crate::{Mode, Representation, View};
+use crate::{Access, Mode, Representation, View};
 
 /// `MPI_MAX_INFO_VAL`.
 const LONGEST_INFO_VALUE: usize = 1024;
@@ -46,7 +45,7 @@ pub(crate) struct Open {
     pub storage: Storage,
     pub control: Control,
     pub mode: Mode,
-    two_phase: Mutex<TwoPhase>,
+    pub two_phase: Mutex<TwoPhase>,
 }
 
 pub(crate) struct State {
@@ -57,16 +56,13 @@ pub(crate) struct State {
     pub position: usize,
     pub hints: Hints,
     pub is_atomic: bool,
-    pub split: Option<Split>,
+    /// The split collective access that has begun.
+    pub split: Option<(Access, Request)>,
 }
 
 impl Open {
     pub fn syncs_on_close(&self, hints: &Hints) -> bool {
-        hints.collective.syncs_on_close() && !self.mode.contains(Mode::DELETE_ON_CLOSE)
-    }
-
-    pub fn two_phase(&self) -> MutexGuard<'_, TwoPhase> {
-        locked(&self.two_phase)
+        hints.collective.sync_on_close.unwrap_or(true) && !self.mode.contains(Mode::DELETE_ON_CLOSE)
     }
 }
 
@@ -78,8 +74,7 @@ impl File {
         }
         let communicator = communicator.duplicate()?;
         communicator.set_title(format!("file {name:?}"));
-        let mut hints = Hints::initial();
-        hints.update(info);
+        let mut hints = Hints::initial().updated(info);
         let checked =
             mode.access_flags().and_then(|flags| Ok((flags, storage::resolve(name)?, backend()?)));
         let call = Call::with("open", "access mode", mode);
@@ -113,30 +108,17 @@ impl File {
                 );
             }
         }
-        if let Some(advice) = hints.advice {
-            storage.advise(advice);
+        if !hints.access_style.is_empty() {
+            storage.advise(hints.access_style);
         }
 
         let control = Control::new(&communicator, start)?;
-        let (view, position) = (Arc::default(), start as usize);
         check::made(LEAK, communicator.context().0);
+        let (view, position, two_phase) = (Arc::default(), start as usize, Mutex::default());
+        let state = State { view, view_number: 0, position, hints, is_atomic: false, split: None };
         Ok(File {
-            open: Arc::new(Open {
-                communicator,
-                placement,
-                storage,
-                control,
-                mode,
-                two_phase: Mutex::default(),
-            }),
-            state: Mutex::new(State {
-                view,
-                view_number: 0,
-                position,
-                hints,
-                is_atomic: false,
-                split: None,
-            }),
+            open: Arc::new(Open { communicator, placement, storage, control, mode, two_phase }),
+            state: Mutex::new(state),
             independent_worker: Worker::default(),
             collective_worker: Worker::default(),
             turn: Mutex::new(()),
@@ -153,27 +135,24 @@ impl File {
         check::freed(LEAK, communicator.context().0);
         self.independent_worker.stop();
         self.collective_worker.stop();
-        let unfinished = self.state().split.take().map_or(Ok(0), Split::outcome);
-        let syncs = self.open.syncs_on_close(&self.state().hints) && storage.is_written();
-        let synced =
-            if syncs { storage.report.time(Phase::Sync, || storage.sync()) } else { Ok(()) };
+        let unfinished = self.state().split.take().map(|(_, request)| request.wait()).transpose();
+        let own = unfinished.and(storage.close(self.open.syncs_on_close(&self.state().hints)));
         let counts = storage.report.counts();
-        let own =
-            unfinished.and(synced).and(storage.check_close()).map(|()| counts.is_some().into());
-        let mut closed = agreement::reduce(communicator, Call::named("close"), own, u8::max);
+        let own = own.map(|()| counts.is_some().into());
+        let closed = agreement::reduce(communicator, Call::named("close"), own, u8::max);
         if closed == Ok(1) {
             let counts = communicator.all_gather_value::<Counts>(counts.unwrap_or_default())?;
             if communicator.rank() == 0 {
                 eprint!("{}", report::describe(&self.name, &counts));
             }
         }
-        let is_misuse = closed.as_ref().is_err_and(|error| error.class() == ErrorClass::NotSame);
-        if !is_misuse {
-            self.open.control.close();
+        if closed.as_ref().is_err_and(|error| error.class() == ErrorClass::NotSame) {
+            return closed.map(drop);
         }
-        if mode.contains(Mode::DELETE_ON_CLOSE) && !is_misuse {
+        self.open.control.close();
+        if mode.contains(Mode::DELETE_ON_CLOSE) {
             let removed = communicator.agree(self.entry.as_ref().map_or(Ok(()), Entry::remove));
-            closed = closed.and_then(|reports| removed.map(|()| reports));
+            return closed.and(removed);
         }
         closed.map(drop)
     }
@@ -230,8 +209,7 @@ impl File {
         let storage = &self.open.storage;
         self.independent_worker.wait();
         self.agree(Call::named("sync"), Ok(()))?;
-        let synced =
-            self.open.communicator.agree(storage.report.time(Phase::Sync, || storage.sync()));
+        let synced = self.open.communicator.agree(storage.sync());
         if !self.open.placement.is_one_host() {
             storage.forget_cached(0..0);
         }
@@ -262,16 +240,15 @@ impl File {
     /// Collective: changes the hints that `info` names.
     pub fn set_info(&self, info: &Info) -> Result<()> {
         let _turn = self.take_turn();
-        let mut hints = self.state().hints;
-        hints.update(info);
+        let mut hints = self.state().hints.updated(info);
         hints.collective = self.agree(Call::named("set_info"), Ok(hints.collective))?;
         self.adopt(&mut self.state(), hints);
         Ok(())
     }
 
     fn adopt(&self, state: &mut State, hints: Hints) {
-        if let Some(advice) = hints.advice.filter(|_| hints.advice != state.hints.advice) {
-            self.open.storage.advise(advice);
+        if hints.access_style != state.hints.access_style {
+            self.open.storage.advise(hints.access_style);
         }
         state.hints = hints;
     }
@@ -297,9 +274,8 @@ impl File {
         let Open { communicator, control, mode, .. } = &*self.open;
         let (old, number, mut hints) = {
             let state = self.state();
-            (state.view.clone(), state.view_number, state.hints)
+            (state.view.clone(), state.view_number, state.hints.updated(info))
         };
-        hints.update(info);
         let displacement = match (displacement, mode.contains(Mode::SEQUENTIAL)) {
             (Some(displacement), false) => Ok(displacement),
             (_, true) => {
@@ -318,7 +294,7 @@ impl File {
         let name = view.as_ref().map_or("", |view| view.representation().name());
         let call = Call::with("set_view", "data representation", name);
         hints.collective = self.agree(call, view.clone().map(|_| hints.collective))?;
-        self.open.two_phase().forget_views();
+        locked(&self.open.two_phase).forget_views();
         let mut state = self.state();
         (state.view, state.view_number, state.position) = (Arc::new(view?), number + 1, 0);
         self.adopt(&mut state, hints);

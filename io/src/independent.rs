@@ -4,10 +4,11 @@
 //! pieces that lie close together is *sieved*: it reads them with the gaps and copies them out.
 //! A write never is, since it would rewrite bytes that are not its own.
 
+use std::ops::Range;
+
 use transom_comm::Result;
 
 use crate::data::Data;
-use crate::hints::Switch;
 use crate::memory::Place;
 use crate::report::{Counter, Phase};
 use crate::storage::{BounceBuffer, Direction, Operation, Queue, Storage};
@@ -15,7 +16,7 @@ use crate::transfer::{FileTransfer, Strategy};
 use crate::view::Region;
 
 /// Reading this many bytes from the page cache costs about as much as one more system call.
-pub(crate) const CALL_BYTES: usize = 8 << 10;
+const CALL_BYTES: usize = 8 << 10;
 /// Memory in shorter runs than this is gathered, since the kernel walks vectors slowly.
 const SHORT_MEMORY_RUN: usize = 1 << 10;
 /// Reads of at least this many runs go through a ring, which lets the device work on many.
@@ -29,29 +30,28 @@ pub(crate) fn run(storage: &Storage, transfer: &FileTransfer, strategy: Strategy
     let sieves = is_read
         && has_gaps
         && region.is_ordered()
-        && transfer.hints.sieving.unwrap_or(is_worth_sieving(&region));
+        && transfer.hints.sieving.unwrap_or(is_worth_sieving(region.span(), region.run_count()));
     let gathers = !sieves
         && buffer.contiguous().is_none()
         && buffer.average_run() < SHORT_MEMORY_RUN.min(region.average_run());
-    let overlaps = is_read && !sieves && region.len() / region.average_run() >= MANY_RUNS;
+    let overlaps = is_read && !sieves && region.run_count() >= MANY_RUNS;
 
     let mut data = Data::new(transfer, &storage.report, gathers);
     let mut queue = Queue::new(storage, transfer.direction, overlaps);
     queue.set_vast(transfer.is_vast());
-    if has_gaps && transfer.hints.collective.direct(Direction::Write) != Switch::ON {
+    if has_gaps && !transfer.is_direct() {
         queue.allow_mapping();
     }
     let moved = match sieves {
         true => sieve(storage, transfer, &mut data, &mut queue)?,
         false => by_runs(&region, &mut data, &mut queue)?,
     };
-    transfer.count_in(&storage.report, strategy, moved);
-    data.finish(moved)
+    data.finish(moved, strategy)
 }
 
-fn is_worth_sieving(region: &Region) -> bool {
-    let span = region.span();
-    (span.end - span.start) as usize / CALL_BYTES < region.len() / region.average_run()
+/// Whether one read of all of `span` costs less than one for each of its `runs`.
+pub(crate) fn is_worth_sieving(span: Range<u64>, runs: usize) -> bool {
+    (span.end - span.start) as usize / CALL_BYTES < runs
 }
 
 fn by_runs(region: &Region, data: &mut Data, queue: &mut Queue) -> Result<usize> {
@@ -76,8 +76,8 @@ fn sieve(
     queue: &mut Queue,
 ) -> Result<usize> {
     let (region, span) = (transfer.region(), transfer.region().span());
-    let room =
-        transfer.hints.independent_buffer(Direction::Read).min((span.end - span.start) as usize);
+    let most = transfer.hints.independent_buffer[Direction::Read as usize];
+    let room = most.min((span.end - span.start) as usize);
     let buffer = BounceBuffer::new(room)?;
     let mut moved = 0;
     while let Some(offset) = region.offset_of(moved) {

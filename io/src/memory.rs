@@ -3,14 +3,14 @@
 //! All memory is named by a [`Buffer`], whose maker has promised that it lasts, and every copy
 //! checks its bounds. So the algorithms above this module are safe code.
 
-use std::ops::Range;
 use std::sync::LazyLock;
 
 use memmap2::{Advice, MmapMut, MmapRaw};
 use transom_comm::{Result, bail};
 use transom_datatype::{Buffer, Cursor, Streamer, copy};
+use zerocopy::FromZeros;
 
-use crate::view::{Map, Region};
+use crate::view::{Map, Region, View};
 
 /// Plain bytes of ours that stand for some of the file.
 pub(crate) struct Place {
@@ -33,8 +33,8 @@ impl Place {
 
     /// An address, and the region whose offsets from there are where the bytes of `region` lie.
     fn locate<'a>(&self, region: &Region<'a>) -> (usize, Region<'a>) {
-        static BYTES: LazyLock<Map> = LazyLock::new(Map::default);
-        let map = if self.is_packed { &BYTES } else { region.map };
+        static BYTES: LazyLock<View> = LazyLock::new(View::default);
+        let map = if self.is_packed { BYTES.ordered_map() } else { region.map };
         let region = Region { map, positions: region.positions.clone() };
         let (span, end) = (region.span(), self.start + self.memory.len() as u64);
         assert!(span.is_empty() || (self.start <= span.start && span.end <= end));
@@ -44,8 +44,8 @@ impl Place {
 
     fn cursor<'a>(&self, region: &Region<'a>) -> (usize, Cursor<'a>) {
         let (base, region) = self.locate(region);
-        let (displacement, cursor) = region.cursor();
-        (base.wrapping_add(displacement as usize), cursor)
+        let Map { displacement, layout } = region.map;
+        (base.wrapping_add(*displacement as usize), layout.cursor_at(region.positions.start))
     }
 
     /// Fills its bytes of `region` from another place.
@@ -58,7 +58,8 @@ impl Place {
     /// Fills its bytes of `region` from position `at` of `buffer` on. With a `streamer`, the
     /// stores go past the caches.
     pub fn store(&self, region: &Region, buffer: &Buffer, at: usize, streamer: Option<&Streamer>) {
-        let (from, mut origin) = cursor_in(buffer, at..at + region.len());
+        assert!(at + region.len() <= buffer.len());
+        let (from, mut origin) = (buffer.address(), buffer.cursor_at(at));
         let Some(streamer) = streamer else {
             let (to, mut target) = self.cursor(region);
             // SAFETY: both cursors have been checked for this length.
@@ -73,7 +74,8 @@ impl Place {
 
     /// The reverse of [`store`](Self::store). Only a contiguous buffer is streamed to.
     pub fn load(&self, region: &Region, buffer: &Buffer, at: usize, streamer: Option<&Streamer>) {
-        let (to, mut target) = cursor_in(buffer, at..at + region.len());
+        assert!(at + region.len() <= buffer.len());
+        let (to, mut target) = (buffer.address(), buffer.cursor_at(at));
         let (from, mut origin) = self.cursor(region);
         // SAFETY: both cursors have been checked for this length.
         unsafe {
@@ -85,11 +87,6 @@ impl Place {
             }
         }
     }
-}
-
-fn cursor_in(buffer: &Buffer, positions: Range<usize>) -> (usize, Cursor<'_>) {
-    assert!(positions.end <= buffer.len());
-    (buffer.address(), buffer.cursor_at(positions.start))
 }
 
 /// Initialised bytes on the heap.
@@ -104,13 +101,10 @@ impl Bytes {
     }
 }
 
-/// Sets the length of a large vector, for which memory may be short.
-pub(crate) fn resize<T: Clone + Default>(vector: &mut Vec<T>, len: usize) -> Result<()> {
-    if vector.try_reserve(len.saturating_sub(vector.len())).is_err() {
-        bail!(NoMem, "cannot allocate a buffer of {} bytes for a file", len * size_of::<T>());
-    }
-    vector.resize(len, T::default());
-    Ok(())
+/// A large vector, for which memory may be short.
+pub(crate) fn zeroes<T: FromZeros>(len: usize) -> Result<Vec<T>> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    T::new_vec_zeroed(len).or_else(|_| bail!(NoMem, "cannot allocate {bytes} bytes for a file"))
 }
 
 /// Memory for direct writes to leave from. A device is handed each physically contiguous piece

@@ -11,8 +11,7 @@ use transom_transport::locked;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::storage::Direction;
-use crate::transfer::Strategy;
-use crate::view::Region;
+use crate::transfer::{FileTransfer, Strategy};
 
 const STRATEGIES: [&str; 3] = ["independent", "collective, bypass", "collective, two-phase"];
 
@@ -37,6 +36,15 @@ pub(crate) enum Counter {
     SievedBytes,
     MappedBytes,
 }
+
+type Number = fn(u64) -> String;
+const COUNTERS: [(Number, &str); 5] = [
+    (grouped, "system call(s)"),
+    (grouped, "on io_uring"),
+    (binary, "with O_DIRECT"),
+    (binary, "sieved"),
+    (binary, "mapped"),
+];
 
 /// Pieces are counted by size: under 64 bytes, under 1 KiB, and so on by factors of 16.
 const PIECE_SIZES: [&str; 6] =
@@ -68,13 +76,15 @@ impl Report {
         }
     }
 
-    pub fn count_call<'a>(&self, way: Direction, how: Strategy, moved: impl Fn() -> Region<'a>) {
+    /// Counts a call that has moved the first `bytes` of its region.
+    pub fn count_call(&self, transfer: &FileTransfer, strategy: Strategy, bytes: usize) {
         self.update(|counts| {
-            counts.calls[way as usize][how as usize] += 1;
-            counts.bytes[way as usize][how as usize] += moved().len() as u64;
-            for Batch { len, count, .. } in moved().batches() {
+            let way = transfer.direction as usize;
+            counts.calls[way][strategy as usize] += 1;
+            counts.bytes[way][strategy as usize] += bytes as u64;
+            for Batch { len, count, .. } in transfer.region().part(0..bytes).batches() {
                 let class = (len.max(4).ilog2() as usize - 2) / 4;
-                counts.pieces[way as usize][class.min(PIECE_SIZES.len() - 1)] += count as u64;
+                counts.pieces[way][class.min(PIECE_SIZES.len() - 1)] += count as u64;
             }
         });
     }
@@ -86,10 +96,8 @@ impl Report {
 
     #[inline]
     pub fn time<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
-        let timer = self.timer(phase);
-        let result = work();
-        drop(timer);
-        result
+        let _timer = self.timer(phase);
+        work()
     }
 
     /// Counts the time until the timer is dropped.
@@ -138,16 +146,11 @@ pub(crate) fn describe(path: &Path, ranks: &[Counts]) -> String {
         });
         line("pieces", sizes.collect());
     }
-    let counter =
-        |counter: Counter| Some(sum(&|it| it.counters[counter as usize])).filter(|&sum| sum > 0);
-    let counters = [
-        counter(Counter::SystemCalls).map(|count| format!("{} system call(s)", grouped(count))),
-        counter(Counter::RingOperations).map(|count| format!("{} on io_uring", grouped(count))),
-        counter(Counter::DirectBytes).map(|bytes| format!("{} with O_DIRECT", binary(bytes))),
-        counter(Counter::SievedBytes).map(|bytes| format!("{} sieved", binary(bytes))),
-        counter(Counter::MappedBytes).map(|bytes| format!("{} mapped", binary(bytes))),
-    ];
-    line("kernel", counters.into_iter().flatten().collect());
+    let counters = COUNTERS.iter().enumerate().filter_map(|(index, (number, what))| {
+        let count = sum(&|it| it.counters[index]);
+        (count > 0).then(|| format!("{} {what}", number(count)))
+    });
+    line("kernel", counters.collect());
     let times = PHASES.iter().enumerate().map(|(index, phase)| {
         let slowest = ranks.iter().map(|counts| counts.nanoseconds[index]).max().unwrap_or(0);
         format!("{phase} {:.1} ms", slowest as f64 / 1e6)
@@ -157,14 +160,9 @@ pub(crate) fn describe(path: &Path, ranks: &[Counts]) -> String {
 }
 
 fn binary(bytes: u64) -> String {
-    match bytes.max(1).ilog2().min(40) as usize / 10 {
-        0 => format!("{bytes} B"),
-        power => format!(
-            "{:.2} {}iB",
-            bytes as f64 / 1024f64.powi(power as i32),
-            &" KMGT"[power..=power]
-        ),
-    }
+    let power = bytes.max(1).ilog2().min(40) as usize / 10;
+    let (amount, decimals) = (bytes as f64 / (1u64 << (10 * power)) as f64, 2 * power.min(1));
+    format!("{amount:.decimals$} {}", ["B", "KiB", "MiB", "GiB", "TiB"][power])
 }
 
 fn grouped(count: u64) -> String {

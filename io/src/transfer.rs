@@ -7,7 +7,6 @@ use transom_comm::check::Site;
 use transom_datatype::Buffer;
 
 use crate::hints::Hints;
-use crate::report::Report;
 use crate::storage::Direction;
 use crate::view::{Region, View};
 
@@ -47,10 +46,6 @@ impl FileTransfer {
 
     /// Whether the hints want aggregators to go around the page cache.
     pub fn is_direct(&self) -> bool {
-        self.hints.collective.direct(self.direction).unwrap_or(false)
-    }
-
-    pub fn count_in(&self, report: &Report, strategy: Strategy, moved: usize) {
-        report.count_call(self.direction, strategy, || self.region().part(0..moved));
+        self.hints.collective.direct[self.direction as usize].unwrap_or(false)
     }
 }

@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use transom_comm::check::Footprint;
 use transom_comm::{Result, bail};
-use transom_datatype::{Batch, Cursor, Datatype, Layout, Primitive};
+use transom_datatype::{Batch, Datatype, Layout, Primitive};
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Representation;
 
@@ -165,31 +166,25 @@ impl View {
 /// A layout that tiles the file from a displacement on.
 #[derive(Clone)]
 pub(crate) struct Map {
-    displacement: u64,
-    layout: Layout,
-}
-
-impl Default for Map {
-    fn default() -> Map {
-        Map { displacement: 0, layout: Datatype::of(Primitive::Byte).layout().clone() }
-    }
+    pub displacement: u64,
+    pub layout: Layout,
 }
 
 impl Map {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = self.layout.to_bytes();
-        bytes.extend(self.displacement.to_le_bytes());
-        bytes
+        let layout = self.layout.to_bytes();
+        [[self.displacement, layout.len() as u64].as_bytes(), &layout].concat()
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Result<Map> {
-        let Some((layout, &displacement)) = bytes.split_last_chunk() else {
-            bail!(Intern, "a rank sent no description of its view");
-        };
-        Ok(Map {
-            displacement: u64::from_le_bytes(displacement),
-            layout: Layout::from_bytes(layout)?,
-        })
+    /// Reads the bytes of any number of maps.
+    pub fn all_from_bytes(mut bytes: &[u8]) -> Result<Vec<Map>> {
+        let mut maps = Vec::new();
+        while let Ok(([displacement, len], rest)) = <[u64; 2]>::read_from_prefix(bytes) {
+            let layout;
+            (layout, bytes) = rest.split_at_checked(len as usize).unwrap_or_default();
+            maps.push(Map { displacement, layout: Layout::from_bytes(layout)? });
+        }
+        Ok(maps)
     }
 
     fn offset_of(&self, position: usize) -> u64 {
@@ -260,6 +255,10 @@ impl<'a> Region<'a> {
         self.map.layout.average_run().min(self.len()).max(1)
     }
 
+    pub fn run_count(&self) -> usize {
+        self.len() / self.average_run()
+    }
+
     /// How many of its bytes come before the first one at or past `offset`.
     pub fn bytes_before(&self, offset: u64) -> usize {
         let Range { start, end } = self.positions;
@@ -305,19 +304,5 @@ impl<'a> Region<'a> {
             left -= batch.bytes();
             Some(Batch { offset: batch.offset + displacement, ..batch })
         })
-    }
-
-    /// A cursor at its first byte, and the offset that the cursor counts from.
-    pub fn cursor(&self) -> (u64, Cursor<'a>) {
-        (self.map.displacement, self.map.layout.cursor_at(self.positions.start))
-    }
-}
-
-/// The shortest span that holds both.
-pub(crate) fn hull(first: Range<u64>, second: Range<u64>) -> Range<u64> {
-    match (first.is_empty(), second.is_empty()) {
-        (true, _) => second,
-        (_, true) => first,
-        _ => first.start.min(second.start)..first.end.max(second.end),
     }
 }

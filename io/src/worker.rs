@@ -5,12 +5,11 @@
 //! while it has no work, and ends with the file. If it cannot start, the call runs at once, since
 //! other ranks may be waiting for it.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Mutex, Once};
 use std::thread::JoinHandle;
 
-use transom_comm::{Need, Request, Result, Status, host, lacking, or_abort, wait_until};
+use transom_comm::{Request, Result, Status, or_abort};
 use transom_transport::{locked, spawn_thread};
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -18,44 +17,34 @@ type Job = Box<dyn FnOnce() + Send>;
 #[derive(Default)]
 pub(crate) struct Worker {
     thread: Mutex<Option<(Sender<Job>, JoinHandle<()>)>>,
-    unfinished: Arc<AtomicUsize>,
+    /// The call that was started last, and so ends last.
+    last: Mutex<Option<Request>>,
 }
 
 impl Worker {
     /// Starts `call`, which returns the bytes that it moved.
     pub fn start(&self, call: impl FnOnce() -> Result<usize> + Send + 'static) -> Request {
+        let (request, completer) = Request::in_background();
+        let job = move || completer.complete(call().map(Status::of_bytes));
         let mut thread = locked(&self.thread);
         *thread = thread.take().or_else(start_thread);
-        let Some((jobs, _)) = &*thread else { return Request::done(call().map(Status::of_bytes)) };
-        let ((request, completer), unfinished) =
-            (Request::in_background(), self.unfinished.clone());
-        unfinished.fetch_add(1, Ordering::Relaxed);
-        let job = move || {
-            completer.complete(call().map(Status::of_bytes));
-            // Pairs with the Acquire load in `wait`.
-            unfinished.fetch_sub(1, Ordering::Release);
-            host().wake(host().me());
-        };
-        jobs.send(Box::new(job)).expect("the thread lives as long as its sender");
-        request
+        match &*thread {
+            Some((jobs, _)) => jobs.send(Box::new(job)).expect("the thread outlives its sender"),
+            None => job(),
+        }
+        locked(&self.last).insert(request).clone()
     }
 
-    /// Waits for every call that has been started.
+    /// Waits for every call that has been started. Their errors are for whoever started them.
     pub fn wait(&self) {
-        // Pairs with the Release in `start`.
-        let is_idle = || self.unfinished.load(Ordering::Acquire) == 0;
-        if !is_idle() {
-            wait_until(|| {
-                is_idle() || lacking(|| Need::thing("its nonblocking calls on the file"))
-            });
-        }
+        let last = locked(&self.last).clone();
+        last.as_ref().map(Request::wait);
     }
 
     /// Waits for every call, then ends the thread.
     pub fn stop(&self) {
         self.wait();
-        let thread = locked(&self.thread).take();
-        if let Some((jobs, thread)) = thread {
+        if let Some((jobs, thread)) = locked(&self.thread).take() {
             drop(jobs);
             let _ = thread.join();
         }
@@ -63,14 +52,12 @@ impl Worker {
 }
 
 fn start_thread() -> Option<(Sender<Job>, JoinHandle<()>)> {
+    static WARNED: Once = Once::new();
     let (jobs, queue) = channel::<Job>();
-    let serve =
-        move || or_abort("a nonblocking file call", || queue.into_iter().for_each(|job| job()));
-    let warn = |error: &_| {
-        static WARNED: Once = Once::new();
-        WARNED.call_once(|| {
-            eprintln!("transom: warning: nonblocking file calls will block: no thread: {error}")
-        })
-    };
-    Some((jobs, spawn_thread("transom-io", serve).inspect_err(warn).ok()?))
+    let serve = || queue.into_iter().for_each(|job| or_abort("a nonblocking file call", job));
+    let thread = spawn_thread("transom-io", serve).inspect_err(|error| {
+        let warning = "nonblocking file calls will block, since their thread cannot start";
+        WARNED.call_once(|| eprintln!("transom: warning: {warning}: {error}"))
+    });
+    Some((jobs, thread.ok()?))
 }

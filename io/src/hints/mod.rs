@@ -5,7 +5,6 @@
 
 mod file;
 
-use nix::fcntl::PosixFadviseAdvice;
 use transom_comm::{Info, host};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -20,6 +19,9 @@ const MOST_DEFAULT_AGGREGATORS: u32 = 8;
 const INDEPENDENT_BUFFER: usize = 512 << 10;
 /// No hint makes a buffer, or all the aggregators' buffers together, larger than this.
 const LARGEST_BUFFER: usize = 256 << 20;
+
+const READ: usize = Direction::Read as usize;
+const WRITE: usize = Direction::Write as usize;
 
 /// A hint that turns something on or off, or leaves it to us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
@@ -62,9 +64,10 @@ pub(crate) struct CollectiveHints {
     aggregators: [u32; 2],
     /// Zero for the file system's block size.
     striping_unit: u32,
-    buffering: [Switch; 2],
-    direct: [Switch; 2],
-    sync_on_close: Switch,
+    /// By direction, as are the other pairs.
+    pub buffering: [Switch; 2],
+    pub direct: [Switch; 2],
+    pub sync_on_close: Switch,
     padding: [u8; 3],
 }
 
@@ -78,18 +81,6 @@ pub(crate) struct Geometry {
 }
 
 impl CollectiveHints {
-    pub fn buffering(&self, direction: Direction) -> Switch {
-        self.buffering[direction as usize]
-    }
-
-    pub fn direct(&self, direction: Direction) -> Switch {
-        self.direct[direction as usize]
-    }
-
-    pub fn syncs_on_close(&self) -> bool {
-        self.sync_on_close.unwrap_or(true)
-    }
-
     pub fn geometry(&self, placement: &Placement, io_unit: usize) -> Geometry {
         let unit = if self.striping_unit == 0 { io_unit } else { self.striping_unit as usize };
         let unit = unit.clamp(1, LARGEST_BUFFER / BLOCKS_PER_AGGREGATOR);
@@ -106,8 +97,9 @@ pub(crate) struct Hints {
     pub collective: CollectiveHints,
     pub sieving: Switch,
     pub permissions: Option<u32>,
-    pub advice: Option<PosixFadviseAdvice>,
-    independent_buffer: [usize; 2],
+    /// `sequential`, `random` or nothing.
+    pub access_style: &'static str,
+    pub independent_buffer: [usize; 2],
     is_collective_only: bool,
 }
 
@@ -145,18 +137,15 @@ impl Hints {
             },
             sieving: Switch::AUTOMATIC,
             permissions: None,
-            advice: None,
+            access_style: "",
             independent_buffer: [INDEPENDENT_BUFFER; 2],
             is_collective_only: false,
         }
     }
 
-    pub fn independent_buffer(&self, direction: Direction) -> usize {
-        self.independent_buffer[direction as usize]
-    }
-
-    pub fn update(&mut self, info: &Info) {
+    pub fn updated(mut self, info: &Info) -> Hints {
         self.set_all(info.iter().collect());
+        self
     }
 
     /// Applies the broad hints first, so that the order of the keys does not matter.
@@ -170,8 +159,6 @@ impl Hints {
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), Unused> {
-        const READ: usize = Direction::Read as usize;
-        const WRITE: usize = Direction::Write as usize;
         let value = value.trim();
         let switch = || Switch::parse(value).ok_or(Unused::Value("enable, disable or automatic"));
         let size = || {
@@ -219,10 +206,10 @@ impl Hints {
             }
             "access_style" => {
                 let has = |style| value.split(',').any(|it| it.trim().eq_ignore_ascii_case(style));
-                self.advice = match (has("sequential"), has("random")) {
-                    (true, false) => Some(PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL),
-                    (false, true) => Some(PosixFadviseAdvice::POSIX_FADV_RANDOM),
-                    _ => self.advice.and(Some(PosixFadviseAdvice::POSIX_FADV_NORMAL)),
+                self.access_style = match (has("sequential"), has("random")) {
+                    (true, false) => "sequential",
+                    (false, true) => "random",
+                    _ => "",
                 };
             }
             _ => return Err(Unused::Key),
@@ -232,41 +219,33 @@ impl Hints {
 
     /// The hints in effect.
     pub fn to_info(self, placement: &Placement, io_unit: usize) -> Info {
-        use Direction::{Read, Write};
         let enabled = |switch: Switch| switch.spelled("enable", "disable").to_owned();
         let truth = |switch: Switch| switch.spelled("true", "false").to_owned();
         let (collective, geometry) =
             (self.collective, self.collective.geometry(placement, io_unit));
-        let mut hints = vec![
+        let hints = [
             ("cb_buffer_size", (geometry.block * BLOCKS_PER_AGGREGATOR).to_string()),
             ("cb_block_size", geometry.block.to_string()),
             ("cb_nodes", geometry.aggregators.to_string()),
             ("striping_unit", geometry.unit.to_string()),
             ("collective_buffering", (collective.buffering != [Switch::OFF; 2]).to_string()),
-            ("romio_cb_read", enabled(collective.buffering(Read))),
-            ("romio_cb_write", enabled(collective.buffering(Write))),
+            ("romio_cb_read", enabled(collective.buffering[READ])),
+            ("romio_cb_write", enabled(collective.buffering[WRITE])),
             ("romio_no_indep_rw", self.is_collective_only.to_string()),
-            ("direct_read", truth(collective.direct(Read))),
-            ("direct_write", truth(collective.direct(Write))),
-            ("ind_rd_buffer_size", self.independent_buffer(Read).to_string()),
-            ("ind_wr_buffer_size", self.independent_buffer(Write).to_string()),
+            ("direct_read", truth(collective.direct[READ])),
+            ("direct_write", truth(collective.direct[WRITE])),
+            ("ind_rd_buffer_size", self.independent_buffer[READ].to_string()),
+            ("ind_wr_buffer_size", self.independent_buffer[WRITE].to_string()),
             ("romio_ds_read", enabled(self.sieving)),
             ("romio_ds_write", enabled(Switch::OFF)),
-            ("sync_on_close", collective.syncs_on_close().to_string()),
+            ("sync_on_close", collective.sync_on_close.unwrap_or(true).to_string()),
             // Other hosts have other page caches.
             ("romio_visibility_immediate", placement.is_one_host().to_string()),
+            ("access_style", self.access_style.to_owned()),
+            ("file_perm", self.permissions.map(|bits| format!("{bits:04o}")).unwrap_or_default()),
             ("mpi_memory_alloc_kinds", "mpi,system".to_owned()),
         ];
-        hints.extend(self.permissions.map(|bits| ("file_perm", format!("{bits:04o}"))));
-        hints.extend(
-            match self.advice {
-                Some(PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL) => Some("sequential"),
-                Some(PosixFadviseAdvice::POSIX_FADV_RANDOM) => Some("random"),
-                _ => None,
-            }
-            .map(|style| ("access_style", style.to_owned())),
-        );
-        hints.into_iter().collect()
+        hints.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }
 }
 

@@ -21,7 +21,7 @@ mod write_back;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use nix::errno::Errno;
@@ -45,8 +45,8 @@ pub(crate) use self::operation::Operation;
 pub(crate) use self::queue::Queue;
 use self::ring::Ring;
 use self::write_back::WriteBack;
-use crate::memory::Bytes;
-use crate::report::Report;
+use crate::memory::{Bytes, zeroes};
+use crate::report::{Phase, Report};
 
 /// The unit of the page cache, which also suits `O_DIRECT` on every common device.
 pub(crate) fn page_size() -> usize {
@@ -74,10 +74,9 @@ impl Direction {
 }
 
 /// How reads and writes reach the kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Backend {
     /// A ring where it overlaps other work and the kernel allows one, else system calls.
-    #[default]
     Automatic,
     Uring,
     Sync,
@@ -87,6 +86,9 @@ pub(crate) enum Backend {
 pub fn check_ring() -> nix::Result<()> {
     Ring::take().map(Ring::put_back)
 }
+
+const CREATED: u8 = 1;
+const WRITTEN: u8 = 2;
 
 pub(crate) struct Storage {
     pub path: PathBuf,
@@ -103,8 +105,8 @@ pub(crate) struct Storage {
     direct: OnceLock<Option<OwnedFd>>,
     /// Likewise, one that can be mapped for writing.
     mappable: OnceLock<Option<OwnedFd>>,
-    has_unsynced_changes: AtomicBool,
-    is_written: AtomicBool,
+    /// What has happened since the last sync: nothing, [`CREATED`] or [`WRITTEN`].
+    changes: AtomicU8,
     write_back: Mutex<WriteBack>,
     /// The kernel reports a failed write-back once and drops the data. We go on reporting it.
     lost_data: OnceLock<Errno>,
@@ -124,6 +126,7 @@ impl Storage {
         if kind_of(&found) == SFlag::S_IFDIR {
             return Err(fail(Errno::EISDIR));
         }
+        let creates = flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC);
         Ok(Storage {
             path: path.to_owned(),
             backend,
@@ -135,10 +138,7 @@ impl Storage {
             fd: Arc::new(fd),
             direct: OnceLock::new(),
             mappable: OnceLock::new(),
-            has_unsynced_changes: AtomicBool::new(
-                flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC),
-            ),
-            is_written: AtomicBool::new(false),
+            changes: AtomicU8::new(if creates { CREATED } else { 0 }),
             write_back: Mutex::default(),
             lost_data: OnceLock::new(),
         })
@@ -190,19 +190,6 @@ impl Storage {
             .map_err(|errno| self.failure("resize", errno))
     }
 
-    /// Reserves blocks for `len` bytes at `offset` and grows the file to hold them. Returns false
-    /// if the file system cannot.
-    pub fn allocate(&self, offset: u64, len: u64) -> Result<bool> {
-        self.check_growth(offset + len)?;
-        let allocate =
-            || fcntl::fallocate(&self.fd, FallocateFlags::empty(), offset as i64, len as i64);
-        match retrying(SystemCall::Allocate, allocate) {
-            Ok(()) => Ok(true),
-            Err(Errno::EOPNOTSUPP | Errno::ENOSYS) => Ok(false),
-            Err(errno) => Err(self.failure("reserve space for", errno)),
-        }
-    }
-
     /// Reserves the blocks that a large write is about to fill, where that beats allocating them
     /// page by page. Direct writes run side by side only inside the file, so for them it `grows`.
     /// A failure is left for the writes to find.
@@ -234,11 +221,13 @@ impl Storage {
     /// Reserves the first `size` bytes. Without `fallocate` that means writing zeros, which is
     /// safe only past the end of the file.
     pub fn preallocate(&self, size: u64) -> Result<()> {
-        if size == 0 || self.allocate(0, size)? {
-            return Ok(());
+        self.check_growth(size)?;
+        let allocate = || fcntl::fallocate(&self.fd, FallocateFlags::empty(), 0, size as i64);
+        match if size == 0 { Ok(()) } else { retrying(SystemCall::Allocate, allocate) } {
+            Err(Errno::EOPNOTSUPP | Errno::ENOSYS) => {}
+            outcome => return outcome.map_err(|errno| self.failure("reserve space for", errno)),
         }
-        let mut zeros = Bytes::default();
-        crate::memory::resize(&mut zeros.0, 1 << 20)?;
+        let mut zeros = Bytes(zeroes(1 << 20)?);
         let (buffer, mut queue) = (zeros.buffer(), Queue::new(self, Direction::Write, false));
         for offset in (self.size()?..size).step_by(buffer.len()) {
             let len = buffer.len().min((size - offset) as usize);
@@ -248,11 +237,6 @@ impl Storage {
         Ok(())
     }
 
-    /// Whether this process has done more to the file than to create it.
-    pub fn is_written(&self) -> bool {
-        self.is_written.load(Ordering::Relaxed)
-    }
-
     /// Counts written bytes, and now and then starts them on their way to the disk.
     pub fn write_back(&self, bytes: usize) {
         locked(&self.write_back).add(bytes, &self.fd);
@@ -260,7 +244,8 @@ impl Storage {
 
     /// Makes what this process has changed durable.
     pub fn sync(&self) -> Result<()> {
-        if self.has_unsynced_changes.swap(false, Ordering::Relaxed) {
+        if self.changes.swap(0, Ordering::Relaxed) != 0 {
+            let _timer = self.report.timer(Phase::Sync);
             match retrying(SystemCall::Sync, || unistd::fdatasync(&self.fd)) {
                 Ok(()) => {}
                 Err(Errno::EINVAL) if !self.is_regular => {}
@@ -271,27 +256,33 @@ impl Storage {
     }
 
     /// Passes on how the file will be read. It is only advice, so a refusal is no error.
-    pub fn advise(&self, advice: PosixFadviseAdvice) {
+    pub fn advise(&self, access_style: &str) {
+        let advice = match access_style {
+            "sequential" => PosixFadviseAdvice::POSIX_FADV_SEQUENTIAL,
+            "random" => PosixFadviseAdvice::POSIX_FADV_RANDOM,
+            _ => PosixFadviseAdvice::POSIX_FADV_NORMAL,
+        };
         let _ = fcntl::posix_fadvise(&self.fd, 0, 0, advice);
     }
 
-    /// Reports the errors that a file system holds back until `close`. It gives them for any
-    /// descriptor, so closing a copy leaves ours valid for as long as `self` lives.
-    pub fn check_close(&self) -> Result<()> {
+    /// If it `syncs`, makes what has been written durable. Reports the errors that a file system
+    /// holds back until `close`: it gives them for any descriptor, so closing a copy leaves ours
+    /// valid for as long as `self` lives.
+    pub fn close(&self, syncs: bool) -> Result<()> {
         let close = || unistd::close(unistd::dup(&self.fd)?.into_raw_fd());
-        match (retrying(SystemCall::Close, close), self.lost_data.get()) {
-            (_, Some(&errno)) => Err(self.failure("sync", errno)),
+        let syncs = syncs && self.changes.load(Ordering::Relaxed) == WRITTEN;
+        match retrying(SystemCall::Close, close) {
             // Without a spare descriptor, only a sync brings such errors out.
-            (Err(Errno::EMFILE), None) => self.sync(),
-            (closed, None) => closed.map_err(|errno| self.failure("close", errno)),
+            Err(Errno::EMFILE) => self.sync(),
+            Ok(()) if syncs || self.lost_data.get().is_some() => self.sync(),
+            closed => closed.map_err(|errno| self.failure("close", errno)),
         }
     }
 
     /// Notes that the file is about to change, and returns the size that it may reach. The
     /// kernel would answer a larger one with `SIGXFSZ`, which kills the process.
     fn prepare_change(&self) -> u64 {
-        self.has_unsynced_changes.store(true, Ordering::Relaxed);
-        self.is_written.store(true, Ordering::Relaxed);
+        self.changes.store(WRITTEN, Ordering::Relaxed);
         match getrlimit(Resource::RLIMIT_FSIZE) {
             Ok((limit, _)) if self.is_regular => limit,
             _ => u64::MAX,

@@ -6,17 +6,17 @@
 //! memory is touched after the call that lent it.
 
 use nix::errno::Errno;
-use smallvec::SmallVec;
-use transom_comm::Result;
+use transom_comm::{Error, Result};
 
 use super::bounce::Bounce;
 use super::faults::{self, Fault, SystemCall};
 use super::ring::Ring;
 use super::scatter::Scatter;
 use super::{Backend, Direction, Operation, Storage};
+use crate::hints::BLOCKS_PER_AGGREGATOR;
 use crate::report::{Counter, Phase};
 
-/// The state of the operations that region a group number.
+/// The state of the operations that share a group number.
 #[derive(Clone, Copy, Default)]
 struct Group {
     pending: usize,
@@ -29,8 +29,8 @@ pub(crate) struct Queue<'a> {
     ring: Option<Box<Ring>>,
     scatter: Option<Scatter>,
     bounce: Bounce,
-    groups: SmallVec<[Group; 4]>,
-    failure: Option<Errno>,
+    groups: [Group; BLOCKS_PER_AGGREGATOR],
+    failure: Option<Error>,
     size_limit: u64,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Queue<'a> {
             ring: wants_ring.then(Ring::take).and_then(nix::Result::ok),
             scatter: None,
             bounce: Bounce::default(),
-            groups: SmallVec::new(),
+            groups: Default::default(),
             failure: None,
             size_limit: match direction {
                 Direction::Read => u64::MAX,
@@ -74,7 +74,7 @@ impl<'a> Queue<'a> {
     /// Adds an operation. Without a ring it is complete after the next poll.
     pub fn push(&mut self, operation: Operation) {
         if operation.end() > self.size_limit {
-            self.failure.get_or_insert(Errno::EFBIG);
+            self.fail_with(Errno::EFBIG);
         }
         if let Some(scatter) = &mut self.scatter
             && scatter.wants(&operation)
@@ -93,40 +93,28 @@ impl<'a> Queue<'a> {
 
     #[cold]
     fn write_held(&mut self) {
-        let Some(mut scatter) = self.scatter.take() else { return };
-        let mut is_refused = false;
-        {
-            // SAFETY: the queue is drained before the scatter is cleared.
-            let mut operations = unsafe { scatter.operations() };
-            // The last piece makes the file long enough. Unlike a truncation, it races with nobody.
-            if let Some(last) = operations.next() {
-                self.issue(last);
-            }
-            self.drain();
-            let report = &self.storage.report;
-            let file = self
-                .storage
-                .mappable()
-                .filter(|_| self.failure.is_none() && scatter.is_worth_mapping());
-            match file.map(|file| report.time(Phase::FileSystem, || scatter.store(file))) {
-                Some(Ok(bytes)) => report.count(Counter::MappedBytes, bytes),
-                other => {
-                    is_refused = other.is_some();
-                    operations.for_each(|operation| self.issue(operation));
-                    self.drain();
-                }
-            }
+        let Some(scatter) = self.scatter.take() else { return };
+        // SAFETY: the queue is drained before the scatter changes.
+        let mut operations = unsafe { scatter.operations() };
+        // The last piece makes the file long enough. Unlike a truncation, it races with nobody.
+        operations.by_ref().take(1).for_each(|last| self.issue(last));
+        while self.wait() {}
+        let (report, maps) =
+            (&self.storage.report, self.failure.is_none() && scatter.is_worth_mapping());
+        let file = self.storage.mappable().filter(|_| maps);
+        let stored = file.map(|file| report.time(Phase::FileSystem, || scatter.store(file)));
+        if let Some(Ok(bytes)) = stored {
+            report.count(Counter::MappedBytes, bytes);
         }
-        scatter.clear();
-        self.scatter = (!is_refused).then_some(scatter);
+        operations.take_while(|_| !matches!(stored, Some(Ok(_)))).for_each(|it| self.issue(it));
+        while self.wait() {}
+        // A mapping that has been refused is not tried again.
+        self.scatter = stored.transpose().is_ok().then(|| scatter.cleared());
     }
 
     fn issue(&mut self, operation: Operation) {
         while self.ring.as_ref().is_some_and(|ring| ring.is_full()) {
             self.wait();
-        }
-        if self.groups.len() <= operation.group {
-            self.groups.resize(operation.group + 1, Group::default());
         }
         self.groups[operation.group].pending += 1;
         let _timer = self.storage.report.timer(Phase::FileSystem);
@@ -135,45 +123,46 @@ impl<'a> Queue<'a> {
 
     /// Starts what has been pushed and takes note of what has completed.
     pub fn poll(&mut self) {
-        if self.scatter.as_ref().is_some_and(|scatter| scatter.held() > 0) {
+        if self.scatter.as_ref().is_some_and(|scatter| !scatter.is_empty()) {
             self.write_held();
         }
         self.enter(0);
     }
 
-    /// Sleeps until something completes, if anything is running.
-    pub fn wait(&mut self) {
-        self.enter(usize::from(self.is_busy()));
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.ring.as_ref().is_some_and(|ring| !ring.is_empty())
+    /// Sleeps until something completes. Returns false at once if nothing is running.
+    pub fn wait(&mut self) -> bool {
+        let is_busy = self.ring.as_ref().is_some_and(|ring| !ring.is_empty());
+        self.enter(is_busy.into());
+        is_busy
     }
 
     pub fn is_complete(&self, group: usize) -> bool {
-        self.groups.get(group).is_none_or(|group| group.pending == 0)
+        self.groups[group].pending == 0
     }
 
     /// The lowest offset at which a read of this complete group found nothing. Resets the group.
     pub fn take_end_of_file(&mut self, group: usize) -> Option<u64> {
-        self.groups.get_mut(group)?.end_of_file.take()
+        self.groups[group].end_of_file.take()
     }
 
     pub fn check(&self) -> Result<()> {
-        self.failure.map_or(Ok(()), |errno| Err(self.storage.failure(self.direction.verb(), errno)))
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Lets nothing more start.
+    pub fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+    }
+
+    fn fail_with(&mut self, errno: Errno) {
+        self.failure.get_or_insert_with(|| self.storage.failure(self.direction.verb(), errno));
     }
 
     /// Waits for every operation.
     pub fn finish(&mut self) -> Result<()> {
         self.poll();
-        self.drain();
+        while self.wait() {}
         self.check()
-    }
-
-    fn drain(&mut self) {
-        while self.is_busy() {
-            self.wait();
-        }
     }
 
     fn start(&mut self, mut operation: Operation) {
@@ -234,7 +223,7 @@ impl<'a> Queue<'a> {
             }
             Err(Errno::EINVAL) if was_direct => false,
             Ok(0) | Err(_) => {
-                self.failure.get_or_insert(moved.err().unwrap_or(Errno::EIO));
+                self.fail_with(moved.err().unwrap_or(Errno::EIO));
                 true
             }
         }
@@ -263,7 +252,7 @@ impl<'a> Queue<'a> {
 
 impl Drop for Queue<'_> {
     fn drop(&mut self) {
-        self.drain();
+        while self.wait() {}
         if let Some(ring) = self.ring.take() {
             ring.put_back();
         }

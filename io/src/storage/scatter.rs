@@ -72,12 +72,12 @@ impl Scatter {
         true
     }
 
-    pub fn held(&self) -> usize {
-        self.pieces.len()
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
     }
 
     pub fn is_worth_mapping(&self) -> bool {
-        self.held() >= LEAD
+        self.pieces.len() >= LEAD
     }
 
     /// The held pieces as ordinary writes, from the last to the first.
@@ -96,7 +96,7 @@ impl Scatter {
 
     /// Stores all held pieces, which the file must already be long enough for. Returns their bytes.
     pub fn store(&self, file: BorrowedFd) -> nix::Result<usize> {
-        let (first, (last, len)) = (self.pieces[0].0, self.pieces[self.held() - 1]);
+        let (first, (last, len)) = (self.pieces[0].0, self.pieces[self.pieces.len() - 1]);
         let map =
             || MmapOptions::new().offset(first).len((last - first) as usize + len).map_raw(&file);
         let map = faults::once(SystemCall::Map, || map().map_err(|_| Errno::ENOMEM))?;
@@ -121,8 +121,9 @@ impl Scatter {
         Ok(self.bytes.len())
     }
 
-    pub fn clear(&mut self) {
+    pub fn cleared(mut self) -> Scatter {
         self.bytes.clear();
         self.pieces.clear();
+        self
     }
 }

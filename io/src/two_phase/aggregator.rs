@@ -8,7 +8,7 @@
 
 use std::ops::Range;
 
-use transom_comm::{Request, Result, advance, host};
+use transom_comm::{Error, Request, Result, advance, host};
 
 use super::Context;
 use super::client::SHORT_PIECE;
@@ -16,11 +16,11 @@ use super::coverage::Coverage;
 use super::message::Message;
 use super::staging::Slot;
 use crate::hints::BLOCKS_PER_AGGREGATOR;
-use crate::independent::CALL_BYTES;
+use crate::independent::is_worth_sieving;
 use crate::memory::HugePages;
 use crate::report::Phase;
 use crate::storage::{Direction, Operation, Queue, page_size};
-use crate::view::{Region, hull};
+use crate::view::Region;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -38,9 +38,44 @@ struct Round<'a> {
     is_global: bool,
     /// The ranks of this host that touch the block, with the part of their region that does.
     clients: Vec<(usize, Region<'a>)>,
-    /// The batches of messages that have not started, and the one that has.
+    /// The messages to come, in batches. The first is under way if there are `requests`.
     batches: Vec<Vec<Message<'a>>>,
-    started: Vec<(Message<'a>, Request)>,
+    requests: Vec<Request>,
+}
+
+impl<'a> Round<'a> {
+    /// The first that concerns this rank, for `block` or a later one of its slot, which is closed.
+    /// Tells the slot where each client's bytes go.
+    fn first(context: &Context, regions: &[Vec<Region<'a>>], mut block: u64) -> Option<Round<'a>> {
+        let Context { open, staging, transfer } = context;
+        let (domain, here) = (staging.domain_of(block), open.placement.here);
+        let is_global = domain.global == open.communicator.rank();
+        let served = if is_global { regions } else { &regions[here..=here] };
+        loop {
+            let start = staging.bytes_of(block).start;
+            let offsets =
+                served.iter().flatten().filter_map(|it| it.offset_of(it.bytes_before(start)));
+            match staging.block_at(offsets.min()?) - block {
+                0 => break,
+                ahead => block += ahead.next_multiple_of(staging.slots()),
+            }
+        }
+        let slot = staging.slot_of(block);
+        let clients = Vec::from_iter(within(&regions[here], &slot.bytes));
+        let batches = if is_global {
+            slot.assign(&clients, |client| {
+                transfer.direction == Direction::Write
+                    && regions[here][client].average_run() < SHORT_PIECE
+                    && open.placement.near()[client] != domain.global
+            });
+            let parts = |regions: &[_]| within(regions, &slot.bytes).map(|it| it.1).collect();
+            let hosts = domain.locals.iter().zip(regions).filter(|it| *it.0 != domain.global);
+            Message::of_hosts(&slot, hosts.map(|(&local, all)| (local, parts(all))))
+        } else {
+            vec![vec![Message::of_clients(&slot, &clients, domain.global)]]
+        };
+        Some(Round { block, stage: Stage::Vacant, is_global, clients, batches, requests: vec![] })
+    }
 }
 
 pub(super) struct Aggregator<'a> {
@@ -51,11 +86,10 @@ pub(super) struct Aggregator<'a> {
     regions: Vec<Vec<Region<'a>>>,
     /// One for each slot that has blocks left.
     rounds: Vec<Round<'a>>,
-    queue: Queue<'a>,
+    /// Also has the first failure of any kind.
+    pub queue: Queue<'a>,
     /// After the queue, whose drop waits for the direct writes that leave from here.
     huge_pages: Option<HugePages>,
-    coverage: Coverage,
-    outcome: Result<()>,
 }
 
 impl<'a> Aggregator<'a> {
@@ -64,7 +98,7 @@ impl<'a> Aggregator<'a> {
         let (direction, me) = (transfer.direction, open.communicator.rank());
         let rounds: Vec<Round> = (0..staging.slots())
             .filter(|&slot| staging.domain_of(slot).locals[open.placement.here] == me)
-            .filter_map(|slot| next_round(context, &regions, slot))
+            .filter_map(|slot| Round::first(context, &regions, slot))
             .collect();
         let (is_global, wants_direct) =
             (rounds.iter().any(|it| it.is_global), transfer.is_direct());
@@ -90,26 +124,11 @@ impl<'a> Aggregator<'a> {
         let huge_pages = (is_direct && is_long_write && block.is_multiple_of(page_size()))
             .then(|| HugePages::new(block * BLOCKS_PER_AGGREGATOR))
             .flatten();
-        let (coverage, outcome) = (Coverage::default(), Ok(()));
-        Self {
-            context,
-            direction,
-            is_direct,
-            regions,
-            rounds,
-            queue,
-            huge_pages,
-            coverage,
-            outcome,
-        }
+        Aggregator { context, direction, is_direct, regions, rounds, queue, huge_pages }
     }
 
     pub fn is_done(&self) -> bool {
         self.rounds.is_empty()
-    }
-
-    pub fn finish(self) -> Result<()> {
-        self.outcome.and(self.queue.check())
     }
 
     pub fn can_step(&self) -> bool {
@@ -121,7 +140,7 @@ impl<'a> Aggregator<'a> {
         match round.stage {
             Stage::Vacant => true,
             Stage::WithClients => slot.is_deserted(),
-            Stage::InNetwork => round.started.iter().all(|(_, request)| request.is_complete()),
+            Stage::InNetwork => round.requests.iter().all(Request::is_complete),
             Stage::InKernel => !round.is_global || self.queue.is_complete(self.group_of(&slot)),
         }
     }
@@ -129,13 +148,6 @@ impl<'a> Aggregator<'a> {
     /// Which of its domain's slots it is.
     fn group_of(&self, slot: &Slot) -> usize {
         slot.index / self.context.staging.domains.len()
-    }
-
-    /// Sleeps until the kernel completes something. Returns false at once if it has nothing.
-    pub fn wait_for_kernel(&mut self) -> bool {
-        let is_busy = self.queue.is_busy();
-        self.queue.wait();
-        is_busy
     }
 
     /// Moves one block on. Other ranks wait for blocks to open, so that comes first; the kernel
@@ -154,9 +166,6 @@ impl<'a> Aggregator<'a> {
         let Some(index) = first.map(|(index, _)| index) else { return };
         let mut round = self.rounds.swap_remove(index);
         let slot = self.context.staging.slot_of(round.block);
-        if round.stage == Stage::Vacant {
-            self.plan(&mut round, &slot);
-        }
         round.stage = match (self.direction, round.stage) {
             (Direction::Write, Stage::Vacant) => self.open(&round, &slot),
             (Direction::Read, Stage::Vacant) => self.submit(&round, &slot),
@@ -168,37 +177,10 @@ impl<'a> Aggregator<'a> {
             (Direction::Write, Stage::InKernel) | (Direction::Read, Stage::WithClients) => {
                 slot.close();
                 let from = round.block + self.context.staging.slots();
-                return self.rounds.extend(next_round(self.context, &self.regions, from));
+                return self.rounds.extend(Round::first(self.context, &self.regions, from));
             }
         };
         self.rounds.push(round);
-    }
-
-    /// Finds who touches the block, and where their bytes go.
-    fn plan(&self, round: &mut Round<'a>, slot: &Slot) {
-        let Context { open, staging, .. } = self.context;
-        let (domain, here) = (staging.domain_of(round.block), open.placement.here);
-        slot.reset();
-        round.clients = within(&self.regions[here], &slot.bytes).collect();
-        if !round.is_global {
-            return round.batches.push(vec![Message::of_clients(
-                slot,
-                &round.clients,
-                domain.global,
-            )]);
-        }
-        let mut used = 0;
-        for (client, part) in &round.clients {
-            let packs = self.direction == Direction::Write
-                && self.regions[here][*client].average_run() < SHORT_PIECE
-                && open.placement.near()[*client] != domain.global
-                && used + part.len() <= slot.packed.len();
-            slot.assign(*client, packs.then_some(used));
-            used += if packs { part.len() } else { 0 };
-        }
-        let parts = |regions: &[_]| within(regions, &slot.bytes).map(|(_, part)| part).collect();
-        let hosts = domain.locals.iter().zip(&self.regions).filter(|it| *it.0 != domain.global);
-        round.batches = Message::of_hosts(slot, hosts.map(|(&local, all)| (local, parts(all))));
     }
 
     fn open(&self, round: &Round, slot: &Slot) -> Stage {
@@ -227,66 +209,63 @@ impl<'a> Aggregator<'a> {
     fn exchange(&mut self, round: &mut Round<'a>, slot: &Slot) -> Stage {
         let timer = self.context.open.storage.report.timer(Phase::Copy);
         let sends = round.is_global == (self.direction == Direction::Read);
-        for (message, request) in round.started.drain(..) {
-            if self.check(slot, request.wait().map(drop)) && !sends {
-                message.deliver(slot);
+        if !round.requests.is_empty() {
+            for (message, request) in round.batches.remove(0).iter().zip(round.requests.drain(..)) {
+                match request.wait() {
+                    Err(error) => self.fail(slot, error),
+                    Ok(_) if sends => {}
+                    Ok(_) => message.deliver(slot),
+                }
             }
         }
-        for message in round.batches.pop().unwrap_or_default() {
-            let start = if sends { Message::send } else { Message::receive };
-            let request = start(&message, self.context, slot);
-            round.started.push((message, request));
-        }
+        let start = if sends { Message::send } else { Message::receive };
+        let batch = round.batches.first().into_iter().flatten();
+        round.requests.extend(batch.map(|message| start(message, self.context, slot)));
         drop(timer);
         match self.direction {
-            _ if !round.started.is_empty() => Stage::InNetwork,
+            _ if !round.requests.is_empty() => Stage::InNetwork,
             Direction::Read => self.open(round, slot),
             Direction::Write => self.submit(round, slot),
         }
     }
 
-    /// Says whether a step has succeeded. If not, the slot holds nothing of use.
-    fn check(&mut self, slot: &Slot, step: Result<()>) -> bool {
-        let Err(error) = step else { return true };
+    fn fail(&mut self, slot: &Slot, error: Error) {
         slot.invalidate_from(0);
-        self.outcome = self.outcome.clone().and(Err(error));
-        false
+        self.queue.fail(error);
     }
 
     fn submit(&mut self, round: &Round, slot: &Slot) -> Stage {
         if round.is_global && slot.valid_end() > 0 {
-            let mut coverage = std::mem::take(&mut self.coverage);
-            let report = &self.context.open.storage.report;
-            let marked = report.time(Phase::Copy, || self.mark(&mut coverage, &slot.bytes));
-            if self.check(slot, marked) {
-                coverage.runs().for_each(|run| self.push(slot, run));
+            match self.cover(&slot.bytes) {
+                Ok(coverage) => coverage.runs().for_each(|run| self.push(slot, run)),
+                Err(error) => self.fail(slot, error),
             }
-            self.coverage = coverage;
             self.queue.poll();
         }
         Stage::InKernel
     }
 
-    /// Marks what is to be transferred: for a write exactly what the ranks touch, for a read also
-    /// the gaps between, unless they cost more than the extra calls.
-    fn mark(&self, coverage: &mut Coverage, bytes: &Range<u64>) -> Result<()> {
-        coverage.reset(self.context.staging.geometry.block)?;
-        let parts = self.regions.iter().flat_map(|regions| within(regions, bytes));
-        let parts: Vec<Region> = parts.map(|(_, part)| part).collect();
-        if self.direction == Direction::Read {
-            let span = parts.iter().map(Region::span).fold(0..0, hull);
-            let calls: usize = parts.iter().map(|part| part.len() / part.average_run()).sum();
+    /// What is to be transferred: for a write exactly what the ranks touch, for a read also the
+    /// gaps between, unless they cost more than the extra calls.
+    fn cover(&self, bytes: &Range<u64>) -> Result<Coverage> {
+        let _timer = self.context.open.storage.report.timer(Phase::Copy);
+        let mut coverage = Coverage::new(self.context.staging.geometry.block)?;
+        let parts =
+            Vec::from_iter(self.regions.iter().flat_map(|it| within(it, bytes)).map(|it| it.1));
+        let spans =
+            parts.iter().map(Region::span).take_while(|_| self.direction == Direction::Read);
+        if let Some(span) = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+            && is_worth_sieving(span.clone(), parts.iter().map(Region::run_count).sum())
+        {
             let len = (span.end - span.start) as usize;
-            if len / CALL_BYTES <= calls {
-                coverage.mark((span.start - bytes.start) as usize, len, len, 1);
-                return Ok(());
-            }
+            coverage.mark((span.start - bytes.start) as usize, len, len, 1);
+            return Ok(coverage);
         }
         for batch in parts.iter().flat_map(Region::batches) {
             let offset = batch.offset as usize - bytes.start as usize;
             coverage.mark(offset, batch.len, batch.stride as usize, batch.count);
         }
-        Ok(())
+        Ok(coverage)
     }
 
     /// Transfers one run of the image: its whole pages directly if wanted, ragged ends never.
@@ -325,30 +304,6 @@ fn within<'a>(
 ) -> impl Iterator<Item = (usize, Region<'a>)> {
     let parts = regions.iter().map(|region| region.part(region.bytes_within(bytes)));
     parts.enumerate().filter(|(_, part)| !part.is_empty())
-}
-
-/// The round for the first block that concerns this rank among `block` and the later ones of its slot.
-fn next_round<'a>(context: &Context, hosts: &[Vec<Region>], mut block: u64) -> Option<Round<'a>> {
-    let Context { open, staging, .. } = context;
-    let is_global = staging.domain_of(block).global == open.communicator.rank();
-    let hosts = if is_global { hosts } else { &hosts[open.placement.here..=open.placement.here] };
-    loop {
-        let start = staging.bytes_of(block).start;
-        let offsets = hosts.iter().flatten().filter_map(|it| it.offset_of(it.bytes_before(start)));
-        let touched = staging.block_at(offsets.min()?);
-        if touched == block {
-            let (clients, batches, started) = Default::default();
-            return Some(Round {
-                block,
-                stage: Stage::Vacant,
-                is_global,
-                clients,
-                batches,
-                started,
-            });
-        }
-        block += (touched - block).next_multiple_of(staging.slots());
-    }
 }
 
 #[cfg(test)]

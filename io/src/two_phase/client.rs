@@ -9,6 +9,7 @@ use super::staging::Slot;
 use crate::data::Data;
 use crate::report::Phase;
 use crate::storage::Direction;
+use crate::transfer::Strategy;
 
 /// Several ranks storing shorter pieces than this in place would bounce cache lines between
 /// their cores. They pack them instead, and the aggregator interleaves them.
@@ -87,8 +88,8 @@ impl<'a> Client<'a> {
         Ok(stream.end)
     }
 
-    /// Returns the bytes moved: of the stream, and of the buffer.
-    pub fn finish(self) -> Result<(usize, usize)> {
-        self.moved.and_then(|moved| Ok((moved, self.data.finish(moved)?)))
+    /// Returns the bytes of the buffer that were moved.
+    pub fn finish(self) -> Result<usize> {
+        self.data.finish(self.moved?, Strategy::TwoPhase)
     }
 }

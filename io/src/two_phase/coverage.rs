@@ -12,17 +12,14 @@ const PATTERN_STRIDE: usize = 256;
 /// The pattern is repeated to about this many words, so that copying it is a vector loop.
 const PATTERN_WORDS: usize = 64;
 
-#[derive(Default)]
 pub(super) struct Coverage {
     words: Vec<u64>,
-    pattern: Vec<u64>,
 }
 
 impl Coverage {
-    /// Starts a block of `len` bytes with nothing marked.
-    pub fn reset(&mut self, len: usize) -> Result<()> {
-        self.words.clear();
-        crate::memory::resize(&mut self.words, len.div_ceil(64))
+    /// For a block of `len` bytes, with nothing marked.
+    pub fn new(len: usize) -> Result<Coverage> {
+        Ok(Coverage { words: crate::memory::zeroes(len.div_ceil(64))? })
     }
 
     /// Marks `count` pieces of `len` bytes, `stride` apart, from `offset` on.
@@ -37,19 +34,18 @@ impl Coverage {
         // Whole words between the first and the last piece repeat after `period` words.
         let inner = offset.div_ceil(64)..piece(count - 1).end / 64;
         let period = stride >> stride.trailing_zeros().min(6);
-        self.pattern.clear();
-        self.pattern.resize(period, 0);
+        let mut pattern = vec![0; period];
         let first = inner.start * 64..(inner.start + period) * 64;
         for bytes in (0..count).map(piece).take_while(|bytes| bytes.start < first.end) {
             let clip = |at: usize| at.clamp(first.start, first.end) - first.start;
-            fill(&mut self.pattern, clip(bytes.start)..clip(bytes.end));
+            fill(&mut pattern, clip(bytes.start)..clip(bytes.end));
             fill(&mut self.words, bytes);
         }
-        while self.pattern.len() < PATTERN_WORDS {
-            self.pattern.extend_from_within(..);
+        while pattern.len() < PATTERN_WORDS {
+            pattern.extend_from_within(..);
         }
-        for words in self.words[inner.clone()].chunks_mut(self.pattern.len()) {
-            words.iter_mut().zip(&self.pattern).for_each(|(word, pattern)| *word |= pattern);
+        for words in self.words[inner.clone()].chunks_mut(pattern.len()) {
+            words.iter_mut().zip(&pattern).for_each(|(word, pattern)| *word |= pattern);
         }
         let last = (0..count).rev().map(piece).take_while(|bytes| bytes.end > inner.end * 64);
         last.for_each(|bytes| fill(&mut self.words, bytes));
@@ -101,11 +97,10 @@ mod tests {
     #[test]
     fn agrees_with_a_flag_for_each_byte() {
         let mut random = fastrand::Rng::with_seed(5);
-        let mut coverage = Coverage::default();
         for _ in 0..400 {
             let size = random.usize(400..150_000);
             let mut model = vec![false; size];
-            coverage.reset(size).unwrap();
+            let mut coverage = Coverage::new(size).unwrap();
             for _ in 0..random.usize(0..4) {
                 let longest = [9, 70, 300][random.usize(..3)];
                 let stride = random.usize(1..longest);

@@ -31,11 +31,7 @@ impl<'a> Message<'a> {
     /// For a local aggregator, whose `clients` copy straight to and from the message.
     pub fn of_clients(slot: &Slot, clients: &[(usize, Region)], global: Rank) -> Message<'a> {
         let (len, is_image) = measure(slot, clients.iter().map(|(_, region)| region.len()).sum());
-        let mut start = 0;
-        for (client, region) in clients {
-            slot.assign(*client, (!is_image).then_some(start));
-            start += region.len();
-        }
+        slot.assign(clients, |_| !is_image);
         let area = if is_image { &slot.image } else { &slot.packed };
         Message { peer: global, memory: area.elements(0..len), contents: Vec::new() }
     }

@@ -20,7 +20,7 @@ mod staging;
 
 use std::collections::BTreeSet;
 
-use transom_comm::{Communicator, Courier, Rank, Result, Tag, host, wait_until};
+use transom_comm::{Courier, Pattern, Rank, Result, Tag, host, wait_until};
 use zerocopy::{FromBytes, IntoBytes};
 
 use self::aggregator::Aggregator;
@@ -30,7 +30,7 @@ pub(crate) use self::staging::share;
 use crate::file::Open;
 use crate::memory::Bytes;
 use crate::report::Phase;
-use crate::transfer::{FileTransfer, Strategy};
+use crate::transfer::FileTransfer;
 use crate::view::{Map, Region};
 
 /// Of what [`Context::gather`] sends. The tags after it are for the data of each slot.
@@ -40,8 +40,8 @@ const RECORD_TAG: Tag = 16;
 #[derive(Default)]
 pub(crate) struct TwoPhase {
     staging: Option<Staging>,
-    /// The view of each rank whose bytes pass through this one.
-    maps: Option<Vec<Option<Map>>>,
+    /// For each host, the views of all its ranks, or none if their bytes do not pass this one.
+    maps: Option<Vec<Vec<Map>>>,
 }
 
 impl TwoPhase {
@@ -75,15 +75,13 @@ impl TwoPhase {
         while !(client.is_done() && aggregator.is_done()) {
             let has_work = |aggregator: &Aggregator| client.can_step() || aggregator.can_step();
             // Nothing wakes a sleeping rank for a completion, but those come without any peer's help.
-            if !has_work(&aggregator) && !aggregator.wait_for_kernel() {
+            if !has_work(&aggregator) && !aggregator.queue.wait() {
                 storage.report.time(Phase::Wait, || wait_until(|| has_work(&aggregator)));
             }
             client.step();
             aggregator.step();
         }
-        let (stored, native) = aggregator.finish().and(client.finish())?;
-        transfer.count_in(&storage.report, Strategy::TwoPhase, stored);
-        Ok(native)
+        aggregator.queue.check().and(client.finish())
     }
 }
 
@@ -95,76 +93,60 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn communicator(&self) -> &Communicator {
-        &self.open.communicator
-    }
-
     fn courier(&self) -> Courier {
-        Courier(self.communicator().clone())
+        Courier(self.open.communicator.clone())
     }
 
     fn wake(&self, rank: Rank) {
-        if rank != self.communicator().rank() {
-            host().wake(self.communicator().group().process(rank));
+        if rank != self.open.communicator.rank() {
+            host().wake(self.open.communicator.group().process(rank));
         }
     }
 
-    fn gather_maps(&self) -> Result<Vec<Option<Map>>> {
-        let own = self.transfer.view.ordered_map().to_bytes();
-        let lens = self.gather(own.len().as_bytes(), |_| size_of::<usize>())?;
-        let maps = self.gather(&own, |rank| usize::read_from_bytes(&lens[rank]).unwrap_or(0))?;
-        let parse = |bytes: &Vec<u8>| (!bytes.is_empty()).then(|| Map::from_bytes(bytes));
-        maps.iter().map(|bytes| parse(bytes).transpose()).collect()
+    fn gather_maps(&self) -> Result<Vec<Vec<Map>>> {
+        let hosts = self.gather(&self.transfer.view.ordered_map().to_bytes())?;
+        hosts.iter().map(|bytes| Map::all_from_bytes(bytes)).collect()
     }
 
-    /// For each host, the regions of all its ranks, or none if they do not pass through this one.
-    fn gather_regions<'m>(&self, maps: &'m [Option<Map>]) -> Result<Vec<Vec<Region<'m>>>> {
+    fn gather_regions<'m>(&self, maps: &'m [Vec<Map>]) -> Result<Vec<Vec<Region<'m>>>> {
         let own = [self.transfer.positions.start, self.transfer.positions.end];
-        let records = self.gather(own.as_bytes(), |_| size_of_val(&own))?;
-        let region = |&rank: &Rank| {
-            let [start, end] = <[usize; 2]>::read_from_bytes(&records[rank]).ok()?;
-            Some(Region { map: maps[rank].as_ref()?, positions: start..end })
+        let regions = |(bytes, maps): (Vec<u8>, &'m Vec<Map>)| {
+            let records = bytes.chunks(size_of_val(&own)).flat_map(<[usize; 2]>::read_from_bytes);
+            records
+                .zip(maps)
+                .map(|([start, end], map)| Region { map, positions: start..end })
+                .collect()
         };
-        let hosts = self.open.placement.hosts.iter();
-        Ok(hosts.map(|ranks| ranks.iter().map_while(region).collect()).collect())
+        Ok(self.gather(own.as_bytes())?.into_iter().zip(maps).map(regions).collect())
     }
 
-    /// Sends a record of each rank the way that its data takes in a write, so that no other
-    /// ranks are connected. Returns them by rank, with empty ones for those that do not come here.
-    fn gather(&self, own: &[u8], len_of: impl Fn(Rank) -> usize) -> Result<Vec<Vec<u8>>> {
+    /// Sends a record of each rank the way that its data takes in a write, so that no other ranks
+    /// are connected. Returns those of each host joined, or nothing if they do not come here.
+    fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>> {
         let (placement, domains) = (&self.open.placement, &self.staging.domains);
-        let (courier, me) = (self.courier(), self.communicator().rank());
-        let locals = BTreeSet::from_iter(domains.iter().map(|it| it.locals[placement.here]));
+        let (here, me) = (placement.here, self.open.communicator.rank());
+        let locals = BTreeSet::from_iter(domains.iter().map(|domain| domain.locals[here]));
         for &local in locals.iter().filter(|&&local| local != me) {
-            courier.send_copy(own, local, RECORD_TAG);
+            self.courier().send_copy(own, local, RECORD_TAG);
         }
-        let mut records = vec![Vec::new(); self.communicator().size()];
-        if !locals.contains(&me) {
-            return Ok(records);
+        let mut hosts = vec![Vec::new(); placement.hosts.len()];
+        for &rank in placement.near().iter().take_while(|_| locals.contains(&me)) {
+            hosts[here].extend(if rank == me { own.into() } else { self.receive_record(rank)? });
         }
-        let receive = |from: Rank, ranks: &[Rank], records: &mut [Vec<u8>]| -> Result<()> {
-            let mut joined = Bytes(vec![0; ranks.iter().map(|&rank| len_of(rank)).sum()]);
-            courier.receive(&joined.buffer(), from, RECORD_TAG).wait()?;
-            let mut bytes = joined.0.into_iter();
-            ranks.iter().for_each(|&rank| records[rank].extend(bytes.by_ref().take(len_of(rank))));
-            Ok(())
-        };
-        records[me] = own.into();
-        for &rank in placement.near().iter().filter(|&&rank| rank != me) {
-            receive(rank, &[rank], &mut records)?;
+        for domain in domains.iter().filter(|it| it.locals[here] == me && it.global != me) {
+            self.courier().send_copy(&hosts[here], domain.global, RECORD_TAG);
         }
-        let served = domains.iter().filter(|domain| domain.locals[placement.here] == me);
-        for domain in served.filter(|domain| domain.global != me) {
-            let joined = placement.near().iter().flat_map(|&rank| &records[rank]);
-            courier.send_copy(&Vec::from_iter(joined.copied()), domain.global, RECORD_TAG);
-        }
-        for domain in domains.iter().filter(|domain| domain.global == me) {
-            for (&local, ranks) in domain.locals.iter().zip(&placement.hosts) {
-                if local != me {
-                    receive(local, ranks, &mut records)?;
-                }
+        if let Some(domain) = domains.iter().find(|domain| domain.global == me) {
+            for host in (0..hosts.len()).filter(|&host| host != here) {
+                hosts[host] = self.receive_record(domain.locals[host])?;
             }
         }
-        Ok(records)
+        Ok(hosts)
+    }
+
+    fn receive_record(&self, from: Rank) -> Result<Vec<u8>> {
+        let pattern = Pattern { source: Some(from), tag: Some(RECORD_TAG) };
+        let mut record = Bytes(vec![0; self.open.communicator.probe(pattern)?.bytes]);
+        self.courier().receive(&record.buffer(), from, RECORD_TAG).wait().map(|_| record.0)
     }
 }

@@ -26,7 +26,7 @@ type Header = CachePadded<[AtomicU64; 3]>;
 const OPEN: usize = 0;
 /// The clients that have yet to leave it.
 const CLIENTS: usize = 1;
-/// See [`Slot::valid_end`].
+/// The complement of [`Slot::valid_end`].
 const VALID_END: usize = 2;
 
 /// Who handles a file domain: the blocks whose numbers are equal modulo the number of domains.
@@ -66,7 +66,7 @@ impl Staging {
     pub fn new(comm: &Communicator, placement: &Placement, geometry: Geometry) -> Result<Staging> {
         let clients = placement.near().len();
         let [front_len, area_len] =
-            [size_of::<Header>() + clients * size_of::<usize>(), geometry.block + TRAILER]
+            [size_of::<Header>() + clients * size_of::<AtomicUsize>(), geometry.block + TRAILER]
                 .map(|len| len.next_multiple_of(page_size()));
         let len = geometry.aggregators * BLOCKS_PER_AGGREGATOR * (front_len + 2 * area_len);
         let domains = domains(&placement.hosts, geometry.aggregators);
@@ -137,21 +137,22 @@ impl Slot<'_> {
     /// The offset from which the slot holds nothing of use: the end of the file for a read, zero
     /// after a failure, and otherwise `u64::MAX`.
     pub fn valid_end(&self) -> u64 {
-        self.header[VALID_END].load(Relaxed)
+        !self.header[VALID_END].load(Relaxed)
     }
 
     pub fn invalidate_from(&self, offset: u64) {
-        self.header[VALID_END].fetch_min(offset, Relaxed);
+        self.header[VALID_END].fetch_max(!offset, Relaxed);
     }
 
-    /// For the aggregator, before all else.
-    pub fn reset(&self) {
-        self.header[VALID_END].store(u64::MAX, Relaxed);
-    }
-
-    /// For the aggregator: puts a client's bytes at `start` of the packed area, or in the image.
-    pub fn assign(&self, client: usize, start: Option<usize>) {
-        self.starts[client].store(start.map_or(0, |start| start + 1), Relaxed);
+    /// For the aggregator: has the `clients` that it `packs` follow each other in the packed area,
+    /// as far as there is room. The others use the image.
+    pub fn assign(&self, clients: &[(usize, Region)], packs: impl Fn(usize) -> bool) {
+        let mut used = 0;
+        for (client, region) in clients {
+            let packs = packs(*client) && used + region.len() <= self.packed.len();
+            self.starts[*client].store(if packs { used + 1 } else { 0 }, Relaxed);
+            used += if packs { region.len() } else { 0 };
+        }
     }
 
     /// Where the client's `region` is packed, unless it is in the image.
@@ -185,9 +186,9 @@ impl Slot<'_> {
         self.header[CLIENTS].load(Acquire) == 0
     }
 
-    /// For the aggregator: makes sure that a later access does not find the slot open.
+    /// For the aggregator: leaves the slot as it was at first, for the next block or access.
     pub fn close(&self) {
-        self.header[OPEN].store(0, Relaxed);
+        self.header.iter().for_each(|word| word.store(0, Relaxed));
     }
 }
 
