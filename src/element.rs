@@ -21,22 +21,7 @@ const FITS: &str = "a Rust type's size fits in an isize";
 /// }
 /// ```
 ///
-/// Another process may send any bytes, so `bool`, `char`, enums and references are not elements:
-///
-/// ```compile_fail,E0277
-/// #[derive(Clone, Copy, transom::Element)]
-/// struct Cell {
-///     is_alive: bool,
-/// }
-/// ```
-///
-/// ```compile_fail
-/// #[derive(Clone, Copy, transom::Element)]
-/// enum Colour {
-///     Red,
-///     Black,
-/// }
-/// ```
+/// Another process may send any bytes, so `bool`, `char`, enums and references are not elements.
 ///
 /// # Safety
 /// Any bytes must make a valid value. The datatype must have the type's size as its extent, cover

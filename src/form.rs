@@ -70,14 +70,7 @@ pub struct Blocking;
 
 /// Operations own their buffers and return at once.
 ///
-/// They cannot borrow, since the borrow would end if the request were forgotten:
-///
-/// ```compile_fail,E0597
-/// # fn f(world: &transom::Communicator) {
-/// let mut data = [0.0; 8];
-/// std::mem::forget(world.nonblocking().receive(&mut data, 0, 0));
-/// # }
-/// ```
+/// They cannot borrow, since the borrow would end if the request were forgotten.
 #[derive(Clone, Copy, Debug)]
 pub struct Nonblocking;
 

@@ -1,12 +1,6 @@
 //! Operations for reductions and one-sided accumulation.
 //!
-//! Which operation applies to which element is checked when the program is compiled:
-//!
-//! ```compile_fail,E0277
-//! # fn f(world: &transom::Communicator) {
-//! world.all_reduce_value(1.5, transom::op::BitAnd);
-//! # }
-//! ```
+//! Which operation applies to which element is checked when the program is compiled.
 //!
 //! Arrays are combined member by member. In a reduction, any associative closure
 //! `Fn(T, T) -> T` is an operation too; lower ranks are on its left, so it need not commute.

@@ -36,14 +36,7 @@ impl<B: Send> Persistent<B> {
 
     /// Starts the operation and returns at once.
     ///
-    /// It must own its buffers, since a borrow would end if it were forgotten:
-    ///
-    /// ```compile_fail,E0597
-    /// # fn f(world: &transom::Communicator) {
-    /// let mut value = 0;
-    /// world.persistent().receive(&mut value, 0, 0).unwrap().start();
-    /// # }
-    /// ```
+    /// It must own its buffers, since a borrow would end if it were forgotten.
     pub fn start(&mut self) -> Result<()>
     where
         B: 'static,

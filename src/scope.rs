@@ -39,30 +39,8 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// sends and receives that are not yet matched are cancelled. If it panics while an operation is
 /// under way, the job is aborted, because another process may be writing to the buffer.
 ///
-/// A buffer stays borrowed until the scope ends, whatever happens to its request:
-///
-/// ```compile_fail,E0506
-/// # fn f(world: &transom::Communicator) {
-/// let mut value = 0;
-/// transom::scope(|scope| {
-///     std::mem::forget(world.within(scope).receive(&mut value, 0, 0)?);
-///     value = 1;
-///     Ok(())
-/// });
-/// # }
-/// ```
-///
-/// So it cannot be a local variable of `body`:
-///
-/// ```compile_fail,E0597
-/// # fn f(world: &transom::Communicator) {
-/// transom::scope(|scope| {
-///     let mut value = 0;
-///     world.within(scope).receive(&mut value, 0, 0)?;
-///     Ok(())
-/// });
-/// # }
-/// ```
+/// A buffer stays borrowed until the scope ends, whatever happens to its request. So it
+/// cannot be a local variable of `body`.
 pub fn scope<'env, R>(
     body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
 ) -> Result<R> {

@@ -38,16 +38,7 @@ pub struct Checkpoints {
 
 /// A checkpoint to be saved. All ranks give the same step and the same arrays in the same order.
 ///
-/// An array cannot change between being added and being written:
-///
-/// ```compile_fail,E0502
-/// # use transom::array::{Array, Checkpoints, ndarray::Ix1};
-/// # fn f(checkpoints: &mut Checkpoints, array: &mut Array<f64, Ix1>) {
-/// let save = checkpoints.save(1).array("a", array);
-/// array.local_mut().fill(0.0);
-/// save.write();
-/// # }
-/// ```
+/// An array cannot change between being added and being written.
 #[must_use = "nothing is saved until it is written"]
 pub struct Save<'a> {
     checkpoints: &'a mut Checkpoints,

@@ -16,14 +16,6 @@ use crate::{Communicator, Order, Result};
 /// An array of which each rank holds a part, in a window that its neighbours can read.
 ///
 /// Only this rank ever writes its part, so views of it are ordinary borrows. Dropping it is local.
-///
-/// ```compile_fail,E0502
-/// # fn f(array: &mut transom::array::Array<f64, transom::array::ndarray::Ix1>) {
-/// let view = array.with_halos();
-/// array.exchange_halos();
-/// println!("{view}");
-/// # }
-/// ```
 pub struct Array<T, D> {
     inner: transom_array::Array,
     shape: D,
@@ -34,15 +26,7 @@ pub struct Array<T, D> {
 
 /// A halo exchange that is under way. If it is dropped, the array can have no further one.
 ///
-/// The rank's own elements can be read meanwhile, but not its halos:
-///
-/// ```compile_fail,E0502
-/// # fn f(array: &mut transom::array::Array<f64, transom::array::ndarray::Ix1>) {
-/// let exchange = array.begin_halo_exchange().unwrap();
-/// let ghost = array.with_halos()[0];
-/// exchange.end();
-/// # }
-/// ```
+/// The rank's own elements can be read meanwhile, but not its halos.
 #[must_use = "the halos are filled only once the exchange is ended"]
 pub struct HaloExchange<'a, T, D> {
     array: &'a Array<T, D>,

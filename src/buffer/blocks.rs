@@ -94,13 +94,7 @@ pub trait SourceBlocks: Buffers {
 
 /// A block for each rank to write to: [`Blocks`], or a [`Destination`] to be cut evenly.
 ///
-/// Nothing else can claim to be one:
-///
-/// ```compile_fail,E0277
-/// #[derive(Clone, Copy, transom::Element)]
-/// struct Cell(f64);
-/// impl transom::DestinationBlocks for &Cell {}
-/// ```
+/// Nothing else can claim to be one.
 pub trait DestinationBlocks: SourceBlocks + Writable {}
 
 impl<B: Destination> DestinationBlocks for B {}

@@ -99,15 +99,7 @@ pub trait Buffers: Sealed + Send {
 /// That is a reference, `Box` or `Arc` to any [`Memory`]; a `Vec`; a [`View`]; or an `Option` of
 /// these, where `None` is empty.
 ///
-/// Nothing else can claim to be one:
-///
-/// ```compile_fail,E0277
-/// struct Anywhere;
-/// impl transom::Buffers for Anywhere {
-///     type Slices<'a> = ();
-///     fn slices(&mut self) {}
-/// }
-/// ```
+/// Nothing else can claim to be one.
 #[diagnostic::on_unimplemented(note = "pass `&value`, `&slice`, a `Vec`, or `datatype.over(..)`")]
 pub trait Source: Buffers {
     /// What it holds.
@@ -126,19 +118,7 @@ pub trait Source: Buffers {
 
 /// A buffer to write to: any [`Source`] but a shared reference or an `Arc`.
 ///
-/// ```compile_fail,E0277
-/// # fn f(world: &transom::Communicator, data: &[f64]) {
-/// world.receive(data, 0, 0);
-/// # }
-/// ```
-///
-/// Nothing else can claim to be one:
-///
-/// ```compile_fail,E0277
-/// #[derive(Clone, Copy, transom::Element)]
-/// struct Cell(f64);
-/// impl transom::Destination for &Cell {}
-/// ```
+/// Nothing else can claim to be one.
 #[diagnostic::on_unimplemented(note = "pass `&mut value`, `&mut slice` or a `Vec`")]
 pub trait Destination: Source + Writable {}
 

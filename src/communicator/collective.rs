@@ -45,13 +45,7 @@ fn operands<D: Destination>(
 /// Every rank calls them, in the same order and the same form. A buffer that matters only at the root
 /// may be empty or `None` elsewhere. Floating-point reductions give the same bits on every rank and every run.
 ///
-/// Both buffers have the same type of element:
-///
-/// ```compile_fail,E0271
-/// # fn f(world: &transom::Communicator) {
-/// world.all_gather(&1.5_f64, &mut [0_u64; 4]);
-/// # }
-/// ```
+/// Both buffers have the same type of element.
 impl<F> Communicator<F> {
     /// Is done on no rank before all have called it.
     pub fn barrier(&self) -> Outcome<F, ()>

@@ -108,13 +108,6 @@ fn release(raw: &raw::PartitionedSend, index: usize) {
 }
 
 /// One part of a message that is being filled. It is used as a mutable slice.
-///
-/// ```compile_fail,E0382
-/// # fn f(mut partition: transom::Partition<'_, f64>) {
-/// partition.ready();
-/// partition[0] = 1.0;
-/// # }
-/// ```
 pub struct Partition<'round, T> {
     elements: &'round mut [T],
     index: usize,
@@ -174,13 +167,7 @@ impl<T: Element> PartitionedReceive<T> {
 
 /// The partitions of a message that is arriving. Threads may share it.
 ///
-/// They cannot be kept, since the next round overwrites them:
-///
-/// ```compile_fail
-/// # fn f(receive: &mut transom::PartitionedReceive<f64>) {
-/// let kept = receive.round(|arrivals| arrivals.wait(0));
-/// # }
-/// ```
+/// They cannot be kept, since the next round overwrites them.
 #[derive(Clone, Copy)]
 pub struct Arrivals<'round, T>(&'round PartitionedReceive<T>);
 

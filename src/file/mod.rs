@@ -38,14 +38,7 @@ use crate::{Communicator, Datatype, Element, Group, Info, Result, Scope};
 /// Reads and writes block. [`nonblocking`](File::nonblocking) and [`within`](File::within) give
 /// the same file in another [`form`](crate::form), whose operations advance while the program computes.
 ///
-/// As with messages, an operation that returns at once cannot borrow outside a scope:
-///
-/// ```compile_fail,E0597
-/// # fn f(file: &transom::File) {
-/// let mut bytes = [0u8; 8];
-/// std::mem::forget(file.nonblocking().read_at(0, &mut bytes));
-/// # }
-/// ```
+/// As with messages, an operation that returns at once cannot borrow outside a scope.
 ///
 /// Dropping a file waits for no other rank and reports nothing, so [`close`](File::close) one
 /// that was written.

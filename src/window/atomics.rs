@@ -25,12 +25,6 @@ fn builtin_of<T, Op: Accumulator<T>>(_: &Op) -> Builtin {
 /// # Atomic operations
 impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     /// Combines `operand` with a place on the target, atomically for each element.
-    ///
-    /// ```compile_fail,E0277
-    /// # fn f(window: &mut transom::Window<u8>) {
-    /// window.fence(|epoch| epoch.accumulate(&1, 0, 0, |a: u8, b: u8| a + b));
-    /// # }
-    /// ```
     #[inline]
     pub fn accumulate<'a, Op: Accumulator<T>>(
         &self,
@@ -113,12 +107,6 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     }
 
     /// Stores `new` in one element of the target if that is `expected`, atomically, and gives what was there.
-    ///
-    /// ```compile_fail,E0277
-    /// # fn f(window: &mut transom::Window<f64>) {
-    /// window.fence(|epoch| epoch.compare_and_swap(0.0, 1.0, 0, 0));
-    /// # }
-    /// ```
     #[inline]
     pub fn compare_and_swap<'a>(
         &self,

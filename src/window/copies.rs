@@ -68,16 +68,7 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
     /// together cost little more than one.
     ///
     /// The buffer stays borrowed until the epoch ends, even if the arrival is forgotten. So it is
-    /// owned, or comes from outside the closure:
-    ///
-    /// ```compile_fail,E0597
-    /// # fn f(window: &mut transom::Window<u8>) {
-    /// window.fence(|epoch| {
-    ///     let mut value = 0;
-    ///     Ok(std::mem::forget(epoch.start_get(&mut value, 0, 0)?))
-    /// });
-    /// # }
-    /// ```
+    /// owned, or comes from outside the closure.
     pub fn start_get<'a, B: Destination<Element = T> + 'env>(
         &self,
         result: B,

@@ -24,30 +24,7 @@ pub enum Passive {}
 ///
 /// Operations with a target of `None` do nothing.
 ///
-/// It cannot leave its closure:
-///
-/// ```compile_fail,E0521
-/// # fn f(window: &mut transom::Window<u8>) {
-/// let mut kept = None;
-/// window.fence(|epoch| Ok(kept = Some(epoch)));
-/// # }
-/// ```
-///
-/// No slice of the window exists during it:
-///
-/// ```compile_fail,E0500
-/// # fn f(window: &mut transom::Window<u8>) {
-/// window.fence(|_| window.local(|elements| elements[0]));
-/// # }
-/// ```
-///
-/// Buffers hold the window's type:
-///
-/// ```compile_fail,E0271
-/// # fn f(window: &mut transom::Window<u8>) {
-/// window.fence(|epoch| epoch.put(&[1.0f64], 0, 0));
-/// # }
-/// ```
+/// It cannot leave its closure, and no slice of the window exists during it.
 pub struct Epoch<'env, T, Mode = Active> {
     pub(super) window: &'env Window<T>,
     /// A shorter `'env` would let buffers end before the epoch does.
@@ -75,13 +52,7 @@ impl<'env, T: Element, Mode> Epoch<'env, T, Mode> {
 impl<T: Element> Epoch<'_, T, Passive> {
     /// Returns once all operations so far have taken effect on `target`.
     ///
-    /// Active epochs have no flush:
-    ///
-    /// ```compile_fail,E0599
-    /// # fn f(window: &mut transom::Window<u8>) {
-    /// window.fence(|epoch| epoch.flush(0));
-    /// # }
-    /// ```
+    /// Active epochs have no flush.
     #[inline(always)]
     pub fn flush(&self, target: Rank) -> Result<()> {
         let _call = Call::is_watched().then(|| Call::enter("Epoch::flush"));

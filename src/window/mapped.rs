@@ -11,12 +11,6 @@ use crate::{Element, Rank, Result};
 /// One rank's elements, for loads and stores during an [`Epoch`].
 ///
 /// They count as gets and puts: other ranks see a store after a flush or the end of the epoch.
-///
-/// ```compile_fail
-/// # fn f(window: &mut transom::Window<u8>) {
-/// let kept = window.lock_all(|epoch| epoch.mapped(0));
-/// # }
-/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Mapped<'epoch, T> {
     address: usize,

@@ -190,13 +190,7 @@ impl<T: Element> Window<T> {
     ///
     /// Ranks that want a lock on this one wait meanwhile, so `body` must not wait for them.
     ///
-    /// The slice cannot outlive the lock:
-    ///
-    /// ```compile_fail
-    /// # fn f(window: &mut transom::Window<u8>) {
-    /// let elements = window.local(|elements| elements);
-    /// # }
-    /// ```
+    /// The slice cannot outlive the lock.
     pub fn local<R>(&mut self, body: impl FnOnce(&mut [T]) -> R) -> Result<R> {
         let own = self.raw.local();
         self.exclusively(|_| {

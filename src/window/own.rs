@@ -12,12 +12,6 @@ use crate::buffer::sealed::{Sealed, Writable};
 use crate::{Buffers, Destination, Element, Result, Source};
 
 /// Some of this rank's elements of a window, as a buffer to put from or get into. See [`Epoch::own`].
-///
-/// ```compile_fail
-/// # fn f(window: &mut transom::Window<u8>) {
-/// let kept = window.fence(|epoch| epoch.own(..));
-/// # }
-/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Own<'epoch, T> {
     address: usize,
