@@ -9,10 +9,17 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test
+.PHONY: all test test-aarch64 install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test
 
 all:
 	scripts/stage "$$PROFILE"
+
+test:
+	scripts/setup
+	cargo test --workspace $(TESTS)
+
+test-aarch64:
+	scripts/test-aarch64 $(TESTS)
 
 # A shell does not expand the tilde in PREFIX=~/DIR for make.
 install:

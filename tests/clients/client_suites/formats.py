@@ -32,7 +32,7 @@ def hdf5(bench: Bench) -> None:
     ]
     call(["ar", "rcs", "harness.a", *harness], built)
     needs = [f"-l:lib{name}" for name in ("sz.so.2", "curl.so.4", "crypto.so.3", "z.so.1")]
-    linking = [built / "harness.a", libraries / "libhdf5_mpich.a", f"-L{libraries}", *needs]
+    linking: list[str | Path] = [built / "harness.a", libraries / "libhdf5_mpich.a", f"-L{libraries}", *needs]
     rules = automake_rules(source / "testpar")
     variables = {"LD_LIBRARY_PATH": str(libraries), "HDF5TestExpress": "3"}
 
@@ -61,10 +61,10 @@ def pnetcdf(bench: Bench) -> None:
     tests, built = root / "source/test", root / "built"
     flags = [f"-I{env}/include", f"-I{tests}/common", f"-I{root}/source/src/include", "-pthread"]
     flags += ["-include", "nctypes.h"]
-    linking = [env / "lib/libpnetcdf.so", f"-Wl,-rpath,{env}/lib", "-Wl,--allow-shlib-undefined"]
+    linking: list[str | Path] = [env / "lib/libpnetcdf.so", f"-Wl,-rpath,{env}/lib", "-Wl,--allow-shlib-undefined"]
     harness = bench.compile(built / "testutils.o", "-c", *flags, tests / "common/testutils.c")
     for template in (file for folder in PNETCDF_FOLDERS for file in (tests / folder).glob("*.m4")):
-        expand = ["sh", "-c", 'm4 -DPNETCDF -DERANGE_FILL -I "$0" "$1" >"$2"', root / "source/m4"]
+        expand: list[str | Path] = ["sh", "-c", 'm4 -DPNETCDF -DERANGE_FILL -I "$0" "$1" >"$2"', root / "source/m4"]
         call([*expand, template, template.with_suffix(".c")], built)
     for file in sorted(file for folder in PNETCDF_FOLDERS for file in (tests / folder).glob("*.c")):
         if not bench.wants(name := f"pnetcdf/{file.stem}"):
@@ -77,6 +77,7 @@ def pnetcdf(bench: Bench) -> None:
             bench.fail(name, status, text)
             continue
         written = list(output.parent.glob(f"{output.name}*"))
-        bench.check(name, *([env / "bin/ncvalidator", "-q", it] for it in written))
+        validator: list[str | Path] = [env / "bin/ncvalidator", "-q"]
+        bench.check(name, *([*validator, it] for it in written))
         for it in written:
             it.unlink()

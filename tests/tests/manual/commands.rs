@@ -26,7 +26,7 @@ const OTHERS: [&str; 8] = [
 const HOST_OPTIONS: [&str; 7] = ["hosts", "host", "H", "hostlist", "f", "hostfile", "machinefile"];
 
 /// The beginning of a command, the file that runs it or its like, and the words there that do.
-const ELSEWHERE: [(&str, &str, &str); 25] = [
+const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("make install", "tests/src/installed.rs", "scripts/stage"),
     ("make dist", "scripts/check-installs", "build dist"),
     ("make wheel", "scripts/check-installs", "build wheel"),
@@ -44,7 +44,9 @@ const ELSEWHERE: [(&str, &str, &str); 25] = [
     ("cargo add transom --git", "scripts/check-installs", "transom --git"),
     ("cargo package --workspace", "scripts/check-installs", "cargo package"),
     ("cargo doc", "scripts/check-installs", "cargo doc"),
-    ("cargo test", ".ci/run", "cargo test --workspace"),
+    ("cargo test", "Makefile", "cargo test --workspace"),
+    ("make test-aarch64", "Makefile", "scripts/test-aarch64"),
+    ("make test", ".ci/run", "make test"),
     ("cargo run -p transom-abi-generator", "abi/generator/src/main.rs", "files_are_current"),
     ("cargo run --release --example NAME", "Cargo.toml", "test = true"),
     ("cargo run --release -- heat", "cli/Cargo.toml", "default-run = \"transom\""),
