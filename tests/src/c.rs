@@ -69,7 +69,10 @@ impl CProgram {
     /// `mpiexec -n RANKS PROGRAM`, to which arguments and variables can be added.
     pub fn command(&self, ranks: usize) -> Command {
         let mut mpiexec = installed("mpiexec");
-        mpiexec.current_dir(self.folder()).arg("-n").arg(ranks.to_string()).arg(self.path());
+        mpiexec.current_dir(self.folder()).arg("-n").arg(ranks.to_string());
+        // An emulator, for programs that `MPICH_CC` has built for another processor.
+        let runner = std::env::var("TRANSOM_TEST_RUNNER").unwrap_or_default();
+        mpiexec.args(runner.split_whitespace()).arg(self.path());
         mpiexec
     }
 
