@@ -166,8 +166,8 @@ impl Buffer {
         match self.contiguous() {
             // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
             Some(start) => unsafe { move_run(address, start + from, bytes) },
-            // SAFETY: the same.
             None => {
+                // SAFETY: the same.
                 self.walk(from, |cursor| unsafe { pack(address, self.address(), cursor, bytes) })
             }
         }
@@ -193,8 +193,8 @@ impl Buffer {
         match self.contiguous() {
             // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
             Some(start) => unsafe { move_run(start + at, address, bytes) },
-            // SAFETY: the same.
             None => {
+                // SAFETY: the same.
                 self.walk(at, |cursor| unsafe { unpack(self.address(), cursor, address, bytes) })
             }
         }
