@@ -87,7 +87,8 @@ impl<C: Conversion> ByScalar<C> {
     /// Calls `convert` for each stretch of like scalars, with its packed offset and both its forms.
     fn by_stretch(
         &self,
-        (buffer, scalars): (&Buffer, Range<usize>),
+        buffer: &Buffer,
+        scalars: Range<usize>,
         mut stored: &mut [u8],
         mut convert: impl FnMut(Scalar, usize, &mut [u8], &mut [u8]) -> Result<()>,
     ) -> Result<()> {
@@ -116,14 +117,14 @@ impl<C: Conversion> raw::Converter for ByScalar<C> {
     }
 
     fn encode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &mut [u8]) -> Result<()> {
-        self.by_stretch((buffer, scalars), stored, |scalar, at, native, stored| {
+        self.by_stretch(buffer, scalars, stored, |scalar, at, native, stored| {
             buffer.pack(at, native);
             self.conversion.encode(scalar, native, stored)
         })
     }
 
     fn decode(&self, buffer: &Buffer, scalars: Range<usize>, stored: &mut [u8]) -> Result<()> {
-        self.by_stretch((buffer, scalars), stored, |scalar, at, native, stored| {
+        self.by_stretch(buffer, scalars, stored, |scalar, at, native, stored| {
             self.conversion.decode(scalar, stored, native).map(|()| buffer.unpack(at, native))
         })
     }

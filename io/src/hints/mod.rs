@@ -1,6 +1,6 @@
 //! Hints (section 14.2.8), under the standard's names and ROMIO's.
 //!
-//! A hint changes speed, never results, so an unknown key or an unusable value is passed over.
+//! No hint changes what is read or written, so an unknown key or an unusable value is passed over.
 //! [`Hints::to_info`] tells what is in effect.
 
 mod file;

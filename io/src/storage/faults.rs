@@ -21,6 +21,7 @@ pub enum SystemCall {
     Truncate,
     Allocate,
     Reserve,
+    WriteBack,
     Sync,
     Close,
     Unlink,

@@ -97,16 +97,19 @@ impl<'a> Queue<'a> {
         // SAFETY: the queue is drained before the scatter changes.
         let mut operations = unsafe { scatter.operations() };
         // The last piece makes the file long enough. Unlike a truncation, it races with nobody.
-        operations.by_ref().take(1).for_each(|last| self.issue(last));
-        while self.wait() {}
-        let (report, maps) =
-            (&self.storage.report, self.failure.is_none() && scatter.is_worth_mapping());
-        let file = self.storage.mappable().filter(|_| maps);
-        let stored = file.map(|file| report.time(Phase::FileSystem, || scatter.store(file)));
-        if let Some(Ok(bytes)) = stored {
-            report.count(Counter::MappedBytes, bytes);
+        if let Some(last) = operations.next() {
+            self.issue(last);
         }
-        operations.take_while(|_| !matches!(stored, Some(Ok(_)))).for_each(|it| self.issue(it));
+        while self.wait() {}
+        let (storage, report) = (self.storage, &self.storage.report);
+        let file =
+            storage.mappable().filter(|_| self.failure.is_none() && scatter.is_worth_mapping());
+        let stored = file.map(|file| report.time(Phase::FileSystem, || scatter.store(file)));
+        match stored {
+            Some(Ok(bytes)) => report.count(Counter::MappedBytes, bytes),
+            _ => operations.by_ref().for_each(|operation| self.issue(operation)),
+        }
+        drop(operations);
         while self.wait() {}
         // A mapping that has been refused is not tried again.
         self.scatter = stored.transpose().is_ok().then(|| scatter.cleared());

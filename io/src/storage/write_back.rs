@@ -9,6 +9,8 @@ use std::thread::JoinHandle;
 
 use transom_transport::spawn_thread;
 
+use super::faults::{self, SystemCall};
+
 /// Starting a thread costs a hundredth of writing this much to the page cache.
 const LEAST_BYTES: usize = 8 << 20;
 
@@ -25,13 +27,11 @@ impl WriteBack {
         self.bytes += bytes;
         if self.bytes >= LEAST_BYTES && self.thread.as_ref().is_none_or(JoinHandle::is_finished) {
             let file = file.clone();
-            let start = move || {
-                // SAFETY: it takes no memory. With this flag alone it does not use up the error
-                // that a sync must report.
-                unsafe {
-                    libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
-                };
-            };
+            let (flags, call) = (libc::SYNC_FILE_RANGE_WRITE, SystemCall::WriteBack);
+            // SAFETY: it takes no memory. With this flag alone it does not use up the error that
+            // a sync must report.
+            let start = move || unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, flags) };
+            let start = move || _ = faults::once(call, || Ok(start()));
             *self = WriteBack { bytes: 0, thread: spawn_thread("transom-flush", start).ok() };
         }
     }

@@ -252,9 +252,9 @@ impl<'a> Aggregator<'a> {
         let mut coverage = Coverage::new(self.context.staging.geometry.block)?;
         let parts =
             Vec::from_iter(self.regions.iter().flat_map(|it| within(it, bytes)).map(|it| it.1));
-        let spans =
-            parts.iter().map(Region::span).take_while(|_| self.direction == Direction::Read);
-        if let Some(span) = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+        let spans = parts.iter().map(Region::span);
+        if self.direction == Direction::Read
+            && let Some(span) = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
             && is_worth_sieving(span.clone(), parts.iter().map(Region::run_count).sum())
         {
             let len = (span.end - span.start) as usize;

@@ -130,7 +130,10 @@ impl Context<'_> {
             self.courier().send_copy(own, local, RECORD_TAG);
         }
         let mut hosts = vec![Vec::new(); placement.hosts.len()];
-        for &rank in placement.near().iter().take_while(|_| locals.contains(&me)) {
+        if !locals.contains(&me) {
+            return Ok(hosts);
+        }
+        for &rank in placement.near() {
             hosts[here].extend(if rank == me { own.into() } else { self.receive_record(rank)? });
         }
         for domain in domains.iter().filter(|it| it.locals[here] == me && it.global != me) {

@@ -231,6 +231,25 @@ fn closing_syncs_what_was_written_and_is_kept() {
     });
 }
 
+#[test]
+fn a_large_write_starts_for_the_disk_if_the_close_will_wait_for_it() {
+    on_every_back_end(1, |world, path| {
+        for (mode, len, starts) in [
+            (CREATE, 9 << 20, true),
+            (CREATE, 1 << 20, false),
+            (CREATE | Mode::DELETE_ON_CLOSE, 9 << 20, false),
+        ] {
+            let (hit, outcome) =
+                strike((SystemCall::WriteBack, 0), Some(Fault::Fail(libc::EIO)), || {
+                    let file = open(world, path, mode, &[]);
+                    transfer(&file, together(Write, Position::At(0)), &mut vec![7; len])?;
+                    file.close()
+                });
+            assert_eq!((hit.is_some(), outcome), (starts, Ok(())));
+        }
+    });
+}
+
 /// Each rank in turn has a value that cannot be converted, in the middle of many blocks.
 fn fail_to_convert(world: &Communicator, path: &Path) {
     const COUNT: usize = 8000;

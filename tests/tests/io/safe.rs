@@ -5,6 +5,7 @@ use std::io::SeekFrom;
 use transom::{
     Conversion, Element, Error, ErrorClass, File, Representation, Result, Scalar, launch, scope,
 };
+use transom_launch::Ranks;
 
 use crate::support::Folder;
 
@@ -145,4 +146,23 @@ fn fields_lie_in_the_declared_order_through_a_view() -> Result<()> {
         assert_eq!(std::fs::read(file.path()).unwrap(), expected[..23]);
         file.close()
     })
+}
+
+#[test]
+fn records_that_the_compiler_reorders_take_one_system_call() {
+    #[derive(Clone, Copy, Default, Element)]
+    struct Record(u16, u64, u32, u16);
+
+    let folder = Folder::new();
+    let job = Ranks::new(1).env("TRANSOM_IO", "sync").env("TRANSOM_IO_REPORT", "1");
+    let captured = job.capture(|| {
+        let write = |world: &_| {
+            let file = File::create(world, folder.path.join("records"))?;
+            file.set_view(0, &Record::datatype())?;
+            file.write(&vec![Record::default(); 200])?;
+            file.close()
+        };
+        transom::run(write).unwrap()
+    });
+    assert!(captured.stderr.contains("kernel  1 system call(s)"), "{}", captured.stderr);
 }

@@ -77,18 +77,24 @@ impl Report {
     }
 
     pub fn reached(&self, step: u64) {
-        self.progress.iter().for_each(|progress| progress.set_position(step));
+        if let Some(progress) = &self.progress {
+            progress.set_position(step);
+        }
     }
 
     pub fn resumed_at(&self, step: u64) {
         self.reached(step);
-        self.progress.iter().for_each(ProgressBar::reset_eta);
+        if let Some(progress) = &self.progress {
+            progress.reset_eta();
+        }
     }
 
     /// Prints each phase's mean time over the ranks, and the rate of all ranks together. Collective.
     pub fn finish(self, world: &Communicator, output: &Path) -> Result<()> {
         let seconds = world.all_reduce_value(self.seconds, Sum)?;
-        self.progress.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(progress) = &self.progress {
+            progress.finish_and_clear();
+        }
         for (phase, name, unit) in PHASES.into_iter().filter(|row| self.counts[row.0 as usize] > 0)
         {
             let seconds = seconds[phase as usize] / world.size() as f64;
