@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 use transom_diagnose::{Begun, Logbook, Moment, Recorder, find_on_stack};
 
-use crate::runtime::try_logbook;
+use crate::state::try_state;
 use crate::{Result, host};
 
 /// Gives the name of the MPI call whose code begins at an address.
@@ -88,7 +88,9 @@ impl Call {
 
 #[cold]
 fn note(name: &'static str) -> Option<Begun> {
-    if let Some(logbook) = try_logbook().filter(|logbook| logbook.wants_sample()) {
+    if let Some(logbook) =
+        try_state().map(|state| state.logbook).filter(|logbook| logbook.wants_sample())
+    {
         logbook.sample(name);
     }
     RECORDER.get().map(|recorder| recorder.begin(name, Moment::now()))

@@ -3,13 +3,14 @@
 //! A context is 64 bits that need no agreement and are never handed back: a hash of its
 //! maker's name with a counter, or of something that all members know.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use siphasher::sip::SipHasher13;
+use transom_transport::Name;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::host;
+use crate::digest::{Encode, digest};
 
 /// Set in the twin of a context that carries its collectives.
 const COLLECTIVE: u64 = 1;
@@ -35,21 +36,25 @@ const NAMED: u64 = 2;
 #[repr(transparent)]
 pub struct Context(pub u64);
 
+impl Encode for Context {
+    fn encode(&self, into: &mut SipHasher13) {
+        self.0.encode(into);
+    }
+}
+
 impl Context {
     pub(crate) const WORLD: Self = Self(0);
     pub(crate) const SOLO: Self = Self(1 << 2);
 
-    /// A context that no other call, in any process, returns.
-    pub fn fresh() -> Self {
+    /// A context that no other call returns, in this process, its `maker`, or in any other.
+    pub(crate) fn fresh(maker: Name) -> Self {
         static COUNTER: AtomicU64 = AtomicU64::new(0);
-        Self::named((host().name_of(host().me()), COUNTER.fetch_add(1, Relaxed)))
+        Self::named((maker, COUNTER.fetch_add(1, Relaxed)))
     }
 
     /// The context that every process gets for this name. Two names collide once in 2⁶².
-    pub fn named(name: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        name.hash(&mut hasher);
-        Self(hasher.finish() & !COLLECTIVE | NAMED)
+    pub fn named(name: impl Encode) -> Self {
+        Self(digest(name) & !COLLECTIVE | NAMED)
     }
 
     pub(crate) fn is_collective(self) -> bool {

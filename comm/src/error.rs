@@ -1,9 +1,11 @@
-//! Errors: a class of the standard (section 9.4) and a sentence that names the cause.
+//! Errors: a class of the standard (section 9.4), a sentence that names the cause, and the process
+//! whose loss that is, if any.
 
 use std::fmt;
 use std::sync::Arc;
 
 use transom_datatype::{TypeError, TypeErrorClass};
+use transom_transport::{Loss, Process};
 
 /// The result of an MPI operation.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -107,25 +109,56 @@ impl fmt::Display for ErrorClass {
 
 /// Why an operation failed. It is one pointer wide, so that a `Result` stays in registers.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Error(Arc<(ErrorClass, String)>);
+pub struct Error(Arc<Details>);
+
+#[derive(PartialEq, Eq)]
+struct Details {
+    class: ErrorClass,
+    cause: String,
+    lost: Option<Process>,
+}
 
 impl Error {
     /// An error whose `cause` gives the values at fault and, if there is one, the way out.
     #[cold]
     #[inline(never)]
     pub fn new(class: ErrorClass, cause: impl fmt::Display) -> Self {
-        Self(Arc::new((class, cause.to_string())))
+        Self(Arc::new(Details { class, cause: cause.to_string(), lost: None }))
     }
 
     /// The standard's class for it.
     pub fn class(&self) -> ErrorClass {
-        self.0.0
+        self.0.class
+    }
+
+    /// The process whose loss has made the operation fail.
+    pub fn lost_process(&self) -> Option<Process> {
+        self.0.lost
+    }
+
+    /// The form in which it travels to another rank.
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        [&[self.class() as u8], self.0.cause.as_bytes()].concat()
+    }
+
+    pub(crate) fn from_bytes(mut bytes: &[u8]) -> Self {
+        let class =
+            bytes.split_off_first().and_then(|&class| ErrorClass::ALL.get(usize::from(class)));
+        Self::new(*class.unwrap_or(&ErrorClass::Unknown), String::from_utf8_lossy(bytes))
+    }
+}
+
+impl From<&Loss> for Error {
+    #[cold]
+    fn from(loss: &Loss) -> Self {
+        let (class, cause) = (ErrorClass::ProcAborted, loss.report.clone());
+        Self(Arc::new(Details { class, cause, lost: Some(loss.peer) }))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.1)
+        formatter.write_str(&self.0.cause)
     }
 }
 

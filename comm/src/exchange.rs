@@ -3,7 +3,7 @@
 use transom_datatype::Buffer;
 
 use crate::engine::{Envelope, Outgoing};
-use crate::runtime::engine;
+use crate::state::engine;
 use crate::{Communicator, Context, Group, Rank, Request, Tag};
 
 /// A private channel between this rank and the members of a group.
@@ -41,7 +41,7 @@ impl<'a> Exchange<'a> {
 
     /// Starts to send `buffer`. The receiver finds `note` in its status.
     pub fn send(&self, buffer: &Buffer, to: Rank, note: u32) -> Request {
-        engine().start_send(self.outgoing(to, note), buffer, Vec::new())
+        engine().start_send(self.outgoing(to, note), buffer, Vec::new()).into()
     }
 
     /// Sends `bytes` without waiting for them to leave.
@@ -51,7 +51,9 @@ impl<'a> Exchange<'a> {
 
     /// Starts to receive into `buffer`.
     pub fn receive(&self, buffer: &Buffer, from: Rank) -> Request {
-        engine().start_receive(Some(self.group.process(from)), self.envelope_from(from), buffer)
+        engine()
+            .start_receive(Some(self.group.process(from)), self.envelope_from(from), buffer)
+            .into()
     }
 
     fn outgoing(&self, to: Rank, note: u32) -> Outgoing {

@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 use transom_transport::Name;
 
-use crate::{Process, Rank, Result, bail, host, runtime};
+use crate::state::try_state;
+use crate::{Process, Rank, Result, bail, host};
 
 /// How alike two groups or communicators are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,13 +40,7 @@ impl Group {
 
     /// The group of these distinct processes.
     pub fn from_processes(processes: impl IntoIterator<Item = Process>) -> Self {
-        Self::seen_by(runtime::me(), processes)
-    }
-
-    pub(crate) fn seen_by(
-        me: Option<Process>,
-        processes: impl IntoIterator<Item = Process>,
-    ) -> Self {
+        let me = try_state().map(|_| host().me());
         let processes: Box<[Process]> = processes.into_iter().collect();
         let my_rank = processes.iter().position(|&process| Some(process) == me);
         Self(Arc::new(Members { processes, my_rank, ranks: OnceLock::new() }))

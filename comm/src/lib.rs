@@ -7,13 +7,16 @@
 //! that the memory outlasts them, so they are safe functions. `MPI_PROC_NULL` is
 //! left to the language bindings.
 
+mod abort;
 mod call;
+mod channel;
 pub mod check;
 mod collective;
 mod communicator;
+mod completion;
 mod construct;
 mod context;
-mod courier;
+mod digest;
 mod engine;
 mod error;
 mod exchange;
@@ -21,39 +24,45 @@ mod group;
 mod handover;
 mod hosts;
 mod info;
+mod life_cycle;
 mod partitioned;
 mod patience;
 mod point_to_point;
 pub mod process_sets;
 mod progress;
 mod request;
-mod runtime;
+mod service;
 pub mod settings;
 mod short_messages;
+mod state;
+mod status;
 mod tasks;
 mod text;
 pub mod topology;
 mod witness;
 
+pub use abort::{abort, abort_because, or_abort};
 pub use call::Call;
+pub use channel::Courier;
 pub use collective::{Blocks, Persistent, Plain, Plan, Root};
 pub use communicator::Communicator;
 pub use construct::{Bridge, Line, SplitType, hardware_resources};
 pub use context::Context;
-pub use courier::{Courier, Inquiries, Service};
+pub use digest::{Encode, digest};
+pub use engine::{Answers, Handler, Origin, Part, Query};
 pub use error::{Error, ErrorClass, Result};
 pub use group::{Group, Similarity};
 pub use handover::Handover;
 pub use hosts::Hosts;
 pub use info::Info;
+pub use life_cycle::{finalize, init, promise_one_caller, release, solo, world};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use point_to_point::{Message, Pattern, SendMode, check_tag};
-pub use progress::{advance, block_on, progress, until, wait_at_most, wait_until};
-pub use request::{Completer, Request, Status};
-pub use runtime::{
-    abort, abort_because, finalize, host, init, or_abort, promise_one_caller, release, solo, world,
-};
-pub use tasks::{spawn, spawn_in_background};
+pub use progress::{advance, block_on, progress, try_wait_until, until, wait_at_most, wait_until};
+pub use request::{Completer, Request, spawn};
+pub use service::Service;
+pub use state::host;
+pub use status::Status;
 pub use text::decode_typed;
 pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_diagnose::Need;

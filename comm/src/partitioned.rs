@@ -12,7 +12,7 @@ use spin::mutex::SpinMutex;
 use transom_datatype::{Buffer, Scratch};
 
 use crate::engine::{Envelope, Outgoing};
-use crate::runtime::engine;
+use crate::state::engine;
 use crate::{
     Communicator, Context, Need, Process, Rank, Request, Result, Status, Tag, bail, host, lacking,
     progress, spawn, until,
@@ -53,7 +53,7 @@ impl Channel {
         let ends = if sending { (host().me(), to) } else { (to, host().me()) };
         let ends = (host().name_of(ends.0), host().name_of(ends.1));
         Ok(Self {
-            context: Context::named((communicator.context(), ends, tag, *number)),
+            context: Context::named(((communicator.context(), ends), (tag, *number))),
             peer: to,
             buffer,
             partitions,
@@ -153,7 +153,7 @@ impl PartitionedSend {
             note: partitions as u32,
             ..self.outgoing
         };
-        let announced = engine().send_owned(outgoing, total);
+        let announced = Request::from(engine().send_owned(outgoing, total));
         let round = self.round.clone();
         spawn(async move {
             until(|| {
@@ -186,7 +186,7 @@ impl PartitionedSend {
         let outgoing =
             Outgoing { envelope: self.channel.envelope(partition as Tag), ..self.outgoing };
         let part = part_of(&self.channel.buffer, partition, self.channel.partitions);
-        *send = Some(engine().start_send(outgoing, &part, Vec::new()));
+        *send = Some(engine().start_send(outgoing, &part, Vec::new()).into());
         round.unready -= 1;
         drop(round);
         host().doorbell().ring();
@@ -230,7 +230,7 @@ impl PartitionedReceive {
             channel.envelope(ANNOUNCEMENT),
             announcement.buffer(),
         );
-        let partitions = announced.await?.note as usize;
+        let partitions = Request::from(announced).await?.note as usize;
         let mut total = [0; size_of::<u64>()];
         announcement.buffer().pack(0, &mut total);
         let total = u64::from_ne_bytes(total) as usize;
@@ -243,7 +243,7 @@ impl PartitionedReceive {
                     &part_of(into, partition, partitions),
                 )
             };
-            (0..partitions).map(receive).collect()
+            (0..partitions).map(receive).map(Request::from).collect()
         };
         if total == buffer.len() && buffer.count().is_multiple_of(partitions) {
             let receives = receive_parts(buffer);

@@ -2,12 +2,12 @@
 
 use transom_datatype::Buffer;
 
+use crate::completion::Operation;
 use crate::engine::{Arrival, Envelope, Outgoing};
-use crate::request::Operation;
-use crate::runtime::engine;
+use crate::state::engine;
 use crate::{
     Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, check,
-    progress, wait_until, witness,
+    progress, try_wait_until, witness,
 };
 
 /// When a send may finish (section 3.4).
@@ -65,7 +65,7 @@ impl Communicator {
         let outgoing = Outgoing { synchronous, is_cancellable: false, ..self.outgoing(to, tag)? };
         let send = match check::is_on() {
             true => check::send(outgoing, buffer, mode, true)?,
-            false => engine().start_send(outgoing, buffer, Vec::new()),
+            false => engine().start_send(outgoing, buffer, Vec::new()).into(),
         };
         send.wait().map(drop)
     }
@@ -89,7 +89,7 @@ impl Communicator {
         }
         let outgoing =
             Outgoing { synchronous: mode == SendMode::Synchronous, ..self.outgoing(to, tag)? };
-        Ok(engine().start_send(outgoing, buffer, Vec::new()))
+        Ok(engine().start_send(outgoing, buffer, Vec::new()).into())
     }
 
     /// Sends a private copy of `buffer`, which is free at once. The request finishes when the copy has left.
@@ -150,7 +150,7 @@ impl Communicator {
     /// Waits for a message and gives its status.
     pub fn probe(&self, pattern: Pattern) -> Result<Status> {
         let (from, envelope) = self.incoming(pattern)?;
-        Ok(insist(Operation::Receive(from, envelope), || engine().probe(envelope)))
+        insist(Operation::Receive(from, envelope), || engine().probe(envelope))
     }
 
     /// Takes a message that has arrived out of reach of other receives.
@@ -162,7 +162,7 @@ impl Communicator {
     /// Waits for a message and takes it out of reach of other receives.
     pub fn claim(&self, pattern: Pattern) -> Result<Message> {
         let (from, envelope) = self.incoming(pattern)?;
-        Ok(Message::new(insist(Operation::Receive(from, envelope), || engine().claim(envelope))))
+        insist(Operation::Receive(from, envelope), || engine().claim(envelope)).map(Message::new)
     }
 
     #[inline]
@@ -189,12 +189,12 @@ pub(crate) fn start_copy(outgoing: Outgoing, buffer: &Buffer) -> Result<Request>
     buffer.pack(0, &mut copy);
     // SAFETY: the send owns `copy` until it has finished, and moving a `Vec` leaves its bytes in place.
     let packed = unsafe { Buffer::of_bytes(copy.as_ptr().expose_provenance(), copy.len()) };
-    Ok(engine().start_send(outgoing, &packed, copy))
+    Ok(engine().start_send(outgoing, &packed, copy).into())
 }
 
 #[inline]
 fn post(from: Option<Process>, envelope: Envelope, buffer: &Buffer) -> Request {
-    let start = || engine().start_receive(from, envelope, buffer);
+    let start = || engine().start_receive(from, envelope, buffer).into();
     if check::is_on() { check::receive(buffer, start) } else { start() }
 }
 
@@ -205,16 +205,16 @@ fn attempt<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
     })
 }
 
-fn insist<T>(operation: Operation, mut look: impl FnMut() -> Option<T>) -> T {
+fn insist<T>(operation: Operation, mut look: impl FnMut() -> Option<T>) -> Result<T> {
     let mut found = None;
-    wait_until(|| {
+    try_wait_until(|| {
         found = look();
         if witness::is_asked() {
             witness::explain_operation(operation);
         }
         found.is_some()
-    });
-    found.expect("`wait_until` returns once something is found")
+    })?;
+    Ok(found.expect("the wait ends once something is found"))
 }
 
 /// A message that a matched probe has claimed (section 3.8.2). Dropping it discards the data.
@@ -245,7 +245,7 @@ impl Message {
 
     fn accept(&mut self, buffer: &Buffer) -> Request {
         match self.arrival.take() {
-            Some(arrival) => engine().accept(arrival, buffer),
+            Some(arrival) => engine().accept(arrival, buffer).into(),
             None => {
                 Request::done(Err(Error::new(ErrorClass::Request, "the message has been received")))
             }

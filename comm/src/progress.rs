@@ -2,7 +2,10 @@
 //!
 //! Invariant: whoever makes a waited-for condition true then rings the waiter's
 //! bell. Records in rings do so by themselves; flags in shared memory need a
-//! `host().wake(..)`. So futures need no wakers: all are polled after each ring.
+//! `host().wake(..)`.
+//!
+//! Every wait ends when a peer is lost: a request that needs the peer fails, and a wait for
+//! anything else returns the error.
 
 use std::pin::pin;
 use std::sync::atomic::AtomicU32;
@@ -11,9 +14,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use crate::patience::{Patience, leave_core};
-use crate::runtime::engine;
+use crate::state::{engine, state};
 use crate::witness::Witness;
-use crate::{host, tasks};
+use crate::{Result, host};
 
 /// A program that polls this often in vain is waiting, and may share its core with what it waits for.
 const IDLE_POLLS_PER_YIELD: u32 = 1024;
@@ -21,7 +24,9 @@ const IDLE_POLLS_PER_YIELD: u32 = 1024;
 /// One pass over the engine and the tasks, which never yields. Says whether the engine found work.
 pub fn advance() -> bool {
     let worked = engine().step();
-    tasks::poll_all();
+    if !state().tasks.are_idle() {
+        state().tasks.poll(host().doorbell());
+    }
     worked
 }
 
@@ -40,7 +45,20 @@ pub fn progress() {
     }
 }
 
-/// Blocks, making progress, until `ready` returns true. It is not called again after that.
+/// Blocks, making progress, until `ready` returns true or a peer is lost. It is not called again after that.
+#[inline]
+pub fn try_wait_until(mut ready: impl FnMut() -> bool) -> Result<()> {
+    let mut loss = None;
+    wait_until(|| {
+        ready() || {
+            loss = host().loss();
+            loss.is_some()
+        }
+    });
+    loss.map_or(Ok(()), |loss| Err(loss.into()))
+}
+
+/// The same for what has requests, which fail by themselves. To leave earlier would leave their buffers in use.
 #[inline]
 pub fn wait_until(mut ready: impl FnMut() -> bool) {
     if !ready() {
@@ -59,7 +77,7 @@ pub fn wait_at_most(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
         }
         let Some(left) = deadline.checked_duration_since(Instant::now()) else { return false };
         if !worked {
-            host().watch_sockets();
+            engine().prepare_to_sleep();
             bell.sleep_at_most(ticket, Some(left));
         }
     }
@@ -67,6 +85,7 @@ pub fn wait_at_most(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
 
 fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
     let (mut patience, mut witness) = (Patience::new(), Witness::default());
+    host().set_polling(true);
     loop {
         let worked = advance();
         if ready() {
@@ -75,24 +94,27 @@ fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
         if worked {
             patience = Patience::new();
         } else if !patience.lasts() {
+            host().set_polling(false);
             if sleep_unless(ready, &mut witness) {
                 break;
             }
+            host().set_polling(true);
             patience = Patience::new();
         }
     }
+    host().set_polling(false);
     witness.leave();
 }
 
 /// Sleeps until the bell rings, unless there is work to do. Says whether `ready` has held.
-pub(crate) fn sleep_unless(ready: &mut dyn FnMut() -> bool, witness: &mut Witness) -> bool {
+fn sleep_unless(ready: &mut dyn FnMut() -> bool, witness: &mut Witness) -> bool {
     let ticket = host().doorbell().arm();
     let worked = advance();
     if ready() {
         return true;
     }
     !worked && {
-        host().watch_sockets();
+        engine().prepare_to_sleep();
         leave_core();
         witness.sleep(ticket, ready)
     }
@@ -112,7 +134,14 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     output.expect("`wait_until` returns once there is an output")
 }
 
-/// [`wait_until`] for async code.
+/// [`wait_until`] for async code. A task that awaits it is polled on every pass.
 pub async fn until(mut ready: impl FnMut() -> bool) {
-    std::future::poll_fn(|_| if ready() { Poll::Ready(()) } else { Poll::Pending }).await
+    std::future::poll_fn(|context| {
+        if ready() {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
 }

@@ -2,139 +2,70 @@
 //!
 //! Cost: a send that finishes at once, as most short ones do, allocates nothing.
 
+use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{self, Poll};
+use std::sync::{Arc, OnceLock};
+use std::task::{self, Poll, Waker};
 
-use spin::Yield;
-use spin::once::Once;
-
-use crate::check::Checked;
-use crate::engine::Envelope;
-use crate::runtime::engine;
-use crate::{Error, Process, Rank, Result, Tag, host, progress, wait_until, witness};
-
-/// What a finished operation reports.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Status {
-    /// The sender of a received message.
-    pub source: Rank,
-    /// Its tag.
-    pub tag: Tag,
-    /// The packed bytes that were stored, or for a probe those that wait.
-    pub bytes: usize,
-    /// Whether the operation was cancelled instead.
-    pub cancelled: bool,
-    /// The fingerprint that the sender of a collective's message gave it.
-    pub note: u32,
-}
-
-impl Status {
-    /// The status of an operation that moved this many bytes and has no sender.
-    pub fn of_bytes(bytes: usize) -> Self {
-        Self { bytes, ..Self::default() }
-    }
-}
-
-/// A status and perhaps an error: a truncated receive has both.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Outcome {
-    pub status: Status,
-    pub error: Option<Error>,
-}
+use crate::completion::{Completion, Operation, Outcome, Started, finished};
+use crate::state::{engine, host, state};
+use crate::{Result, Status, progress, wait_until, witness};
 
 static BLANK: Outcome = Outcome {
     status: Status { source: 0, tag: 0, bytes: 0, cancelled: false, note: 0 },
     error: None,
 };
 
-impl Outcome {
-    pub fn cancelled() -> Self {
-        Self { status: Status { cancelled: true, ..Status::default() }, error: None }
-    }
-
-    #[inline]
-    pub fn into_result(self) -> Result<Status> {
-        self.error.map_or(Ok(self.status), Err)
-    }
-}
-
-impl From<Result<Status>> for Outcome {
-    #[inline]
-    fn from(result: Result<Status>) -> Self {
-        match result {
-            Ok(status) => Self { status, error: None },
-            Err(error) => Self { status: Status::default(), error: Some(error) },
-        }
-    }
-}
-
-/// What a pending operation is, to cancel it or to describe it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Operation {
-    Send(Process, Envelope),
-    Receive(Option<Process>, Envelope),
-    Task,
-    Manual,
-}
-
-/// The state that a request shares with whoever finishes it.
-#[derive(Debug)]
-pub(crate) struct Completion {
-    pub operation: Operation,
-    /// The standard library's cell would add three calls to every receive.
-    outcome: Once<Outcome, Yield>,
-    /// Keeps the private copy that a buffered send reads from.
-    _copy: Vec<u8>,
-}
-
-impl Completion {
-    #[inline]
-    pub fn new(operation: Operation) -> Arc<Self> {
-        Self::owning(operation, Vec::new())
-    }
-
-    #[inline]
-    pub fn owning(operation: Operation, copy: Vec<u8>) -> Arc<Self> {
-        Arc::new(Self { operation, outcome: Once::new(), _copy: copy })
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.outcome.get().is_some()
-    }
-
-    #[inline(always)]
-    pub fn finish(&self, outcome: Outcome) {
-        self.outcome.call_once(|| outcome);
-    }
-}
-
 /// An operation that has started. Dropping the request lets it go on unobserved.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Request(State);
 
 /// Two words, so that a request travels in registers.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum State {
     /// Finished, with nothing to report.
     Blank,
     Shared(Arc<Completion>),
-    Checked(Arc<Checked>),
-    Pair(Arc<Pair>),
+    Hooked(Arc<Box<dyn Hook>>),
 }
 
-#[derive(Debug)]
+/// A request that decides for itself when it has finished. No lock of the library is held in a call.
+pub(crate) trait Hook: Send + Sync {
+    fn outcome(&self) -> Option<&Outcome>;
+
+    fn cancel(&self) {}
+}
+
 struct Pair {
     send: Request,
     receive: Request,
 }
 
-impl Pair {
-    #[inline(never)]
+impl Hook for Pair {
     fn outcome(&self) -> Option<&Outcome> {
         // Both are asked, so that a report names whichever is missing.
         let (sent, received) = self.send.outcome().zip(self.receive.outcome())?;
         Some(if sent.error.is_some() { sent } else { received })
+    }
+
+    fn cancel(&self) {
+        self.send.cancel();
+        self.receive.cancel();
+    }
+}
+
+struct Polled<F>(F, OnceLock<Outcome>);
+
+impl<F: Fn() -> Option<Result<Status>> + Send + Sync> Hook for Polled<F> {
+    fn outcome(&self) -> Option<&Outcome> {
+        self.1.get().or_else(|| self.0().map(|result| self.1.get_or_init(|| result.into())))
+    }
+}
+
+impl From<Started> for Request {
+    #[inline]
+    fn from(started: Started) -> Self {
+        Self(started.map_or(State::Blank, State::Shared))
     }
 }
 
@@ -142,12 +73,17 @@ impl Request {
     /// A request that has already finished.
     #[inline]
     pub fn done(result: Result<Status>) -> Self {
-        Self::finished(result.into())
+        finished(result.into()).into()
     }
 
     /// A request that finishes with both, and has the receive's status. Cancelling it cancels both.
     pub fn pair(send: Request, receive: Request) -> Self {
-        Self(State::Pair(Arc::new(Pair { send, receive })))
+        Self::hooked(Pair { send, receive })
+    }
+
+    /// A request that calls `poll` whenever it is looked at, until that gives its result.
+    pub fn polled(poll: impl Fn() -> Option<Result<Status>> + Send + Sync + 'static) -> Self {
+        Self::hooked(Polled(poll, OnceLock::new()))
     }
 
     /// A request that finishes when its completer says so, from any thread.
@@ -160,27 +96,13 @@ impl Request {
         Self::completed_by_hand(Operation::Task)
     }
 
-    pub(crate) fn completed_by_hand(operation: Operation) -> (Self, Completer) {
+    fn completed_by_hand(operation: Operation) -> (Self, Completer) {
         let completion = Completion::new(operation);
-        (Self::watching(completion.clone()), Completer(completion))
+        (Some(completion.clone()).into(), Completer(completion))
     }
 
-    #[inline]
-    pub(crate) fn finished(outcome: Outcome) -> Self {
-        if outcome.error.is_none() && outcome.status == Status::default() {
-            return Self(State::Blank);
-        }
-        let (operation, outcome) = (Operation::Manual, Once::initialized(outcome));
-        Self::watching(Arc::new(Completion { operation, outcome, _copy: Vec::new() }))
-    }
-
-    #[inline]
-    pub(crate) fn watching(completion: Arc<Completion>) -> Self {
-        Self(State::Shared(completion))
-    }
-
-    pub(crate) fn checked(checked: Checked) -> Self {
-        Self(State::Checked(Arc::new(checked)))
+    pub(crate) fn hooked(hook: impl Hook + 'static) -> Self {
+        Self(State::Hooked(Arc::new(Box::new(hook))))
     }
 
     /// Whether it has finished. This makes no progress.
@@ -189,9 +111,9 @@ impl Request {
         self.outcome().is_some()
     }
 
-    /// The same for an unchecked receive, which a report then leaves out.
+    /// The same for an operation of the engine, which a report then leaves out.
     pub fn has_completed_quietly(&self) -> bool {
-        !matches!(&self.0, State::Shared(completion) if !completion.is_finished())
+        !matches!(&self.0, State::Shared(completion) if completion.outcome().is_none())
     }
 
     /// Its status once it has finished, also if it failed.
@@ -236,8 +158,7 @@ impl Request {
         match &self.0 {
             State::Blank => {}
             State::Shared(completion) => engine().cancel(completion),
-            State::Checked(checked) => checked.cancel(),
-            State::Pair(pair) => [&pair.send, &pair.receive].into_iter().for_each(Request::cancel),
+            State::Hooked(hook) => hook.cancel(),
         }
     }
 
@@ -245,24 +166,59 @@ impl Request {
     pub(crate) fn outcome(&self) -> Option<&Outcome> {
         match &self.0 {
             State::Blank => Some(&BLANK),
-            State::Shared(completion) => completion.outcome.get().or_else(|| {
+            State::Shared(completion) => completion.outcome().or_else(|| {
                 if witness::is_asked() {
                     witness::explain_operation(completion.operation);
                 }
                 None
             }),
-            State::Checked(checked) => checked.outcome(),
-            State::Pair(pair) => pair.outcome(),
+            State::Hooked(hook) => hook.outcome(),
         }
     }
+
+    /// Has the engine wake a task when this finishes, and says whether it will or need not.
+    /// The task must look at the request afterwards.
+    pub(crate) fn wake_when_finished(&self, waker: &Waker) -> bool {
+        let completion = match &self.0 {
+            State::Blank => return true,
+            State::Shared(completion) => completion,
+            State::Hooked(_) => return false,
+        };
+        match completion.operation {
+            _ if completion.outcome().is_some() => true,
+            Operation::Task | Operation::Manual => false,
+            Operation::Send(..) | Operation::Receive(..) | Operation::Query(..) => {
+                let _engine = engine();
+                completion.waker.call_once(|| waker.clone()).will_wake(waker)
+            }
+        }
+    }
+}
+
+/// Whether `waker` is a task's. A blocking call polls on every pass, and its waker does nothing.
+#[inline]
+pub(crate) fn is_of_task(waker: &Waker) -> bool {
+    !waker.data().is_null()
 }
 
 impl Future for Request {
     type Output = Result<Status>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<Self::Output> {
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
+        if is_of_task(context.waker()) && !self.wake_when_finished(context.waker()) {
+            context.waker().wake_by_ref();
+        }
         self.result().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            State::Shared(completion) => completion.fmt(formatter),
+            State::Blank | State::Hooked(_) => formatter.write_str("Request"),
+        }
     }
 }
 
@@ -276,4 +232,22 @@ impl Completer {
         self.0.finish(result.into());
         host().doorbell().ring();
     }
+}
+
+/// Starts `work`, which then advances whenever this process makes progress.
+pub fn spawn(work: impl Future<Output = Result<Status>> + Send + 'static) -> Request {
+    let mut work = Box::pin(work);
+    let poll = || work.as_mut().poll(&mut task::Context::from_waker(Waker::noop()));
+    // Unwinding would leave some other call while its buffers are in use.
+    if let Poll::Ready(result) = crate::or_abort("a nonblocking operation", poll) {
+        return Request::done(result);
+    }
+    let (request, completer) = Request::in_background();
+    state().tasks.add(std::future::poll_fn(move |context| {
+        let poll = || work.as_mut().poll(context);
+        crate::or_abort("a nonblocking operation", poll).map(|result| completer.complete(result))
+    }));
+    // Another thread may have taken in the task's messages and gone to sleep since the first poll.
+    host().doorbell().ring();
+    request
 }

@@ -8,8 +8,8 @@ use transom_transport::ONE_LINE;
 
 use crate::engine::{Direct, Envelope, Outgoing};
 use crate::patience::{Patience, stare};
-use crate::runtime::engine;
-use crate::{Communicator, Process, Rank, Status, Tag, check, host, tasks};
+use crate::state::{engine, state};
+use crate::{Communicator, Process, Rank, Status, Tag, check, host};
 
 impl Communicator {
     /// Tries a standard send of a few bytes.
@@ -69,18 +69,23 @@ impl Communicator {
         let from = self.plain_peer(source).filter(|_| tag.is_none_or(|tag| tag >= 0))?;
         let pattern = Envelope::new(self.context(), Some(source), tag);
         let (mut patience, mut may_stare) = (Patience::new(), !host().is_oversubscribed());
-        while tasks::are_all_finished() {
+        let status = loop {
+            if !state().tasks.are_idle() {
+                break None;
+            }
             let found = engine().receive_directly(from, pattern, room, store);
             match found {
-                Direct::Received(status) => return Some(status),
+                Direct::Received(status) => break Some(status),
                 Direct::Nothing(has_arrived) if std::mem::take(&mut may_stare) => {
+                    host().set_polling(true);
                     stare(has_arrived);
                 }
                 Direct::Nothing(_) if patience.lasts() => {}
-                Direct::Nothing(_) | Direct::OtherWork => break,
+                Direct::Nothing(_) | Direct::OtherWork => break None,
             }
-        }
-        None
+        };
+        host().set_polling(false);
+        status
     }
 
     #[inline(always)]

@@ -57,8 +57,9 @@ impl Open {
 
     pub(crate) fn run_alone(&self, transfer: &FileTransfer, strategy: Strategy) -> Result<usize> {
         let needs_lock = transfer.is_atomic && !transfer.positions.is_empty();
-        let _lock =
-            needs_lock.then(|| self.control.lock(transfer.region().span(), transfer.direction));
+        let _lock = needs_lock
+            .then(|| self.control.lock(transfer.region().span(), transfer.direction))
+            .transpose()?;
         if !needs_lock || self.placement.is_one_host() {
             return independent::run(&self.storage, transfer, strategy);
         }
@@ -136,7 +137,7 @@ impl File {
             bail!(Arg, "the access would pass the largest file offset");
         }
         let (is_first, view_number) = (communicator.rank() == 0, self.state().view_number);
-        let start = if is_first { control.advance_pointer(view_number, total) } else { 0 };
+        let start = if is_first { control.advance_pointer(view_number, total)? } else { 0 };
         // The sum up to each rank is where its data ends.
         let sum = Scratch::new(1, &Datatype::of(Primitive::Uint64));
         let (sum, len) = (sum.unwrap_or_else(|error| abort_because(error)), len?);
@@ -164,7 +165,7 @@ impl File {
             (_, Some(start)) => start,
             (Position::At(etypes), _) => view.position_of(etypes)?,
             (Position::Individual, _) => state.position,
-            (Position::Shared, _) => self.open.control.advance_pointer(state.view_number, len),
+            (Position::Shared, _) => self.open.control.advance_pointer(state.view_number, len)?,
         };
         let positions = start..start.saturating_add(len);
         view.check(positions.clone())?;
@@ -199,7 +200,8 @@ impl File {
     /// The shared file pointer, in etypes.
     pub fn shared_position(&self) -> u64 {
         let state = self.state();
-        state.view.etypes_before(self.open.control.pointer(state.view_number))
+        let pointer = self.open.control.pointer(state.view_number);
+        state.view.etypes_before(pointer.unwrap_or_else(|loss| transom_comm::abort_because(loss)))
     }
 
     /// The offset in the file of the etype at `offset` in the view.
@@ -223,8 +225,9 @@ impl File {
         self.agree(call, self.check_seekable())?;
         self.on_rank_zero(|| {
             let (state, control) = (self.state(), &self.open.control);
-            let target = self.target(&state, control.pointer(state.view_number), offset, whence)?;
-            control.set_pointer(state.view_number, target);
+            let target =
+                self.target(&state, control.pointer(state.view_number)?, offset, whence)?;
+            control.set_pointer(state.view_number, target)?;
             Ok(())
         })
     }

@@ -1,148 +1,141 @@
-//! The words that a file's ranks share: the shared file pointer and the locks of atomic mode.
+//! What a file's ranks share: the shared file pointer and the locks of atomic mode.
 //!
-//! On one host they live in shared memory, so a file needs no hidden companion and no lock of the file
-//! system. The lock is a bakery: a rank publishes its range, draws a ticket, and waits for the
-//! earlier tickets whose ranges conflict. Ranks that do not conflict never wait for each other.
+//! Rank 0's service keeps them, so a file needs no hidden companion and no lock of the file system.
+//! Locks are granted in the order of asking, among those that conflict: ranks whose ranges do not
+//! conflict never wait for each other.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard};
 
-use crossbeam_utils::CachePadded;
-use transom_comm::{Communicator, Group, Result, host, wait_until};
-use transom_transport::{SharedMemory, locked};
+use transom_comm::{Answers, Communicator, Handler, Origin, Rank, Result, Service, bail};
+use transom_transport::locked;
+use zerocopy::{Immutable, IntoBytes, TryFromBytes};
 
-use crate::control_server::Client;
 use crate::storage::Direction;
-use crate::two_phase::share;
 
-type Line = CachePadded<[AtomicU64; 4]>;
-
-/// A rank's ticket while it neither holds nor wants the lock.
-const IDLE: u64 = 0;
-/// Its ticket while it draws one. This comes before every real ticket.
-const DRAWING: u64 = 1;
-
-pub(crate) struct Control {
-    keeper: Keeper,
-    /// A rank has one lock at a time, so its threads take turns.
-    lock_in_use: Mutex<()>,
+#[derive(Clone, Copy, PartialEq, TryFromBytes, IntoBytes, Immutable)]
+#[repr(u64)]
+enum Verb {
+    /// With which pointer, and an amount. The answer is the old value.
+    Add,
+    Set,
+    /// With the start and the end of a range.
+    LockToRead,
+    LockToWrite,
+    Unlock,
 }
 
-enum Keeper {
-    Words(Words),
-    RankZero(Client),
+#[derive(TryFromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Question(Verb, [u64; 2]);
+
+pub(crate) struct Control {
+    service: Service,
+    /// A rank has one lock at a time, so its threads take turns.
+    lock_in_use: Mutex<()>,
 }
 
 impl Control {
     /// Collective. The shared pointer starts at `start`.
     pub fn new(communicator: &Communicator, start: u64) -> Result<Control> {
-        let keeper = if communicator.hosts().is_some() {
-            Keeper::RankZero(Client::start(communicator, start))
-        } else {
-            let memory = share(communicator, (1 + communicator.size()) * size_of::<Line>())?;
-            let words =
-                Words { memory, group: communicator.group().clone(), rank: communicator.rank() };
-            // The first rank to get here sets it; the others may already have moved it on.
-            let _ = words.pointer(0).compare_exchange(0, start, SeqCst, SeqCst);
-            Keeper::Words(words)
-        };
-        Ok(Control { keeper, lock_in_use: Mutex::new(()) })
+        let (service, keeper) =
+            (Service::of(communicator), Keeper { pointers: [start, 0], locks: Vec::new() });
+        let opened = if communicator.rank() == 0 { service.open(keeper) } else { Ok(()) };
+        communicator.agree(opened).map(|()| Control { service, lock_in_use: Mutex::new(()) })
     }
 
     /// Call it once every rank has come to close the file.
     pub fn close(&self) {
-        if let Keeper::RankZero(client) = &self.keeper {
-            client.stop();
-        }
+        self.service.close();
     }
 
     /// Moves the shared pointer, which counts in bytes of the view, and returns where it was.
     /// Successive views take turns with two pointers, so the next can be set while one is in use.
-    pub fn advance_pointer(&self, view_number: u64, bytes: usize) -> usize {
-        (match &self.keeper {
-            Keeper::Words(words) => words.pointer(view_number % 2).fetch_add(bytes as u64, SeqCst),
-            Keeper::RankZero(client) => client.add_to_pointer(view_number % 2, bytes as u64),
-        }) as usize
+    pub fn advance_pointer(&self, view_number: u64, bytes: usize) -> Result<usize> {
+        self.service.ask_value(0, Question(Verb::Add, [view_number, bytes as u64]).as_bytes())
     }
 
-    pub fn pointer(&self, view_number: u64) -> usize {
+    pub fn pointer(&self, view_number: u64) -> Result<usize> {
         self.advance_pointer(view_number, 0)
     }
 
-    pub fn set_pointer(&self, view_number: u64, position: usize) {
-        match &self.keeper {
-            Keeper::Words(words) => words.pointer(view_number % 2).store(position as u64, SeqCst),
-            Keeper::RankZero(client) => client.set_pointer(view_number % 2, position as u64),
-        }
+    pub fn set_pointer(&self, view_number: u64, position: usize) -> Result<()> {
+        self.service.ask_value(0, Question(Verb::Set, [view_number, position as u64]).as_bytes())
     }
 
     /// Excludes conflicting accesses to `bytes` until the guard is dropped.
-    pub fn lock(&self, bytes: Range<u64>, direction: Direction) -> RangeGuard<'_> {
+    pub fn lock(&self, bytes: Range<u64>, direction: Direction) -> Result<RangeGuard<'_>> {
         let turn = locked(&self.lock_in_use);
-        match &self.keeper {
-            Keeper::Words(words) => words.lock(bytes, direction == Direction::Write),
-            Keeper::RankZero(client) => client.lock(bytes, direction == Direction::Write),
-        }
-        RangeGuard { keeper: &self.keeper, _turn: turn }
-    }
-}
-
-struct Words {
-    memory: SharedMemory,
-    group: Group,
-    rank: usize,
-}
-
-impl Words {
-    fn pointer(&self, which: u64) -> &AtomicU64 {
-        &self.memory.atomics::<Line>(0, 1)[0][which as usize]
-    }
-
-    fn lock(&self, bytes: Range<u64>, is_write: bool) {
-        let [ticket, start, end, writes] = &*self.entries()[self.rank];
-        start.store(bytes.start, SeqCst);
-        end.store(bytes.end, SeqCst);
-        writes.store(is_write.into(), SeqCst);
-        ticket.store(DRAWING, SeqCst);
-        let mine = DRAWING + 1 + self.memory.atomics::<Line>(0, 1)[0][2].fetch_add(1, SeqCst);
-        self.publish(mine);
-        // A range read after its ticket may be a later one. Then the earlier lock is gone, and
-        // the wake-up that follows its release makes us look again.
-        let blocks = |[ticket, start, end, writes]: &[AtomicU64; 4]| {
-            (DRAWING..mine).contains(&ticket.load(SeqCst))
-                && start.load(SeqCst) < bytes.end
-                && bytes.start < end.load(SeqCst)
-                && (is_write || writes.load(SeqCst) != 0)
-        };
-        wait_until(|| !self.entries().iter().any(|entry| blocks(entry)));
-    }
-
-    fn entries(&self) -> &[Line] {
-        self.memory.atomics(size_of::<Line>(), self.group.size())
-    }
-
-    fn publish(&self, ticket: u64) {
-        self.entries()[self.rank][0].store(ticket, SeqCst);
-        for (rank, entry) in self.entries().iter().enumerate() {
-            if rank != self.rank && entry[0].load(SeqCst) != IDLE {
-                host().wake(self.group.process(rank));
-            }
-        }
+        let verb = if direction == Direction::Write { Verb::LockToWrite } else { Verb::LockToRead };
+        self.service.ask_value::<()>(0, Question(verb, [bytes.start, bytes.end]).as_bytes())?;
+        Ok(RangeGuard { service: &self.service, _turn: turn })
     }
 }
 
 pub(crate) struct RangeGuard<'a> {
-    keeper: &'a Keeper,
+    service: &'a Service,
     _turn: MutexGuard<'a, ()>,
 }
 
 impl Drop for RangeGuard<'_> {
     fn drop(&mut self) {
-        match self.keeper {
-            Keeper::Words(words) => words.publish(IDLE),
-            Keeper::RankZero(client) => client.unlock(),
+        // It fails only if rank 0 is lost, and the lock with it.
+        let _ = self.service.ask_value::<()>(0, Question(Verb::Unlock, [0; 2]).as_bytes());
+    }
+}
+
+struct RangeLock {
+    rank: Rank,
+    bytes: Range<u64>,
+    is_write: bool,
+    /// Until it is granted.
+    waiter: Option<Origin>,
+}
+
+struct Keeper {
+    pointers: [u64; 2],
+    /// In the order of asking.
+    locks: Vec<RangeLock>,
+}
+
+impl Handler for Keeper {
+    fn serve(&mut self, origin: Origin, query: &[u8], answers: &mut Answers<'_>) -> Result<()> {
+        let Ok(Question(verb, [first, second])) = Question::try_read_from_bytes(query) else {
+            bail!(Intern, "a question about a shared file pointer or a lock has arrived garbled");
+        };
+        let (pointer, rank) = (&mut self.pointers[first as usize % 2], origin.rank);
+        match verb {
+            Verb::Add => {
+                answers.send(origin, pointer.as_bytes().to_vec());
+                *pointer = pointer.wrapping_add(second);
+            }
+            Verb::Set => {
+                answers.send(origin, Vec::new());
+                *pointer = second;
+            }
+            Verb::LockToRead | Verb::LockToWrite => {
+                let (bytes, is_write) = (first..second, verb == Verb::LockToWrite);
+                self.locks.push(RangeLock { rank, bytes, is_write, waiter: Some(origin) });
+            }
+            Verb::Unlock => {
+                answers.send(origin, Vec::new());
+                self.locks.retain(|lock| lock.rank != rank);
+            }
         }
+        for index in 0..self.locks.len() {
+            let (earlier, [lock, ..]) = self.locks.split_at_mut(index) else { break };
+            let conflicts = |other: &RangeLock| {
+                (other.is_write || lock.is_write)
+                    && other.bytes.start < lock.bytes.end
+                    && lock.bytes.start < other.bytes.end
+            };
+            if lock.waiter.is_some()
+                && !earlier.iter().any(conflicts)
+                && let Some(origin) = lock.waiter.take()
+            {
+                answers.send(origin, Vec::new());
+            }
+        }
+        Ok(())
     }
 }

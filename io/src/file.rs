@@ -281,7 +281,7 @@ impl File {
             (_, true) => {
                 let checked = displacement.map_or(Ok(()), |_| wrong_displacement());
                 self.agree(Call::named("set_view"), checked)?;
-                old.offset_of(control.pointer(number))
+                old.offset_of(control.pointer(number)?)
             }
             (None, false) => wrong_displacement(),
         };
@@ -289,7 +289,7 @@ impl File {
             View::new(displacement, etype, filetype, Representation::named(representation)?)
         });
         if communicator.rank() == 0 {
-            control.set_pointer(number + 1, 0);
+            control.set_pointer(number + 1, 0)?;
         }
         let name = view.as_ref().map_or("", |view| view.representation().name());
         let call = Call::with("set_view", "data representation", name);

@@ -13,8 +13,6 @@ mod access;
 mod agreement;
 mod collective;
 mod control;
-#[allow(unsafe_code)]
-mod control_server;
 mod data;
 mod file;
 mod hints;
@@ -27,7 +25,6 @@ mod placement;
 mod report;
 mod representation;
 mod storage;
-mod tags;
 mod transfer;
 mod two_phase;
 mod view;

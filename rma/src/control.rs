@@ -1,6 +1,6 @@
 //! A window's block of shared memory: the words of every protocol, then any data it allocated.
 //!
-//! Every kind of window has one, which is why synchronisation never needs the target's help.
+//! Every kind of window has one, which is why synchronisation never needs the target's help on one host.
 
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
@@ -16,8 +16,6 @@ pub(crate) struct Header {
     /// Held by whoever accumulates into this rank's memory, on every route.
     pub accumulating: Latch,
     pub directory: Directory,
-    /// Where the rank itself sees `accumulating`.
-    pub latch_address: AtomicU64,
     /// How far it moved its allocated memory up to align it.
     pub shift: AtomicU64,
 }
@@ -25,19 +23,19 @@ pub(crate) struct Header {
 // SAFETY: atomics and padding.
 unsafe impl Shareable for Header {}
 
-pub(crate) struct Control {
+pub(crate) struct ControlBlock {
     memory: SharedMemory,
     ranks: usize,
 }
 
-impl Control {
+impl ControlBlock {
     /// The bytes before the data.
     pub fn bytes(ranks: usize) -> usize {
-        standings_offset(ranks, ranks)
+        holdings_offset(ranks, ranks)
     }
 
     pub fn new(memory: SharedMemory, ranks: usize) -> Self {
-        Control { memory, ranks }
+        ControlBlock { memory, ranks }
     }
 
     pub fn address(&self) -> usize {
@@ -62,8 +60,8 @@ impl Control {
 
     /// What `origin` has at each target, and then at all.
     #[inline]
-    pub fn standings(&self, origin: usize) -> &[AtomicU8] {
-        self.memory.atomics(standings_offset(self.ranks, origin), self.ranks + 1)
+    pub fn holdings(&self, origin: usize) -> &[AtomicU8] {
+        self.memory.atomics(holdings_offset(self.ranks, origin), self.ranks + 1)
     }
 
     pub fn exposures(&self) -> Exposures<'_, AtomicU64> {
@@ -80,7 +78,7 @@ fn exposures_offset(ranks: usize) -> usize {
     locks_offset(ranks) + Locks::<AtomicU64>::words(ranks) * size_of::<u64>()
 }
 
-fn standings_offset(ranks: usize, origin: usize) -> usize {
+fn holdings_offset(ranks: usize, origin: usize) -> usize {
     let first = exposures_offset(ranks) + Exposures::<AtomicU64>::words(ranks) * size_of::<u64>();
     first + origin * (ranks + 1).next_multiple_of(align_of::<Header>())
 }

@@ -1,53 +1,19 @@
 //! Making windows (MPI 5.0, section 12.2). Whatever fails on one rank fails on all.
 //!
-//! The ranks describe their parts to each other, the first of each host allocates one block for the control
-//! words and any data, and each rank works out its route to every other.
+//! The ranks describe their parts to each other, [place](crate::placement) them, and each works out
+//! its route to every other.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use transom_comm::{Communicator, Error, ErrorClass, Info, Rank, Result, bail, check, host};
-use transom_transport::{SharedId, SharedMemory};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use transom_comm::{Communicator, Info, Rank, Result, Service, bail, check, host};
 
-use crate::control::Control;
 use crate::epoch::Epochs;
-use crate::far::Far;
 use crate::heap::{self, Home};
-use crate::remote::{Connection, Latches, Office};
-use crate::window::{LEAK, Peer, Route};
+use crate::placement::{Part, Placement};
+use crate::remote::{Exposed, Origin};
+use crate::route::{self, Route};
+use crate::window::{LEAK, Peer};
 use crate::{Flavor, Segment, Window, hints};
-
-/// Allocated parts start on pages of their own, which then lie near the rank that touches them first.
-const PAGE: usize = 4096;
-
-/// What a rank tells the others of its part.
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-struct Offer {
-    flavor: usize,
-    address: usize,
-    len: usize,
-    unit: usize,
-    alignment: usize,
-    allows_gaps: usize,
-    home: Home,
-    mailbox: SharedId,
-}
-
-/// Where allocated parts lie in the window's block, before they are aligned.
-struct Arrangement {
-    offsets: Vec<usize>,
-    /// The rank whose shift all parts follow, if they are contiguous.
-    leader: Option<Rank>,
-    bytes: usize,
-}
-
-/// What this rank has mapped of one target.
-struct Approach {
-    block: Option<SharedMemory>,
-    connection: Option<Connection>,
-}
 
 impl Window {
     /// Makes a window with `len` zeroed bytes on this rank. Collective.
@@ -97,82 +63,52 @@ impl Window {
             bail!(Comm, "a window cannot be made on an intercommunicator; merge it first");
         }
         let communicator = parent.duplicate()?;
-        let (rank, ranks) = (communicator.rank(), communicator.size());
-        let leader = communicator.hosts().map_or(0, |hosts| hosts.near()[0]);
-        let is_spread = communicator.hosts().is_some();
-        let is_far = |rank| !host().is_near(communicator.group().process(rank));
+        let (rank, is_spread) = (communicator.rank(), communicator.hosts().is_some());
         if is_spread && flavor == Flavor::Shared {
             bail!(
                 RmaShared,
                 "the ranks share no memory: split them with MPI_COMM_TYPE_SHARED first"
             );
         }
-        let (offer, hints, office) = communicator.agree(make_offer(flavor, memory, info, ranks))?;
-        let offers = communicator.all_gather_value(offer)?;
-        if let Some(other) = offers.iter().position(|other| other.flavor != offer.flavor) {
+        let (part, hints) = communicator.agree(describe(flavor, memory, info))?;
+        let mut parts = communicator.all_gather_value(part)?;
+        if let Some(other) = parts.iter().position(|other| other.flavor != part.flavor) {
             bail!(NotSame, "ranks {rank} and {other} are making different kinds of window");
         }
-        let office = office.filter(|_| offers.iter().any(Offer::may_be_private));
-        let on_this_host = |rank| if is_far(rank) { Offer::default() } else { offers[rank] };
-        let allocate = |arrangement: Arrangement| {
-            let own = (rank == leader).then(|| host().allocate(arrangement.bytes)).transpose()?;
-            Ok((arrangement, own))
-        };
-        let arranged = arrange(flavor, &(0..ranks).map(on_this_host).collect::<Vec<_>>());
-        let (arrangement, own) = communicator.agree(arranged.and_then(allocate))?;
-        let block = own.as_ref().map(SharedMemory::id).unwrap_or_default();
-        let block = match is_spread {
-            true => communicator.all_gather_value(block)?[leader],
-            false => communicator.broadcast_value(block, 0)?,
-        };
-        let prepare = || {
-            let control = Control::new(own.map_or_else(|| host().map(block), Ok)?, ranks);
-            let (header, start) =
-                (control.header(rank), control.address() + arrangement.offsets[rank]);
-            header.latch_address.store(control.latch_address(rank) as u64, Relaxed);
-            header.shift.store((start.next_multiple_of(offer.alignment) - start) as u64, Relaxed);
-            let approaches = approach_all(&communicator, &offers, office.as_ref());
-            // Peers may still be mapping the block, so even a rank that has failed holds on to it.
-            Ok((control, approaches))
-        };
-        let prepared: Result<_> = prepare();
-        let outcome = prepared.as_ref().and_then(|(_, approaches)| approaches.as_ref());
-        // This also publishes the headers.
-        communicator.agree(outcome.map(drop).map_err(Error::clone))?;
-        let (control, approaches) = prepared?;
-
-        let peer = |(target, approach)| {
-            let shift =
-                control.header(arrangement.leader.unwrap_or(target)).shift.load(Relaxed) as usize;
-            let allocated = control.address() + arrangement.offsets[target] + shift;
-            // Among parts that do not follow each other, an empty one has no place.
-            let is_nowhere =
-                flavor == Flavor::Shared && arrangement.leader.is_none() && offers[target].len == 0;
-            let allocated = if is_nowhere { 0 } else { allocated };
-            make_peer(flavor, &offers[target], approach, allocated, &control, target)
-        };
-        let mut peers: Box<[Peer]> = approaches?.into_iter().enumerate().map(peer).collect();
-        if is_spread {
-            let own = [peers[rank].mapped.address, peers[rank].latch];
-            let addresses = communicator.all_gather_value(own)?.into_iter().enumerate();
-            for (target, [address, latch]) in addresses.filter(|&(target, _)| is_far(target)) {
-                let (peer, Offer { len, unit, .. }) = (&mut peers[target], offers[target]);
-                (peer.mapped, peer.direct_len) = (Segment { address: 0, len: 0, unit }, 0);
-                peer.route = Route::Far { address, len, latch };
-            }
-        }
-        let control = Arc::new(control);
+        // Hosts differ in what they have room for, but have agreed on whether they map.
+        let placement = Placement::new(&communicator, flavor, &mut parts)?;
+        let peer = |(target, part)| make_peer(&communicator, flavor, &placement, target, part);
+        let peers: Box<[Peer]> = parts.iter().enumerate().map(peer).collect();
+        let is_private =
+            |part: &Part| flavor == Flavor::Create && part.len > 0 && !part.home.is_shared();
+        let has_unmapped = is_spread
+            || flavor == Flavor::Dynamic
+            || !placement.is_mapped
+            || parts.iter().any(is_private);
+        let origin = (has_unmapped && peers.len() > 1)
+            .then(|| {
+                let (own, control) = (peers[rank].mapped, placement.control.clone());
+                let part =
+                    (flavor != Flavor::Dynamic).then_some(own.address..own.address + own.len);
+                let service = Service::of(&communicator);
+                let opened =
+                    service.open(Exposed::new(communicator.group(), control.clone(), part));
+                communicator.agree(opened).inspect_err(|_| service.close())?;
+                Result::Ok(Arc::new(Origin::new(&communicator, control)))
+            })
+            .transpose()?;
         let window = Window {
-            is_immediate: office.is_none() && !is_spread && !check::is_on(),
-            far: is_spread.then(|| Far::start(&communicator, &control, flavor).into()),
+            is_immediate: origin.is_none() && !check::is_on(),
+            is_spread,
+            origin,
             ledger: check::is_on().then(Box::default),
+            epochs: Epochs::new(peers.len()).into(),
             peers,
             permit: Default::default(),
             pace: Default::default(),
-            office,
             rank,
-            control,
-            epochs: Epochs::new(ranks).into(),
+            control: placement.control.clone(),
+            placement: Some(placement),
             communicator,
             flavor,
             hints: Mutex::new(hints),
@@ -186,22 +122,7 @@ impl Window {
     }
 }
 
-impl Offer {
-    fn is_private(&self) -> bool {
-        self.flavor == Flavor::Create as usize && self.len > 0 && !self.home.is_shared()
-    }
-
-    fn may_be_private(&self) -> bool {
-        self.is_private() || self.flavor == Flavor::Dynamic as usize
-    }
-}
-
-fn make_offer(
-    flavor: Flavor,
-    memory: Segment,
-    info: &Info,
-    ranks: usize,
-) -> Result<(Offer, Info, Option<Arc<Office>>)> {
+fn describe(flavor: Flavor, memory: Segment, info: &Info) -> Result<(Part, Info)> {
     let Segment { address, len, unit } = memory;
     if unit == 0 || unit > isize::MAX as usize {
         bail!(
@@ -217,9 +138,7 @@ fn make_offer(
         bail!(Arg, "the window's base is a null pointer, but its size is {len} bytes");
     }
     let hints = hints::initial(info)?;
-    let brings_memory = matches!(flavor, Flavor::Create | Flavor::Dynamic);
-    let office = (brings_memory && ranks > 1).then(Office::get).transpose()?;
-    let offer = Offer {
+    let part = Part {
         flavor: flavor as usize,
         address,
         len,
@@ -231,97 +150,34 @@ fn make_offer(
         } else {
             Home::default()
         },
-        mailbox: office.as_ref().map(|office| office.mailbox_id()).unwrap_or_default(),
     };
-    if let Some(office) = office.as_ref().filter(|_| offer.is_private()) {
-        office.start_serving()?;
-    }
-    Ok((offer, hints, office))
-}
-
-fn arrange(flavor: Flavor, offers: &[Offer]) -> Result<Arrangement> {
-    let mut end = Control::bytes(offers.len());
-    if matches!(flavor, Flavor::Create | Flavor::Dynamic) {
-        return Ok(Arrangement { offsets: vec![0; offers.len()], leader: None, bytes: end });
-    }
-    let contiguous = flavor == Flavor::Shared && offers.iter().any(|offer| offer.allows_gaps == 0);
-    let leader = contiguous.then(|| offers.iter().position(|offer| offer.len > 0).unwrap_or(0));
-    // A mapping is aligned to a page, so only a stricter alignment needs room to shift.
-    let room_to_shift = |offer: &Offer| offer.alignment.saturating_sub(PAGE);
-    let mut offsets = Vec::with_capacity(offers.len());
-    let mut place = |(rank, offer): (Rank, &Offer)| {
-        if !contiguous || rank == 0 {
-            end = end.checked_next_multiple_of(PAGE)?;
-        }
-        offsets.push(end);
-        end = end.checked_add(offer.len)?.checked_add(if contiguous {
-            0
-        } else {
-            room_to_shift(offer)
-        })?;
-        Some(())
-    };
-    let placed = offers.iter().enumerate().try_for_each(&mut place);
-    match placed
-        .and_then(|()| end.checked_add(leader.map_or(0, |leader| room_to_shift(&offers[leader]))))
-    {
-        Some(bytes) => Ok(Arrangement { offsets, leader, bytes }),
-        None => Err(Error::new(
-            ErrorClass::NoMem,
-            "the parts of the window do not fit the address space together",
-        )),
-    }
-}
-
-fn approach_all(
-    communicator: &Communicator,
-    offers: &[Offer],
-    office: Option<&Arc<Office>>,
-) -> Result<Vec<Approach>> {
-    let approach = |(target, offer): (Rank, &Offer)| {
-        let process = communicator.group().process(target);
-        if target == communicator.rank() || !host().is_near(process) {
-            return Ok(Approach { block: None, connection: None });
-        }
-        Ok(Approach {
-            block: offer.home.is_shared().then(|| host().map(offer.home.block)).transpose()?,
-            connection: office.map(|office| office.connect(process, offer.mailbox)).transpose()?,
-        })
-    };
-    offers.iter().enumerate().map(approach).collect()
+    Ok((part, hints))
 }
 
 fn make_peer(
+    communicator: &Communicator,
     flavor: Flavor,
-    offer: &Offer,
-    approach: Approach,
-    allocated: usize,
-    control: &Control,
+    placement: &Placement,
     target: Rank,
+    part: &Part,
 ) -> Peer {
-    let Offer { address, len, unit, .. } = *offer;
-    let latch = control.latch_address(target);
-    let latches = Latches {
-        at_origin: latch,
-        at_target: control.header(target).latch_address.load(Relaxed) as usize,
+    let process = communicator.group().process(target);
+    let shares_memory = host().capabilities(process).shares_memory;
+    let mapped = shares_memory.then(|| placement.address_of(flavor, target, part)).flatten();
+    let is_empty = flavor == Flavor::Create && part.len == 0 && shares_memory;
+    let route = route::choose(process, part.address, mapped.or(is_empty.then_some(part.address)));
+    let mapped = match route {
+        Route::Mapped { base } => Segment { address: base, len: part.len, unit: part.unit },
+        Route::Copied { .. } | Route::Served => Segment { address: 0, len: 0, unit: part.unit },
     };
-    let link = approach.connection.map(|connection| connection.into_link(latches));
-    let nothing = Segment { address: 0, len: 0, unit };
-    let at = |address, block| (Segment { address, len, unit }, Route::Mapped { _block: block });
-    let (mapped, route) = match (flavor, approach.block, link) {
-        (Flavor::Allocate | Flavor::Shared, ..) => at(allocated, None),
-        (Flavor::Dynamic, _, link) => {
-            (nothing, Route::Dynamic { attachments: Box::default(), link })
-        }
-        (Flavor::Create, Some(block), _) => {
-            at(block.as_ptr().expose_provenance() + offer.home.offset, Some(block))
-        }
-        (Flavor::Create, None, Some(link)) if len > 0 => {
-            (nothing, Route::Private { address, len, link })
-        }
-        // This rank's own memory, or none.
-        (Flavor::Create, None, _) => at(address, None),
-    };
-    let direct_len = if check::is_on() { 0 } else { mapped.len };
-    Peer { permit: Default::default(), mapped, direct_len, latch, route }
+    Peer {
+        permit: Default::default(),
+        mapped,
+        direct_len: if check::is_on() { 0 } else { mapped.len },
+        latch: placement.control.latch_address(target),
+        len: part.len,
+        route,
+        shares_memory,
+        attachments: (flavor == Flavor::Dynamic && shares_memory).then(Box::default),
+    }
 }

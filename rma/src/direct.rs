@@ -3,10 +3,11 @@
 //! Each function makes the same checks as the general one, but words no errors. If anything is
 //! unusual or wrong it does nothing and returns false, and the caller takes the general way.
 
-use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
 
 use transom_comm::Rank;
-use transom_datatype::{Buffer, Builtin, move_run};
+use transom_datatype::{Buffer, Builtin, move_run, racy};
 
 use crate::window::Peer;
 use crate::{Target, Window};
@@ -73,6 +74,8 @@ impl Window {
     /// Stands for [`complete_reads`](Self::complete_reads) after a read that went the short way.
     #[inline(always)]
     pub fn note_completion(&self) {
+        // Pairs with the fence of the writer's flush: what follows a flag is read after it.
+        fence(Acquire);
         self.pace.tick();
     }
 
@@ -224,8 +227,8 @@ unsafe fn load(address: usize, len: usize) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
         match len {
-            4 => with_exposed_provenance::<u32>(address).read_unaligned().into(),
-            _ => with_exposed_provenance::<u64>(address).read_unaligned(),
+            4 => racy::load::<u32>(address).into(),
+            _ => racy::load(address),
         }
     }
 }
@@ -237,8 +240,8 @@ unsafe fn store(address: usize, len: usize, value: u64) {
     // SAFETY: the caller's promise.
     unsafe {
         match len {
-            4 => with_exposed_provenance_mut::<u32>(address).write_unaligned(value as u32),
-            _ => with_exposed_provenance_mut::<u64>(address).write_unaligned(value),
+            4 => racy::store(address, value as u32),
+            _ => racy::store(address, value),
         }
     }
 }

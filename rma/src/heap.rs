@@ -1,4 +1,5 @@
 //! `MPI_Alloc_mem` (MPI 5.0, section 9.2), served from shared memory so that peers can map it.
+//! Where a file size limit leaves no room for that, the memory is private.
 //!
 //! Small requests share chunks; a large one has a chunk to itself. The books are private to the
 //! process, so a stray put cannot damage them.
@@ -7,9 +8,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
+use memmap2::MmapMut;
 use range_alloc::RangeAllocator;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use transom_comm::{Info, Result, bail, host};
+use transom_comm::{Error, ErrorClass, Info, Result, bail, host};
 use transom_transport::{SharedId, SharedMemory, locked};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -35,8 +37,19 @@ struct Heap {
 }
 
 struct Chunk {
-    memory: SharedMemory,
+    memory: Memory,
     free: RangeAllocator<usize>,
+}
+
+enum Memory {
+    Shared(SharedMemory),
+    Private { _map: MmapMut },
+}
+
+pub(crate) fn private_memory(len: usize) -> Result<MmapMut> {
+    MmapMut::map_anon(len).map_err(|cause| {
+        Error::new(ErrorClass::NoMem, format_args!("cannot allocate {len} bytes: {cause}"))
+    })
 }
 
 /// Where a peer can map some memory of this process. All zeroes stands for private memory.
@@ -96,8 +109,10 @@ pub fn free_memory(address: usize) -> Result<()> {
 /// Finds the chunk that holds all of `bytes`, if one does.
 pub(crate) fn home_of(bytes: Range<usize>) -> Home {
     match locked(&HEAP).chunks.range(..=bytes.start).next_back() {
-        Some((start, chunk)) if bytes.end - start <= chunk.memory.len() => {
-            Home { block: chunk.memory.id(), offset: bytes.start - start }
+        Some((start, Chunk { memory: Memory::Shared(memory), .. }))
+            if bytes.end - start <= memory.len() =>
+        {
+            Home { block: memory.id(), offset: bytes.start - start }
         }
         _ => Home::default(),
     }
@@ -111,7 +126,8 @@ impl Heap {
             return Some(address);
         }
         // A small block in a large one's chunk would keep all of it alive.
-        let mut sharers = self.chunks.iter_mut().filter(|(_, chunk)| chunk.memory.len() == CHUNK);
+        let mut sharers =
+            self.chunks.iter_mut().filter(|(_, chunk)| chunk.free.initial_range().len() == CHUNK);
         let (start, address) =
             sharers.find_map(|(&start, chunk)| Some((start, chunk.take(len, alignment)?)))?;
         self.current = start;
@@ -119,8 +135,13 @@ impl Heap {
     }
 
     fn add_chunk(&mut self, len: usize) -> Result<(usize, &mut Chunk)> {
-        let memory = host().allocate(len)?;
-        let start = memory.as_ptr().expose_provenance();
+        let (start, memory) = match host().allocate(len) {
+            Err(transom_transport::Error::FileSizeLimit(_)) => {
+                let mut map = private_memory(len)?;
+                (map.as_mut_ptr().expose_provenance(), Memory::Private { _map: map })
+            }
+            shared => shared.map(|it| (it.as_ptr().expose_provenance(), Memory::Shared(it)))?,
+        };
         let chunk = Chunk { memory, free: RangeAllocator::new(start..start + len) };
         Ok((start, self.chunks.entry(start).or_insert(chunk)))
     }

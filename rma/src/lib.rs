@@ -1,21 +1,14 @@
 //! One-sided communication for Transom (MPI 5.0, chapter 12).
 //!
-//! Every window keeps its locks and counters in shared memory, so synchronising never needs the
-//! target's help. Only the route of the data varies:
-//!
-//! | The target's memory | Route |
-//! | --- | --- |
-//! | Allocated by the window or by [`allocate_memory`], or this rank's own | Loads and stores |
-//! | Private, in long runs or a few short ones | `process_vm_writev` and `readv` |
-//! | Private, otherwise or where those are refused | Commands for the target's service thread |
-//! | On another host, or in another job | The same commands, in messages |
+//! Each host keeps a window's locks and counters in shared memory, so its ranks synchronise without
+//! the target's help. Data takes one of three [routes](route), and a rank of another host
+//! synchronises by the third. On none of them does the target's program take part.
 
 mod conflicts;
 mod control;
 mod create;
 mod direct;
 mod epoch;
-mod far;
 mod heap;
 mod hints;
 mod latch;
@@ -23,9 +16,11 @@ mod locate;
 mod needs;
 mod operations;
 mod pace;
+mod placement;
 mod protocol;
 mod regions;
 mod remote;
+mod route;
 mod wait;
 mod window;
 

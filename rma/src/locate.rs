@@ -7,10 +7,9 @@ use transom_comm::{Error, ErrorClass, Rank, Result};
 use transom_datatype::Datatype;
 use transom_transport::SharedMemory;
 
-use crate::far::Far;
 use crate::regions::Found;
-use crate::remote::Link;
-use crate::window::{Peer, Route};
+use crate::route::Route;
+use crate::window::Peer;
 use crate::{Flavor, Window};
 
 /// The target's side of an operation.
@@ -27,14 +26,14 @@ pub struct Target<'a> {
 }
 
 /// Where the items of a [`Target`] start.
-pub(crate) enum Place<'a> {
-    /// At an address of this process, which `_block` may have to keep mapped.
-    Here { address: usize, _block: Option<Arc<SharedMemory>> },
-    /// At an address of the target. If `urgent`, another access may reach the same bytes
-    /// directly, so this one must complete before it can be overtaken.
-    There { address: usize, link: &'a Link, urgent: bool },
-    /// At an address of a far target, as is its latch.
-    Far { address: usize, latch: usize, far: &'a Far },
+pub(crate) struct Place {
+    pub route: Route,
+    pub offset: usize,
+    /// Another access may reach the same bytes by a mapping, so this one must complete before it
+    /// can be overtaken.
+    pub is_urgent: bool,
+    /// Keeps an attached region mapped.
+    _block: Option<Arc<SharedMemory>>,
 }
 
 impl Window {
@@ -44,7 +43,7 @@ impl Window {
         verb: &str,
         target: Target,
         is_empty: bool,
-    ) -> Result<Option<(&Peer, Place<'_>)>> {
+    ) -> Result<Option<(&Peer, Place)>> {
         let peer = self.peer(target.rank)?;
         let span = target.datatype.span(target.count)?;
         let start = target.displacement as i128 * peer.mapped.unit as i128;
@@ -55,24 +54,12 @@ impl Window {
         if is_empty {
             return Ok(None);
         }
-        let here = |address| Place::Here { address, _block: None };
-        let (len, place) = match peer.route {
-            Route::Mapped { .. } => {
-                (peer.mapped.len, here(peer.mapped.address.wrapping_add(start as usize)))
-            }
-            Route::Private { address, len, ref link } => (
-                len,
-                Place::There { address: address.wrapping_add(start as usize), link, urgent: false },
-            ),
-            Route::Far { address, len, latch } => {
-                let far = self.far.as_deref().expect("a window with far ranks has the way to them");
-                let len = if self.flavor == Flavor::Dynamic { usize::MAX } else { len };
-                (len, Place::Far { address: address.wrapping_add(start as usize), latch, far })
-            }
-            Route::Dynamic { ref link, .. } => {
-                return Ok(Some((peer, self.locate_attached(verb, target, bytes, link.as_ref())?)));
-            }
-        };
+        let place =
+            Place { route: peer.route, offset: start as usize, is_urgent: false, _block: None };
+        if peer.attachments.is_some() {
+            return Ok(Some((peer, self.locate_attached(verb, target, bytes, place)?)));
+        }
+        let len = if self.flavor == Flavor::Dynamic { usize::MAX } else { peer.len };
         if target.displacement < 0 || bytes.start < 0 || bytes.end > len as i128 {
             let class =
                 if target.displacement < 0 { ErrorClass::Disp } else { ErrorClass::RmaRange };
@@ -85,13 +72,13 @@ impl Window {
         Ok(Some((peer, place)))
     }
 
-    fn locate_attached<'a>(
+    fn locate_attached(
         &self,
         verb: &str,
         target: Target,
         bytes: Range<i128>,
-        link: Option<&'a Link>,
-    ) -> Result<Place<'a>> {
+        place: Place,
+    ) -> Result<Place> {
         let address = target.displacement as usize;
         let unattached = |bytes| {
             self.refusal(ErrorClass::RmaRange, verb, target, bytes, "they are not attached")
@@ -100,11 +87,12 @@ impl Window {
         else {
             return Err(unattached(bytes));
         };
-        let urgent = match self.find_region(target.rank, &(start..end))? {
+        let is_urgent = match self.find_region(target.rank, &(start..end))? {
             Some(Found::Mapped { shift, block }) => {
-                return Ok(Place::Here { address: address.wrapping_add(shift), _block: block });
+                return Ok(Place { route: Route::Mapped { base: shift }, _block: block, ..place });
             }
             Some(Found::Private) => false,
+            Some(Found::Unmappable) => true,
             None => {
                 // A datatype may pick its data from several regions.
                 let runs = target.datatype.layout().runs(0..target.count * target.datatype.size());
@@ -117,11 +105,7 @@ impl Window {
                 true
             }
         };
-        Ok(link.map_or(Place::Here { address, _block: None }, |link| Place::There {
-            address,
-            link,
-            urgent,
-        }))
+        Ok(Place { is_urgent, ..place })
     }
 
     #[cold]
@@ -133,8 +117,8 @@ impl Window {
         bytes: Range<i128>,
         reason: &str,
     ) -> Error {
-        let bytes = match self.peers[target.rank].route {
-            Route::Dynamic { .. } => {
+        let bytes = match self.flavor {
+            Flavor::Dynamic => {
                 format!("{:#x}..{:#x}", bytes.start as usize, bytes.end as usize)
             }
             _ => format!("{bytes:?}"),

@@ -12,7 +12,7 @@ use crate::{LockMode, Window};
 
 /// What an origin has at a target.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Standing {
+pub(crate) enum Holding {
     Nothing,
     Shared,
     Exclusive,
@@ -28,16 +28,15 @@ pub(crate) enum Awaited {
 }
 
 impl Window {
-    /// Posts this rank's standing at `target`, or at all of them.
+    /// Posts this rank's holding at `target`, or at all of them.
     #[inline]
-    pub(crate) fn post_standing(&self, target: Option<Rank>, standing: Standing) {
-        self.control.standings(self.rank)[target.unwrap_or(self.size())]
-            .store(standing as u8, Relaxed);
+    pub(crate) fn post_holding(&self, target: Option<Rank>, holding: Holding) {
+        self.control.holdings(self.rank)[target.unwrap_or(self.size())]
+            .store(holding as u8, Relaxed);
     }
 
-    fn has(&self, origin: Rank, standing: Standing, target: Option<Rank>) -> bool {
-        self.control.standings(origin)[target.unwrap_or(self.size())].load(Relaxed)
-            == standing as u8
+    fn has(&self, origin: Rank, holding: Holding, target: Option<Rank>) -> bool {
+        self.control.holdings(origin)[target.unwrap_or(self.size())].load(Relaxed) == holding as u8
     }
 
     #[cold]
@@ -49,7 +48,7 @@ impl Window {
             let who = if processes.is_empty() { "another rank " } else { "" };
             Need::of(processes, format!("{who}{action}"))
         };
-        let is_writer = |rank, target| self.has(rank, Standing::Exclusive, Some(target));
+        let is_writer = |rank, target| self.has(rank, Holding::Exclusive, Some(target));
         match awaited {
             Awaited::Lock(Scope::All) => those(
                 &|rank| (0..self.size()).any(|target| is_writer(rank, target)),
@@ -57,7 +56,7 @@ impl Window {
             ),
             Awaited::Lock(Scope::One(target, mode)) => {
                 let is_reader = |rank| {
-                    [Some(target), None].iter().any(|&at| self.has(rank, Standing::Shared, at))
+                    [Some(target), None].iter().any(|&at| self.has(rank, Holding::Shared, at))
                 };
                 those(
                     &|rank| {
@@ -74,14 +73,12 @@ impl Window {
                 let is_late = |rank| {
                     targets.contains(&rank)
                         && !exposures.is_posted(rank, me)
-                        && !self.has(me, Standing::Started, Some(rank))
+                        && !self.has(me, Holding::Started, Some(rank))
                 };
                 those(&is_late, format!("to call MPI_Win_post on {title}"))
             }
             Awaited::Completions => those(
-                &|rank| {
-                    exposures.is_posted(me, rank) || self.has(rank, Standing::Started, Some(me))
-                },
+                &|rank| exposures.is_posted(me, rank) || self.has(rank, Holding::Started, Some(me)),
                 format!("to call MPI_Win_complete on {title}"),
             ),
         }

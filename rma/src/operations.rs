@@ -1,7 +1,7 @@
 //! Put, get and the accumulate family (MPI 5.0, section 12.3).
 //!
-//! Every operation has read the origin's data by the time it returns. On mapped memory it has
-//! then been done altogether; otherwise its results arrive with the next completing call.
+//! On mapped memory an operation is done when it returns. Otherwise its results arrive with the
+//! next completing call, and all but [`Window::start_put`] have read the origin's data when they return.
 //!
 //! Accumulates are atomic because each holds the target's latch, whatever its size or route.
 //! Processor atomics would not exclude a vector loop or the kernel's copy, so none are used.
@@ -12,8 +12,8 @@ use transom_comm::{Result, bail};
 use transom_datatype::{Buffer, Builtin, Kernel, Scratch};
 
 use crate::latch::Latch;
-use crate::locate::Place;
-use crate::remote::Action;
+use crate::remote::{Action, Completion, copy_runs};
+use crate::route::{self, Route};
 use crate::window::Peer;
 use crate::{Target, Window};
 
@@ -22,10 +22,28 @@ const LATCHED_BYTES: usize = 16 << 10;
 /// The widest predefined type that can be compared.
 const WIDEST_COMPARABLE: usize = 16;
 
+/// For how long an operation may read the origin's data.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    FreeOnReturn,
+    Lent,
+}
+
 impl Window {
     /// Copies `source` to the start of `target`.
     #[inline]
     pub fn put(&self, source: &Buffer, target: Target) -> Result<()> {
+        self.put_until(source, target, Source::FreeOnReturn)
+    }
+
+    /// The same, but `source` may be read until the put has completed locally.
+    #[inline]
+    pub fn start_put(&self, source: &Buffer, target: Target) -> Result<()> {
+        self.put_until(source, target, Source::Lent)
+    }
+
+    #[inline]
+    fn put_until(&self, source: &Buffer, target: Target, loan: Source) -> Result<()> {
         // SAFETY: the bytes are the buffer's.
         let put = |run| unsafe { self.try_put(source.address(), run) };
         if target.run_like(&[source]).is_some_and(put) {
@@ -33,7 +51,7 @@ impl Window {
         }
         let bytes = fit(source.len(), "origin", target.len()?, "target")?;
         self.pace.wrote();
-        self.perform("put to", Action::Put(source), target, 0..bytes)
+        self.perform(Action::Put(source), target, 0..bytes, loan)
     }
 
     /// Copies `target` to the start of `result`.
@@ -46,7 +64,7 @@ impl Window {
         }
         let bytes = fit(target.len()?, "target", result.len(), "origin")?;
         self.pace.read(target.digest());
-        self.perform("get", Action::Get(result), target, 0..bytes)
+        self.perform(Action::Get(result), target, 0..bytes, Source::FreeOnReturn)
     }
 
     /// Sets each element of `target` to `operand op target`, atomically.
@@ -65,10 +83,10 @@ impl Window {
         check_elements(operand, "origin", target)?;
         self.pace.wrote();
         self.perform(
-            "accumulate into",
             Action::Accumulate { kernel, operand, result: None },
             target,
             0..bytes,
+            Source::FreeOnReturn,
         )
     }
 
@@ -85,7 +103,7 @@ impl Window {
         let run = |op, operand: &Buffer, packed| {
             let kernel = target.kernel(op)?;
             let action = Action::Accumulate { kernel, operand, result: Some(result) };
-            self.perform("accumulate into", action, target, packed)
+            self.perform(action, target, packed, Source::FreeOnReturn)
         };
         let mut combined = 0;
         if op != Builtin::NoOp {
@@ -154,38 +172,68 @@ impl Window {
         }
         self.pace.read(target.digest());
         let action = Action::CompareAndSwap { new, expected, result };
-        self.perform("compare and swap", action, target, 0..target.datatype.size())
+        self.perform(action, target, 0..target.datatype.size(), Source::FreeOnReturn)
     }
 
     /// Checks `target` and does `action` to its `packed` part.
     #[inline(never)]
     fn perform(
         &self,
-        verb: &str,
         action: Action,
         target: Target,
         packed: Range<usize>,
+        loan: Source,
     ) -> Result<()> {
-        let found = self.locate(verb, target, packed.is_empty())?;
-        if let Some(ledger) = self.ledger.as_ref().filter(|_| found.is_some()) {
+        let verb = match action {
+            Action::Put(_) => "put to",
+            Action::Get(_) => "get",
+            Action::Accumulate { .. } => "accumulate into",
+            Action::CompareAndSwap { .. } => "compare and swap",
+        };
+        let Some((peer, place)) = self.locate(verb, target, packed.is_empty())? else {
+            return Ok(());
+        };
+        if let Some(ledger) = &self.ledger {
             ledger.record(self, &action, target, packed.clone());
         }
-        match found {
-            None => Ok(()),
-            Some((peer, Place::Here { address, _block })) => {
+        let (Target { rank, count, datatype, .. }, offset) = (target, place.offset);
+        match place.route {
+            Route::Mapped { base } => {
                 // SAFETY: `locate` found all of its data inside the window.
-                let memory = unsafe { Buffer::new(address, target.count, target.datatype.clone()) };
+                let memory =
+                    unsafe { Buffer::new(base.wrapping_add(offset), count, datatype.clone()) };
                 perform_here(action, &memory, peer.latch(), packed);
                 Ok(())
             }
-            Some((_, Place::Far { address, latch, far })) => {
-                far.issue((target.rank, latch), action, address, target.datatype, packed);
-                Ok(())
+            Route::Copied { base }
+                if route::copies_at_once(
+                    action,
+                    base.wrapping_add(offset),
+                    datatype,
+                    packed.len(),
+                ) =>
+            {
+                // SAFETY: as above.
+                let copied = unsafe {
+                    copy_runs(
+                        self.process(rank),
+                        action,
+                        base.wrapping_add(offset),
+                        datatype,
+                        packed,
+                    )
+                };
+                copied.map_err(route::unreachable_memory)
             }
-            Some((_, Place::There { address, link, urgent })) => {
-                // SAFETY: as above; and the epoch cannot end before the office has completed it.
-                unsafe { link.issue(action, address, target.datatype, packed) }?;
-                if urgent { link.complete() } else { Ok(()) }
+            route => {
+                let origin =
+                    self.origin.as_ref().expect("a window with unmapped parts has an origin");
+                let is_borrowed = origin.issue(rank, route, action, (offset, datatype), packed);
+                match (place.is_urgent, is_borrowed && loan == Source::FreeOnReturn) {
+                    (true, _) => origin.complete(Some(rank), Completion::Remote),
+                    (_, true) => origin.complete(Some(rank), Completion::Local),
+                    _ => Ok(()),
+                }
             }
         }
     }

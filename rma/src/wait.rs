@@ -1,43 +1,38 @@
-//! How a window waits, and how it wakes its other ranks.
+//! How a window's ranks wait, and how they wake each other.
 
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
-use transom_comm::{host, lacking, wait_at_most, wait_until};
+use transom_comm::{Group, Rank, Result, host, lacking, try_wait_until, wait_at_most};
 
 use crate::Window;
 use crate::needs::Awaited;
 use crate::protocol::{Scheduler, Time};
 
-pub(crate) fn until(timeout: Option<Duration>, ready: impl FnMut() -> bool) {
-    match timeout {
-        None => wait_until(ready),
-        Some(timeout) => _ = wait_at_most(timeout, ready),
-    }
-}
-
-pub(crate) fn now() -> Time {
+fn now() -> Time {
     let now = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
     Duration::from(now).as_nanos() as Time | 1
 }
 
-impl Window {
-    #[inline]
-    pub(crate) fn wait_for(&self, timeout: Option<Duration>, ready: impl FnMut() -> bool) {
-        match &self.office {
-            Some(office) => office.wait(timeout, ready),
-            None => until(timeout, ready),
-        }
-    }
+/// The same for equal times, and never too early.
+pub(crate) fn instant_of(time: Time) -> Instant {
+    static PAIR: LazyLock<(Time, Instant)> = LazyLock::new(|| (now(), Instant::now()));
+    PAIR.1 + Duration::from_nanos(time.saturating_sub(PAIR.0))
 }
 
-/// The window as the protocols see it, and what it waits for if it does.
-pub(crate) struct Ranks<'a>(pub &'a Window, pub Awaited);
+/// A rank of a window as the protocols see it, or a service that acts under its name.
+pub(crate) struct Member<'a> {
+    pub group: &'a Group,
+    pub rank: Rank,
+    /// Whether services may be waiting for locks, on behalf of ranks of other hosts.
+    pub has_proxies: bool,
+}
 
-impl Scheduler for Ranks<'_> {
+impl Scheduler for Member<'_> {
     #[inline]
     fn rank(&self) -> usize {
-        self.0.rank
+        self.rank
     }
 
     fn now(&self) -> Time {
@@ -45,21 +40,36 @@ impl Scheduler for Ranks<'_> {
     }
 
     #[inline]
-    fn wait(&self, alarm: Option<Time>, mut ready: impl FnMut() -> bool) {
-        let mut done = false;
-        if let Some(alarm) = alarm {
-            self.0.wait_for(Some(Duration::from_nanos(alarm.saturating_sub(self.now()))), || {
-                done = ready();
-                done
-            });
-        }
-        if !done {
-            self.0.wait_for(None, || ready() || lacking(|| self.0.need(self.1)));
-        }
+    fn wake(&self, rank: usize) {
+        host().wake(self.group.process(rank));
     }
 
+    fn wake_contender(&self, rank: usize) {
+        self.wake(rank);
+        if self.has_proxies {
+            host().service_bell(self.group.process(rank)).ring();
+        }
+    }
+}
+
+impl Window {
     #[inline]
-    fn wake(&self, rank: usize) {
-        host().wake(self.0.process(rank));
+    pub(crate) fn member(&self) -> Member<'_> {
+        Member { group: self.group(), rank: self.rank, has_proxies: self.is_spread }
+    }
+
+    /// Returns once `ready` holds. It is tried again after each wake and once `alarm` passes.
+    #[inline]
+    pub(crate) fn wait_for(
+        &self,
+        awaited: Awaited,
+        alarm: Option<Time>,
+        mut ready: impl FnMut() -> bool,
+    ) -> Result<()> {
+        let left = alarm.map(|alarm| Duration::from_nanos(alarm.saturating_sub(now())));
+        if left.is_some_and(|left| wait_at_most(left, &mut ready)) {
+            return Ok(());
+        }
+        try_wait_until(|| ready() || lacking(|| self.need(awaited)))
     }
 }

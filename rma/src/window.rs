@@ -4,17 +4,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use transom_comm::{Communicator, Error, ErrorClass, Group, Info, Rank, Result, bail, check};
-use transom_transport::{Process, SharedMemory, locked};
+use transom_comm::{
+    Communicator, Error, ErrorClass, Group, Info, Rank, Result, Service, bail, check,
+};
+use transom_transport::{Process, locked};
 
 use crate::conflicts::Ledger;
-use crate::control::Control;
+use crate::control::ControlBlock;
 use crate::epoch::{Epochs, Permit};
-use crate::far::Far;
 use crate::hints;
 use crate::pace::Pace;
+use crate::placement::Placement;
 use crate::regions::Attachments;
-use crate::remote::{Link, Office};
+use crate::remote::{Completion, Origin};
+use crate::route::Route;
 
 pub(crate) const LEAK: &str = "a window was never freed";
 
@@ -25,16 +28,18 @@ pub struct Window {
     pub(crate) peers: Box<[Peer]>,
     pub(crate) permit: Permit,
     pub(crate) pace: Pace,
-    /// Present on all ranks or none: on all if any may expose private memory to another.
-    pub(crate) office: Option<Arc<Office>>,
-    /// Present if some rank shares no memory with this one.
-    pub(crate) far: Option<Box<Far>>,
+    /// Present on all ranks or none: on all if any may have to reach memory that it has not mapped.
+    pub(crate) origin: Option<Arc<Origin>>,
+    /// Whether some rank shares no memory with this one.
+    pub(crate) is_spread: bool,
     /// Present under `--check`.
     pub(crate) ledger: Option<Box<Ledger>>,
-    /// None of those three is present, so every operation is complete when it returns.
+    /// There is neither an origin nor a ledger, so every operation is complete when it returns.
     pub(crate) is_immediate: bool,
     pub(crate) rank: Rank,
-    pub(crate) control: Arc<Control>,
+    pub(crate) control: Arc<ControlBlock>,
+    /// Taken only to be leaked.
+    pub(crate) placement: Option<Placement>,
     pub(crate) epochs: spin::mutex::SpinMutex<Epochs, spin::relax::Yield>,
     /// The window's own, so that its collective calls mix with no others.
     pub(crate) communicator: Communicator,
@@ -79,19 +84,13 @@ pub(crate) struct Peer {
     pub direct_len: usize,
     /// The address of the target's `Header::accumulating`.
     pub latch: usize,
+    /// The bytes that it exposes, attached regions aside.
+    pub len: usize,
     pub route: Route,
-}
-
-/// How data gets to a target.
-pub(crate) enum Route {
-    /// By loads and stores, through a mapping of its own unless the window has one already.
-    Mapped { _block: Option<SharedMemory> },
-    /// To the private memory of another process of this host.
-    Private { address: usize, len: usize, link: Link },
-    /// By messages. All addresses are the target's, which alone knows what it has attached.
-    Far { address: usize, len: usize, latch: usize },
-    /// Region by region. There is no link to this rank itself.
-    Dynamic { attachments: Box<Mutex<Attachments>>, link: Option<Link> },
+    /// Whether its locks and counters are those in this process's control block.
+    pub shares_memory: bool,
+    /// In a dynamic window, if it shares memory. Any other target alone knows what it has attached.
+    pub attachments: Option<Box<Mutex<Attachments>>>,
 }
 
 impl Window {
@@ -125,11 +124,7 @@ impl Window {
 
     /// The bytes that `rank` exposes, attached regions aside.
     pub fn len_of(&self, rank: Rank) -> Result<usize> {
-        let peer = self.peer(rank)?;
-        Ok(match peer.route {
-            Route::Private { len, .. } | Route::Far { len, .. } => len,
-            Route::Mapped { .. } | Route::Dynamic { .. } => peer.mapped.len,
-        })
+        Ok(self.peer(rank)?.len)
     }
 
     /// What this process can load and store of the part of `rank`, or of the first rank that has any.
@@ -171,7 +166,7 @@ impl Window {
         if self.freed.load(Relaxed) {
             return Ok(());
         }
-        let completed = self.far.as_ref().map_or(Ok(()), |far| far.complete(None, false));
+        let completed = self.complete_issued(None, Completion::Remote);
         if let Some(rank) =
             self.communicator.all_gather_value(FREEING)?.iter().position(|&word| word != FREEING)
         {
@@ -193,14 +188,14 @@ impl Window {
     pub unsafe fn assume_freed(&self) {
         if !self.freed.swap(true, Relaxed) {
             check::freed(LEAK, self.communicator.context().0);
-            self.far.iter().for_each(|far| far.stop());
+            Service::of(&self.communicator).close();
         }
     }
 
-    /// The way to `rank`, if it is far.
+    /// The way to the locks and counters of `rank`, unless they are in this process's control block.
     #[inline]
-    pub(crate) fn far_to(&self, rank: Rank) -> Option<&Far> {
-        self.far.as_deref().filter(|_| matches!(self.peers[rank].route, Route::Far { .. }))
+    pub(crate) fn proxy_for(&self, rank: Rank) -> Option<&Origin> {
+        self.origin.as_deref().filter(|_| !self.peers[rank].shares_memory)
     }
 
     #[inline(always)]
@@ -231,15 +226,10 @@ impl Window {
 
 impl Drop for Window {
     fn drop(&mut self) {
-        // Peers may go on using this rank's private memory, so it must go on being served,
-        // under a latch that stays mapped. They may also have yet to map its table of regions.
-        if !self.freed.load(Relaxed) && (self.office.is_some() || self.far.is_some()) {
-            std::mem::forget((
-                self.office.take(),
-                self.far.take(),
-                std::mem::take(&mut self.peers),
-                self.control.clone(),
-            ));
+        // Peers may go on using this rank's part, which stays served. They may also have yet to map
+        // its table of regions.
+        if !self.freed.load(Relaxed) && self.origin.is_some() {
+            std::mem::forget((self.placement.take(), std::mem::take(&mut self.peers)));
         }
     }
 }

@@ -9,11 +9,12 @@ use std::sync::atomic::AtomicU64;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::doorbell::Watch;
-use crate::net::{MAX_FRAME, Sockets};
+use crate::fabric::Fabric;
+use crate::net::Sockets;
 use crate::pool::{CELL_BYTES, Pool};
 use crate::prefetch::prepare_to_read;
 use crate::ring::{Line, Reader, Writer};
-use crate::{Doorbell, Host, Process, prepare_to_write};
+use crate::{Doorbell, Host, Process, RankState, prepare_to_write};
 
 /// The longest payload of a record to a near process.
 pub const MAX_PAYLOAD: usize = CELL_BYTES;
@@ -75,7 +76,7 @@ pub struct Endpoint {
     watched: &'static [AtomicU64],
     inline_limit: usize,
     pool: Pool,
-    sockets: Option<Box<Sockets>>,
+    fabric: Option<Box<dyn Fabric>>,
 }
 
 impl Endpoint {
@@ -95,14 +96,14 @@ impl Endpoint {
             watched: &segment.slot(me).watched[..segment.size.div_ceil(64)],
             inline_limit: segment.ring(me, me).quarter() * size_of::<Line>() - PAYLOAD_OFFSET,
             pool: Pool::new(),
-            sockets: None,
+            fabric: None,
         }
     }
 
     /// The longest payload that can reach `to` without any third rank having to read first.
     pub fn payload_limit(&mut self, to: Process) -> usize {
         if self.is_far(to) {
-            MAX_FRAME
+            self.host.capabilities(to).longest_record
         } else if self.find_cell(to).is_some() || self.pool.held_by(to) > 0 {
             MAX_PAYLOAD
         } else {
@@ -185,15 +186,22 @@ impl Endpoint {
             self.pool.lend(cell, to, link.writer.position());
         }
         (link.sent_in_a_row, link.received_in_a_row) = (link.sent_in_a_row.saturating_add(1), 0);
-        if link.sent_in_a_row >= STREAM {
-            link.writer.free_line(LINES_AHEAD).into_iter().for_each(prepare_to_write);
+        if link.sent_in_a_row >= STREAM
+            && let Some(line) = link.writer.free_line(LINES_AHEAD)
+        {
+            prepare_to_write(line);
         }
         link.watch.announce(link.bell);
     }
 
-    /// Whether records for `process` go by socket.
+    /// Whether [`receive`](Self::receive) can look for the records of `process` alone.
     #[inline]
-    pub fn is_far(&self, process: Process) -> bool {
+    pub fn can_watch(&self, process: Process) -> bool {
+        !self.is_far(process)
+    }
+
+    #[inline]
+    fn is_far(&self, process: Process) -> bool {
         process.index() >= self.links.len()
     }
 
@@ -207,11 +215,13 @@ impl Endpoint {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        self.sockets().expect(HAS_NETWORK).try_send(to, kind, header, len, fill)
+        let mut fill = Some(fill);
+        let mut fill = |payload: &mut [u8]| fill.take().map_or((), |fill| fill(payload));
+        self.fabric().expect(HAS_NETWORK).try_send(to, kind, header, len, &mut fill)
     }
 
-    /// Sends up to [`MAX_RUN`](crate::net::MAX_RUN) bytes to a far process from where they lie,
-    /// if there is room. They arrive as any number of records of the first kind, and one of the second.
+    /// Sends up to the [longest run](crate::Capabilities::longest_run) of `to` from where it lies,
+    /// if there is room. It arrives as any number of records of the first kind, and one of the second.
     pub fn try_send_run(
         &mut self,
         to: Process,
@@ -219,25 +229,45 @@ impl Endpoint {
         header: Header,
         run: &[u8],
     ) -> bool {
-        self.sockets().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
+        self.fabric().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
     }
 
-    /// Hands over the records that far processes have sent, and says whether anything came.
+    /// Hands over the records of the peers that it cannot watch, and says whether anything came.
     #[inline]
-    pub fn receive_from_afar(&mut self, mut take: impl FnMut(Process, Record<'_>)) -> bool {
-        self.sockets().is_some_and(|sockets| sockets.receive(&mut take))
+    pub fn receive_others(&mut self, mut take: impl FnMut(Process, Record<'_>)) -> bool {
+        self.fabric().is_some_and(|fabric| fabric.receive(&mut take))
     }
 
-    /// Tells far processes that this one may end, and says whether all that it sent has arrived.
-    /// Nothing rings the bell when that changes. `told` starts empty, and is for this call alone.
-    pub fn take_leave(&mut self, told: &mut Vec<u64>) -> bool {
-        self.sockets().is_none_or(|sockets| sockets.take_leave(told))
+    /// Whether `peer` has left MPI, and every record that it sent before has been received.
+    pub fn has_departed(&mut self, peer: Process) -> bool {
+        let Some(link) = self.links.get_mut(peer.index()) else {
+            return self.fabric().is_some_and(|fabric| fabric.has_departed(peer));
+        };
+        self.host.segment.slot(peer).state() == RankState::Finalized && link.reader.peek().is_none()
+    }
+
+    /// Whether records wait for a peer that has not yet been reached.
+    pub fn is_connecting(&mut self) -> bool {
+        self.fabric().is_some_and(|fabric| fabric.is_connecting())
+    }
+
+    /// Tells peers that this process may end, and says whether all that it sent has arrived.
+    /// Nothing rings the bell when that changes.
+    pub fn take_leave(&mut self) -> bool {
+        self.fabric().is_none_or(|fabric| fabric.take_leave())
+    }
+
+    /// Takes that back.
+    pub fn rejoin(&mut self) {
+        if let Some(fabric) = self.fabric() {
+            fabric.rejoin();
+        }
     }
 
     #[inline]
-    fn sockets(&mut self) -> Option<&mut Sockets> {
+    fn fabric(&mut self) -> Option<&mut Box<dyn Fabric>> {
         let network = self.host.network.get()?;
-        Some(self.sockets.get_or_insert_with(|| Box::new(Sockets::new(network))))
+        Some(self.fabric.get_or_insert_with(|| Box::new(Sockets::new(network))))
     }
 
     /// The lines for a payload of `len` bytes and, if it needs one, its cell.
@@ -308,7 +338,9 @@ impl Endpoint {
         let answer = link.writer.free_line(0).filter(|_| link.sent_in_a_row > 0);
         move || {
             has_arrived() && {
-                answer.into_iter().for_each(prepare_to_write);
+                if let Some(line) = answer {
+                    prepare_to_write(line);
+                }
                 true
             }
         }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, fence};
 use std::sync::{Mutex, OnceLock};
 
+use crate::loss::Losses;
 use crate::net::Network;
 use crate::peers::Outsiders;
 use crate::roster::Roster;
@@ -23,6 +24,7 @@ pub struct Host {
     /// Present if the job has other hosts.
     pub(crate) roster: Option<Roster>,
     pub(crate) outsiders: Mutex<Outsiders>,
+    pub(crate) losses: Losses,
     pub(crate) network: OnceLock<&'static Network>,
     pub(crate) starting_network: Mutex<()>,
 }
@@ -38,6 +40,7 @@ impl Host {
         Host {
             roster,
             outsiders: Mutex::default(),
+            losses: Losses::default(),
             network: OnceLock::new(),
             starting_network: Mutex::default(),
             me,

@@ -5,15 +5,19 @@
 //! the [`Host`], which any thread may use without a lock, and the [`Endpoint`],
 //! which owns this rank's ends of the rings.
 
+mod attention;
 pub mod cpus;
 mod doorbell;
 mod endpoint;
 mod error;
+mod extents;
+mod fabric;
 mod host;
 mod job;
 mod life_cycle;
 pub mod lifeline;
 mod liveness;
+mod loss;
 mod memory;
 mod monitor;
 pub mod net;
@@ -34,9 +38,11 @@ pub use cpus::usable_cores;
 pub use doorbell::{Doorbell, Ticket};
 pub use endpoint::{Endpoint, Header, MAX_PAYLOAD, ONE_LINE, Record};
 pub use error::{Error, Result};
+pub use fabric::Capabilities;
 pub use host::Host;
 pub use job::{Job, MAX_RANKS};
 pub use life_cycle::{LifeCycle, RankState};
+pub use loss::Loss;
 pub use memory::{Shareable, SharedId, SharedMemory};
 pub use monitor::MONITOR;
 pub use observer::{Observed, Observer};
@@ -46,7 +52,7 @@ pub use roster::{Identity, Seat};
 pub use segment::{TRANSFERS, Transfer};
 pub use single_copy::Span;
 pub use startup::{is_launched, join};
-pub use threads::{locked, spawn_thread};
+pub use threads::{locked, spawn_scoped_thread, spawn_thread};
 
 /// A process, as this host numbers it. See [`Host::rank_of`] and [`Host::name_of`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,7 +5,7 @@
 //!
 //! Cost: a system call or two per allocation, mapping and drop.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
@@ -13,6 +13,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use nix::fcntl::{FallocateFlags, fallocate};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::extents::Extents;
 use crate::segment::{ALIGNMENT, Segment};
 use crate::{Doorbell, Error, Host, Result};
 
@@ -59,28 +60,33 @@ pub struct SharedMemory {
     segment: &'static Segment,
     id: SharedId,
     map: MmapRaw,
+    /// A forked child has the mapping too, but is not counted among the holders.
+    holder: u32,
 }
 
 impl Host {
-    /// Allocates `len` bytes. Pages take memory when first touched.
-    pub fn allocate(&'static self, len: usize) -> Result<SharedMemory> {
+    /// Refuses a length that the host could never fill.
+    pub fn check_memory(&self, len: usize) -> Result<()> {
         let system = nix::sys::sysinfo::sysinfo()
             .map_err(Error::trying_to("read the host's memory size"))?;
         let total = system.ram_total() + system.swap_total();
         if len as u64 > total {
             return Err(Error::TooLarge { wanted: len, total });
         }
+        Ok(())
+    }
+
+    /// Allocates `len` bytes. Pages take memory when first touched.
+    pub fn allocate(&'static self, len: usize) -> Result<SharedMemory> {
+        self.check_memory(len)?;
         let preamble = self.segment.preamble();
         let mut id = SharedId { offset: 0, len: len as u64 };
         let (bytes, end) = (id.mapped_bytes() as u64, preamble.heap_end.load(Relaxed));
-        // Pairs with the Release in `drop`: a block that is used again has been emptied.
-        let taken = preamble
-            .heap_top
-            .fetch_update(Acquire, Relaxed, |top| (top + bytes <= end).then_some(top + bytes));
-        id.offset = taken.map_err(|_| Error::FileSizeLimit(end))?;
-        let map = self.map_block(id)?;
+        id.offset = extents(&self.segment).take(bytes, end).ok_or(Error::FileSizeLimit(end))?;
+        let give_back = |_: &Error| extents(&self.segment).give_back(id.offset..id.offset + bytes);
+        let map = self.map_block(id).inspect_err(give_back)?;
         holders(&map, id).store(1, Relaxed);
-        Ok(SharedMemory { segment: &self.segment, id, map })
+        Ok(SharedMemory { segment: &self.segment, id, map, holder: std::process::id() })
     }
 
     /// Maps a block that some rank still holds.
@@ -95,7 +101,7 @@ impl Host {
         let held = holders(&map, id)
             .fetch_update(Relaxed, Relaxed, |count| (count > 0).then_some(count + 1));
         held.map_err(|_| Error::Freed)?;
-        Ok(SharedMemory { segment: &self.segment, id, map })
+        Ok(SharedMemory { segment: &self.segment, id, map, holder: std::process::id() })
     }
 
     fn map_block(&self, id: SharedId) -> Result<MmapRaw> {
@@ -103,6 +109,10 @@ impl Host {
             MmapOptions::new().offset(id.offset).len(id.mapped_bytes()).map_raw(&self.segment.file);
         map.map_err(Error::trying_to("map shared memory"))
     }
+}
+
+fn extents(segment: &Segment) -> Extents<'_> {
+    Extents::lock(&segment.preamble().holes, &segment.preamble().heap_top)
 }
 
 fn holders(map: &MmapRaw, id: SharedId) -> &AtomicU64 {
@@ -146,19 +156,15 @@ impl SharedMemory {
 impl Drop for SharedMemory {
     fn drop(&mut self) {
         // Pairs with itself: the last holder comes after every other holder's accesses.
-        if holders(&self.map, self.id).fetch_sub(1, AcqRel) != 1 {
+        if self.holder != std::process::id()
+            || holders(&self.map, self.id).fetch_sub(1, AcqRel) != 1
+        {
             return;
         }
         let (start, bytes) = (self.id.offset, self.id.mapped_bytes() as u64);
         let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
         if fallocate(&self.segment.file, punch, start as i64, bytes as i64).is_ok() {
-            // Offsets are plentiful unless a file size limit is set, so only the topmost block is used again.
-            let _ = self.segment.preamble().heap_top.compare_exchange(
-                start + bytes,
-                start,
-                Release,
-                Relaxed,
-            );
+            extents(self.segment).give_back(start..start + bytes);
         }
     }
 }

@@ -4,13 +4,18 @@
 //! job, the numbers below `n` are this host's ranks, `n + r` is rank `r` on another host, and
 //! those from `n + size` on are processes of other jobs, in the order in which this one met them.
 //! What travels is a [`Name`].
+//!
+//! The ranks of a job share its secret, which never leaves them. A process of another job is known
+//! by its public key, from which the two derive a secret that nobody else has (X25519, RFC 7748).
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use siphasher::sip128::SipHasher24;
+use x25519_dalek::{X25519_BASEPOINT_BYTES, x25519};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::net::{Address, Network, Secret, chosen_interface};
+use crate::net::{Address, Network, Secret, chosen_interface, random};
 use crate::{Error, Host, Process, Result, locked};
 
 /// What every process calls one process.
@@ -37,14 +42,14 @@ pub struct Name {
     pub rank: u64,
 }
 
-/// All that another job needs to reach a process.
+/// All that another job needs to reach a process. None of it is secret.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Card {
-    name: Name,
+    pub(crate) name: Name,
     host: u64,
     pub(crate) address: Address,
-    pub(crate) secret: Secret,
+    public_key: [u8; 32],
 }
 
 /// The processes of other jobs.
@@ -53,6 +58,8 @@ pub(crate) struct Outsiders {
     /// Each with whether this process still depends on it.
     cards: Vec<(Card, bool)>,
     numbers: HashMap<Name, usize>,
+    /// This process's own private and public key, drawn when it first gives out its card.
+    keys: Option<([u8; 32], [u8; 32])>,
 }
 
 impl Outsiders {
@@ -62,6 +69,13 @@ impl Outsiders {
             self.cards.len() - 1
         })
     }
+}
+
+fn shared_secret(private_key: [u8; 32], their_public_key: [u8; 32]) -> Option<Secret> {
+    // Zeroes come of a key that is missing or degenerate, and anybody could know them.
+    let shared = Some(x25519(private_key, their_public_key)).filter(|&it| it != [0; 32])?;
+    let [key, rest]: [Secret; 2] = zerocopy::transmute!(shared);
+    Some(SipHasher24::new_with_key(&key).hash(&rest).as_bytes())
 }
 
 impl Host {
@@ -128,7 +142,15 @@ impl Host {
         self.segment.slot(self.me()).traffic.has_outsiders.store(1, SeqCst);
         // A thread that already sleeps does not watch the sockets yet.
         self.doorbell().ring();
-        Ok(Card { address: network.address, ..self.card_of(self.me()) })
+        let private = random().map_err(Error::trying_to("draw a key"))?;
+        let draw = || (private, x25519(private, X25519_BASEPOINT_BYTES));
+        let (_, public_key) = *locked(&self.outsiders).keys.get_or_insert_with(draw);
+        Ok(Card { address: network.address, public_key, ..self.card_of(self.me()) })
+    }
+
+    /// Whether any process can reach this one other than through shared memory.
+    pub fn has_network(&self) -> bool {
+        self.network.get().is_some()
     }
 
     /// The interface on which this process listens, if it does so on one.
@@ -141,7 +163,12 @@ impl Host {
         let process = self.process_named(card.name);
         if let Some(number) = process.index().checked_sub(self.first_outsider()) {
             let mut outsiders = locked(&self.outsiders);
-            outsiders.cards[number] = (*card, true);
+            let (known, depends) = &mut outsiders.cards[number];
+            // A third job must not be able to take the place of one that is known.
+            if known.public_key == [0; 32] {
+                *known = *card;
+            }
+            *depends = true;
             self.segment.slot(self.me()).traffic.is_isolated.store(0, SeqCst);
         }
         process
@@ -177,8 +204,18 @@ impl Host {
             name: Name { job: self.job(), rank: rank as u64 },
             host: self.job().wrapping_add(seat.host),
             address: seat.address,
-            secret: self.secret(),
+            public_key: [0; 32],
         }
+    }
+
+    /// The secret that this process shares with the one of this name, if they have been introduced.
+    pub(crate) fn key_for(&self, name: Name) -> Option<Secret> {
+        if name.job == self.job() {
+            return (name.rank < self.size() as u64).then(|| self.secret());
+        }
+        let outsiders = locked(&self.outsiders);
+        let theirs = outsiders.cards[*outsiders.numbers.get(&name)?].0.public_key;
+        shared_secret(outsiders.keys?.0, theirs)
     }
 
     pub(crate) fn secret(&self) -> Secret {
@@ -191,5 +228,32 @@ impl Host {
 
     fn first_outsider(&self) -> usize {
         self.segment.size + self.size()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::call;
+
+    #[test]
+    fn a_connected_job_can_speak_only_for_itself() {
+        let (host, _) = crate::join().unwrap();
+        let ours = host.card().unwrap();
+        assert!(!ours.as_bytes().windows(16).any(|bytes| bytes == host.secret()));
+
+        let card = |job, private| {
+            let public_key = x25519(private, X25519_BASEPOINT_BYTES);
+            Card { name: Name { job, rank: 0 }, public_key, ..Card::default() }
+        };
+        let (first, second) = (card(1, [1; 32]), card(2, [2; 32]));
+        for card in [first, second, card(2, [1; 32])] {
+            host.meet(&card);
+        }
+        let key = shared_secret([1; 32], ours.public_key).unwrap();
+        for stolen in [second.name, ours.name, Name { job: 3, rank: 0 }] {
+            assert!(call(ours.address, &key, stolen, None).is_err(), "{stolen:?}");
+        }
+        call(ours.address, &key, first.name, None).unwrap();
     }
 }

@@ -16,6 +16,8 @@ use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 use crossbeam_utils::CachePadded;
 use memmap2::{MmapOptions, MmapRaw};
 
+use crate::attention::Attention;
+use crate::extents::Holes;
 use crate::pool::{CELL_BYTES, CELLS};
 use crate::ring::{Control, Line, MAX_LINES, Ring};
 use crate::roster::Spread;
@@ -46,6 +48,7 @@ pub(crate) struct Preamble {
     pub spread: Spread,
     pub heap_top: AtomicU64,
     pub heap_end: AtomicU64,
+    pub holes: Holes,
 }
 
 /// What others need to know about one rank.
@@ -60,6 +63,7 @@ pub(crate) struct Slot {
     /// Where, in the rank's private memory, a trial copy finds the job's token plus the rank.
     pub probe_address: AtomicU64,
     pub transfers: [CachePadded<Transfer>; TRANSFERS],
+    pub attention: Attention,
     pub traffic: Traffic,
 }
 
@@ -74,7 +78,7 @@ pub(crate) struct Traffic {
     /// Not zero while, having done so, it can hear from none of them any longer.
     pub is_isolated: AtomicU32,
     pub address: [AtomicU64; 3],
-    /// Bytes, over all connections.
+    /// Frames, over all connections.
     pub sent: AtomicU64,
     pub received: AtomicU64,
 }

@@ -7,6 +7,7 @@ use std::thread;
 use socket2::Socket;
 use transom_comm::{Error, ErrorClass, Line, Result, host, wait_until};
 use transom_transport::net::send_all;
+use transom_transport::spawn_scoped_thread;
 
 pub(crate) struct Wire(Socket);
 
@@ -35,7 +36,7 @@ impl Line for Wire {
         let swap = || {
             thread::scope(|scope| {
                 let sending =
-                    thread::Builder::new().spawn_scoped(scope, || send_all(&self.0, &message))?;
+                    spawn_scoped_thread(scope, "transom-port", || send_all(&self.0, &message))?;
                 let theirs = self.receive();
                 sending.join().expect("sending does not panic").and(theirs)
             })
@@ -50,7 +51,7 @@ pub(crate) fn with_progress<T: Send + Sync>(
 ) -> io::Result<T> {
     let outcome = OnceLock::new();
     thread::scope(|scope| {
-        thread::Builder::new().name("transom-port".into()).spawn_scoped(scope, || {
+        spawn_scoped_thread(scope, "transom-port", || {
             outcome.get_or_init(work);
             host().doorbell().ring();
         })?;

@@ -47,7 +47,7 @@ impl Footprint {
         };
         let is_one_run = layout.is_monotonic() && span.len() == packed.len();
         let pieces = (!is_one_run).then(|| {
-            let digest = digest((layout.to_bytes(), &packed));
+            let digest = digest((&layout.to_bytes()[..], (packed.start, packed.end)));
             Pieces { base, layout: layout.clone(), packed, digest }
         });
         Footprint { span: base.wrapping_add(span.start)..base.wrapping_add(span.end), pieces }
@@ -64,8 +64,8 @@ impl Footprint {
         if self.pieces.is_none() && other.pieces.is_none() {
             return Some(common);
         }
-        let shape = |it: &Footprint| (it.span.len(), it.pieces.as_ref().map(|it| it.digest));
-        let question = digest((shape(self), shape(other), self.span.start - other.span.start));
+        let shape = |it: &Footprint| (it.span.len(), it.pieces.as_ref().map_or(0, |it| it.digest));
+        let question = digest(((shape(self), shape(other)), self.span.start - other.span.start));
         if locked(&DISJOINT).contains(&question) {
             return None;
         }

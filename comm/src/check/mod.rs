@@ -13,7 +13,6 @@ mod signature;
 mod site;
 
 use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
@@ -24,7 +23,7 @@ pub(crate) use leaks::report_leaks;
 pub use leaks::{freed, made};
 pub use notes::{send_note, take_note};
 pub(crate) use receives::receive;
-pub(crate) use request::Checked;
+use request::Checked;
 pub use sends::checksum;
 pub(crate) use sends::{report_unreceived, send};
 pub use signature::Signature;
@@ -32,7 +31,7 @@ pub use site::Site;
 use transom_diagnose::{Findings, Logbook};
 use transom_transport::locked;
 
-use crate::{Result, bail, host};
+use crate::{Result, bail, digest, host};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
@@ -72,7 +71,7 @@ fn warning(headline: &'static str, site: Site, details: impl FnOnce() -> String)
 fn report(is_error: bool, headline: &'static str, site: Site, details: impl FnOnce() -> String) {
     static SEEN: Mutex<BTreeSet<(&str, Site)>> = Mutex::new(BTreeSet::new());
     if !locked(&SEEN).insert((headline, site))
-        || !findings().add(digest((headline, site.text())), is_error)
+        || !findings().add(digest((headline, &*site.text())), is_error)
     {
         return;
     }
@@ -82,11 +81,4 @@ fn report(is_error: bool, headline: &'static str, site: Site, details: impl FnOn
     text.extend(details().lines().map(|line| format!("  {line}\n")));
     // One write, so that the reports of several ranks do not mix.
     let _ = std::io::stderr().write_all(text.as_bytes());
-}
-
-/// The same in every process of a job.
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -8,7 +8,7 @@ use transom_transport::locked;
 use super::footprint::Key;
 use super::request::Duty;
 use super::{Checked, Footprint, Footprints, Signature, Site, error};
-use crate::request::Outcome;
+use crate::completion::Outcome;
 use crate::{Request, Status};
 
 /// The buffers of the receives that the program has not yet seen complete.

@@ -1,11 +1,11 @@
 //! A request that is examined when the program first sees it complete: the last moment at which
 //! its buffer is still the library's.
 
-use std::fmt;
 use std::sync::OnceLock;
 
 use crate::Request;
-use crate::request::Outcome;
+use crate::completion::Outcome;
+use crate::request::Hook;
 
 /// What is to be checked about one operation.
 pub(super) trait Duty: Send + Sync {
@@ -19,7 +19,7 @@ pub(super) trait Duty: Send + Sync {
     fn on_completion(&self, outcome: &Outcome);
 }
 
-pub(crate) struct Checked {
+pub(super) struct Checked {
     operation: Request,
     duty: Box<dyn Duty>,
     seen: OnceLock<Outcome>,
@@ -27,11 +27,12 @@ pub(crate) struct Checked {
 
 impl Checked {
     pub(super) fn request(operation: Request, duty: impl Duty + 'static) -> Request {
-        Request::checked(Checked { operation, duty: Box::new(duty), seen: OnceLock::new() })
+        Request::hooked(Checked { operation, duty: Box::new(duty), seen: OnceLock::new() })
     }
+}
 
-    #[cold]
-    pub fn outcome(&self) -> Option<&Outcome> {
+impl Hook for Checked {
+    fn outcome(&self) -> Option<&Outcome> {
         self.seen.get().or_else(|| {
             let outcome = self.operation.outcome().cloned();
             let outcome = outcome.or_else(|| self.duty.lets_go().then(Outcome::default))?;
@@ -42,16 +43,10 @@ impl Checked {
         })
     }
 
-    pub fn cancel(&self) {
+    fn cancel(&self) {
         if self.seen.get().is_none() {
             self.duty.on_cancel();
             self.operation.cancel();
         }
-    }
-}
-
-impl fmt::Debug for Checked {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.operation.fmt(formatter)
     }
 }

@@ -15,11 +15,11 @@ use transom_transport::locked;
 
 use super::request::Duty;
 use super::{Checked, Signature, Site, error, findings, warning};
+use crate::completion::Outcome;
 use crate::engine::{Outgoing, eager_limit};
 use crate::point_to_point::start_copy;
-use crate::request::Outcome;
-use crate::runtime::{engine, logbook};
-use crate::{Request, Result, SendMode, host, witness};
+use crate::state::{engine, logbook};
+use crate::{Request, Result, SendMode, Status, host, witness};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(2);
 /// After this many holds that came to nothing, the sends of a site are held no more.
@@ -68,7 +68,7 @@ pub(crate) fn send(
         mode != SendMode::Synchronous && buffer.len() <= eager_limit(host(), outgoing);
     let operation = match would_be_buffered || mode == SendMode::Buffered {
         true => start_copy(outgoing, buffer)?,
-        false => engine().start_send(outgoing, buffer, Vec::new()),
+        false => engine().start_send(outgoing, buffer, Vec::new()).into(),
     };
     let mut unreceived = locked(&UNRECEIVED);
     if unreceived.len() == unreceived.capacity() {
@@ -80,7 +80,7 @@ pub(crate) fn send(
     drop(unreceived);
     if mode == SendMode::Buffered {
         return Ok(if would_be_buffered {
-            Request::finished(Outcome::default())
+            Request::done(Ok(Status::default()))
         } else {
             operation
         });

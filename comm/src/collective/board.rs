@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use transom_datatype::Buffer;
-use transom_transport::{SharedId, SharedMemory, prepare_to_write};
+use transom_transport::{SharedMemory, prepare_to_write};
 
 use super::arguments::length_class;
 use super::fingerprint::Fingerprint;
@@ -23,7 +23,8 @@ use super::operation::Call;
 use super::steps::Steps;
 use crate::patience::stare;
 use crate::{
-    Communicator, Error, Handover, Need, Rank, Result, block_on, host, lacking, wait_until,
+    Communicator, Error, ErrorClass, Handover, Need, Rank, Result, block_on, host, lacking,
+    try_wait_until,
 };
 
 /// A communicator gets its board after this many blocking collectives, so that short-lived ones
@@ -101,21 +102,14 @@ pub(super) struct Board {
 
 impl Board {
     async fn set_up(steps: &Steps<'_>) -> Result<Option<Board>> {
-        let (me, ranks) = (steps.comm().rank(), steps.comm().size());
+        let ranks = steps.comm().size();
         // The extra spacing keeps the slots' first lines in different sets of the cache.
         let slot_bytes = (TURN_BYTES / ranks / SPACING * SPACING) | SPACING;
-        let has_room = BOARDS.load(Relaxed) < MOST_BOARDS;
-        let allocated = (me == 0 && has_room)
-            .then(|| host().allocate(SLOTS_OFFSET + SLOTS_PER_RANK * ranks * slot_bytes).ok())
-            .flatten();
-        let id =
-            steps.broadcast_value(allocated.as_ref().map(SharedMemory::id).unwrap_or_default(), 0);
-        let id: SharedId = id.await?;
-        let memory = allocated.or_else(|| has_room.then(|| host().map(id).ok()).flatten());
-        if steps.first_rank_where(memory.is_none()).await?.is_some() {
-            return Ok(None);
-        }
-        Ok(memory.map(|memory| {
+        let len = match BOARDS.load(Relaxed) < MOST_BOARDS {
+            true => Ok(SLOTS_OFFSET + SLOTS_PER_RANK * ranks * slot_bytes),
+            false => Err(Error::new(ErrorClass::NoMem, "too many boards")),
+        };
+        Ok(steps.share_memory(len).await?.ok().map(|memory| {
             BOARDS.fetch_add(1, Relaxed);
             let is_counted =
                 ranks > MOST_WATCHED_RANKS || (ranks > 2 && host().is_oversubscribed());
@@ -152,18 +146,6 @@ impl Board {
         call: &Call,
         fill: impl FnOnce(usize),
     ) -> Result<Posts<'_>> {
-        self.meet_by(comm, call, fill, |ready| wait_until(ready))
-    }
-
-    /// The same, with `wait` in place of [`wait_until`].
-    #[inline(always)]
-    pub fn meet_by(
-        &self,
-        comm: &Communicator,
-        call: &Call,
-        fill: impl FnOnce(usize),
-        wait: impl FnOnce(&mut dyn FnMut() -> bool),
-    ) -> Result<Posts<'_>> {
         let turn = self.turns.load(Relaxed) + 1;
         self.turns.store(turn, Relaxed);
         let (posts, me) = (self.posts(turn), comm.rank());
@@ -187,7 +169,7 @@ impl Board {
             wake_others(comm);
             return Ok(posts);
         }
-        self.wait_for_all(comm, turn, wait);
+        self.wait_for_all(comm, turn)?;
         // Its own post may have gone to another core's cache by now.
         let differs = |&rank: &Rank| if rank == me { call.fault.is_some() } else { !agrees(rank) };
         let Some(rank) = (0..self.ranks).find(differs) else { return Ok(posts) };
@@ -202,17 +184,14 @@ impl Board {
     }
 
     #[inline(never)]
-    fn wait_for_all(
-        &self,
-        comm: &Communicator,
-        turn: u64,
-        wait: impl FnOnce(&mut dyn FnMut() -> bool),
-    ) {
+    fn wait_for_all(&self, comm: &Communicator, turn: u64) -> Result<()> {
         let posts = self.posts(turn);
         if !self.is_counted {
             wake_others(comm);
             let has_posted = |rank| rank == comm.rank() || posts.has_posted(rank);
-            return wait(&mut || (0..self.ranks).all(has_posted) || posts.explain_absent(comm));
+            return try_wait_until(|| {
+                (0..self.ranks).all(has_posted) || posts.explain_absent(comm)
+            });
         }
         let word = |offset| &self.memory.atomics::<AtomicU64>(offset, 1)[0];
         let (arrivals, released) = (word(ARRIVALS_OFFSET), word(RELEASED_OFFSET));
@@ -221,8 +200,9 @@ impl Board {
             // Pairs with the Acquire load below.
             released.store(turn, Release);
             wake_others(comm);
+            Ok(())
         } else {
-            wait(&mut || released.load(Acquire) >= turn || posts.explain_absent(comm));
+            try_wait_until(|| released.load(Acquire) >= turn || posts.explain_absent(comm))
         }
     }
 }

@@ -23,15 +23,9 @@ impl Communicator {
     /// Blocks until every rank has called it. The same as running a [`barrier`](Self::barrier).
     #[inline]
     pub fn synchronize(&self) -> Result<()> {
-        self.synchronize_by(|ready| crate::wait_until(ready))
-    }
-
-    /// The same. Where the ranks meet in shared memory, `wait` takes the place of `wait_until`.
-    #[inline]
-    pub fn synchronize_by(&self, wait: impl FnOnce(&mut dyn FnMut() -> bool)) -> Result<()> {
         let steps = Steps::blocking(self, Purpose::Program);
         match self.collective_state().board.ready() {
-            Some(board) => board.meet_by(self, &Barrier.describe(self), drop, wait).map(drop),
+            Some(board) => board.meet(self, &Barrier.describe(self), drop).map(drop),
             None if self.size() == 1 && !self.is_inter() => Ok(()),
             None => steps.run(&Barrier),
         }

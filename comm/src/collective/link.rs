@@ -10,6 +10,7 @@
 //! while the engine can still touch their buffers.
 
 use std::fmt;
+use std::task::{Poll, Waker};
 
 use smallvec::SmallVec;
 use transom_datatype::Buffer;
@@ -17,6 +18,7 @@ use transom_datatype::Buffer;
 use super::arguments::length_class;
 use super::fingerprint::Fingerprint;
 use crate::exchange::Exchange;
+use crate::request::is_of_task;
 use crate::{Communicator, Error, ErrorClass, Rank, Request, Result, until, wait_until};
 
 /// The other end of a message. The two kinds differ only on an intercommunicator.
@@ -42,7 +44,8 @@ impl fmt::Display for Named {
 
 /// Why an algorithm cannot go on.
 enum Stop {
-    Mismatch(Error),
+    /// A mismatch, or the loss of a partner.
+    Error(Error),
     /// This partner has given up, and has sent its reason aside.
     Told(Partner),
 }
@@ -146,10 +149,15 @@ impl<'a> Link<'a> {
     /// Waits for all that has been posted. Fails only if the algorithm must stop.
     pub async fn flush(&mut self) -> Result<()> {
         let guard = Withdraw(self);
-        let mut outcome = Ok(true);
-        until(|| {
-            outcome = guard.0.check_completed();
-            !matches!(outcome, Ok(false))
+        let mut will_wake = false;
+        let outcome = std::future::poll_fn(|context| {
+            if !will_wake && is_of_task(context.waker()) {
+                will_wake = guard.0.wake_when_finished(context.waker());
+            }
+            match guard.0.check_completed() {
+                Ok(false) => Poll::Pending,
+                outcome => Poll::Ready(outcome),
+            }
         })
         .await;
         match outcome {
@@ -168,6 +176,15 @@ impl<'a> Link<'a> {
     pub async fn finish(&mut self) -> Result<()> {
         self.settle().await?;
         self.fault.take().map_or(Ok(()), Err)
+    }
+
+    fn wake_when_finished(&self, waker: &Waker) -> bool {
+        let mut pending = self.pending[self.checked..].iter().chain(&self.greeting);
+        let will_wake = pending.all(|it| it.request.wake_when_finished(waker));
+        if !will_wake {
+            waker.wake_by_ref();
+        }
+        will_wake
     }
 
     /// Checks what has completed, and says whether that is everything.
@@ -202,6 +219,9 @@ impl<'a> Link<'a> {
     /// Judges a completed request: `Err` stops the algorithm, and `Some` is a fault that does not.
     fn check(&self, pending: &Pending) -> Checked<Option<Error>> {
         let failure = pending.request.result().and_then(Result::err);
+        if let Some(loss) = failure.as_ref().filter(|it| it.lost_process().is_some()) {
+            return Err(Stop::Error(loss.clone()));
+        }
         let Some((from, expected)) = pending.awaits else { return Ok(failure) };
         let status = pending.request.status().unwrap_or_default();
         let theirs = Fingerprint(status.note);
@@ -217,7 +237,7 @@ impl<'a> Link<'a> {
             return Err(Stop::Told(from));
         }
         if !call.is_same_call(theirs) {
-            return Err(Stop::Mismatch(call.mismatch(me, theirs, other)));
+            return Err(Stop::Error(call.mismatch(me, theirs, other)));
         }
         Ok(if let Some(failure) = failure {
             Some(Error::new(failure.class(), format_args!("in {call}, {failure}")))
@@ -235,7 +255,7 @@ impl<'a> Link<'a> {
     async fn give_up(&mut self, stop: Stop) -> Error {
         self.cancel();
         let error = match stop {
-            Stop::Mismatch(error) => error,
+            Stop::Error(error) => error,
             Stop::Told(partner) => self.hear_reason(partner).await,
         };
         let reason = error.to_string();

@@ -1,9 +1,7 @@
 //! Collectives on plain values, for the library's own use: constructors, windows and files.
-//!
-//! The blocking ones match only each other, as do the `_async` ones. Those take their place in
-//! the order of collectives when they are called, not when they are first polled.
 
 use transom_datatype::{Buffer, Builtin, Datatype, Op, Primitive};
+use transom_transport::SharedMemory;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::all_to_all::AllToAll;
@@ -13,7 +11,7 @@ use super::fingerprint::Purpose;
 use super::gather::AllGather;
 use super::reduce::Reduce;
 use super::steps::Steps;
-use crate::{Communicator, Error, ErrorClass, Rank, Result, block_on};
+use crate::{Communicator, Error, Rank, Result, block_on, host};
 
 /// A value that is nothing but its bytes.
 pub trait Plain: FromBytes + IntoBytes + Immutable + Send + Sync + 'static {}
@@ -30,28 +28,9 @@ impl Communicator {
         block_on(self.library_steps().all_gather_value(value))
     }
 
-    /// The nonblocking form of [`all_gather_value`](Self::all_gather_value).
-    pub fn all_gather_value_async<T: Plain>(
-        &self,
-        value: T,
-    ) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
-        let steps = self.library_steps().nonblocking();
-        async move { steps.all_gather_value(value).await }
-    }
-
     /// The `value` of `root`, a rank of an intracommunicator.
     pub fn broadcast_value<T: Plain>(&self, value: T, root: Rank) -> Result<T> {
         block_on(self.library_steps().broadcast_value(value, root))
-    }
-
-    /// The nonblocking form of [`broadcast_value`](Self::broadcast_value).
-    pub fn broadcast_value_async<T: Plain>(
-        &self,
-        value: T,
-        root: Rank,
-    ) -> impl Future<Output = Result<T>> + Send + use<T> {
-        let steps = self.library_steps().nonblocking();
-        async move { steps.broadcast_value(value, root).await }
     }
 
     /// Every peer's `bytes`, which may differ in length.
@@ -59,33 +38,21 @@ impl Communicator {
         block_on(self.library_steps().all_gather_lists(bytes))
     }
 
-    /// The nonblocking form of [`all_gather_bytes`](Self::all_gather_bytes).
-    pub fn all_gather_bytes_async(
-        &self,
-        bytes: &[u8],
-    ) -> impl Future<Output = Result<Vec<Vec<u8>>>> + Send + use<> {
-        let (steps, bytes) = (self.library_steps().nonblocking(), bytes.to_vec());
-        async move { steps.all_gather_lists(&bytes).await }
-    }
-
     /// Gives each peer its bytes out of `outgoing`, and returns what each has for the caller.
     pub fn all_to_all_bytes(&self, outgoing: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
         block_on(self.library_steps().all_to_all_lists(outgoing))
+    }
+
+    /// A zeroed block for the ranks of each host, of the length that the first of them names.
+    /// Whatever fails on one rank, `len` included, fails on all.
+    pub fn share_memory(&self, len: Result<usize>) -> Result<SharedMemory> {
+        block_on(self.library_steps().share_memory(len))?
     }
 
     /// Returns `outcome` if every rank of an intracommunicator has succeeded, and otherwise the
     /// error of the lowest rank that has not. No rank returns before all have called.
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
         block_on(self.library_steps().agree(outcome))
-    }
-
-    /// The nonblocking form of [`agree`](Self::agree).
-    pub fn agree_async<T: Send>(
-        &self,
-        outcome: Result<T>,
-    ) -> impl Future<Output = Result<T>> + Send + use<T> {
-        let steps = self.library_steps().nonblocking();
-        async move { steps.agree(outcome).await }
     }
 }
 
@@ -184,18 +151,34 @@ impl Steps<'_> {
     }
 
     pub async fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        let Some(failed) = self.first_rank_where(outcome.is_err()).await? else { return outcome };
-        let own = outcome.err().filter(|_| failed == self.comm().rank());
-        let class = own.as_ref().map_or(0, |error| error.class() as u32);
-        let class = self.broadcast_value(class, failed).await?;
-        let text = own.as_ref().map(|error| error.to_string().into_bytes()).unwrap_or_default();
-        let text = self.broadcast_list(text, failed).await?;
-        Err(own.unwrap_or_else(|| {
-            let text = format!("{} (on rank {failed})", String::from_utf8_lossy(&text));
-            Error::new(
-                ErrorClass::ALL.get(class as usize).copied().unwrap_or(ErrorClass::Unknown),
-                text,
-            )
-        }))
+        self.verdict(outcome).await?
+    }
+
+    /// The outer error is that of the exchange itself, and the inner one that on which all agree.
+    async fn verdict<T>(&self, outcome: Result<T>) -> Result<Result<T>> {
+        let Some(failed) = self.first_rank_where(outcome.is_err()).await? else {
+            return Ok(outcome);
+        };
+        let own = outcome.as_ref().err().filter(|_| failed == self.comm().rank());
+        let bytes =
+            self.broadcast_list(own.map(Error::to_bytes).unwrap_or_default(), failed).await?;
+        let theirs = Error::from_bytes(&bytes);
+        Ok(Err(own
+            .cloned()
+            .unwrap_or_else(|| Error::new(theirs.class(), format!("{theirs} (on rank {failed})")))))
+    }
+
+    /// The errors are as for [`verdict`](Self::verdict).
+    pub async fn share_memory(&self, len: Result<usize>) -> Result<Result<SharedMemory>> {
+        let leader = self.comm().hosts().map(|hosts| hosts.near()[0]);
+        let is_leader = self.comm().rank() == leader.unwrap_or(0);
+        let own = len.and_then(|len| Ok(is_leader.then(|| host().allocate(len)).transpose()?));
+        let id = own.iter().flatten().map(SharedMemory::id).next().unwrap_or_default();
+        let id = match leader {
+            Some(leader) => self.all_gather_value(id).await?[leader],
+            None => self.broadcast_value(id, 0).await?,
+        };
+        // A leader that has failed has the lowest rank of its host, so its error is the one told.
+        self.verdict(own.and_then(|own| Ok(own.map_or_else(|| host().map(id), Ok)?))).await
     }
 }

@@ -1,11 +1,10 @@
 //! Intercommunicators: joining two groups, and merging them (MPI 5.0, section 7.6.2).
 
-use std::hash::Hash;
-
 use transom_transport::Name;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::collective::{Purpose, Steps};
+use crate::digest::Encode;
 use crate::{
     Communicator, Context, Error, Group, Process, Rank, Result, Tag, bail, block_on, host,
 };
@@ -76,7 +75,8 @@ impl Communicator {
             let theirs = line.as_mut().map_or(Ok(Vec::new()), |line| line.swap(ours));
             block_on(steps.broadcast_list(block_on(steps.agree(theirs))?, leader))
         };
-        let proposal = block_on(steps.broadcast_value(Context::fresh(), leader))?;
+        let proposal =
+            block_on(steps.broadcast_value(Context::fresh(host().name_of(host().me())), leader))?;
         let ours = self.group().names();
         let answer = swap(&[proposal.as_bytes(), ours.as_bytes()].concat())?;
         let (counterproposal, theirs) = match Context::read_from_prefix(&answer) {
@@ -88,6 +88,9 @@ impl Communicator {
             let card = block_on(steps.agree(host().card().map_err(Error::from)))?;
             let cards = block_on(steps.all_gather_value(card))?;
             values(&swap(cards.as_bytes())?).iter().for_each(|card| _ = host().meet(card));
+            // Nobody may call before the other side knows its key.
+            block_on(steps.barrier())?;
+            swap(&[])?;
         }
         let remote = Group::from_processes(theirs.iter().map(|&name| host().process_named(name)));
         if let Some(rank) =
@@ -100,7 +103,7 @@ impl Communicator {
     }
 
     /// The line to the `other` leader, which finds it by the same `name`.
-    fn line_to(&self, other: Process, name: impl Hash) -> Result<Leaders> {
+    fn line_to(&self, other: Process, name: impl Encode) -> Result<Leaders> {
         if self.group().contains(other) {
             bail!(Rank, "the remote leader is a member of the local group");
         }

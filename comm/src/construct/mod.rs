@@ -7,15 +7,15 @@
 mod inter;
 mod resource;
 
-use std::hash::Hash;
-
 pub use inter::{Bridge, Line};
 pub use resource::{SplitType, hardware_resources};
 
 use crate::collective::{Purpose, Steps};
+use crate::digest::Encode;
 use crate::topology::Topology;
 use crate::{
-    Communicator, Context, Group, Request, Result, Similarity, Status, Tag, bail, block_on, spawn,
+    Communicator, Context, Group, Request, Result, Similarity, Status, Tag, bail, block_on, host,
+    spawn,
 };
 
 /// The colour of a rank that joins no new communicator. No `i64` has it.
@@ -118,20 +118,21 @@ impl Communicator {
         Self::from_group_named(group, tag)
     }
 
-    fn from_group_named(group: &Group, name: impl Hash) -> Result<Option<Communicator>> {
+    fn from_group_named(group: &Group, name: impl Encode) -> Result<Option<Communicator>> {
         if group.rank().is_none() {
             return Ok(None);
         }
         let meeting = Self::meeting_place(group.clone(), name);
         let steps = Steps::blocking(&meeting, Purpose::Constructor);
-        let context = block_on(steps.broadcast_value(Context::fresh(), 0))?;
+        let context =
+            block_on(steps.broadcast_value(Context::fresh(host().name_of(host().me())), 0))?;
         Ok(Some(Communicator::new(group.clone(), None, context, None)))
     }
 
     /// A communicator for one call, on which the members of `group` find each other by `name`.
     /// Later calls may use the same name, since messages keep their order.
-    fn meeting_place(group: Group, name: impl Hash) -> Communicator {
-        let context = Context::named((name, group.names()));
+    fn meeting_place(group: Group, name: impl Encode) -> Communicator {
+        let context = Context::named((name, &group.names()[..]));
         Communicator::new(group, None, context, None)
     }
 

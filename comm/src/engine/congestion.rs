@@ -1,6 +1,6 @@
 //! Who holds too many messages that nobody has received, and so gets offers instead of data.
 //!
-//! A near process says so in shared memory. A far one tells each sender that adds to the pile, and
+//! A process says so in shared memory. It tells any other sender that adds to the pile, and
 //! takes that back at the first offer after the pile has shrunk.
 
 use rustc_hash::FxHashSet;
@@ -35,7 +35,7 @@ impl Congestion {
 
     #[cold]
     pub fn warn(&mut self, sender: Process, outbox: &mut Outbox) {
-        if !self.host.is_near(sender) && self.warned.insert(sender) {
+        if !self.host.capabilities(sender).shares_memory && self.warned.insert(sender) {
             outbox.push_control(sender, Kind::Congested, Header::default(), Handshake::default());
         }
     }

@@ -10,7 +10,7 @@ use transom_transport::{Header, Host};
 
 use super::matching::{Posted, Unexpected};
 use super::wire::{Envelope, Handshake, status_of};
-use crate::request::{Completion, Outcome};
+use crate::completion::{Completion, Operation, Outcome};
 use crate::{Context, Error, ErrorClass, Process, Status};
 
 /// With more unexpected bytes than this, senders are asked to keep their data until it is received.
@@ -196,6 +196,27 @@ impl Inbox {
             arrival.from == from && matches!(arrival.body, Body::Offer(offer) if offer.send == send)
         };
         self.unexpected.take_if(Envelope::of(header), is_it).is_some()
+    }
+
+    /// Takes back a receive that no message has matched, and says whether it was one.
+    pub fn unpost(&mut self, completion: &Arc<Completion>) -> bool {
+        let Operation::Receive(_, pattern) = completion.operation else { return false };
+        self.posted
+            .take_if(pattern, |receive| Arc::ptr_eq(&receive.completion, completion))
+            .is_some()
+    }
+
+    /// Fails the receives that `peer` might have matched.
+    pub fn abandon(&mut self, peer: Process, error: &Error) {
+        let is_for_it = |it: &&Arc<Completion>| matches!(it.operation, Operation::Receive(from, _) if from.is_none_or(|from| from == peer));
+        let posted = self.posted.iter().map(|receive| &receive.completion);
+        for completion in posted.filter(is_for_it).cloned().collect::<Vec<_>>() {
+            self.unpost(&completion);
+            completion.fail(error);
+        }
+        if let Some(Unfinished::Matched(receive, _)) = self.pieces.remove(&peer) {
+            receive.completion.fail(error);
+        }
     }
 
     #[inline]

@@ -16,8 +16,8 @@ use super::outbox::Outbox;
 use super::routes::{Routes, Trial};
 use super::sharing::{End, GRACE, Grace, Route, SHARED_FROM, Share, Turn};
 use super::wire::{Handshake, Kind};
-use crate::Process;
-use crate::request::Outcome;
+use crate::completion::Outcome;
+use crate::{Error, Process};
 
 /// With shorter runs than this, the pipeline beats a copy by the kernel.
 const SHORTEST_RUN: usize = 4 << 10;
@@ -129,7 +129,7 @@ impl Intakes {
         let len = outcome.status.bytes;
         if from == self.host.me() {
             receive.buffer.copy_from(offers.buffer(offer.send), len);
-            offers.finish(offer.send, Outcome::default());
+            offers.finish(from, offer.send, Outcome::default());
             return receive.completion.finish(outcome);
         }
         let in_long_runs =
@@ -166,18 +166,40 @@ impl Intakes {
         self.copying.push_back(number);
     }
 
-    pub fn on_data(&mut self, number: usize, data: &[u8]) {
-        let intake = &mut self.open[number];
+    /// The intake that a record of `from` names, if it has room for that record's `bytes`.
+    fn taking(&mut self, from: Process, number: usize, bytes: usize) -> Option<&mut Intake> {
+        self.open.get_mut(number).filter(|it| it.from == from && bytes <= it.len() - it.stored)
+    }
+
+    pub fn on_data(&mut self, from: Process, number: usize, data: &[u8]) -> Option<()> {
+        let intake = self.taking(from, number, data.len())?;
         intake.receive.buffer.unpack(intake.stored, data);
         intake.stored += data.len();
         if intake.stored == intake.len() {
             self.finish(number);
         }
+        Some(())
+    }
+
+    pub fn abandon(&mut self, peer: Process, error: &Error) {
+        self.copying.retain(|&number| self.open[number].from != peer);
+        self.open.retain(|_, intake| {
+            if intake.from == peer {
+                intake.receive.completion.fail(error);
+            }
+            intake.from != peer
+        });
     }
 
     /// [`copy_some`](Self::copy_some) notices when that was the last.
-    pub fn on_part(&mut self, number: usize, offset: usize, data: &[u8]) {
-        let intake = &mut self.open[number];
+    pub fn on_part(
+        &mut self,
+        from: Process,
+        number: usize,
+        offset: usize,
+        data: &[u8],
+    ) -> Option<()> {
+        let intake = self.taking(from, number, data.len()).filter(|it| it.shared.is_some())?;
         let start = intake.trial.as_ref().map(|_| Instant::now());
         intake.receive.buffer.unpack(offset, data);
         if let Some((trial, start)) = intake.trial.as_mut().zip(start) {
@@ -186,6 +208,7 @@ impl Intakes {
         }
         intake.stored += data.len();
         intake.grace = Grace::default();
+        Some(())
     }
 
     /// Copies one chunk, if there is one to copy.

@@ -1,11 +1,12 @@
 //! The message engine: plain `&mut` state that matches messages and moves their data.
 //!
-//! It never blocks and never calls out. Handlers of incoming records put their
+//! It never waits, and calls out only to the handlers of services. Incoming records put their
 //! answers in the outbox, and every entry point flushes that before it returns.
 //!
 //! Cost: a short send is one record and no allocation. So is its receive, if it
 //! blocks while nothing else is pending.
 
+mod client;
 mod congestion;
 mod inbox;
 mod intakes;
@@ -13,43 +14,44 @@ mod matching;
 mod offers;
 mod outbox;
 mod routes;
+mod server;
 mod sharing;
-mod wire;
+pub(crate) mod wire;
 
 use std::sync::Arc;
 
+use client::Client;
+pub use client::{Part, Query};
 use congestion::Congestion;
 pub(crate) use inbox::Arrival;
 use inbox::{Body, Inbox, Receive, deliver};
 use intakes::Intakes;
 use offers::Offers;
 use outbox::{Outbox, Parcel};
+use rustc_hash::FxHashMap;
+pub use server::{Answers, Handler, Origin};
+pub(crate) use server::{Members, Server};
 use sharing::{Route, Turn};
 use transom_datatype::Buffer;
-use transom_transport::net::MAX_FRAME;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
 pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Handshake, Kind, status_of};
 use zerocopy::{FromBytes, TryFromBytes};
 
-use crate::request::{Completion, Operation, Outcome};
-use crate::{Process, Request, Status};
+use crate::completion::{Completion, Operation, Outcome, Started, finished};
+use crate::{Context, Error, Process, Rank, Status};
 
 /// How many records one peer may deliver before the next has its turn.
 const RECORDS_PER_TURN: usize = 64;
 /// A congested receiver would spend as much on keeping an offer as on keeping this much data.
 const ALWAYS_EAGER: usize = 128;
-/// From here on, asking a far receiver first adds under a quarter to a message's time.
-const LONGEST_FAR_EAGER: usize = 256 << 10;
 
 /// The longest message that is sent without asking its receiver first.
 #[inline]
 pub(crate) fn eager_limit(host: &Host, outgoing: Outgoing) -> usize {
-    match (host.is_near(outgoing.to), outgoing.is_cancellable) {
-        (true, _) => MAX_PAYLOAD,
-        (false, true) => MAX_FRAME,
-        (false, false) => LONGEST_FAR_EAGER,
-    }
+    let peer = host.capabilities(outgoing.to);
+    // Beyond a run, asking first adds under a quarter to a message's time.
+    peer.longest_record.max(if outgoing.is_cancellable { 0 } else { peer.longest_run })
 }
 
 /// What a look at one ring has found.
@@ -69,11 +71,16 @@ pub(crate) struct Engine {
 
 /// Everything that a record's handler may touch while the endpoint lends it the record.
 struct Protocol {
+    host: &'static Host,
     inbox: Inbox,
     outbox: Outbox,
     offers: Offers,
     intakes: Intakes,
     congestion: Congestion,
+    client: Client,
+    server: Server,
+    /// The start of a query or refusal from each peer.
+    service_pieces: FxHashMap<Process, Vec<u8>>,
 }
 
 impl Engine {
@@ -83,6 +90,10 @@ impl Engine {
             host,
             endpoint,
             protocol: Protocol {
+                host,
+                client: Client::new(host),
+                server: Server::default(),
+                service_pieces: FxHashMap::default(),
                 inbox,
                 outbox,
                 offers: Offers::new(host),
@@ -92,11 +103,38 @@ impl Engine {
         }
     }
 
+    pub fn endpoint(&mut self) -> &mut Endpoint {
+        &mut self.endpoint
+    }
+
+    pub fn server(&mut self) -> &mut Server {
+        &mut self.protocol.server
+    }
+
+    /// Sends a query to the handler of `context`, which knows this process as `rank`.
+    pub fn ask(&mut self, to: Process, context: Context, rank: Rank, query: Query) -> Started {
+        let completion = Completion::new(Operation::Query(to, context));
+        let note = self.protocol.client.begin(to, query.results, completion.clone());
+        let header = Header { note, context: context.0, source: rank as u32, tag: 0 };
+        let (buffer, left) = query.body.unwrap_or((Buffer::empty(), 0..0));
+        let parcel = Parcel::new([Kind::ServicePiece, Kind::Query], header, left, buffer);
+        self.protocol.outbox.push_letter(to, Parcel { head: query.head, ..parcel });
+        self.flush();
+        self.protocol.client.alert(false);
+        Some(completion)
+    }
+
+    /// Makes sure that what this process has asked for is served while it sleeps.
+    pub fn prepare_to_sleep(&mut self) {
+        self.protocol.client.alert(true);
+        self.host.watch_sockets();
+    }
+
     /// Sends a short message now, if that is possible.
     #[inline]
     pub fn try_send(&mut self, outgoing: Outgoing, buffer: &Buffer) -> bool {
         let fill = |payload: &mut [u8]| self.protocol.outbox.pack(outgoing.to, buffer, 0, payload);
-        // A longer one is for a far receiver, and the outbox sends it from where it lies.
+        // The outbox sends a longer one from where it lies.
         buffer.len() <= MAX_PAYLOAD
             && self.is_eager(outgoing, buffer)
             && self.protocol.outbox.is_clear_to(outgoing.to)
@@ -123,38 +161,35 @@ impl Engine {
 
     /// Starts a send, which keeps `copy` alive until it has finished.
     #[inline]
-    pub fn start_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Request {
-        if self.try_send(outgoing, buffer) {
-            Request::finished(Outcome::default())
-        } else {
-            self.queue_send(outgoing, buffer, copy)
-        }
+    pub fn start_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Started {
+        if self.try_send(outgoing, buffer) { None } else { self.queue_send(outgoing, buffer, copy) }
     }
 
     /// Starts a send that owns its `bytes`, and so needs no waiting for.
-    pub fn send_owned(&mut self, outgoing: Outgoing, bytes: Vec<u8>) -> Request {
+    pub fn send_owned(&mut self, outgoing: Outgoing, bytes: Vec<u8>) -> Started {
         // SAFETY: the send keeps the vector until it has finished.
         let buffer = unsafe { Buffer::of_bytes(bytes.as_ptr().expose_provenance(), bytes.len()) };
         self.start_send(outgoing, &buffer, bytes)
     }
 
-    fn queue_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Request {
+    fn queue_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Started {
         let completion = Completion::owning(Operation::Send(outgoing.to, outgoing.envelope), copy);
-        let request = Request::watching(completion.clone());
+        let started = Some(completion.clone());
         if self.is_eager(outgoing, buffer) {
-            let parcel = Parcel {
-                header: outgoing.header(),
-                buffer: buffer.clone(),
-                len: buffer.len(),
-                sent: 0,
-                completion,
-            };
-            self.protocol.outbox.push_eager(outgoing.to, parcel);
+            let parcel = Parcel::new(
+                [Kind::Piece, Kind::Eager],
+                outgoing.header(),
+                0..buffer.len(),
+                buffer.clone(),
+            );
+            self.protocol
+                .outbox
+                .push_letter(outgoing.to, Parcel { completion: Some(completion), ..parcel });
         } else {
             self.protocol.offers.make(outgoing, buffer, completion, &mut self.protocol.outbox);
         }
         self.flush();
-        request
+        started
     }
 
     #[inline]
@@ -179,7 +214,7 @@ impl Engine {
         let Protocol { inbox, outbox, offers, intakes, .. } = &self.protocol;
         let is_idle =
             inbox.is_empty() && outbox.is_empty() && offers.is_empty() && intakes.is_empty();
-        if !is_idle || self.endpoint.is_far(from) {
+        if !is_idle || !self.endpoint.can_watch(from) {
             return Direct::OtherWork;
         }
         let mut is_other = false;
@@ -210,7 +245,7 @@ impl Engine {
         from: Option<Process>,
         pattern: Envelope,
         buffer: &Buffer,
-    ) -> Request {
+    ) -> Started {
         if let Some(arrival) = self.claim(pattern) {
             return self.accept(arrival, buffer);
         }
@@ -219,7 +254,7 @@ impl Engine {
             .inbox
             .posted
             .push(pattern, Receive { buffer: buffer.clone(), completion: completion.clone() });
-        Request::watching(completion)
+        Some(completion)
     }
 
     /// The sender, envelope and length of each message that no receive has matched.
@@ -240,9 +275,9 @@ impl Engine {
     }
 
     /// Receives a claimed message.
-    pub fn accept(&mut self, Arrival { from, header, body }: Arrival, buffer: &Buffer) -> Request {
+    pub fn accept(&mut self, Arrival { from, header, body }: Arrival, buffer: &Buffer) -> Started {
         let offer = match body {
-            Body::Data(data) => return Request::finished(deliver(header, &data, buffer)),
+            Body::Data(data) => return finished(deliver(header, &data, buffer)),
             Body::Offer(offer) => offer,
         };
         let completion = Completion::new(Operation::Receive(Some(from), Envelope::of(header)));
@@ -255,7 +290,7 @@ impl Engine {
         self.flush();
         // A sleeping thread may have to do the copying, or may be the sender.
         self.host.doorbell().ring();
-        Request::watching(completion)
+        Some(completion)
     }
 
     pub fn cancel(&mut self, completion: &Arc<Completion>) {
@@ -264,19 +299,13 @@ impl Engine {
             Operation::Send(to, _) => {
                 offers.withdraw(completion, outbox);
                 // A send to this process needs nobody else, so programs expect it to be settled now.
-                while to == self.host.me() && !completion.is_finished() && self.step() {}
+                while to == self.host.me() && completion.outcome().is_none() && self.step() {}
             }
-            Operation::Receive(_, pattern) => {
-                if inbox
-                    .posted
-                    .take_if(pattern, |receive| Arc::ptr_eq(&receive.completion, completion))
-                    .is_some()
-                {
-                    completion.finish(Outcome::cancelled());
-                    self.host.doorbell().ring();
-                }
+            _ if inbox.unpost(completion) => {
+                completion.finish(Outcome::cancelled());
+                self.host.doorbell().ring();
             }
-            Operation::Task | Operation::Manual => {}
+            _ => {}
         }
         self.flush();
     }
@@ -291,10 +320,22 @@ impl Engine {
             (next, worked) = (from.index() + 1, true);
         }
         let Self { endpoint, protocol, .. } = self;
-        worked |= endpoint.receive_from_afar(|from, record| protocol.on_record(from, record));
+        worked |= endpoint.receive_others(|from, record| protocol.on_record(from, record));
+        if protocol.server.is_waiting() {
+            protocol.server.resume(self.host, &mut protocol.outbox);
+        }
         worked |= self.flush();
         if self.is_copying() {
             worked |= self.copy_some();
+        }
+        if self.protocol.client.has_targets() {
+            self.protocol.client.alert(false);
+        }
+        if self.protocol.offers.has_withdrawn() {
+            worked |= self.protocol.offers.cancel_for_departed(&mut self.endpoint);
+        }
+        if let Some(loss) = self.host.loss() {
+            self.protocol.abandon(loss.peer, &Error::from(loss));
         }
         worked
     }
@@ -324,7 +365,8 @@ impl Engine {
 
     #[inline]
     fn flush(&mut self) -> bool {
-        !self.protocol.outbox.is_empty() && self.protocol.outbox.flush(&mut self.endpoint)
+        let Protocol { outbox, client, .. } = &mut self.protocol;
+        !outbox.is_empty() && outbox.flush(&mut self.endpoint, |to| client.note_traffic(to))
     }
 
     #[inline]
@@ -339,42 +381,68 @@ impl Engine {
         receivers.all(|to| self.host.rank_of(to).is_some() || !self.host.depends_on(to))
     }
 
-    /// See [`Endpoint::take_leave`].
-    pub fn take_leave(&mut self, told: &mut Vec<u64>) -> bool {
-        self.endpoint.take_leave(told)
-    }
-
     /// Whether no send needs this process any longer.
     pub fn has_sent_everything(&self) -> bool {
-        self.protocol.outbox.is_empty() && self.protocol.offers.is_empty()
+        self.protocol.outbox.is_empty() && self.protocol.offers.receivers().next().is_none()
     }
 }
 
 impl Protocol {
     #[inline]
     fn on_record(&mut self, from: Process, Record { kind, header, payload }: Record<'_>) {
-        match Kind::try_read_from_bytes(&[kind]).expect("peers send only these kinds") {
-            Kind::Eager => {
-                self.inbox.on_eager(from, header, payload);
-                if self.inbox.is_congested() {
-                    self.congestion.warn(from, &mut self.outbox);
-                }
+        if kind == Kind::Eager as u8 {
+            self.inbox.on_eager(from, header, payload);
+            if self.inbox.is_congested() {
+                self.congestion.warn(from, &mut self.outbox);
             }
-            Kind::Piece => self.inbox.on_piece(from, header, payload),
-            Kind::Data => self.intakes.on_data(header.note as usize, payload),
-            Kind::Part => {
-                self.intakes.on_part(header.note as usize, header.context as usize, payload)
-            }
-            kind => self.on_handshake(
-                from,
-                kind,
-                header,
-                Handshake::read_from_bytes(payload).expect("the other kinds carry a handshake"),
-            ),
+        } else if self.on_other(from, kind, header, payload).is_none()
+            && self.host.loss().is_none_or(|loss| loss.peer != from)
+        {
+            let peer = self.host.in_words(from);
+            self.host
+                .life_cycle()
+                .fail(&format!("{peer} has sent a record of kind {kind} that fits nothing here"));
         }
     }
 
-    fn on_handshake(&mut self, from: Process, kind: Kind, header: Header, handshake: Handshake) {
+    /// `None` if the record names what does not exist, or reaches beyond it.
+    fn on_other(&mut self, from: Process, kind: u8, header: Header, payload: &[u8]) -> Option<()> {
+        let (kind, number) = (Kind::try_read_from_bytes(&[kind]).ok()?, header.note);
+        match kind {
+            Kind::Piece => self.inbox.on_piece(from, header, payload),
+            Kind::Data => self.intakes.on_data(from, number as usize, payload)?,
+            Kind::Part => {
+                self.intakes.on_part(from, number as usize, header.context as usize, payload)?
+            }
+            Kind::ServicePiece => self.service_pieces.entry(from).or_default().extend(payload),
+            Kind::Query | Kind::Refusal => {
+                let whole =
+                    self.service_pieces.remove(&from).map(|start| [&start, payload].concat());
+                let whole = whole.as_deref().unwrap_or(payload);
+                match kind {
+                    Kind::Query => self.server.on_query(from, header, whole, &mut self.outbox),
+                    _ => self.client.finish(from, number, Some(Error::from_bytes(whole)))?,
+                }
+            }
+            Kind::AnswerPiece => self.client.on_piece(from, number, payload)?,
+            Kind::Answer => {
+                self.client.on_piece(from, number, payload)?;
+                self.client.finish(from, number, None)?;
+            }
+            _ => {
+                self.on_handshake(from, kind, header, Handshake::read_from_bytes(payload).ok()?)?
+            }
+        }
+        Some(())
+    }
+
+    fn on_handshake(
+        &mut self,
+        from: Process,
+        kind: Kind,
+        header: Header,
+        handshake: Handshake,
+    ) -> Option<()> {
         match kind {
             Kind::Offer => {
                 if !self.inbox.is_congested() {
@@ -386,20 +454,29 @@ impl Protocol {
                 }
             }
             Kind::Congested | Kind::Relieved => self.congestion.note(from, kind == Kind::Congested),
-            Kind::Assist => self.offers.on_invitation(from, handshake, Route::Kernel),
-            Kind::Feed => self.offers.on_invitation(from, handshake, Route::Ring),
-            Kind::Taken => self.offers.finish(handshake.send, Outcome::default()),
-            Kind::Pull => self.offers.on_pull(from, handshake, &mut self.outbox),
+            Kind::Assist => self.offers.on_invitation(from, handshake, Route::Kernel)?,
+            Kind::Feed => self.offers.on_invitation(from, handshake, Route::Ring)?,
+            Kind::Taken => self.offers.finish(from, handshake.send, Outcome::default())?,
+            Kind::Pull => self.offers.on_pull(from, handshake, &mut self.outbox)?,
             Kind::Withdraw => {
                 if self.inbox.withdraw(from, header, handshake.send) {
                     self.outbox.push_control(from, Kind::Withdrawn, header, handshake);
                 }
             }
-            Kind::Withdrawn => self.offers.finish(handshake.send, Outcome::cancelled()),
-            Kind::Eager | Kind::Piece | Kind::Data | Kind::Part => {
-                unreachable!("`on_record` handles message data")
-            }
+            Kind::Withdrawn => self.offers.finish(from, handshake.send, Outcome::cancelled())?,
+            _ => return None,
         }
+        Some(())
+    }
+
+    /// Fails every operation that waits for `peer`.
+    #[cold]
+    fn abandon(&mut self, peer: Process, error: &Error) {
+        self.outbox.abandon(peer, error);
+        self.inbox.abandon(peer, error);
+        self.offers.abandon(peer, error);
+        self.intakes.abandon(peer, error);
+        self.client.abandon(peer, error);
     }
 
     fn take_offer(&mut self, from: Process, header: Header, offer: Handshake, receive: Receive) {

@@ -11,8 +11,8 @@ use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Span, TRANSFERS};
 use super::outbox::{Outbox, Parcel};
 use super::sharing::{End, Grace, Route, SHARED_FROM, Share};
 use super::wire::{Handshake, Kind, Outgoing};
-use crate::Process;
-use crate::request::{Completion, Outcome};
+use crate::completion::{Completion, Outcome};
+use crate::{Error, Process};
 
 /// Up to here, a reduction's slices move half again as fast through the ring as by the kernel.
 const LONGEST_HOT: usize = 1 << 20;
@@ -75,6 +75,8 @@ pub struct Offers {
     open: Slab<Offer>,
     free_transfers: Vec<usize>,
     assists: VecDeque<Assist>,
+    /// Those whose receiver has yet to say whether it has dropped them.
+    withdrawn: Vec<usize>,
 }
 
 impl Offers {
@@ -84,6 +86,7 @@ impl Offers {
             open: Slab::new(),
             free_transfers: (0..TRANSFERS).collect(),
             assists: VecDeque::new(),
+            withdrawn: Vec::new(),
         }
     }
 
@@ -98,7 +101,8 @@ impl Offers {
     }
 
     pub fn receivers(&self) -> impl Iterator<Item = Process> {
-        self.open.iter().map(|(_, offer)| offer.outgoing.to)
+        let pending = self.open.iter().filter(|(_, offer)| offer.completion.outcome().is_none());
+        pending.map(|(_, offer)| offer.outgoing.to)
     }
 
     pub fn make(
@@ -125,35 +129,70 @@ impl Offers {
         &self.open[send].buffer
     }
 
-    pub fn finish(&mut self, send: usize, outcome: Outcome) {
-        self.close(send).completion.finish(outcome);
+    /// The offer that a record of `from` names, unless it has none of that number.
+    fn made_to(&self, from: Process, send: usize) -> Option<&Offer> {
+        self.open.get(send).filter(|offer| offer.outgoing.to == from)
     }
 
-    pub fn on_pull(&mut self, from: Process, pull: Handshake, outbox: &mut Outbox) {
+    pub fn finish(&mut self, from: Process, send: usize, outcome: Outcome) -> Option<()> {
+        self.made_to(from, send)?;
+        self.close(send).completion.finish(outcome);
+        Some(())
+    }
+
+    pub fn on_pull(&mut self, from: Process, pull: Handshake, outbox: &mut Outbox) -> Option<()> {
+        let is_sound =
+            |offer: &&Offer| pull.len <= offer.buffer.len() && offer.completion.outcome().is_none();
+        self.made_to(from, pull.send).filter(is_sound)?;
         let Offer { buffer, completion, .. } = self.close(pull.send);
         let header = Header { note: pull.receive as u32, ..Header::default() };
-        outbox.push_stream(from, Parcel { header, buffer, len: pull.len, sent: 0, completion });
+        let parcel = Parcel::new([Kind::Data; 2], header, 0..pull.len, buffer);
+        outbox.push_stream(from, Parcel { completion: Some(completion), ..parcel });
+        Some(())
     }
 
-    pub fn on_invitation(&mut self, from: Process, invitation: Handshake, route: Route) {
+    pub fn on_invitation(
+        &mut self,
+        from: Process,
+        invitation: Handshake,
+        route: Route,
+    ) -> Option<()> {
+        self.made_to(from, invitation.send)?;
         if self.host.can_single_copy(from) {
             let transfer = self.host.transfer(self.host.me(), invitation.transfer);
             let (share, grace) = (Share { transfer, len: invitation.len, route }, Grace::default());
             self.assists.push_back(Assist { invitation, share, claimed_to: 0, grace });
         }
+        Some(())
     }
 
     /// Asks the receiver to drop the offer that `completion` belongs to, if it is still open.
-    pub fn withdraw(&self, completion: &Arc<Completion>, outbox: &mut Outbox) {
-        if let Some((_, offer)) =
-            self.open.iter().find(|(_, offer)| Arc::ptr_eq(&offer.completion, completion))
-        {
-            outbox.push_control(
-                offer.outgoing.to,
-                Kind::Withdraw,
-                offer.outgoing.header(),
-                offer.handshake,
-            );
+    pub fn withdraw(&mut self, completion: &Arc<Completion>, outbox: &mut Outbox) {
+        let is_it = |(_, offer): &(usize, &Offer)| Arc::ptr_eq(&offer.completion, completion);
+        if let Some((send, Offer { outgoing, handshake, .. })) = self.open.iter().find(is_it) {
+            outbox.push_control(outgoing.to, Kind::Withdraw, outgoing.header(), *handshake);
+            self.withdrawn.push(send);
+        }
+    }
+
+    #[inline]
+    pub fn has_withdrawn(&self) -> bool {
+        !self.withdrawn.is_empty()
+    }
+
+    /// Cancels the withdrawn offers that their receivers have left behind. They stay open, since
+    /// a receiver that begins another session will still answer.
+    #[cold]
+    pub fn cancel_for_departed(&mut self, endpoint: &mut Endpoint) -> bool {
+        let has_departed = |send: &mut usize| endpoint.has_departed(self.open[*send].outgoing.to);
+        let cancel = |send: usize| self.open[send].completion.finish(Outcome::cancelled());
+        self.withdrawn.extract_if(.., has_departed).map(cancel).count() > 0
+    }
+
+    pub fn abandon(&mut self, peer: Process, error: &Error) {
+        let sends = self.open.iter().filter(|(_, offer)| offer.outgoing.to == peer);
+        for send in sends.map(|(send, _)| send).collect::<Vec<_>>() {
+            self.close(send).completion.fail(error);
         }
     }
 
@@ -175,6 +214,7 @@ impl Offers {
 
     fn close(&mut self, send: usize) -> Offer {
         let offer = self.open.remove(send);
+        self.withdrawn.retain(|&other| other != send);
         if offer.handshake.transfer < TRANSFERS {
             self.assists.retain(|assist| assist.invitation.send != send);
             self.free_transfers.push(offer.handshake.transfer);

@@ -1,69 +1,97 @@
 //! Records that wait for room in a ring, in order for each peer.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use transom_datatype::Buffer;
-use transom_transport::net::MAX_RUN;
 use transom_transport::{Endpoint, Header, Host};
 use zerocopy::IntoBytes;
 
 use super::wire::{Handshake, Kind};
-use crate::request::{Completion, Outcome};
-use crate::{Handover, Process};
+use crate::completion::{Completion, Outcome};
+use crate::{Error, Handover, Process};
 
-/// Message data on its way through a ring, a record at a time.
+/// Bytes on their way to a peer, a record at a time: the `head`, then some of a buffer.
 pub struct Parcel {
+    /// That of the last record comes second.
+    pub kinds: [Kind; 2],
     pub header: Header,
+    pub head: Vec<u8>,
     pub buffer: Buffer,
-    pub len: usize,
-    pub sent: usize,
-    pub completion: Arc<Completion>,
+    /// The packed offsets that have yet to leave.
+    pub left: Range<usize>,
+    pub completion: Option<Arc<Completion>>,
 }
 
 impl Parcel {
-    /// Sends the next record, as `last` if it is the last one and otherwise as `more`, if there is room.
-    fn try_send(&mut self, endpoint: &mut Endpoint, way: Way, more: Kind, last: Kind) -> Step {
-        let to = way.to;
-        let left = self.len - self.sent;
-        let address = self.buffer.contiguous().filter(|_| left > 0 && endpoint.is_far(to));
-        let len = left.min(if address.is_some() { MAX_RUN } else { endpoint.payload_limit(to) });
-        let kind = if len == left { last } else { more } as u8;
-        let is_sent = match address {
-            Some(address) => {
-                let start = std::ptr::with_exposed_provenance(address + self.sent);
-                // SAFETY: these bytes lie in the buffer, which nobody changes while it is being sent.
-                let run = unsafe { std::slice::from_raw_parts(start, len) };
-                endpoint.try_send_run(to, [more as u8, kind], self.header, run)
-            }
-            None => endpoint.try_send(to, kind, self.header, len, |payload| {
-                way.pack(&self.buffer, self.sent, payload)
-            }),
-        };
-        if is_sent { self.count_sent(len) } else { Step::NoRoom }
+    pub fn new(kinds: [Kind; 2], header: Header, left: Range<usize>, buffer: Buffer) -> Parcel {
+        assert!(left.end <= buffer.len());
+        Parcel { kinds, header, head: Vec::new(), buffer, left, completion: None }
     }
 
-    fn count_sent(&mut self, len: usize) -> Step {
-        self.sent += len;
-        if self.sent < self.len {
+    /// Sends the next record, if there is room.
+    fn try_send(&mut self, endpoint: &mut Endpoint, way: Way) -> Step {
+        let (to, start, left) = (way.to, self.left.start, self.head.len() + self.left.len());
+        // An answer is read from a window, which others may be writing, so it cannot be a slice.
+        let is_run = way.longest_run > 0
+            && self.head.is_empty()
+            && left > 0
+            && self.kinds[1] != Kind::Answer;
+        let address = self.buffer.contiguous().filter(|_| is_run);
+        let len =
+            left.min(if address.is_some() { way.longest_run } else { endpoint.payload_limit(to) });
+        let kinds = [self.kinds[0] as u8, self.kinds[usize::from(len == left)] as u8];
+        let in_head = len.min(self.head.len());
+        let is_sent = match address {
+            Some(address) => {
+                // SAFETY: these bytes lie in the buffer, which nobody changes while it is being sent.
+                let run = unsafe {
+                    std::slice::from_raw_parts(
+                        std::ptr::with_exposed_provenance(address + start),
+                        len,
+                    )
+                };
+                endpoint.try_send_run(to, kinds, self.header, run)
+            }
+            None => endpoint.try_send(to, kinds[1], self.header, len, |payload| {
+                let (head, body) = payload.split_at_mut(in_head);
+                head.copy_from_slice(&self.head[..in_head]);
+                way.pack(&self.buffer, start, body)
+            }),
+        };
+        if !is_sent {
+            return Step::NoRoom;
+        }
+        if len < left {
+            self.head.drain(..in_head);
+            self.left.start += len - in_head;
             return Step::Advanced;
         }
-        self.completion.finish(Outcome::default());
+        if let Some(completion) = &self.completion {
+            completion.finish(Outcome::default());
+        }
         Step::Finished
     }
 }
 
-/// A peer, and how to store for it if it is near.
+/// A peer, and how to store for it.
 #[derive(Clone, Copy)]
 struct Way<'a> {
     to: Process,
+    longest_run: usize,
     handover: Option<&'a Handover>,
 }
 
 impl<'a> Way<'a> {
     #[inline(always)]
-    fn new(to: Process, handovers: &'a [Handover]) -> Self {
-        Way { to, handover: handovers.get(to.index()) }
+    fn new(to: Process, host: &Host, handovers: &'a [Handover]) -> Self {
+        Way {
+            to,
+            longest_run: host.capabilities(to).longest_run,
+            handover: handovers.get(to.index()),
+        }
     }
 
     #[inline(always)]
@@ -82,7 +110,7 @@ enum Step {
 }
 
 enum Letter {
-    Eager(Parcel),
+    Data(Parcel),
     Control(Kind, Header, Handshake),
 }
 
@@ -101,9 +129,7 @@ impl Backlog {
     /// Sends one record if there is one and it has room.
     fn send_next(&mut self, endpoint: &mut Endpoint, way: Way) -> bool {
         let step = match (self.letters.front_mut(), self.streams.front_mut()) {
-            (Some(Letter::Eager(parcel)), _) => {
-                parcel.try_send(endpoint, way, Kind::Piece, Kind::Eager)
-            }
+            (Some(Letter::Data(parcel)), _) => parcel.try_send(endpoint, way),
             (Some(Letter::Control(kind, header, handshake)), _) => {
                 let bytes = handshake.as_bytes();
                 let sent =
@@ -112,7 +138,7 @@ impl Backlog {
                     });
                 if sent { Step::Finished } else { Step::NoRoom }
             }
-            (None, Some(stream)) => stream.try_send(endpoint, way, Kind::Data, Kind::Data),
+            (None, Some(stream)) => stream.try_send(endpoint, way),
             (None, None) => return false,
         };
         if matches!(step, Step::Finished) && self.letters.pop_front().is_none() {
@@ -124,23 +150,24 @@ impl Backlog {
 
 /// The backlogs of all peers.
 pub struct Outbox {
-    /// One for each near peer.
+    host: &'static Host,
+    /// One for each peer that shares memory.
     handovers: Box<[Handover]>,
-    backlogs: Vec<Backlog>,
+    backlogs: FxHashMap<Process, Backlog>,
     /// The peers whose backlog is not empty.
     waiting: Vec<Process>,
 }
 
 impl Outbox {
-    pub fn new(host: &Host) -> Self {
+    pub fn new(host: &'static Host) -> Self {
         let handovers = (0..host.observer().size()).map(|_| Handover::default()).collect();
-        Self { handovers, backlogs: Vec::new(), waiting: Vec::new() }
+        Self { host, handovers, backlogs: FxHashMap::default(), waiting: Vec::new() }
     }
 
     /// Fills the `payload` of a record for `to`, from packed offset `from` on.
     #[inline(always)]
     pub fn pack(&self, to: Process, buffer: &Buffer, from: usize, payload: &mut [u8]) {
-        Way::new(to, &self.handovers).pack(buffer, from, payload);
+        Way::new(to, self.host, &self.handovers).pack(buffer, from, payload);
     }
 
     #[inline]
@@ -155,11 +182,11 @@ impl Outbox {
     /// Whether a new message to `to` would overtake none.
     #[inline]
     pub fn is_clear_to(&self, to: Process) -> bool {
-        self.is_empty() || self.backlogs.get(to.index()).is_none_or(|it| it.letters.is_empty())
+        self.is_empty() || self.backlogs.get(&to).is_none_or(|it| it.letters.is_empty())
     }
 
-    pub fn push_eager(&mut self, to: Process, parcel: Parcel) {
-        self.backlog(to).letters.push_back(Letter::Eager(parcel));
+    pub fn push_letter(&mut self, to: Process, parcel: Parcel) {
+        self.backlog(to).letters.push_back(Letter::Data(parcel));
     }
 
     pub fn push_control(&mut self, to: Process, kind: Kind, header: Header, handshake: Handshake) {
@@ -170,24 +197,33 @@ impl Outbox {
         self.backlog(to).streams.push_back(parcel);
     }
 
-    /// Sends what has room, and says whether anything had. A peer whose ring is full will ring the bell.
-    pub fn flush(&mut self, endpoint: &mut Endpoint) -> bool {
+    /// Sends what has room, tells `note` to whom, and says whether anything had. A peer whose ring
+    /// is full will ring the bell.
+    pub fn flush(&mut self, endpoint: &mut Endpoint, mut note: impl FnMut(Process)) -> bool {
         let mut sent = false;
         self.waiting.retain(|&to| {
-            let backlog = &mut self.backlogs[to.index()];
-            while backlog.send_next(endpoint, Way::new(to, &self.handovers)) {
+            let Some(backlog) = self.backlogs.get_mut(&to) else { return false };
+            while backlog.send_next(endpoint, Way::new(to, self.host, &self.handovers)) {
                 sent = true;
+                note(to);
             }
             !backlog.is_empty()
         });
         sent
     }
 
+    pub fn abandon(&mut self, peer: Process, error: &Error) {
+        self.waiting.retain(|&to| to != peer);
+        let Backlog { letters, streams } = self.backlogs.remove(&peer).unwrap_or_default();
+        let letters = letters.into_iter().filter_map(|letter| match letter {
+            Letter::Data(parcel) => Some(parcel),
+            Letter::Control(..) => None,
+        });
+        letters.chain(streams).flat_map(|parcel| parcel.completion).for_each(|it| it.fail(error));
+    }
+
     fn backlog(&mut self, to: Process) -> &mut Backlog {
-        if self.backlogs.len() <= to.index() {
-            self.backlogs.resize_with(to.index() + 1, Backlog::default);
-        }
-        let backlog = &mut self.backlogs[to.index()];
+        let backlog = self.backlogs.entry(to).or_default();
         if backlog.is_empty() {
             self.waiting.push(to);
         }

@@ -44,6 +44,16 @@ pub enum Kind {
     Congested,
     /// It no longer does.
     Relieved,
+    /// For the handler of the header's context. The note numbers the query at its origin.
+    Query,
+    /// The answer to the query whose number is in the note, or its end.
+    Answer,
+    /// The start of an answer.
+    AnswerPiece,
+    /// An error in place of an answer.
+    Refusal,
+    /// The start of a query or a refusal that found no cell.
+    ServicePiece,
 }
 
 /// The payload of every record that carries no message data.

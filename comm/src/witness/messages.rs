@@ -7,9 +7,9 @@ use spin::mutex::SpinMutex;
 use transom_diagnose::Need;
 
 use super::hear;
+use crate::completion::Operation;
 use crate::engine::Envelope;
-use crate::request::Operation;
-use crate::runtime::engine;
+use crate::state::engine;
 use crate::{Context, Process};
 
 const MOST_HINTS: usize = 3;
@@ -57,6 +57,9 @@ pub(crate) fn explain_operation(operation: Operation) {
             if heard.receives.len() < super::MOST_NEEDS {
                 heard.receives.push(Wanted { from, pattern });
             }
+        }
+        Operation::Query(to, context) => {
+            heard.add(Need::of([to], format!("to answer a request on {}", title(context))))
         }
         Operation::Task => heard.awaits_task = true,
         Operation::Manual => {

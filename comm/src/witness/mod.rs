@@ -17,8 +17,8 @@ use transom_diagnose::{
 };
 use transom_transport::Ticket;
 
-use crate::runtime::logbook;
-use crate::{Call, Process, host, tasks};
+use crate::state::{logbook, state};
+use crate::{Call, Process, host};
 
 /// A wait on a million requests is told by its first few.
 const MOST_NEEDS: usize = 16;
@@ -136,7 +136,8 @@ fn report_wait(question: Query, since: Moment, ready: &mut dyn FnMut() -> bool) 
     }));
     let is_ready = ready();
     if HEARD.with_borrow(|heard| heard.as_ref().is_some_and(|heard| heard.awaits_task)) {
-        tasks::poll_all();
+        state().tasks.wake_all();
+        state().tasks.poll(host().doorbell());
     }
     let Heard { mut needs, receives, awaits_task, .. } = HEARD.take().unwrap_or_default();
     if awaits_task && needs.is_empty() {
@@ -162,7 +163,7 @@ fn report_wait(question: Query, since: Moment, ready: &mut dyn FnMut() -> bool) 
     if is_deadlocked {
         // Either step may be slow or wait for a lock, and then the first answer must do.
         report.location = (!is_library_thread()).then(|| Location::here().describe()).flatten();
-        crate::runtime::flush_output();
+        crate::abort::flush_output();
         logbook().add_report(&WaitReport { is_provisional: false, ..report });
     }
     is_ready

@@ -26,7 +26,6 @@ use zerocopy::{FromBytes, IntoBytes};
 use self::aggregator::Aggregator;
 use self::client::Client;
 use self::staging::Staging;
-pub(crate) use self::staging::share;
 use crate::file::Open;
 use crate::memory::Bytes;
 use crate::report::Phase;

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
-use transom_comm::{Communicator, Error, Rank, Result, host};
+use transom_comm::{Communicator, Rank, Result};
 use transom_datatype::Buffer;
 use transom_transport::SharedMemory;
 
@@ -70,7 +70,14 @@ impl Staging {
                 .map(|len| len.next_multiple_of(page_size()));
         let len = geometry.aggregators * BLOCKS_PER_AGGREGATOR * (front_len + 2 * area_len);
         let domains = domains(&placement.hosts, geometry.aggregators);
-        Ok(Staging { geometry, domains, memory: share(comm, len)?, clients, front_len, area_len })
+        Ok(Staging {
+            geometry,
+            domains,
+            memory: comm.share_memory(Ok(len))?,
+            clients,
+            front_len,
+            area_len,
+        })
     }
 
     pub fn slots(&self) -> u64 {
@@ -109,15 +116,6 @@ impl Staging {
             packed: area(1),
         }
     }
-}
-
-/// Collective: the first rank of each host allocates `len` bytes, and the others there map them.
-pub(crate) fn share(communicator: &Communicator, len: usize) -> Result<SharedMemory> {
-    let leader = Placement::of(communicator).near()[0];
-    let made = (communicator.rank() == leader).then(|| host().allocate(len));
-    let id = made.as_ref().and_then(|made| made.as_ref().ok()).map(SharedMemory::id);
-    let id = communicator.all_gather_value(id.unwrap_or_default())?[leader];
-    communicator.agree(made.unwrap_or_else(|| host().map(id)).map_err(Error::from))
 }
 
 /// The slot of one block. Opening and leaving it order all its other words and its areas.

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{Error, ErrorClass, Group, Rank, Result, lacking, progress};
+use transom_comm::{Error, ErrorClass, Group, Rank, Result, progress};
 
 use super::{ACTIVE, Access};
 use crate::Window;
-use crate::needs::{Awaited, Standing};
-use crate::wait::Ranks;
+use crate::needs::{Awaited, Holding};
+use crate::remote::{Completion, ControlCommand};
 
 impl Window {
     /// Completes all operations of all ranks, and with `opens` lets new ones follow. Collective.
@@ -21,18 +21,9 @@ impl Window {
             epochs.access = if opens { Access::AfterFence } else { Access::Closed };
             self.permit.0.store(0, Relaxed);
         }
-        self.meet()?;
+        let completed = self.complete_issued(None, Completion::Remote);
+        self.communicator.synchronize().and(completed)?;
         self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.fence(self))
-    }
-
-    #[inline]
-    fn meet(&self) -> Result<()> {
-        let completed = self.complete_far(None, false);
-        let Some(office) = &self.office else {
-            return self.communicator.synchronize().and(completed);
-        };
-        let completed = office.complete(None).and(completed);
-        self.communicator.synchronize_by(|ready| office.wait(None, ready)).and(completed)
     }
 
     /// Lets `origins` access this rank's memory until [`wait`](Self::wait).
@@ -44,13 +35,13 @@ impl Window {
             epochs.exposed = true;
             epochs.completions_due += origins.len() as u64;
         }
-        self.ledger.iter().for_each(|ledger| ledger.post(origins));
+        if let Some(ledger) = &self.ledger {
+            ledger.post(origins);
+        }
         for &origin in origins {
-            match self.far_to(origin) {
-                Some(far) => far.post(origin),
-                None => {
-                    self.control.exposures().post(&[origin], &Ranks(self, Awaited::Completions))
-                }
+            match self.proxy_for(origin) {
+                Some(proxy) => proxy.tell(origin, ControlCommand::Post),
+                None => self.control.exposures().post(&[origin], &self.member()),
             }
         }
         Ok(())
@@ -66,8 +57,10 @@ impl Window {
             targets.clone_into(&mut epochs.started);
         }
         for &target in targets {
-            self.control.exposures().start(&[target], &Ranks(self, Awaited::Post));
-            self.post_standing(Some(target), Standing::Started);
+            self.wait_for(Awaited::Post, None, || {
+                self.control.exposures().try_start(target, self.rank)
+            })?;
+            self.post_holding(Some(target), Holding::Started);
         }
         targets.iter().for_each(|&target| self.peers[target].permit.0.store(ACTIVE, Relaxed));
         Ok(())
@@ -84,15 +77,17 @@ impl Window {
         };
         for &target in &targets {
             self.peers[target].permit.0.store(0, Relaxed);
-            self.post_standing(Some(target), Standing::Nothing);
+            self.post_holding(Some(target), Holding::Nothing);
         }
         let told = self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.hand_over(self, &targets));
-        targets.iter().for_each(|&target| {
-            self.far_to(target).into_iter().for_each(|far| far.end_access(target))
-        });
+        for &target in &targets {
+            if let Some(proxy) = self.proxy_for(target) {
+                proxy.tell(target, ControlCommand::Complete);
+            }
+        }
         let completed = self.complete_operations(None).and(told);
-        for &target in targets.iter().filter(|&&target| self.far_to(target).is_none()) {
-            self.control.exposures().complete(&[target], &Ranks(self, Awaited::Post));
+        for &target in targets.iter().filter(|&&target| self.peers[target].shares_memory) {
+            self.control.exposures().complete(&[target], &self.member());
         }
         let mut epochs = self.epochs.lock();
         (epochs.access, epochs.started) = (Access::Closed, targets);
@@ -103,9 +98,7 @@ impl Window {
     pub fn wait(&self) -> Result<()> {
         let due = self.completions_due()?;
         let exposures = self.control.exposures();
-        self.wait_for(None, || {
-            exposures.has_seen(self.rank, due) || lacking(|| self.need(Awaited::Completions))
-        });
+        self.wait_for(Awaited::Completions, None, || exposures.has_seen(self.rank, due))?;
         self.end_exposure()
     }
 

@@ -3,10 +3,11 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
-use transom_comm::{Rank, Result};
+use transom_comm::{Rank, Request, Result, Status};
 
 use super::{Access, PASSIVE};
 use crate::Window;
+use crate::remote::Completion;
 use crate::window::Peer;
 
 impl Window {
@@ -58,34 +59,43 @@ impl Window {
         self.pace.tick();
     }
 
-    /// Fills the buffers of earlier gets and fetches, in any kind of epoch.
+    /// Frees the buffers of earlier operations, with their results in them, in any kind of epoch.
     #[inline]
     pub fn complete_reads(&self, target: Option<Rank>) -> Result<()> {
-        self.pace.tick();
-        self.ledger.iter().for_each(|ledger| ledger.complete(target, true));
-        // No read may be left under way, even if another has failed.
-        let far = self.complete_far(target, true);
-        match &self.office {
-            None => far,
-            Some(office) => {
-                office.complete_reads(target.map(|target| self.process(target))).and(far)
+        self.note_completion();
+        if let Some(ledger) = &self.ledger {
+            ledger.complete(target, true);
+        }
+        self.complete_issued(target, Completion::Local)
+    }
+
+    /// [`complete_reads`](Self::complete_reads) as a request.
+    pub fn start_completing(&self, target: Rank) -> Result<Request> {
+        match &self.origin {
+            // The checks do not hear of a request's end.
+            Some(origin) if self.ledger.is_none() => {
+                self.note_completion();
+                Ok(origin.request(target))
             }
+            _ => self.complete_reads(Some(target)).map(|()| Request::done(Ok(Status::default()))),
         }
     }
 
     #[inline]
     pub(super) fn complete_operations(&self, target: Option<Rank>) -> Result<()> {
-        self.ledger.iter().for_each(|ledger| ledger.complete(target, false));
-        let far = self.complete_far(target, false);
-        match &self.office {
-            None => far,
-            Some(office) => office.complete(target.map(|target| self.process(target))).and(far),
+        if let Some(ledger) = &self.ledger {
+            ledger.complete(target, false);
         }
+        self.complete_issued(target, Completion::Remote)
     }
 
     #[inline]
-    pub(super) fn complete_far(&self, target: Option<Rank>, only_reads: bool) -> Result<()> {
-        self.far.as_ref().map_or(Ok(()), |far| far.complete(target, only_reads))
+    pub(crate) fn complete_issued(
+        &self,
+        target: Option<Rank>,
+        completion: Completion,
+    ) -> Result<()> {
+        self.origin.as_ref().map_or(Ok(()), |origin| origin.complete(target, completion))
     }
 
     #[inline(always)]

@@ -2,13 +2,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{Hosts, Rank, Result};
+use transom_comm::{ErrorClass, Hosts, Rank, Result, lacking, wait_until};
 
 use super::{Access, Hold, PASSIVE};
 use crate::Window;
-use crate::needs::{Awaited, Standing};
+use crate::needs::{Awaited, Holding};
 use crate::protocol::{LockMode, Scope};
-use crate::wait::Ranks;
+use crate::remote::ControlCommand;
 
 impl Window {
     /// Opens a passive epoch on `target`. Without `take`, the caller vouches that no lock conflicts.
@@ -35,11 +35,11 @@ impl Window {
         }
         if take {
             let scope = Scope::One(target, mode);
-            self.acquire_at(target, scope);
+            self.acquire_at(target, scope)?;
             let is_shared = mode == LockMode::Shared;
-            self.post_standing(
+            self.post_holding(
                 Some(target),
-                if is_shared { Standing::Shared } else { Standing::Exclusive },
+                if is_shared { Holding::Shared } else { Holding::Exclusive },
             );
         }
         peer.permit.0.store(PASSIVE, Relaxed);
@@ -74,8 +74,8 @@ impl Window {
             epochs.access = Access::LockAll(Hold { mode: LockMode::Shared, taken: take });
         }
         if take {
-            self.leaders().for_each(|leader| self.acquire_at(leader, Scope::All));
-            self.post_standing(None, Standing::Shared);
+            self.acquire_all()?;
+            self.post_holding(None, Holding::Shared);
         }
         self.permit.0.store(PASSIVE, Relaxed);
         Ok(())
@@ -104,31 +104,70 @@ impl Window {
 
     /// Takes a lock on the host of `rank`.
     #[inline]
-    fn acquire_at(&self, rank: Rank, scope: Scope) {
-        match self.far_to(rank) {
-            Some(far) => far.lock(rank, scope, || self.need(Awaited::Lock(scope))),
-            None => self.control.locks().acquire(scope, &Ranks(self, Awaited::Lock(scope))),
+    fn acquire_at(&self, rank: Rank, scope: Scope) -> Result<()> {
+        let Some(proxy) = self.proxy_for(rank) else {
+            let wait = |alarm, ready: &mut dyn FnMut() -> bool| {
+                self.wait_for(Awaited::Lock(scope), alarm, ready)
+            };
+            return self.control.locks().acquire(scope, &self.member(), wait);
+        };
+        let grant = proxy.ask(rank, ControlCommand::Lock(scope));
+        wait_until(|| grant.has_completed_quietly() || lacking(|| self.need(Awaited::Lock(scope))));
+        grant.wait().map(drop)
+    }
+
+    /// Tries all hosts at once. From the first that is not free on, it takes them one by one: to
+    /// wait while holding a later one could deadlock a writer that locks in the order of ranks.
+    fn acquire_all(&self) -> Result<()> {
+        if !self.is_spread {
+            return self.acquire_at(0, Scope::All);
+        }
+        let ask = |leader| {
+            (leader, self.proxy_for(leader).map(|it| it.ask(leader, ControlCommand::TryLockAll)))
+        };
+        let mut missing = Vec::new();
+        for (leader, answer) in Vec::from_iter(self.leaders().map(ask)) {
+            let is_taken = match answer.map(|answer| answer.wait()) {
+                None => self.control.locks().try_acquire(Scope::All, &self.member()).is_ok(),
+                Some(Err(error)) if error.class() != ErrorClass::Pending => return Err(error),
+                Some(answer) => answer.is_ok(),
+            };
+            if is_taken && !missing.is_empty() {
+                self.release_at(leader, Scope::All);
+            }
+            if !is_taken || !missing.is_empty() {
+                missing.push(leader);
+            }
+        }
+        missing.into_iter().try_for_each(|leader| self.acquire_at(leader, Scope::All))
+    }
+
+    #[inline]
+    fn release_at(&self, rank: Rank, scope: Scope) {
+        match self.proxy_for(rank) {
+            Some(proxy) => proxy.tell(rank, ControlCommand::Unlock(scope)),
+            None => self.control.locks().release(scope, &self.member()),
         }
     }
 
     fn release(&self, hold: Hold, scope: Scope, target: Option<Rank>) -> Result<()> {
-        let far = target.and_then(|target| Some((target, self.far_to(target)?)));
-        if let Some((target, far)) = far.filter(|_| hold.taken) {
-            far.unlock(target, scope);
+        // One target serves its commands in order, so the release can travel behind them.
+        let early = target.filter(|&target| hold.taken && !self.peers[target].shares_memory);
+        if let Some(target) = early {
+            self.release_at(target, scope);
         }
         let completed = self.complete_operations(target);
-        if hold.taken {
-            self.post_standing(target, Standing::Nothing);
-            if far.is_none() {
-                self.control.locks().release(scope, &Ranks(self, Awaited::Lock(scope)));
-            }
-            for leader in self.leaders().filter(|_| target.is_none()) {
-                self.far_to(leader).into_iter().for_each(|far| far.unlock(leader, scope));
-            }
-            self.pace.tick();
-        } else {
+        if !hold.taken {
             self.sync();
+            return completed;
         }
+        self.post_holding(target, Holding::Nothing);
+        match target {
+            Some(target) if early.is_none() => self.release_at(target, scope),
+            Some(_) => {}
+            None => self.leaders().for_each(|leader| self.release_at(leader, scope)),
+        }
+        self.pace.tick();
         completed
     }
 }

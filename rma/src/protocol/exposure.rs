@@ -31,13 +31,13 @@ impl<'a, W: Word> Exposures<'a, W> {
         }
     }
 
-    /// Returns once all of `targets` have posted.
-    pub fn start(&self, targets: &[usize], scheduler: &impl Scheduler) {
-        let posted = self.posted_to(scheduler.rank());
-        for &target in targets {
-            scheduler.wait(None, || posted.contains(target));
-            posted.remove(target);
+    /// Takes up the post of `target` to `origin`, if it has come.
+    pub fn try_start(&self, target: usize, origin: usize) -> bool {
+        let is_posted = self.is_posted(target, origin);
+        if is_posted {
+            self.posted_to(origin).remove(target);
         }
+        is_posted
     }
 
     pub fn complete(&self, targets: &[usize], scheduler: &impl Scheduler) {

@@ -98,7 +98,7 @@ impl<W: Word> Gate<'_, W> {
 
     #[inline]
     fn wake_sleepers(&self, scheduler: &impl Scheduler) {
-        self.sleepers().drain(|rank| scheduler.wake(rank));
+        self.sleepers().drain(|rank| scheduler.wake_contender(rank));
     }
 
     fn claim_of(&self, mode: LockMode) -> &W {

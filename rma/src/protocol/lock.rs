@@ -8,6 +8,8 @@
 //! Cost without contention: one atomic update to take a shared lock or `lock_all`, two for an
 //! exclusive lock, and as many to release.
 
+use std::ops::Range;
+
 use super::gate::{self, Gate, Obstacle};
 use super::{Scheduler, Time, Word};
 
@@ -36,6 +38,14 @@ pub(crate) struct Locks<'a, W> {
 /// The gate at which an attempt stopped, and why.
 type Refusal = (usize, Obstacle);
 
+/// One that has found a lock taken.
+pub(crate) struct Contender {
+    scope: Scope,
+    since: Time,
+    /// It enlists only at the gates that have been in the way.
+    enlisted: Range<usize>,
+}
+
 impl<'a, W: Word> Locks<'a, W> {
     /// How many zeroed words a window of `ranks` needs.
     pub fn words(ranks: usize) -> usize {
@@ -46,20 +56,61 @@ impl<'a, W: Word> Locks<'a, W> {
         Locks { words, ranks }
     }
 
+    /// `wait` returns once its condition holds, which it tries after each wake and once its alarm passes.
     #[inline]
-    pub fn acquire(&self, scope: Scope, scheduler: &impl Scheduler) {
-        self.with_gates(scope, |gates| {
-            if let Err((gate, _)) = attempt(gates, Time::MAX, scheduler) {
-                contend(gates, gate, scheduler);
-            }
-        });
+    pub fn acquire<E>(
+        &self,
+        scope: Scope,
+        scheduler: &impl Scheduler,
+        wait: impl Fn(Option<Time>, &mut dyn FnMut() -> bool) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Err(mut contender) = self.try_acquire(scope, scheduler) else { return Ok(()) };
+        std::hint::cold_path();
+        let mut outcome = Err(None);
+        while let Err(alarm) = outcome {
+            wait(alarm, &mut || {
+                outcome = self.retry(&mut contender, scheduler);
+                outcome != Err(alarm)
+            })?;
+        }
+        Ok(())
     }
 
     /// Takes the lock if that needs no waiting.
-    pub fn try_acquire(&self, scope: Scope, scheduler: &impl Scheduler) -> bool {
-        let mut is_taken = false;
-        self.with_gates(scope, |gates| is_taken = attempt(gates, Time::MAX, scheduler).is_ok());
-        is_taken
+    #[inline]
+    pub fn try_acquire(&self, scope: Scope, scheduler: &impl Scheduler) -> Result<(), Contender> {
+        let attempted = self.with_gates(scope, |gates| attempt(gates, Time::MAX, scheduler));
+        attempted.map_err(|(gate, _)| Contender {
+            scope,
+            since: scheduler.now(),
+            enlisted: gate..gate + 1,
+        })
+    }
+
+    /// Takes the lock, or arranges for a wake and gives the time by which to try again without one.
+    pub fn retry(
+        &self,
+        contender: &mut Contender,
+        scheduler: &impl Scheduler,
+    ) -> Result<(), Option<Time>> {
+        let Contender { scope, since, enlisted } = contender;
+        self.with_gates(*scope, |gates| {
+            loop {
+                gates[enlisted.clone()].iter().for_each(|gate| gate.enlist(*since, scheduler));
+                match attempt(gates, *since, scheduler) {
+                    Ok(()) => {
+                        gates[enlisted.clone()]
+                            .iter()
+                            .for_each(|gate| gate.withdraw(*since, scheduler));
+                        return Ok(());
+                    }
+                    // Sleeping is safe only when enlisted at that gate.
+                    Err((gate, _)) if !enlisted.contains(&gate) => *enlisted = 0..gates.len(),
+                    Err((_, Obstacle::Holders)) => return Err(None),
+                    Err((_, Obstacle::Claim { until })) => return Err(Some(until)),
+                }
+            }
+        })
     }
 
     #[inline]
@@ -69,7 +120,7 @@ impl<'a, W: Word> Locks<'a, W> {
     }
 
     #[inline(always)]
-    fn with_gates(&self, scope: Scope, action: impl FnOnce(&[Gate<'_, W>])) {
+    fn with_gates<T>(&self, scope: Scope, action: impl FnOnce(&[Gate<'_, W>]) -> T) -> T {
         use LockMode::{Exclusive, Shared};
         let gate = |index: usize, mode, rivals| Gate {
             words: &self.words[index * gate::stride(self.ranks)..][..gate::words(self.ranks)],
@@ -79,12 +130,10 @@ impl<'a, W: Word> Locks<'a, W> {
         match scope {
             Scope::All => action(&[gate(0, Shared, &[Exclusive])]),
             Scope::One(target, Shared) => action(&[gate(1 + target, Shared, &[Exclusive])]),
-            Scope::One(target, Exclusive) => {
-                action(&[
-                    gate(1 + target, Exclusive, &[Shared, Exclusive]),
-                    gate(0, Exclusive, &[Shared]),
-                ]);
-            }
+            Scope::One(target, Exclusive) => action(&[
+                gate(1 + target, Exclusive, &[Shared, Exclusive]),
+                gate(0, Exclusive, &[Shared]),
+            ]),
         }
     }
 }
@@ -109,36 +158,4 @@ fn attempt<W: Word>(
         }
     }
     Ok(())
-}
-
-/// Waits for the gates, enlisting only at those that have been in the way.
-#[cold]
-fn contend<W: Word>(gates: &[Gate<'_, W>], first_in_the_way: usize, scheduler: &impl Scheduler) {
-    let since = scheduler.now();
-    let mut enlisted = first_in_the_way..first_in_the_way + 1;
-    let mut alarm = None;
-    loop {
-        let mut outcome = Ok(());
-        scheduler.wait(alarm, || {
-            gates[enlisted.clone()].iter().for_each(|gate| gate.enlist(since, scheduler));
-            outcome = attempt(gates, since, scheduler);
-            // Sleeping is safe only when enlisted at that gate, and with the alarm it calls for.
-            !outcome.is_err_and(|(gate, obstacle)| {
-                enlisted.contains(&gate) && alarm_for(obstacle) == alarm
-            })
-        });
-        let Err((gate, obstacle)) = outcome else { break };
-        if !enlisted.contains(&gate) {
-            enlisted = 0..gates.len();
-        }
-        alarm = alarm_for(obstacle);
-    }
-    gates[enlisted].iter().for_each(|gate| gate.withdraw(since, scheduler));
-}
-
-fn alarm_for(obstacle: Obstacle) -> Option<Time> {
-    match obstacle {
-        Obstacle::Holders => None,
-        Obstacle::Claim { until } => Some(until),
-    }
 }

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 pub(crate) use exposure::Exposures;
 pub use lock::LockMode;
-pub(crate) use lock::{Locks, Scope};
+pub(crate) use lock::{Contender, Locks, Scope};
 
 /// Words that different ranks write are kept this far apart: two cache lines, which
 /// processors fetch together.
@@ -37,13 +37,15 @@ pub(crate) trait Word {
     fn change(&self, change: impl FnMut(u64) -> Option<u64>) -> bool;
 }
 
-/// How one rank of a window sleeps and wakes the others.
+/// Who one rank of a window is, and how it wakes the others.
 pub(crate) trait Scheduler {
     fn rank(&self) -> usize;
     fn now(&self) -> Time;
-    /// Returns once `ready` holds. It is tried again after each wake and once `alarm` passes.
-    fn wait(&self, alarm: Option<Time>, ready: impl FnMut() -> bool);
     fn wake(&self, rank: usize);
+    /// The same for one that waits for a lock.
+    fn wake_contender(&self, rank: usize) {
+        self.wake(rank);
+    }
 }
 
 impl Word for AtomicU64 {
@@ -115,7 +117,7 @@ fn bit(rank: usize) -> u64 {
 }
 
 /// The places of the bits that are set, lowest first.
-pub(crate) fn set_bits_of(mut bits: u64) -> impl Iterator<Item = usize> {
+fn set_bits_of(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let place = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
         bits &= bits - 1;

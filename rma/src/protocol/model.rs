@@ -91,6 +91,14 @@ impl Scheduler for Rank {
         self.now.get()
     }
 
+    fn wake(&self, rank: usize) {
+        let (rung, bell) = &self.world.bells[rank];
+        *rung.lock().unwrap() = true;
+        bell.notify_one();
+    }
+}
+
+impl Rank {
     fn wait(&self, mut alarm: Option<Time>, mut ready: impl FnMut() -> bool) {
         while !ready() {
             if let Some(time) = alarm.take().filter(|_| self.clock == Clock::Alarms) {
@@ -105,17 +113,13 @@ impl Scheduler for Rank {
         }
     }
 
-    fn wake(&self, rank: usize) {
-        let (rung, bell) = &self.world.bells[rank];
-        *rung.lock().unwrap() = true;
-        bell.notify_one();
-    }
-}
-
-impl Rank {
     fn locked(&self, scope: Scope, body: impl FnOnce()) {
         let locks = Locks::new(&self.world.words, self.world.bells.len());
-        locks.acquire(scope, self);
+        let wait = |alarm, ready: &mut dyn FnMut() -> bool| {
+            self.wait(alarm, ready);
+            Ok::<_, ()>(())
+        };
+        locks.acquire(scope, self, wait).unwrap();
         body();
         locks.release(scope, self);
     }
@@ -228,7 +232,7 @@ fn neighbours_never_mix_up_epochs() {
         let (exposures, peer) = (me.exposures(), 1 - me.rank);
         for epoch in 1..=2 {
             exposures.post(&[peer], me);
-            exposures.start(&[peer], me);
+            me.wait(None, || exposures.try_start(peer, me.rank));
             me.increment(peer);
             exposures.complete(&[peer], me);
             me.wait(None, || exposures.has_seen(me.rank, epoch));
@@ -248,7 +252,7 @@ fn an_origin_waits_for_the_epoch_that_names_it() {
                 assert_eq!(me.read(0), origin as u64);
             }
         } else {
-            exposures.start(&[0], me);
+            me.wait(None, || exposures.try_start(0, me.rank));
             assert_eq!(me.read(0), me.rank as u64 - 1);
             me.increment(0);
             exposures.complete(&[0], me);

@@ -16,7 +16,6 @@ use transom_transport::{SharedId, SharedMemory, locked};
 use table::Region;
 pub(crate) use table::{Directory, Table};
 
-use crate::window::Route;
 use crate::{Flavor, Window, heap};
 
 /// What this process knows of one rank's regions.
@@ -33,6 +32,8 @@ pub(crate) struct Attachments {
 pub(crate) enum Found {
     /// In another process's private memory.
     Private,
+    /// In shared memory for which this process has no room just now.
+    Unmappable,
     /// In this process, `shift` bytes from where the target has it, while `block` is held.
     Mapped { shift: usize, block: Option<Arc<SharedMemory>> },
 }
@@ -51,9 +52,6 @@ impl Window {
             // In the table, it would hide a region around it from a search.
             locked(&self.empty_regions).push(address);
             return Ok(());
-        }
-        if let Some(office) = &self.office {
-            office.start_serving()?;
         }
         let region = Region { start: address, end, home: heap::home_of(address..end) };
         self.with_table(self.rank, |table| {
@@ -111,9 +109,10 @@ impl Window {
                     && region.home.is_shared()
                     && !known.blocks.contains_key(&region.home.block)
                 {
-                    known
-                        .blocks
-                        .insert(region.home.block, Arc::new(host().map(region.home.block)?));
+                    let Ok(block) = host().map(region.home.block) else {
+                        return Ok(Some(Found::Unmappable));
+                    };
+                    known.blocks.insert(region.home.block, Arc::new(block));
                 }
                 *known.last.insert(region)
             }
@@ -144,10 +143,7 @@ impl Window {
     }
 
     fn attachments(&self, rank: Rank) -> &Mutex<Attachments> {
-        match &self.peers[rank].route {
-            Route::Dynamic { attachments, .. } => attachments,
-            _ => unreachable!("only dynamic windows have regions"),
-        }
+        self.peers[rank].attachments.as_ref().expect("only dynamic windows have regions")
     }
 
     fn check_dynamic(&self, action: &str) -> Result<()> {

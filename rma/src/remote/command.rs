@@ -1,23 +1,24 @@
-//! Operations on a process's private memory, written down so that either end can run them.
+//! Operations on a window, written down so that either end can run them.
 //!
-//! A command is a header, the strided pieces of memory that it acts on, and packed data, which
-//! results replace. It holds whole elements only, so it is the unit of atomicity.
+//! A command is a header, the strided pieces of the target's part that it acts on, and packed data.
+//! It holds whole elements only, so it is the unit of atomicity. Pieces are named by their offsets
+//! in that part or, in a dynamic window, by their addresses. Nothing is aligned.
 
 use std::ops::Range;
 
+use transom_comm::{Part, Query, Result, bail};
 use transom_datatype::{Buffer, Builtin, Cursor, Kernel};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
-pub(crate) const PUT: u32 = 1;
-pub(crate) const GET: u32 = 2;
-pub(crate) const ACCUMULATE: u32 = 3;
-const FETCH: u32 = 4;
-pub(crate) const COMPARE_AND_SWAP: u32 = 5;
+use crate::protocol::{LockMode, Scope};
 
-/// Room kept for finishing an element that a piece ends in, a comparand, and the closing zero.
-const SLACK: usize = 4 * size_of::<Piece>() + 2 * size_of::<Header>();
+/// Room kept for finishing an element that a piece ends in, and for a comparand.
+const SLACK: usize = 4 * size_of::<Piece>() + 64;
 /// No command is begun in less space.
-pub(crate) const LEAST_ROOM: usize = 2 * SLACK;
+const LEAST_ROOM: usize = 2 * SLACK;
+/// An atomic command takes two system calls of its own, which cost as much as this many runs.
+const ATOMIC_COMMAND: usize = 12;
+const BYTES_PER_RUN: usize = 512;
 
 /// What to do to the target's memory.
 #[derive(Clone, Copy)]
@@ -28,53 +29,126 @@ pub(crate) enum Action<'a> {
     CompareAndSwap { new: &'a Buffer, expected: &'a Buffer, result: &'a Buffer },
 }
 
-/// An action, and the part of it that has still to be written down.
-pub(crate) struct Order<'a> {
-    pub action: Action<'a>,
-    /// The target's address that the cursor's offsets count from.
-    pub base: usize,
-    pub cursor: Cursor<'a>,
-    pub left: Range<usize>,
-    pub latches: Latches,
+/// What to do to the synchronisation words of the target's host.
+#[derive(Clone, Copy)]
+pub(crate) enum Control {
+    Post,
+    Complete,
+    /// Answered once it is granted.
+    Lock(Scope),
+    /// Answered at once, by whether it is.
+    TryLockAll,
+    Unlock(Scope),
 }
 
-/// The address of the target's accumulate latch in each of the two processes.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub(crate) struct Latches {
-    pub at_origin: usize,
-    pub at_target: usize,
+#[derive(Clone, Copy, PartialEq, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(u32)]
+pub(super) enum Code {
+    Put,
+    Get,
+    /// A get of one run, alone in its batch, which is read as the answer leaves.
+    Stream,
+    Accumulate,
+    Fetch,
+    CompareAndSwap,
+    Post,
+    Complete,
+    Lock,
+    TryLockAll,
+    Unlock,
 }
 
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub(crate) struct Header {
-    /// Zero ends the list of commands.
-    pub code: u32,
-    pub kernel: u32,
-    pub pieces: u32,
-    pub len: u32,
-    pub latches: Latches,
+struct Header {
+    code: Code,
+    /// The bits of a kernel, or the number of a scope.
+    detail: u32,
+    pieces: u32,
+    data: u32,
 }
 
 /// `count` runs of `len` bytes, `stride` apart.
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub(crate) struct Piece {
-    pub address: usize,
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C, packed)]
+pub(super) struct Piece {
+    pub offset: usize,
     pub stride: isize,
     pub len: u32,
     pub count: u32,
 }
 
-/// What writing one command used up.
-pub(crate) struct Written {
-    pub bytes: usize,
-    pub runs: usize,
-    /// Where its data begins.
-    pub data: usize,
-    /// The part of the order that it covers.
-    pub packed: Range<usize>,
+impl Piece {
+    pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        let start =
+            move |run| self.offset.wrapping_add_signed((run as isize).wrapping_mul(self.stride));
+        (0..self.count).map(start).map(move |start| start..start.wrapping_add(self.len as usize))
+    }
+
+    /// From its lowest byte to its highest, unless it wraps around.
+    pub fn hull(self) -> Option<Range<usize>> {
+        let last = (self.count.checked_sub(1)? as isize).checked_mul(self.stride)?;
+        let last = self.offset.checked_add_signed(last)?;
+        Some(last.min(self.offset)..last.max(self.offset).checked_add(self.len as usize)?)
+    }
+}
+
+/// A command whose parts agree with each other.
+pub(super) struct Command<'a> {
+    pub code: Code,
+    detail: u32,
+    pub kernel: Option<Kernel>,
+    pub pieces: &'a [Piece],
+    /// The bytes in the pieces.
+    pub len: usize,
+    pub data: &'a [u8],
+}
+
+impl<'a> Command<'a> {
+    /// Takes the next command off `bytes`, which may be anything.
+    pub fn read(bytes: &mut &'a [u8]) -> Result<Self> {
+        match Self::parse(bytes) {
+            Some(command) => Ok(command),
+            None => bail!(Intern, "a one-sided operation has arrived garbled"),
+        }
+    }
+
+    fn parse(bytes: &mut &'a [u8]) -> Option<Self> {
+        let (Header { code, detail, pieces, data }, rest) =
+            Header::try_read_from_prefix(bytes).ok()?;
+        let (pieces, rest) = <[Piece]>::ref_from_prefix_with_elems(rest, pieces as usize).ok()?;
+        let (data, rest) = rest.split_at_checked(data as usize)?;
+        *bytes = rest;
+        let add =
+            |sum: usize, piece: &Piece| sum.checked_add(piece.len as usize * piece.count as usize);
+        let len = pieces.iter().try_fold(0, add).filter(|&len| len <= u32::MAX as usize)?;
+        let kernel = match code {
+            Code::Accumulate | Code::Fetch => {
+                Some(Kernel::from_bits(detail).filter(|it| len.is_multiple_of(it.unit().size()))?)
+            }
+            _ => None,
+        };
+        let copies = match code {
+            Code::CompareAndSwap => 2,
+            _ => {
+                usize::from(code == Code::Put || kernel.is_some_and(|it| it.op() != Builtin::NoOp))
+            }
+        };
+        (data.len() == copies * len).then_some(Command { code, detail, kernel, pieces, len, data })
+    }
+
+    /// What a lock command that has reached `target` covers.
+    pub fn scope(&self, target: usize) -> Scope {
+        match self.detail {
+            0 => Scope::All,
+            1 => Scope::One(target, LockMode::Shared),
+            _ => Scope::One(target, LockMode::Exclusive),
+        }
+    }
+
+    pub fn has_result(&self) -> bool {
+        matches!(self.code, Code::Get | Code::Fetch | Code::CompareAndSwap)
+    }
 }
 
 impl<'a> Action<'a> {
@@ -86,85 +160,122 @@ impl<'a> Action<'a> {
             Action::Accumulate { result, .. } => result,
         }
     }
+
+    /// The data that goes to the target.
+    pub fn source(&self) -> Option<&'a Buffer> {
+        match *self {
+            Action::Get(_) => None,
+            Action::Put(source) | Action::CompareAndSwap { new: source, .. } => Some(source),
+            Action::Accumulate { kernel, operand, .. } => {
+                (kernel.op() != Builtin::NoOp).then_some(operand)
+            }
+        }
+    }
 }
 
-impl Order<'_> {
-    /// What a list needs after its last command.
-    pub const END_BYTES: usize = size_of::<Header>();
+/// An action, and the part of it that has still to be written down.
+pub(super) struct Order<'a> {
+    pub action: Action<'a>,
+    /// The offset that the cursor's count from.
+    pub offset: usize,
+    pub cursor: Cursor<'a>,
+    pub left: Range<usize>,
+}
 
-    /// Writes as much as fits into `room` as one command, followed by the end of the list.
-    pub fn write_command(&mut self, room: &mut [u8]) -> Written {
-        let (code, kernel, unit) = match self.action {
-            Action::Put(_) => (PUT, 0, 1),
-            Action::Get(_) => (GET, 0, 1),
+/// Commands for one target.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub query: Query,
+    /// Its commands' and their results' bytes.
+    pub size: usize,
+    /// What it would cost by single copy, in runs, for each of which the kernel pins a page.
+    pub work: usize,
+}
+
+impl Batch {
+    /// Whether it takes no further command, given that its size may come to `limit`.
+    pub fn is_full(&self, limit: usize) -> bool {
+        self.query.body.is_some() || self.size + LEAST_ROOM > limit
+    }
+
+    /// Adds as much of `order` as fits as one command. If it `borrows`, the source is not copied.
+    pub fn add(&mut self, order: &mut Order, limit: usize, borrows: bool) {
+        let (code, detail, unit) = match order.action {
+            Action::Put(_) => (Code::Put, 0, 1),
+            Action::Get(_) => (Code::Get, 0, 1),
             Action::Accumulate { kernel, result, .. } => (
-                if result.is_some() { FETCH } else { ACCUMULATE },
+                result.map_or(Code::Accumulate, |_| Code::Fetch),
                 kernel.to_bits(),
                 kernel.unit().size(),
             ),
-            Action::CompareAndSwap { .. } => (COMPARE_AND_SWAP, 0, self.left.len()),
+            Action::CompareAndSwap { .. } => (Code::CompareAndSwap, 0, order.left.len()),
         };
-        let (mut data, mut len, mut runs) = (size_of::<Header>(), 0, 0);
+        let (head, mut header) =
+            (&mut self.query.head, Header { code, detail, pieces: 0, data: 0 });
+        let (start, mut len, mut runs) = (head.len(), 0, 0);
+        head.extend(header.as_bytes());
         loop {
-            let most =
-                match room.len().saturating_sub(data + len + SLACK).min(self.left.len() - len) {
-                    0 if len.is_multiple_of(unit) => break,
-                    0 => unit - len % unit,
-                    most => most,
-                };
-            let batch = self.cursor.next_batch(most);
-            let address = self.base.wrapping_add_signed(batch.offset);
+            let room = limit.saturating_sub(self.size + head.len() - start + len + SLACK);
+            let most = match room.min(order.left.len() - len) {
+                0 if len.is_multiple_of(unit) => break,
+                0 => unit - len % unit,
+                most => most,
+            };
+            let batch = order.cursor.next_batch(most);
+            let offset = order.offset.wrapping_add_signed(batch.offset);
             let piece = Piece {
-                address,
+                offset,
                 stride: batch.stride,
                 len: batch.len as u32,
                 count: batch.count as u32,
             };
-            room[data..][..size_of::<Piece>()].copy_from_slice(piece.as_bytes());
-            (data, len, runs) =
-                (data + size_of::<Piece>(), len + batch.bytes(), runs + batch.count);
+            head.extend(piece.as_bytes());
+            (header.pieces, len, runs) =
+                (header.pieces + 1, len + batch.bytes(), runs + batch.count);
         }
-        let pieces = ((data - size_of::<Header>()) / size_of::<Piece>()) as u32;
-        let header = Header { code, kernel, pieces, len: len as u32, latches: self.latches };
-        room[..size_of::<Header>()].copy_from_slice(header.as_bytes());
-
-        let packed = self.left.start..self.left.start + len;
-        self.left.start = packed.end;
-        match self.action {
-            Action::Get(_) => {}
-            Action::Accumulate { kernel, .. } if kernel.op() == Builtin::NoOp => {}
-            Action::Put(source) | Action::Accumulate { operand: source, .. } => {
-                source.pack(packed.start, &mut room[data..][..len]);
-            }
-            Action::CompareAndSwap { new, expected, .. } => {
-                new.pack(0, &mut room[data..][..len]);
-                expected.pack(0, &mut room[data + len..][..len]);
+        let (packed, size) = (order.left.start..order.left.start + len, head.len() - start + len);
+        order.left.start = packed.end;
+        let comparand = match order.action {
+            Action::CompareAndSwap { expected, .. } => Some(expected),
+            _ => None,
+        };
+        for source in order.action.source().into_iter().chain(comparand) {
+            header.data += len as u32;
+            if borrows {
+                self.query.body = Some((source.clone(), packed.clone()));
+            } else {
+                let end = head.len();
+                head.resize(end + len, 0);
+                source.pack(packed.start, &mut head[end..]);
             }
         }
-        let bytes = data + header.data_bytes();
-        room[bytes..][..size_of::<u32>()].fill(0);
-        Written { bytes, runs, data, packed }
+        head[start..][..size_of::<Header>()].copy_from_slice(header.as_bytes());
+        self.query.results.extend(order.action.result().map(|result| (result.clone(), packed)));
+        self.size += size + comparand.map_or(0, |_| len);
+        let is_copy = matches!(code, Code::Put | Code::Get);
+        self.work += size / BYTES_PER_RUN + if is_copy { runs } else { ATOMIC_COMMAND + 2 * runs };
     }
-}
 
-/// The target's bytes that a list of commands acts on.
-pub(crate) fn runs_in(mut commands: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let lists = std::iter::from_fn(move || {
-        let (header, rest) = Header::ref_from_prefix(commands).ok().filter(|it| it.0.code != 0)?;
-        let (pieces, rest) =
-            <[Piece]>::ref_from_prefix_with_elems(rest, header.pieces as usize).ok()?;
-        commands = rest.get(header.data_bytes()..)?;
-        Some(pieces)
-    });
-    lists.flatten().flat_map(|piece| {
-        let start = move |run| piece.address.wrapping_add_signed(run as isize * piece.stride);
-        (0..piece.count).map(start).map(|start| start..start.wrapping_add(piece.len as usize))
-    })
-}
+    /// Makes this empty batch a get of the one run at `offset`.
+    pub fn add_stream(&mut self, offset: usize, result: Part) {
+        let header = Header { code: Code::Stream, detail: 0, pieces: 1, data: 0 };
+        let piece = Piece { offset, stride: 0, len: result.1.len() as u32, count: 1 };
+        self.query.head = [header.as_bytes(), piece.as_bytes()].concat();
+        self.query.results.push_back(result);
+    }
 
-impl Header {
-    pub fn data_bytes(&self) -> usize {
-        let copies = if self.code == COMPARE_AND_SWAP { 2 } else { 1 };
-        (copies * self.len as usize).next_multiple_of(align_of::<Header>())
+    pub fn add_control(&mut self, control: Control) {
+        let (code, scope) = match control {
+            Control::Post => (Code::Post, Scope::All),
+            Control::Complete => (Code::Complete, Scope::All),
+            Control::Lock(scope) => (Code::Lock, scope),
+            Control::TryLockAll => (Code::TryLockAll, Scope::All),
+            Control::Unlock(scope) => (Code::Unlock, scope),
+        };
+        let detail = match scope {
+            Scope::All => 0,
+            Scope::One(_, mode) => 1 + mode as u32,
+        };
+        self.query.head.extend(Header { code, detail, pieces: 0, data: 0 }.as_bytes());
     }
 }

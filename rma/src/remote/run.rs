@@ -2,27 +2,28 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 use transom_comm::host;
-use transom_datatype::{Builtin, Kernel, Strided, move_run, move_strided};
+use transom_datatype::{Buffer, Builtin, Datatype, Strided, move_strided};
 use transom_transport::{Process, Span};
-use zerocopy::FromBytes;
 
-use super::command::{ACCUMULATE, COMPARE_AND_SWAP, GET, Header, PUT, Piece};
+use super::command::{Action, Code, Command, Piece};
 use crate::latch::Latch;
+
+/// Bounds the lists of runs for one system call.
+const SINGLE_COPY_STEP: usize = 16 << 20;
 
 /// Which way data moves, as the target's memory sees it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Direction {
+pub(super) enum Direction {
     In,
     Out,
 }
 
-/// The target's memory, as the process that runs the commands reaches it.
-pub(crate) trait Memory {
-    const IS_OWN: bool;
-
+/// The target's part, as the process that runs the commands reaches it.
+pub(super) trait Memory {
     /// Copies between `pieces` and the bytes at `packed`, by the time that `settle` returns.
     ///
     /// # Safety
@@ -34,15 +35,20 @@ pub(crate) trait Memory {
         packed: usize,
     ) -> io::Result<()>;
 
-    fn settle(&mut self) -> io::Result<()>;
+    fn settle(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// The address in this process of `pieces`, if they are one run here.
+    fn run_of(&self, _: &[Piece]) -> Option<usize> {
+        None
+    }
 }
 
-/// This process is the target.
-pub(crate) struct OwnMemory;
+/// This process is the target, and its part starts at this address.
+pub(super) struct OwnMemory(pub usize);
 
 impl Memory for OwnMemory {
-    const IS_OWN: bool = true;
-
     unsafe fn copy(
         &mut self,
         direction: Direction,
@@ -51,7 +57,7 @@ impl Memory for OwnMemory {
     ) -> io::Result<()> {
         for piece in pieces {
             let (len, count) = (piece.len as usize, piece.count as usize);
-            let here = Strided { address: piece.address, stride: piece.stride };
+            let here = Strided { address: self.0 + piece.offset, stride: piece.stride };
             let there = Strided { address: packed, stride: len as isize };
             let (to, from) = if direction == Direction::In { (here, there) } else { (there, here) };
             // SAFETY: the caller's promise.
@@ -61,70 +67,49 @@ impl Memory for OwnMemory {
         Ok(())
     }
 
-    fn settle(&mut self) -> io::Result<()> {
-        Ok(())
+    fn run_of(&self, pieces: &[Piece]) -> Option<usize> {
+        let &[Piece { offset, count: 1, .. }] = pieces else { return None };
+        Some(self.0 + offset)
     }
 }
 
 /// This process is the origin. Successive copies in one direction share a system call.
-pub(crate) struct PeerMemory {
+pub(super) struct PeerMemory {
     peer: Process,
+    /// Where the part starts in the peer.
+    base: usize,
     direction: Direction,
     local: SmallVec<[Span; 8]>,
     remote: SmallVec<[Span; 8]>,
 }
 
 impl PeerMemory {
-    pub fn new(peer: Process) -> Self {
-        PeerMemory {
-            peer,
-            direction: Direction::In,
-            local: SmallVec::new(),
-            remote: SmallVec::new(),
-        }
-    }
-
-    /// Adds runs of equal total length to the next system call.
-    ///
-    /// # Safety
-    /// Both stay valid until `settle` returns.
-    pub unsafe fn queue(
-        &mut self,
-        direction: Direction,
-        local: impl Iterator<Item = (usize, usize)>,
-        remote: impl Iterator<Item = (usize, usize)>,
-    ) -> io::Result<()> {
-        if direction != self.direction {
-            self.settle()?;
-            self.direction = direction;
-        }
-        let span = |(address, len)| Span { address, len };
-        self.local.extend(local.map(span));
-        self.remote.extend(remote.map(span));
-        Ok(())
+    pub fn new(peer: Process, base: usize) -> Self {
+        let (local, remote) = Default::default();
+        PeerMemory { peer, base, direction: Direction::In, local, remote }
     }
 }
 
 impl Memory for PeerMemory {
-    const IS_OWN: bool = false;
-
     unsafe fn copy(
         &mut self,
         direction: Direction,
         pieces: &[Piece],
         packed: usize,
     ) -> io::Result<()> {
-        let len = pieces.iter().map(|piece| piece.len as usize * piece.count as usize).sum();
-        let runs = pieces.iter().flat_map(|piece| {
-            let start = Strided { address: piece.address, stride: piece.stride };
-            (0..piece.count as usize).map(move |run| (start.skip(run).address, piece.len as usize))
-        });
-        // SAFETY: the caller's promise.
-        unsafe { self.queue(direction, std::iter::once((packed, len)), runs) }
+        if direction != self.direction {
+            self.settle()?;
+            self.direction = direction;
+        }
+        let (base, mut len) = (self.base, 0);
+        let runs = pieces.iter().flat_map(|piece| piece.runs()).inspect(|run| len += run.len());
+        self.remote.extend(runs.map(|run| Span { address: base + run.start, len: run.len() }));
+        self.local.push(Span { address: packed, len });
+        Ok(())
     }
 
     fn settle(&mut self) -> io::Result<()> {
-        // SAFETY: `queue`'s callers keep the spans valid until now.
+        // SAFETY: whoever has added the spans keeps them valid until now.
         let copied = unsafe {
             match self.direction {
                 Direction::In => host().write_to(self.peer, &self.local, &self.remote),
@@ -137,93 +122,78 @@ impl Memory for PeerMemory {
     }
 }
 
-/// Runs a list of commands in order.
+/// Does a put or a get at once by single copy, with no command in between.
 ///
 /// # Safety
-/// The memory and the latches that they name belong to live windows.
-pub(crate) unsafe fn run_all<M: Memory>(mut commands: &mut [u8], memory: &mut M) -> io::Result<()> {
-    let mut spare = SmallVec::<[MaybeUninit<u8>; 256]>::new();
-    loop {
-        let (header, rest) =
-            Header::mut_from_prefix(commands).expect("a list has room for its end");
-        if header.code == 0 {
-            return memory.settle();
-        }
-        let (pieces, rest) = <[Piece]>::mut_from_prefix_with_elems(rest, header.pieces as usize)
-            .expect("a command lies within its list");
-        let (data, rest) = rest.split_at_mut(header.data_bytes());
-        commands = rest;
-        let data = data.as_mut_ptr().expose_provenance();
-        // SAFETY: the caller vouches for the pieces. The data is as long, and outlives the loop.
-        unsafe {
-            match header.code {
-                PUT => memory.copy(Direction::In, pieces, data)?,
-                GET => memory.copy(Direction::Out, pieces, data)?,
-                _ => {
-                    spare.reserve(header.len as usize);
-                    update(header, pieces, data, spare.as_mut_ptr().expose_provenance(), memory)?;
-                }
-            }
-        }
-    }
-}
-
-/// Runs an atomic command.
-///
-/// # Safety
-/// As for [`run_all`]. `data` is the command's, and `old` has room for its length.
-unsafe fn update<M: Memory>(
-    header: &Header,
-    pieces: &[Piece],
-    data: usize,
-    old: usize,
-    memory: &mut M,
+/// `peer` exposes the `packed` part of the items of `datatype` at `address`.
+pub(crate) unsafe fn copy_runs(
+    peer: Process,
+    action: Action,
+    address: usize,
+    datatype: &Datatype,
+    packed: Range<usize>,
 ) -> io::Result<()> {
-    let len = header.len as usize;
-    let latch = if M::IS_OWN { header.latches.at_target } else { header.latches.at_origin };
-    let kernel = (header.code != COMPARE_AND_SWAP)
-        .then(|| Kernel::from_bits(header.kernel).expect("the origin had it"));
-    memory.settle()?;
-    // SAFETY: the caller's promise covers the latch, and `len` bytes at each address.
-    unsafe {
-        let _held = (*std::ptr::with_exposed_provenance::<Latch>(latch)).hold();
-        if let (true, ACCUMULATE, Some(kernel), [run @ Piece { count: 1, .. }]) =
-            (M::IS_OWN, header.code, kernel, pieces)
-        {
-            kernel.combine(data, run.address, run.address, len);
-            return Ok(());
-        }
-        let overwrites = kernel.is_some_and(|kernel| kernel.op() == Builtin::Replace);
-        if header.code != ACCUMULATE || !overwrites {
-            memory.copy(Direction::Out, pieces, old)?;
-            memory.settle()?;
-        }
-        let changes = match kernel {
-            Some(kernel) if kernel.op() == Builtin::NoOp => false,
-            Some(kernel) => {
-                kernel.combine(data, old, data, len);
-                true
-            }
-            None => same_bytes(old, data + len, len),
-        };
-        if changes {
-            memory.copy(Direction::In, pieces, data)?;
-            memory.settle()?;
-        }
-        if header.code != ACCUMULATE {
-            move_run(data, old, len);
-        }
+    let mut memory = PeerMemory::new(peer, 0);
+    let local: &Buffer = action.source().or(action.result()).expect("a put or a get");
+    memory.direction = action.source().map_or(Direction::Out, |_| Direction::In);
+    for start in packed.clone().step_by(SINGLE_COPY_STEP) {
+        let step = start..packed.end.min(start + SINGLE_COPY_STEP);
+        memory.local.extend(local.runs(step.clone()).map(|(address, len)| Span { address, len }));
+        let span = |(offset, len)| Span { address: address.wrapping_add_signed(offset), len };
+        memory.remote.extend(datatype.layout().runs(step).map(span));
+        memory.settle()?;
     }
     Ok(())
 }
 
+/// Runs a command on data. Its result is at the end of `results` once `memory` has settled.
+///
 /// # Safety
-/// `len` bytes are readable at both addresses, and nobody writes them meanwhile.
-#[inline]
-unsafe fn same_bytes(left: usize, right: usize, len: usize) -> bool {
-    // SAFETY: the caller's promise.
-    let bytes = |address| unsafe {
-        std::slice::from_raw_parts(std::ptr::with_exposed_provenance::<u8>(address), len)
-    };
-    bytes(left) == bytes(right)
+/// Its pieces lie in a live window, of which `latch` is the target's. `results` must not be read,
+/// nor moved by growing, before `memory` has settled, and the command must last as long.
+pub(super) unsafe fn run(
+    command: &Command,
+    memory: &mut impl Memory,
+    latch: &Latch,
+    results: &mut Vec<u8>,
+) -> io::Result<()> {
+    let (&Command { code, kernel, pieces, len, .. }, known) = (command, results.len());
+    let data = command.data.as_ptr().expose_provenance();
+    if command.has_result() {
+        results.resize(known + len, 0);
+    }
+    let result = results.as_mut_ptr().expose_provenance() + known;
+    // SAFETY: the caller vouches for the pieces. `Command::read` has found the data to be as long
+    // as the code needs, and `result` and `spare` have `len` bytes where they are used.
+    unsafe {
+        match code {
+            Code::Put => return memory.copy(Direction::In, pieces, data),
+            Code::Get => return memory.copy(Direction::Out, pieces, result),
+            _ => memory.settle()?,
+        }
+        let _held = latch.hold();
+        let mut copy = |direction, packed| {
+            memory.copy(direction, pieces, packed).and_then(|()| memory.settle())
+        };
+        if command.has_result() {
+            copy(Direction::Out, result)?;
+        }
+        let kernel = match kernel {
+            None if results[known..] != command.data[len..] => return Ok(()),
+            Some(kernel) if kernel.op() == Builtin::NoOp => return Ok(()),
+            Some(kernel) if kernel.op() != Builtin::Replace => kernel,
+            _ => return copy(Direction::In, data),
+        };
+        if let Some(run) = memory.run_of(pieces) {
+            kernel.combine(data, run, run, len);
+            return Ok(());
+        }
+        let mut spare = SmallVec::<[MaybeUninit<u8>; 256]>::with_capacity(len);
+        let new = spare.as_mut_ptr().expose_provenance();
+        if !command.has_result() {
+            memory.copy(Direction::Out, pieces, new).and_then(|()| memory.settle())?;
+        }
+        kernel.combine(data, if command.has_result() { result } else { new }, new, len);
+        memory.copy(Direction::In, pieces, new).and_then(|()| memory.settle())
+    }
 }

@@ -1,7 +1,10 @@
 //! Every constructor, checked by the members that then answer on the new communicator.
 
 use fastrand::Rng;
-use transom_comm::{Bridge, Communicator, ErrorClass, Group, Info, Similarity, SplitType, world};
+use transom_comm::{
+    Blocks, Bridge, Communicator, ErrorClass, Group, Info, Similarity, SplitType, world,
+};
+use transom_datatype::Scratch;
 use transom_launch::{Binding, Ranks};
 
 use crate::{bisect, on_ranks, run};
@@ -74,9 +77,14 @@ fn duplicates_keep_their_messages_apart() {
         let mut comms = [(1_u8, &first), (2, &second)];
         comms.rotate_left(world.rank() % 2);
         let gathers = comms.map(|(value, comm)| {
-            let gather = comm.all_gather_value_async(value);
+            let comm = comm.clone();
             transom_comm::spawn(async move {
-                assert_eq!(gather.await?, [value; 4]);
+                let all = Scratch::bytes(4)?;
+                all.buffer().unpack(comm.rank(), &[value]);
+                comm.all_gather(None, Blocks::Even(all.buffer().clone()))?.await?;
+                let mut values = [0; 4];
+                all.buffer().pack(0, &mut values);
+                assert_eq!(values, [value; 4]);
                 Ok(Default::default())
             })
         });

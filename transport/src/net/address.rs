@@ -50,15 +50,15 @@ impl Address {
         (self.port != 0).then(|| Ipv6Addr::from(self.bytes).to_canonical())
     }
 
-    /// A blocking connection to it.
-    pub fn connect(self) -> io::Result<Socket> {
+    /// Begins to connect, on a socket that does not block.
+    pub(super) fn connect(self) -> io::Result<Socket> {
         let address = self.for_socket()?;
-        let socket = Socket::new(address.domain(), Type::STREAM, None)?;
-        match self.ip() {
-            Some(_) => socket.connect_timeout(&address, SILENCE)?,
-            None => socket.connect(&address)?,
+        let socket = Socket::new(address.domain(), Type::STREAM.nonblocking(), None)?;
+        tune(&socket)?;
+        match socket.connect(&address) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(socket),
         }
-        tune(&socket).map(|()| socket)
     }
 
     fn for_socket(self) -> io::Result<SockAddr> {

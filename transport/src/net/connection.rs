@@ -1,18 +1,24 @@
-//! One proven socket, and what the kernel has not yet taken for it.
+//! The stream to one peer, and what the kernel has not yet taken of it.
 
 use std::io::{self, IoSlice};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
 use socket2::Socket;
 
-use super::SILENCE;
+use super::frame::REJOIN;
+use super::{SILENCE, is_passing};
 use crate::{Process, locked};
 
+/// While the call is being made, frames are kept until they come to this much.
+const MOST_EARLY_BYTES: usize = 256 << 10;
+
 pub(super) struct Connection {
-    pub id: u64,
     pub peer: Process,
-    pub socket: Socket,
+    /// Set once both ends have proved themselves.
+    socket: OnceLock<Socket>,
     backlog: Mutex<Backlog>,
 }
 
@@ -20,10 +26,14 @@ pub(super) struct Connection {
 struct Backlog {
     bytes: Vec<u8>,
     sent: usize,
+    last_notice: Option<u8>,
+    /// Since when the kernel has had no memory for it.
+    starved: Option<Instant>,
+    /// Why nothing more may be written.
+    fault: Option<String>,
 }
 
-/// What became of a frame.
-#[derive(PartialEq)]
+/// What became of a frame, or of the backlog.
 pub(super) enum Sent {
     All,
     /// The rest waits in the backlog.
@@ -31,58 +41,116 @@ pub(super) enum Sent {
     Refused,
 }
 
+/// Whether the other end has caused this error, by closing.
+pub(super) fn is_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+}
+
 impl Connection {
-    pub fn new(id: u64, peer: Process, socket: Socket) -> Connection {
-        Connection { id, peer, socket, backlog: Mutex::default() }
+    pub fn new(peer: Process) -> Connection {
+        Connection { peer, socket: OnceLock::new(), backlog: Mutex::default() }
     }
 
-    /// Whether nothing is left over, after another try to send it.
-    pub fn flush(&self) -> bool {
+    pub fn socket(&self) -> Option<&Socket> {
+        self.socket.get()
+    }
+
+    pub fn open(&self, socket: Socket) {
+        self.socket.get_or_init(|| socket);
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        locked(&self.backlog).fault.clone()
+    }
+
+    /// Tries again to send what is left over.
+    pub fn flush(&self) -> io::Result<Sent> {
         self.flush_locked(&mut locked(&self.backlog))
     }
 
-    fn flush_locked(&self, backlog: &mut Backlog) -> bool {
+    fn flush_locked(&self, backlog: &mut Backlog) -> io::Result<Sent> {
         if !backlog.bytes.is_empty() {
-            backlog.sent += self.write([&backlog.bytes[backlog.sent..], &[]]);
+            let bytes = std::mem::take(&mut backlog.bytes);
+            let written = self.write([&bytes[backlog.sent..], &[]], backlog);
+            backlog.bytes = bytes;
+            backlog.sent += written?;
             if backlog.sent == backlog.bytes.len() {
                 backlog.bytes.clear();
                 backlog.sent = 0;
             }
         }
-        backlog.bytes.is_empty()
+        Ok(match backlog {
+            Backlog { fault: Some(_), .. } => Sent::Refused,
+            Backlog { bytes, .. } if bytes.is_empty() => Sent::All,
+            _ => Sent::Partly,
+        })
     }
 
     /// Sends a frame in two parts, unless some of the last one is left over.
-    pub fn send(&self, parts: [&[u8]; 2]) -> Sent {
-        let mut backlog = locked(&self.backlog);
-        if !self.flush_locked(&mut backlog) {
-            return Sent::Refused;
+    pub fn send(&self, parts: [&[u8]; 2]) -> io::Result<Sent> {
+        let backlog = &mut *locked(&self.backlog);
+        let is_early = self.socket().is_none() && backlog.bytes.len() < MOST_EARLY_BYTES;
+        let mut taken = match self.flush_locked(backlog)? {
+            Sent::All => self.write(parts, backlog)?,
+            Sent::Partly if is_early => 0,
+            Sent::Partly | Sent::Refused => return Ok(Sent::Refused),
+        };
+        if backlog.fault.is_some() {
+            return Ok(Sent::Refused);
         }
-        let mut taken = self.write(parts);
         for part in parts {
             backlog.bytes.extend(&part[taken.min(part.len())..]);
             taken = taken.saturating_sub(part.len());
         }
-        if backlog.bytes.is_empty() { Sent::All } else { Sent::Partly }
+        Ok(if backlog.bytes.is_empty() { Sent::All } else { Sent::Partly })
     }
 
-    /// The bytes that are dealt with. A broken socket swallows all: its reader reports the loss.
-    fn write(&self, parts: [&[u8]; 2]) -> usize {
-        let written = match parts {
-            [whole, []] => self.socket.send_with_flags(whole, libc::MSG_NOSIGNAL),
-            _ => self.socket.send_vectored_with_flags(&parts.map(IoSlice::new), libc::MSG_NOSIGNAL),
-        };
-        match written {
-            Ok(len) => len,
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
-            Err(_) => parts[0].len() + parts[1].len(),
+    /// Adds a farewell, or takes one back, unless that would tell the peer nothing new.
+    pub fn append_notice(&self, kind: u8, frame: &[u8]) -> bool {
+        let mut backlog = locked(&self.backlog);
+        let is_news = backlog.last_notice.replace(kind).unwrap_or(REJOIN) != kind;
+        if is_news {
+            backlog.bytes.extend(frame);
         }
+        is_news
+    }
+
+    /// The bytes that the kernel has taken. An error is a fault of this end, and comes only once.
+    fn write(&self, parts: [&[u8]; 2], backlog: &mut Backlog) -> io::Result<usize> {
+        let Some(socket) = self.socket().filter(|_| backlog.fault.is_none()) else { return Ok(0) };
+        let written = match parts {
+            [whole, []] => socket.send_with_flags(whole, libc::MSG_NOSIGNAL),
+            _ => socket.send_vectored_with_flags(&parts.map(IoSlice::new), libc::MSG_NOSIGNAL),
+        };
+        let error = match written {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => error,
+            written => {
+                backlog.starved = None;
+                return Ok(written.unwrap_or(0));
+            }
+        };
+        if is_passing(&error)
+            && backlog.starved.get_or_insert_with(Instant::now).elapsed() < SILENCE
+        {
+            return Ok(0);
+        }
+        backlog.fault = Some(error.to_string());
+        if !is_hang_up(&error) {
+            return Err(error);
+        }
+        // Only the reader can tell whether a farewell came first, and this leads it to the end.
+        let _ = socket.shutdown(Shutdown::Read);
+        Ok(0)
     }
 
     /// Whether all that was sent would reach the peer even if this process ended now.
     pub fn is_delivered(&self) -> bool {
+        let Backlog { bytes, fault, .. } = &*locked(&self.backlog);
         // Ending with unread input resets a TCP connection, which discards what is unacknowledged.
-        self.flush() && self.tcp_state().is_none_or(|tcp| tcp.is_closed || tcp.queued == 0)
+        bytes.is_empty()
+            && fault.is_none()
+            && self.tcp_state().is_none_or(|tcp| tcp.is_closed || tcp.queued == 0)
     }
 
     /// Whether data has gone unanswered for too long. Keep-alive covers only idle connections,
@@ -93,7 +161,7 @@ impl Connection {
 
     fn tcp_state(&self) -> Option<TcpState> {
         const CLOSED: u8 = 7;
-        let (socket, mut queued) = (self.socket.as_raw_fd(), 0);
+        let (socket, mut queued) = (self.socket()?.as_raw_fd(), 0);
         let mut len = size_of::<libc::tcp_info>() as libc::socklen_t;
         // SAFETY: zeroes are a valid `tcp_info`, and each call fills at most the place it is given.
         let info = unsafe {

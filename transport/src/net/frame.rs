@@ -8,6 +8,8 @@ use crate::{Header, Record};
 pub const MAX_FRAME: usize = 64 << 10;
 /// The sender may end at any time from now on.
 pub(super) const FAREWELL: u8 = u8::MAX;
+/// The sender has begun another session.
+pub(super) const REJOIN: u8 = u8::MAX - 1;
 const INDIVISIBLE: u8 = u8::MAX;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -42,12 +44,14 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    /// Hands over the records in `bytes`, and returns the start of one that is not whole yet.
+    /// Hands over the records in `bytes`, and returns how many frames have ended there and the
+    /// start of one that is not whole yet.
     pub fn split<'a>(
         &mut self,
         mut bytes: &'a [u8],
         mut take: impl FnMut(Record<'_>),
-    ) -> Result<&'a [u8], Oversized> {
+    ) -> Result<(u64, &'a [u8]), Oversized> {
+        let mut frames = 0;
         while !bytes.is_empty() {
             let (head, rest) = match self.dividing.take() {
                 Some(head) => (head, bytes),
@@ -70,8 +74,9 @@ impl Splitter {
             let payload;
             (payload, bytes) = rest.split_at(len.min(rest.len()));
             take(Record { kind, header: head.header, payload });
+            frames += u64::from(self.dividing.is_none());
         }
-        Ok(bytes)
+        Ok((frames, bytes))
     }
 }
 
@@ -89,17 +94,18 @@ mod tests {
         let stream =
             [frame([INDIVISIBLE, 0], 40), frame([3, 1], 200), frame([INDIVISIBLE, 2], 0)].concat();
         for step in 1..=stream.len() {
-            let (mut splitter, mut held) = (Splitter::default(), Vec::new());
+            let (mut splitter, mut held, mut frames) = (Splitter::default(), Vec::new(), 0);
             let mut found: [Vec<Vec<u8>>; 4] = Default::default();
             for piece in stream.chunks(step) {
                 held.extend(piece);
                 let take = |record: Record| found[record.kind as usize].push(record.payload.into());
-                held = splitter.split(&held, take).unwrap().to_vec();
+                let (ended, rest) = splitter.split(&held, take).unwrap();
+                (held, frames) = (rest.to_vec(), frames + ended);
             }
             assert_eq!(found[0], [Vec::from_iter(0..40)]);
             assert_eq!(found[1].len(), 1);
             assert_eq!([found[3].concat(), found[1].concat()].concat(), Vec::from_iter(0..200));
-            assert!(found[2] == [[]] && held.is_empty());
+            assert!(found[2] == [[]] && held.is_empty() && frames == 3);
         }
     }
 

@@ -1,4 +1,4 @@
-//! How both ends of a new connection prove that they know the listener's secret.
+//! How both ends of a new connection prove that they know the secret of the pair.
 //!
 //! ```text
 //! caller:    magic, its name, nonce →                  proof →
@@ -9,23 +9,28 @@
 //! has a fixed length: a stranger cannot make the listener allocate or wait.
 
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, poll};
 use siphasher::sip128::SipHasher24;
 use socket2::Socket;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::address::tune;
-use super::{Address, SILENCE};
+use super::connection::is_hang_up;
+use super::{Address, SILENCE, patiently};
 use crate::Name;
 
 /// Changes with anything that processes say to each other.
-const MAGIC: [u8; 8] = *b"transom2";
+const MAGIC: [u8; 8] = *b"transom3";
 /// With more callers than this still to prove themselves, the oldest is dropped.
 const MOST_UNPROVEN: usize = 256;
 
 /// A listener drops a true caller only in a flood of others, or after a long pause of its own.
 const ATTEMPTS: usize = 3;
+/// The kernel repeats a lost SYN at ever longer intervals, so a fresh call is soon the better chance.
+const CONNECT_TIME: Duration = Duration::from_secs(7);
 
 /// What a caller must know.
 pub type Secret = [u8; 16];
@@ -52,95 +57,158 @@ fn proof(secret: &Secret, side: &[u8], hello: &Hello, nonce: &[u8]) -> [u8; 16] 
 /// Sends all of `bytes`, without raising SIGPIPE.
 pub fn send_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
-        match socket.send_with_flags(bytes, libc::MSG_NOSIGNAL) {
-            Ok(len) => bytes = &bytes[len..],
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
+        bytes = &bytes[patiently(|| socket.send_with_flags(bytes, libc::MSG_NOSIGNAL))?..];
     }
     Ok(())
 }
 
-/// Connects as `me`, and blocks until the listener has answered or `patience` is over.
-/// The error `AlreadyExists` means that the listener is calling this process.
+/// Reads what has come, and says whether `heard` now has `goal` bytes.
+fn hear(mut socket: &Socket, heard: &mut Vec<u8>, goal: usize) -> io::Result<bool> {
+    while heard.len() < goal {
+        let mut room = [0; size_of::<Hello>()];
+        let room = &mut room[..goal - heard.len()];
+        match patiently(|| socket.read(room)) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(len) => heard.extend(&room[..len]),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(true)
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Connecting,
+    Greeted,
+    Proved,
+}
+
+/// The caller's side. It never blocks.
+pub(super) struct Call {
+    socket: Socket,
+    secret: Secret,
+    hello: Hello,
+    since: Instant,
+    stage: Stage,
+    heard: Vec<u8>,
+}
+
+impl Call {
+    pub fn start(address: Address, secret: Secret, me: Name) -> io::Result<Call> {
+        let (hello, socket) =
+            (Hello { magic: MAGIC, name: me, nonce: random()? }, address.connect()?);
+        let (since, stage) = (Instant::now(), Stage::Connecting);
+        Ok(Call { socket, secret, hello, since, stage, heard: Vec::new() })
+    }
+
+    /// What becomes ready when [`advance`](Self::advance) has work.
+    pub fn interest(&self) -> PollFd<'_> {
+        let flags =
+            if self.stage == Stage::Connecting { PollFlags::POLLOUT } else { PollFlags::POLLIN };
+        PollFd::new(self.socket.as_fd(), flags)
+    }
+
+    /// Says whether the listener has let it in. `AlreadyExists` means that it is calling too.
+    ///
+    /// Only connecting has a time limit, since a listener may be stopped in a debugger.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        let Call { socket, secret, hello, heard, .. } = self;
+        if self.stage == Stage::Connecting {
+            match send_all(socket, hello.as_bytes()) {
+                Ok(()) => self.stage = Stage::Greeted,
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+                Err(_) if self.since.elapsed() < CONNECT_TIME => return Ok(false),
+                Err(_) => return Err(io::ErrorKind::TimedOut.into()),
+            }
+        }
+        if self.stage == Stage::Greeted {
+            if !hear(socket, heard, 32)? {
+                return Ok(false);
+            }
+            let (nonce, theirs) = heard.split_at(16);
+            if theirs != proof(secret, b"listener", hello, nonce) {
+                return Err(io::Error::other("the listener there has another secret"));
+            }
+            send_all(socket, &proof(secret, b"caller", hello, nonce))?;
+            self.stage = Stage::Proved;
+        }
+        match hear(socket, heard, 33)? {
+            true if heard[32] == 0 => Err(io::ErrorKind::AlreadyExists.into()),
+            is_admitted => Ok(is_admitted),
+        }
+    }
+
+    pub fn into_socket(self) -> Socket {
+        self.socket
+    }
+}
+
+/// Connects as `me`, and blocks until the listener has answered. The error `WouldBlock` means that
+/// `limit` has passed first.
 pub fn call(
     address: Address,
     secret: &Secret,
     me: Name,
-    patience: Option<Duration>,
+    limit: Option<Duration>,
 ) -> io::Result<Socket> {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, Interrupted, UnexpectedEof};
-    let was_dropped = |error: &io::Error| {
-        matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe | Interrupted)
+    let since = Instant::now();
+    let attempt = |_| {
+        let mut call = patiently(|| Call::start(address, *secret, me))?;
+        while !call.advance()? {
+            if limit.is_some_and(|limit| since.elapsed() >= limit) {
+                return Err(io::ErrorKind::WouldBlock.into());
+            }
+            patiently(|| poll(&mut [call.interest()], 50_u8))?;
+        }
+        call.socket.set_nonblocking(false).map(|()| call.socket)
     };
-    let mut attempts = (0..ATTEMPTS).map(|_| call_once(address, secret, me, patience));
-    let last = attempts.find(|attempt| !attempt.as_ref().is_err_and(was_dropped));
-    last.unwrap_or_else(|| Err(ConnectionReset.into()))
+    let last = (0..ATTEMPTS).map(attempt).find(|attempt| !attempt.as_ref().is_err_and(is_hang_up));
+    last.unwrap_or_else(|| Err(io::ErrorKind::ConnectionReset.into()))
 }
 
-fn call_once(
-    address: Address,
-    secret: &Secret,
-    me: Name,
-    patience: Option<Duration>,
-) -> io::Result<Socket> {
-    let socket = address.connect()?;
-    socket.set_read_timeout(patience)?;
-    let hello = Hello { magic: MAGIC, name: me, nonce: random()? };
-    send_all(&socket, hello.as_bytes())?;
-    let mut answer = [0; 32];
-    (&socket).read_exact(&mut answer)?;
-    socket.set_read_timeout(None)?;
-    let (nonce, theirs) = answer.split_at(16);
-    if theirs != proof(secret, b"listener", &hello, nonce) {
-        return Err(io::Error::other("the listener there has another secret"));
-    }
-    send_all(&socket, &proof(secret, b"caller", &hello, nonce))?;
-    let mut is_wanted = [0];
-    (&socket).read_exact(&mut is_wanted)?;
-    if is_wanted == [0] { Err(io::ErrorKind::AlreadyExists.into()) } else { Ok(socket) }
-}
-
+/// The listener's side.
 struct Caller {
     socket: Socket,
     since: Instant,
     heard: Vec<u8>,
     nonce: [u8; 16],
+    /// Known once the caller has named itself.
+    secret: Option<Secret>,
 }
 
 impl Caller {
     /// Reads what has come, and gives the caller's name once it is proven and wanted.
     fn advance(
         &mut self,
-        secret: &Secret,
+        secret_for: &impl Fn(Name) -> Option<Secret>,
         wants: &impl Fn(Name) -> bool,
     ) -> io::Result<Option<Name>> {
         const HELLO: usize = size_of::<Hello>();
         let refusal = || io::Error::from(io::ErrorKind::InvalidData);
-        loop {
-            let goal = if self.heard.len() < HELLO { HELLO } else { HELLO + 16 };
-            let mut room = [0; HELLO];
-            match (&self.socket).read(&mut room[..goal - self.heard.len()]) {
-                Ok(0) => return Err(refusal()),
-                Ok(len) => self.heard.extend(&room[..len]),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
-                Err(error) => return Err(error),
-            }
-            if self.heard.len() < goal {
-                continue;
-            }
-            let (hello, theirs) = Hello::read_from_prefix(&self.heard).map_err(|_| refusal())?;
-            let proof_of = |side| proof(secret, side, &hello, &self.nonce);
-            if theirs.is_empty() && hello.magic == MAGIC {
-                send_all(&self.socket, &[self.nonce, proof_of(b"listener")].concat())?;
-            } else if theirs == proof_of(b"caller") {
-                let is_wanted = wants(hello.name);
-                send_all(&self.socket, &[is_wanted.into()])?;
-                return if is_wanted { Ok(Some(hello.name)) } else { Err(refusal()) };
-            } else {
-                return Err(refusal());
-            }
+        if !hear(&self.socket, &mut self.heard, HELLO)? {
+            return Ok(None);
         }
+        let (hello, _) = Hello::read_from_prefix(&self.heard).map_err(|_| refusal())?;
+        let secret = match self.secret {
+            Some(secret) => secret,
+            None => {
+                let secret =
+                    secret_for(hello.name).filter(|_| hello.magic == MAGIC).ok_or_else(refusal)?;
+                let answer = [self.nonce, proof(&secret, b"listener", &hello, &self.nonce)];
+                send_all(&self.socket, answer.as_bytes())?;
+                *self.secret.insert(secret)
+            }
+        };
+        if !hear(&self.socket, &mut self.heard, HELLO + 16)? {
+            return Ok(None);
+        }
+        if self.heard[HELLO..] != proof(&secret, b"caller", &hello, &self.nonce) {
+            return Err(refusal());
+        }
+        let is_wanted = wants(hello.name);
+        send_all(&self.socket, &[is_wanted.into()])?;
+        if is_wanted { Ok(Some(hello.name)) } else { Err(refusal()) }
     }
 }
 
@@ -164,18 +232,20 @@ impl Door {
 
     /// The next caller that has proved itself, if any. Its socket does not block.
     pub fn admit(&mut self) -> io::Result<Option<(Socket, Name)>> {
-        self.admit_if(|_| true)
+        let secret = self.secret;
+        self.admit_if(|_| Some(secret), |_| true)
     }
 
-    /// The same, but turns away those whom it `wants` not.
+    /// The same, with a secret for each caller, and turning away those whom it `wants` not.
     pub(super) fn admit_if(
         &mut self,
+        secret_for: impl Fn(Name) -> Option<Secret>,
         wants: impl Fn(Name) -> bool,
     ) -> io::Result<Option<(Socket, Name)>> {
         let mut index = 0;
         while index < self.callers.len() || self.take_caller()? {
             let caller = &mut self.callers[index];
-            match caller.advance(&self.secret, &wants) {
+            match caller.advance(&secret_for, &wants) {
                 Ok(Some(name)) => return Ok(Some((self.callers.remove(index).socket, name))),
                 Ok(None) if caller.since.elapsed() < SILENCE => index += 1,
                 Ok(None) | Err(_) => drop(self.callers.remove(index)),
@@ -189,7 +259,7 @@ impl Door {
     }
 
     fn take_caller(&mut self) -> io::Result<bool> {
-        let socket = match self.listener.accept() {
+        let socket = match patiently(|| self.listener.accept()) {
             Ok((socket, _)) => socket,
             Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
                 return Err(error);
@@ -200,7 +270,7 @@ impl Door {
             return Ok(false);
         }
         let (since, heard, nonce) = (Instant::now(), Vec::new(), random()?);
-        self.callers.push(Caller { socket, since, heard, nonce });
+        self.callers.push(Caller { socket, since, heard, nonce, secret: None });
         Ok(true)
     }
 }

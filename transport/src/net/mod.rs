@@ -3,7 +3,10 @@
 //! Each process has one listener, and a pair connects when one of them first sends. If both do
 //! at once, the call of the lower name wins: on one connection, answers carry the acknowledgements.
 //! The rank's own threads read and write the sockets, so a message costs no thread switch unless
-//! its receiver sleeps.
+//! its receiver sleeps. They never wait: the [`poller`] makes the calls.
+//!
+//! Invariant: a peer gets a prefix of the frames that were accepted for it. If that is not all of
+//! them, the peer has said farewell, or it is lost and this process ends with the cause.
 //!
 //! Nothing here exists until a process first has such a peer.
 
@@ -11,34 +14,36 @@ mod address;
 mod connection;
 mod frame;
 mod handshake;
-mod keeper;
+mod poller;
 mod sockets;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use rustc_hash::FxHashMap;
 use socket2::Socket;
+use zerocopy::IntoBytes;
 
 pub use address::{Address, chosen_interface, interface_for, interface_named};
-use connection::Connection;
-pub use frame::MAX_FRAME;
+use connection::{Connection, Sent};
+pub(crate) use frame::MAX_FRAME;
+use frame::{FAREWELL, Head};
 pub use handshake::{Door, Secret, call, random, send_all};
-pub use keeper::KEEPER;
-pub use sockets::MAX_RUN;
-pub(crate) use sockets::Sockets;
+pub use poller::KEEPER;
+pub(crate) use sockets::{MAX_RUN, Sockets};
 
 use crate::segment::Traffic;
-use crate::{Host, Process, locked};
+use crate::{Header, Host, Process, locked};
 
 /// A host that has not answered for this long counts as lost.
 pub const SILENCE: Duration = Duration::from_secs(20);
 
-/// The errand of ringing the bell because some socket has data.
+/// The event that some socket has data. Other events name a peer whose socket has room.
 const READABLE: u64 = u64::MAX;
 
 /// What any thread may do with the sockets.
@@ -46,36 +51,47 @@ pub(crate) struct Network {
     host: &'static Host,
     pub address: Address,
     connections: Mutex<Connections>,
-    /// Signalled when the keeper has added some.
-    admitted: Condvar,
-    /// How many connections there have been.
-    made: AtomicU64,
-    /// Holds every connection, for input.
+    /// Whether `Connections::opened` holds any.
+    has_opened: AtomicBool,
+    /// Holds every open connection, for input.
     readable: Epoll,
-    /// What the keeper waits for, each once: `readable`, and room in some connections.
-    errands: Epoll,
-    /// When a peer was first lost, and the report.
-    loss: OnceLock<(Instant, String)>,
+    /// What the poller waits for, each once: `readable`, and room in some connections.
+    events: Epoll,
+    /// Tells the poller of `Connections::wanted`.
+    dial: EventFd,
 }
 
 #[derive(Default)]
 struct Connections {
-    open: BTreeMap<u64, Arc<Connection>>,
-    /// The peer and id of each.
-    by_peer: BTreeSet<(usize, u64)>,
-    /// The peer that this process is calling.
-    called: Option<Process>,
+    /// Open, or on their way to that.
+    by_peer: FxHashMap<Process, Arc<Connection>>,
+    /// Those that the poller has yet to begin calling.
+    wanted: Vec<Arc<Connection>>,
+    /// Those that the endpoint has yet to begin reading.
+    opened: Vec<Arc<Connection>>,
 }
 
-impl Connections {
-    fn with(&self, peer: Process) -> Option<&Arc<Connection>> {
-        let (_, id) = self.by_peer.range((peer.index(), 0)..(peer.index() + 1, 0)).next()?;
-        self.open.get(id)
+fn once(flags: EpollFlags, event: u64) -> EpollEvent {
+    EpollEvent::new(flags | EpollFlags::EPOLLONESHOT, event)
+}
+
+/// Whether the same call may well succeed in a moment.
+fn is_passing(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EINTR | libc::ENOBUFS | libc::ENOMEM))
+}
+
+/// Makes a call, and makes it again for up to a second while the kernel is short of memory.
+pub fn patiently<T, E: Into<io::Error>>(mut call: impl FnMut() -> Result<T, E>) -> io::Result<T> {
+    let mut pauses = 0..1000;
+    loop {
+        match call().map_err(Into::into) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if is_passing(&error) && pauses.next().is_some() => {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            outcome => return outcome,
+        }
     }
-}
-
-fn once(flags: EpollFlags, errand: u64) -> EpollEvent {
-    EpollEvent::new(flags | EpollFlags::EPOLLONESHOT, errand)
 }
 
 impl Network {
@@ -84,109 +100,112 @@ impl Network {
         (listener, address): (Socket, Address),
     ) -> io::Result<&'static Network> {
         let epoll = || Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC);
-        let (readable, errands) = (epoll()?, epoll()?);
-        errands.add(&readable.0, once(EpollFlags::EPOLLIN, READABLE))?;
+        let (readable, events) = (epoll()?, epoll()?);
+        events.add(&readable.0, once(EpollFlags::EPOLLIN, READABLE))?;
         let network = Box::leak(Box::new(Network {
             host,
             address,
             connections: Mutex::default(),
-            admitted: Condvar::new(),
-            made: AtomicU64::new(0),
+            has_opened: AtomicBool::new(false),
             readable,
-            errands,
-            loss: OnceLock::new(),
+            events,
+            dial: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         }));
-        keeper::start(network, Door::new(listener, host.secret()))?;
+        poller::start(network, Door::new(listener, host.secret()))?;
         Ok(network)
     }
 
-    /// Has the bell rung, once, when a socket has data.
+    /// Has the bells rung, once, when a socket has data.
     pub fn watch_for_input(&self) {
-        let _ = self.errands.modify(&self.readable.0, &mut once(EpollFlags::EPOLLIN, READABLE));
+        let mut event = once(EpollFlags::EPOLLIN, READABLE);
+        self.insist("watch its sockets", || self.events.modify(&self.readable.0, &mut event));
     }
 
     fn watch_for_room(&self, connection: &Connection) {
-        let mut errand = once(EpollFlags::EPOLLOUT, connection.id);
-        if self.errands.modify(&connection.socket, &mut errand).is_err()
-            && let Err(error) = self.errands.add(&connection.socket, errand)
-        {
-            self.lose(connection.peer, &error.to_string());
-        }
+        let Some(socket) = connection.socket() else { return };
+        let mut event = once(EpollFlags::EPOLLOUT, connection.peer.0.into());
+        self.insist("watch a socket", || match self.events.modify(socket, &mut event) {
+            Err(nix::Error::ENOENT) => self.events.add(socket, event),
+            outcome => outcome,
+        });
     }
 
-    fn connect(&self, peer: Process) -> Option<Arc<Connection>> {
-        let (card, me) = (self.host.card_of(peer), self.host.name_of(self.host.me()));
-        let mut connections = locked(&self.connections);
-        if let Some(connection) = connections.with(peer) {
-            return Some(connection.clone());
-        }
-        connections.called = Some(peer);
-        drop(connections);
-        let socket = call(card.address, &card.secret, me, None);
-        let mut connections = locked(&self.connections);
-        connections.called = None;
-        let connection = match socket {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                let waited = self
-                    .admitted
-                    .wait_timeout_while(connections, SILENCE, |it| it.with(peer).is_none());
-                let (connections, _) = waited.unwrap_or_else(PoisonError::into_inner);
-                connections.with(peer).cloned().ok_or(io::ErrorKind::TimedOut.into())
-            }
-            socket => socket.and_then(|socket| self.enlist(&mut connections, peer, socket)),
+    /// Makes a call without which this process could sleep for ever.
+    fn insist<T, E: Into<io::Error>>(&self, action: &str, call: impl FnMut() -> Result<T, E>) -> T {
+        patiently(call).unwrap_or_else(|cause| {
+            self.host.life_cycle().fail(&format!("cannot {action}: {cause}"))
+        })
+    }
+
+    /// The connection to `peer`, which takes frames at once and is called for if it is new.
+    fn connect(&self, peer: Process) -> Arc<Connection> {
+        let Connections { by_peer, wanted, .. } = &mut *locked(&self.connections);
+        let begin = || {
+            let connection = Arc::new(Connection::new(peer));
+            wanted.push(connection.clone());
+            self.insist("wake its network thread", || self.dial.write(1));
+            connection
         };
-        connection.inspect_err(|error| self.lose(peer, &format!("cannot connect: {error}"))).ok()
+        by_peer.entry(peer).or_insert_with(begin).clone()
     }
 
-    /// Lets in the callers that have proved themselves, unless a call of this process beats theirs.
-    fn admit(&self, door: &mut Door) -> io::Result<()> {
-        let (mut connections, me) = (locked(&self.connections), self.host.name_of(self.host.me()));
-        while let Some((socket, name)) = door.admit_if(|name| {
-            let peer = self.host.process_named(name);
-            name < me || (connections.called != Some(peer) && connections.with(peer).is_none())
-        })? {
-            self.enlist(&mut connections, self.host.process_named(name), socket)?;
-            self.admitted.notify_all();
+    /// Gives the connection to `peer` its socket.
+    fn open(&self, connections: &mut Connections, peer: Process, socket: Socket) {
+        let connection =
+            connections.by_peer.entry(peer).or_insert_with(|| Arc::new(Connection::new(peer)));
+        let event = EpollEvent::new(EpollFlags::EPOLLIN, peer.0.into());
+        self.insist("watch a socket", || self.readable.add(&socket, event));
+        connection.open(socket);
+        if self.host.observer().state(self.host.me()) == crate::RankState::Finalized {
+            self.say(connection, FAREWELL);
         }
-        Ok(())
-    }
-
-    fn enlist(
-        &self,
-        connections: &mut Connections,
-        peer: Process,
-        socket: Socket,
-    ) -> io::Result<Arc<Connection>> {
-        socket.set_nonblocking(true)?;
-        let id = self.made.load(Relaxed);
-        self.readable.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, id))?;
-        let connection = Arc::new(Connection::new(id, peer, socket));
-        connections.open.insert(id, connection.clone());
-        connections.by_peer.insert((peer.index(), id));
+        self.flush(connection);
+        connections.opened.push(connection.clone());
         // Pairs with the Acquire load in `Sockets::adopt_connections`.
-        self.made.store(id + 1, Release);
-        Ok(connection)
+        self.has_opened.store(true, Release);
+        self.host.ring_both_bells();
     }
 
-    fn close(&self, connection: &Connection, fault: Option<&String>) {
-        let _ = self.readable.delete(&connection.socket);
-        let mut connections = locked(&self.connections);
-        connections.open.remove(&connection.id);
-        connections.by_peer.remove(&(connection.peer.index(), connection.id));
-        drop(connections);
-        if let Some(cause) = fault {
-            self.lose(connection.peer, cause);
+    fn close(&self, connection: &Connection) {
+        if let Some(socket) = connection.socket() {
+            // A forked child may keep the socket open, and so in the set.
+            self.insist("stop watching a socket", || self.readable.delete(socket));
+        }
+        locked(&self.connections).by_peer.remove(&connection.peer);
+    }
+
+    fn all_connections(&self) -> Vec<Arc<Connection>> {
+        locked(&self.connections).by_peer.values().cloned().collect()
+    }
+
+    /// Says whether the frame was accepted. If not, the bells ring once there is room.
+    fn send(&self, connection: &Connection, parts: [&[u8]; 2]) -> bool {
+        let sent = connection.send(parts);
+        let is_accepted = matches!(sent, Ok(Sent::All | Sent::Partly));
+        if is_accepted {
+            self.traffic().sent.fetch_add(1, SeqCst);
+        }
+        self.follow_up(connection, sent);
+        is_accepted
+    }
+
+    /// Sends a frame that is nothing but its kind.
+    fn say(&self, connection: &Connection, kind: u8) {
+        if connection.append_notice(kind, Head::whole(kind, Header::default(), 0).as_bytes()) {
+            self.traffic().sent.fetch_add(1, SeqCst);
+            self.flush(connection);
         }
     }
 
-    /// Has the keeper end this process, if it still depends on `peer`.
-    fn lose(&self, peer: Process, cause: &str) {
-        let host = self.host;
-        if host.depends_on(peer) && host.life_cycle().is_running() {
-            let place = host.card_of(peer).address.ip().map(|ip| format!(" at {ip}"));
-            let report =
-                format!("lost {}{}: {cause}", host.in_words(peer), place.unwrap_or_default());
-            let _ = self.loss.set((Instant::now(), report));
+    fn flush(&self, connection: &Connection) {
+        self.follow_up(connection, connection.flush());
+    }
+
+    fn follow_up(&self, connection: &Connection, sent: io::Result<Sent>) {
+        match sent {
+            Ok(Sent::Partly) => self.watch_for_room(connection),
+            Ok(Sent::All | Sent::Refused) => {}
+            Err(cause) => self.host.declare_lost(connection.peer, &format!("cannot send: {cause}")),
         }
     }
 

@@ -2,15 +2,16 @@
 
 use std::io::{self, Read};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
 use nix::sys::epoll::{EpollEvent, EpollTimeout};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use zerocopy::IntoBytes;
 
-use super::Network;
-use super::connection::{Connection, Sent};
-use super::frame::{FAREWELL, Head, MAX_FRAME, Splitter};
+use super::connection::{Connection, is_hang_up};
+use super::frame::{FAREWELL, Head, MAX_FRAME, REJOIN, Splitter};
+use super::{Network, patiently};
+use crate::fabric::Fabric;
 use crate::{Header, Process, Record, locked};
 
 /// The longest run that one record sends from where it lies. With 1 MiB, `transom bench hosts`
@@ -31,37 +32,26 @@ struct Reader {
 
 pub(crate) struct Sockets {
     network: &'static Network,
+    /// In the order of their peers.
     readers: Vec<Reader>,
-    /// Each peer is always written to through the same connection, which keeps records in order.
-    /// There is none to a peer that is gone.
-    routes: FxHashMap<Process, Option<Arc<Connection>>>,
-    /// How many connections had been made when `readers` was last brought up to date.
-    known: u64,
+    /// A copy of part of the network's table, which needs no lock. There is none to a lost peer.
+    writers: FxHashMap<Process, Option<Arc<Connection>>>,
+    /// The peers that have ended in good order, and so want nothing more.
+    departed: FxHashSet<Process>,
     incoming: Box<[u8]>,
     outgoing: Box<[u8]>,
 }
 
-impl Sockets {
-    pub fn new(network: &'static Network) -> Sockets {
-        Sockets {
-            network,
-            readers: Vec::new(),
-            routes: FxHashMap::default(),
-            known: 0,
-            incoming: vec![0; READ_BYTES].into(),
-            outgoing: vec![0; size_of::<Head>() + MAX_FRAME].into(),
-        }
-    }
-
-    pub fn try_send(
+impl Fabric for Sockets {
+    fn try_send(
         &mut self,
         to: Process,
         kind: u8,
         header: Header,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: &mut dyn FnMut(&mut [u8]),
     ) -> bool {
-        let Some(connection) = self.route(to) else { return true };
+        let Some(connection) = self.writer(to) else { return self.has_departed(to) };
         let frame = &mut self.outgoing[..size_of::<Head>() + len];
         let (head, payload) = frame.split_at_mut(size_of::<Head>());
         head.copy_from_slice(Head::whole(kind, header, len).as_bytes());
@@ -69,81 +59,120 @@ impl Sockets {
         self.network.send(&connection, [frame, &[]])
     }
 
-    pub fn try_send_run(
-        &mut self,
-        to: Process,
-        kinds: [u8; 2],
-        header: Header,
-        run: &[u8],
-    ) -> bool {
-        let head = Head::divisible(kinds, header, run.len());
-        self.route(to).is_none_or(|route| self.network.send(&route, [head.as_bytes(), run]))
+    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: &[u8]) -> bool {
+        let Some(connection) = self.writer(to) else { return self.has_departed(to) };
+        self.network.send(&connection, [Head::divisible(kinds, header, run.len()).as_bytes(), run])
     }
 
-    fn route(&mut self, to: Process) -> Option<Arc<Connection>> {
+    fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool {
         self.adopt_connections();
-        self.routes.entry(to).or_insert_with(|| self.network.connect(to)).clone()
-    }
-
-    fn adopt_connections(&mut self) {
-        // Pairs with the Release store in `Network::enlist`.
-        let made = self.network.made.load(Acquire);
-        if made == self.known {
-            return;
-        }
-        for connection in
-            locked(&self.network.connections).open.range(self.known..made).map(|it| it.1)
-        {
-            self.routes.entry(connection.peer).or_insert_with(|| Some(connection.clone()));
-            self.readers.push(Reader {
-                connection: connection.clone(),
-                splitter: Splitter::default(),
-                held: Vec::new(),
-                has_said_farewell: false,
-            });
-        }
-        self.known = made;
-    }
-
-    /// Hands over the records that have arrived, and says whether anything had.
-    pub fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool {
-        self.adopt_connections();
-        let mut worked = false;
+        let (network, mut worked) = (self.network, false);
         if self.readers.len() <= MOST_POLLED {
             (0..self.readers.len()).rev().for_each(|index| worked |= self.read(index, take));
         } else {
             let mut events = [EpollEvent::empty(); 32];
-            let ready = self.network.readable.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
+            let look = || network.readable.wait(&mut events, EpollTimeout::ZERO);
+            let ready = network.insist("look at its sockets", look);
             for event in &events[..ready] {
-                let id = |reader: &Reader| reader.connection.id;
-                if let Ok(index) = self.readers.binary_search_by_key(&event.data(), id) {
+                if let Ok(index) = self.place_of(Process(event.data() as u32)) {
                     worked |= self.read(index, take);
                 }
             }
         }
         if worked {
-            // Another thread may sleep on these records, which the keeper can no longer see.
-            self.network.host.doorbell().ring();
+            // Another thread may sleep on these records, which the poller can no longer see.
+            network.host.doorbell().ring();
         }
         worked
     }
 
+    fn has_departed(&self, peer: Process) -> bool {
+        self.departed.contains(&peer)
+    }
+
+    fn is_connecting(&self) -> bool {
+        self.needed_connections().any(|connection| connection.socket().is_none())
+    }
+
+    fn take_leave(&mut self) -> bool {
+        self.say_to_all(FAREWELL);
+        self.needed_connections().all(|connection| connection.is_delivered())
+    }
+
+    fn rejoin(&mut self) {
+        self.say_to_all(REJOIN);
+    }
+}
+
+impl Sockets {
+    pub fn new(network: &'static Network) -> Sockets {
+        Sockets {
+            network,
+            readers: Vec::new(),
+            writers: FxHashMap::default(),
+            departed: FxHashSet::default(),
+            incoming: vec![0; READ_BYTES].into(),
+            outgoing: vec![0; size_of::<Head>() + MAX_FRAME].into(),
+        }
+    }
+
+    fn writer(&mut self, to: Process) -> Option<Arc<Connection>> {
+        self.writers.entry(to).or_insert_with(|| Some(self.network.connect(to))).clone()
+    }
+
+    fn place_of(&self, peer: Process) -> Result<usize, usize> {
+        self.readers.binary_search_by_key(&peer, |reader| reader.connection.peer)
+    }
+
+    /// All but the calls to jobs from which this one has parted since.
+    fn needed_connections(&self) -> impl Iterator<Item = Arc<Connection>> {
+        let all = self.network.all_connections().into_iter();
+        all.filter(|it| it.socket().is_some() || self.network.host.depends_on(it.peer))
+    }
+
+    fn say_to_all(&self, kind: u8) {
+        self.network.all_connections().iter().for_each(|it| self.network.say(it, kind));
+    }
+
+    fn adopt_connections(&mut self) {
+        // Pairs with the Release store in `Network::open`.
+        if !self.network.has_opened.load(Acquire) {
+            return;
+        }
+        let mut connections = locked(&self.network.connections);
+        self.network.has_opened.store(false, Relaxed);
+        for connection in connections.opened.drain(..) {
+            let (Ok(place) | Err(place)) = self.place_of(connection.peer);
+            let (splitter, held) = Default::default();
+            let reader = Reader { connection, splitter, held, has_said_farewell: false };
+            self.readers.insert(place, reader);
+        }
+    }
+
     fn read(&mut self, index: usize, take: &mut dyn FnMut(Process, Record<'_>)) -> bool {
         let Reader { connection, splitter, held, has_said_farewell } = &mut self.readers[index];
-        let cause = match (&connection.socket).read(&mut self.incoming[held.len()..]) {
+        let mut socket = connection.socket().expect("only open connections are read");
+        let (host, peer) = (self.network.host, connection.peer);
+        let cause = match patiently(|| socket.read(&mut self.incoming[held.len()..])) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
-            Err(error) => error.to_string(),
-            Ok(0) => "it ended without calling MPI_Finalize".into(),
+            Err(error) => {
+                if !is_hang_up(&error) {
+                    host.declare_lost(peer, &format!("cannot receive: {error}"));
+                }
+                error.to_string()
+            }
+            Ok(0) => connection.fault().unwrap_or("it ended without calling MPI_Finalize".into()),
             Ok(len) => {
-                self.network.traffic().received.fetch_add(len as u64, SeqCst);
                 self.incoming[..held.len()].copy_from_slice(held);
-                let rest = splitter.split(&self.incoming[..held.len() + len], |record| {
-                    *has_said_farewell = record.kind == FAREWELL;
-                    if !*has_said_farewell {
-                        take(connection.peer, record);
-                    }
-                });
-                if let Ok(rest) = rest {
+                let split =
+                    splitter.split(&self.incoming[..held.len() + len], |record| {
+                        match record.kind {
+                            FAREWELL | REJOIN => *has_said_farewell = record.kind == FAREWELL,
+                            _ => take(peer, record),
+                        }
+                    });
+                if let Ok((frames, rest)) = split {
+                    self.network.traffic().received.fetch_add(frames, SeqCst);
                     rest.clone_into(held);
                     return true;
                 }
@@ -151,38 +180,12 @@ impl Sockets {
             }
         };
         let Reader { connection, has_said_farewell, .. } = self.readers.remove(index);
-        self.routes.insert(connection.peer, None);
-        self.network.close(&connection, (!has_said_farewell).then_some(&cause));
+        self.writers.insert(peer, None);
+        self.network.close(&connection);
+        match has_said_farewell || !host.depends_on(peer) {
+            true => _ = self.departed.insert(peer),
+            false => host.suspect_lost(peer, &cause),
+        }
         true
-    }
-
-    /// Tells every peer that this process may end. Says whether all has arrived; if not, ask again.
-    pub fn take_leave(&mut self, told: &mut Vec<u64>) -> bool {
-        self.adopt_connections();
-        let head = Head::whole(FAREWELL, Header::default(), 0);
-        let mut is_done = true;
-        for Reader { connection, .. } in &self.readers {
-            if !told.contains(&connection.id)
-                && self.network.send(connection, [head.as_bytes(), &[]])
-            {
-                told.push(connection.id);
-            }
-            is_done &= told.contains(&connection.id) && connection.is_delivered();
-        }
-        is_done
-    }
-}
-
-impl Network {
-    /// If there is no room, the keeper rings the bell once there is.
-    fn send(&self, connection: &Connection, parts: [&[u8]; 2]) -> bool {
-        let sent = connection.send(parts);
-        if sent != Sent::Refused {
-            self.traffic().sent.fetch_add((parts[0].len() + parts[1].len()) as u64, SeqCst);
-        }
-        if sent == Sent::Partly {
-            self.watch_for_room(connection);
-        }
-        sent != Sent::Refused
     }
 }

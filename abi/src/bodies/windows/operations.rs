@@ -110,7 +110,7 @@ pub fn mpi_put(
 #[inline(never)]
 fn put(origin: Data, remote: Remote, win: Handle<Win>) -> Result<()> {
     let source = origin.buffer()?;
-    remote.perform(win, |win, target| win.put(&source, target))
+    remote.perform(win, |win, target| win.start_put(&source, target))
 }
 
 #[inline(always)]
@@ -297,10 +297,11 @@ pub fn mpi_rget_accumulate(
     finish(rank, win, request)
 }
 
-/// Completes a request-based operation at once, since the target's program has no part in it.
+/// Gives an operation that has just been issued its request.
 fn finish(rank: i32, win: Handle<Win>, request: Out<Request>) -> Result<()> {
-    if let Some(rank) = peer(rank)? {
-        win.get()?.complete_reads(Some(rank))?;
-    }
-    request.set_sent(Started::done(Ok(Status::default())), win)
+    let started = match peer(rank)? {
+        Some(rank) => win.get()?.start_completing(rank)?,
+        None => Started::done(Ok(Status::default())),
+    };
+    request.set_sent(started, win)
 }

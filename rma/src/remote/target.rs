@@ -1,0 +1,195 @@
+//! A rank's part of a window, as its service offers it to origins.
+//!
+//! Origins check their accesses where they can, but nothing here relies on that.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use transom_comm::{Answers, Group, Handler, Origin, Rank, Result, bail};
+use transom_datatype::Buffer;
+use transom_transport::SharedMemory;
+
+use super::command::{Code, Command, Piece};
+use super::run::{OwnMemory, run};
+use crate::control::ControlBlock;
+use crate::protocol::{Contender, Scope};
+use crate::regions::Table;
+use crate::wait::{Member, instant_of};
+
+/// Origins keep the results of a batch within a record.
+const MOST_RESULTS: usize = 1 << 20;
+
+pub(crate) struct Exposed {
+    group: Group,
+    rank: Rank,
+    control: Arc<ControlBlock>,
+    /// The addresses of its part, unless the window is dynamic.
+    part: Option<Range<usize>>,
+    /// Its own mapping of the table of attached regions.
+    table: Option<SharedMemory>,
+    /// Those who wait for `lock_all`, a shared lock and an exclusive one. Only the first of each tries.
+    waiting: [VecDeque<(Origin, Contender)>; 3],
+}
+
+impl Exposed {
+    pub fn new(group: &Group, control: Arc<ControlBlock>, part: Option<Range<usize>>) -> Exposed {
+        let rank = group.rank().expect("a process belongs to its windows");
+        Exposed {
+            group: group.clone(),
+            rank,
+            control,
+            part,
+            table: None,
+            waiting: Default::default(),
+        }
+    }
+
+    fn acting_as(&self, rank: Rank) -> Member<'_> {
+        Member { group: &self.group, rank, has_proxies: true }
+    }
+
+    /// The address that the offsets of `pieces` count from, if they all lie in the window.
+    fn check(&mut self, pieces: &[Piece]) -> Result<usize> {
+        let (rank, lies_in) =
+            (self.rank, |piece: &Piece, len| piece.hull().is_some_and(|it| it.end <= len));
+        if let Some(part) = &self.part {
+            if !pieces.iter().all(|piece| lies_in(piece, part.len())) {
+                bail!(
+                    RmaRange,
+                    "an operation reached beyond the {} bytes on rank {rank}",
+                    part.len()
+                );
+            }
+            return Ok(part.start);
+        }
+        let table = Table::open(&self.control.header(rank).directory, &mut self.table)?;
+        let is_covered = |piece: &&Piece| {
+            piece.hull().is_some_and(|hull| table.first_uncovered([hull].into_iter()).is_none())
+        };
+        let doubtful = pieces.iter().filter(|piece| !is_covered(piece));
+        match table.first_uncovered(doubtful.flat_map(|piece| piece.runs())) {
+            None => Ok(0),
+            Some(Range { start, end }) => bail!(
+                RmaRange,
+                "an earlier operation was refused: bytes {start:#x}..{end:#x} on rank {rank} are not attached"
+            ),
+        }
+    }
+
+    fn access(&mut self, command: &Command, results: &mut Vec<u8>) -> Result<()> {
+        let memory = &mut OwnMemory(self.check(command.pieces)?);
+        if results.len() + command.len > MOST_RESULTS {
+            bail!(Intern, "a batch of one-sided operations is longer than any origin makes");
+        }
+        // SAFETY: the pieces lie in this rank's part, and own memory is settled at once.
+        Ok(unsafe { run(command, memory, &self.control.header(self.rank).accumulating, results) }?)
+    }
+}
+
+impl Handler for Exposed {
+    fn serve(
+        &mut self,
+        origin: Origin,
+        mut commands: &[u8],
+        answers: &mut Answers<'_>,
+    ) -> Result<()> {
+        let (mut results, mut outcome, me) = (Vec::new(), Ok(()), self.rank);
+        while !commands.is_empty() {
+            let command = Command::read(&mut commands)?;
+            let (locks, exposures, scope) =
+                (self.control.locks(), self.control.exposures(), command.scope(me));
+            match (command.code, command.pieces) {
+                (Code::Post, _) => exposures.post(&[me], &self.acting_as(origin.rank)),
+                (Code::Complete, _) => exposures.complete(&[me], &self.acting_as(origin.rank)),
+                (Code::Unlock, _) => locks.release(scope, &self.acting_as(me)),
+                (Code::Lock | Code::TryLockAll, _) => {
+                    let Err(contender) = locks.try_acquire(scope, &self.acting_as(me)) else {
+                        continue;
+                    };
+                    if command.code == Code::TryLockAll {
+                        bail!(Pending, "the lock is not free");
+                    }
+                    let queue = if let Scope::One(_, mode) = scope { 1 + mode as usize } else { 0 };
+                    self.waiting[queue].push_back((origin, contender));
+                    return Ok(());
+                }
+                (Code::Stream, &[Piece { offset, count: 1, .. }]) => {
+                    let address = self.check(command.pieces)? + offset;
+                    // SAFETY: the run lies in the window, and the origin's epoch lasts until it has come.
+                    answers.stream(origin, unsafe { Buffer::of_bytes(address, command.len) });
+                    return Ok(());
+                }
+                (Code::Stream, _) => bail!(Intern, "a one-sided operation has arrived garbled"),
+                // After a refusal, what ends the epoch must still be done.
+                _ => outcome = outcome.and(self.access(&command, &mut results)),
+            }
+        }
+        outcome.map(|()| answers.send(origin, results))
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.waiting.iter().any(|queue| !queue.is_empty())
+    }
+
+    fn resume(&mut self, answers: &mut Answers<'_>) -> Option<Instant> {
+        let (locks, mut alarm) = (self.control.locks(), None);
+        let me = Member { group: &self.group, rank: self.rank, has_proxies: true };
+        for queue in &mut self.waiting {
+            while let Some((_, contender)) = queue.front_mut() {
+                if let Err(time) = locks.retry(contender, &me) {
+                    alarm = alarm.into_iter().chain(time).min();
+                    break;
+                }
+                answers.send(queue.pop_front().expect("the first").0, Vec::new());
+            }
+        }
+        alarm.map(instant_of)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use transom_comm::{ErrorClass, Query, Service};
+
+    use super::super::command::{Action, Batch, Order};
+    use super::*;
+
+    #[test]
+    fn no_query_reaches_beyond_the_part() {
+        transom_comm::init().unwrap();
+        let (solo, mut memory) = (transom_comm::solo(), [0_u8; 3 * 64]);
+        let control = ControlBlock::new(solo.share_memory(Ok(ControlBlock::bytes(1))).unwrap(), 1);
+        let (start, service) = (memory.as_mut_ptr().expose_provenance() + 64, Service::of(&solo));
+        service.open(Exposed::new(solo.group(), control.into(), Some(start..start + 64))).unwrap();
+        let ones = [1_u8; 8];
+        // SAFETY: the array outlasts the buffer.
+        let source = unsafe { Buffer::of_bytes(ones.as_ptr().expose_provenance(), 8) };
+        let put = |offset| {
+            let (mut batch, cursor) = (Batch::default(), source.cursor_at(0));
+            batch.add(
+                &mut Order { action: Action::Put(&source), offset, cursor, left: 0..8 },
+                4096,
+                false,
+            );
+            batch.query.head
+        };
+        let ask = |head| service.ask(0, Query { head, ..Query::default() }).wait();
+        for offset in [57, 64, start, usize::MAX - 3, -8_isize as usize] {
+            assert_eq!(ask(put(offset)).unwrap_err().class(), ErrorClass::RmaRange);
+        }
+        ask(put(56)).unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut garbled = put(random.usize(..64));
+            // The code stays, so that no answer has bytes for which the query has no room.
+            let at = random.usize(4..garbled.len());
+            garbled[at] = random.u8(..);
+            garbled.truncate(random.usize(1..2 * garbled.len()));
+            let _ = ask(garbled);
+        }
+        service.close();
+        assert!(memory[..64] == [0; 64] && memory[128..] == [0; 64] && memory[64..128] != [0; 64]);
+    }
+}

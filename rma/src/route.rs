@@ -1,0 +1,82 @@
+//! The three ways to a target's memory, and the choice among them.
+//!
+//! | Route | Who moves the data | When |
+//! | --- | --- | --- |
+//! | Mapped | The origin, by loads and stores | The target shares memory, and its part is in that |
+//! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones |
+//! | Served | The target's library | Otherwise |
+
+use std::io;
+
+use transom_comm::{Error, ErrorClass, host};
+use transom_datatype::{Datatype, is_awkward};
+use transom_transport::Process;
+
+use crate::remote::Action;
+
+/// Runs at the target must be this long on average to be worth pinning their pages.
+const LONG_REMOTE_RUN: usize = 4096;
+/// The origin's runs cost the kernel much less.
+const LONG_LOCAL_RUN: usize = 256;
+/// Waking the target's service thread costs about as much as copying this many runs; see the
+/// `private` rows of `transom bench rma`.
+const WAKE_UP: usize = 96;
+
+/// The best way to some memory. What may be copied may also be served.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Route {
+    /// Offsets count from this address of this process.
+    Mapped {
+        base: usize,
+    },
+    /// They count from this address of the target.
+    Copied {
+        base: usize,
+    },
+    Served,
+}
+
+/// The route to memory that `target` has at `theirs`, and that this process may have `mapped`.
+pub(crate) fn choose(target: Process, theirs: usize, mapped: Option<usize>) -> Route {
+    match mapped {
+        Some(base) => Route::Mapped { base },
+        None if target == host().me() => Route::Mapped { base: theirs },
+        None if host().can_single_copy(target) => Route::Copied { base: theirs },
+        None => Route::Served,
+    }
+}
+
+/// Whether `len` bytes of `action`, on items at `address` of a target, are copied as they are.
+pub(crate) fn copies_at_once(
+    action: Action,
+    address: usize,
+    datatype: &Datatype,
+    len: usize,
+) -> bool {
+    let (Action::Put(local) | Action::Get(local)) = action else { return false };
+    let remote = address.wrapping_add_signed(datatype.true_lower_bound());
+    let crawls = local.contiguous().is_some_and(|local| match action {
+        Action::Put(_) => is_awkward(remote, local),
+        _ => is_awkward(local, remote),
+    });
+    len >= LONG_REMOTE_RUN
+        && (datatype.layout().is_dense() || datatype.layout().average_run() >= LONG_REMOTE_RUN)
+        && local.average_run() >= LONG_LOCAL_RUN
+        && !crawls
+}
+
+/// Whether a batch of this much `work` is copied. A target that is polling answers sooner.
+pub(crate) fn copies_batch(target: Process, work: usize) -> bool {
+    work <= WAKE_UP && (host().is_oversubscribed() || !host().is_polling(target))
+}
+
+#[cold]
+pub(crate) fn unreachable_memory(cause: io::Error) -> Error {
+    let action = "cannot copy between the origin's buffer and the target's window";
+    let class = if cause.kind() == io::ErrorKind::OutOfMemory {
+        ErrorClass::NoMem
+    } else {
+        ErrorClass::Buffer
+    };
+    Error::new(class, format_args!("{action}: {cause}"))
+}

@@ -1,0 +1,62 @@
+//! The seam for networks: what an [`Endpoint`](crate::Endpoint) needs of one, and what the layers
+//! above may ask about a peer in place of where it is.
+
+use crate::net::{MAX_FRAME, MAX_RUN};
+use crate::{Header, Host, MAX_PAYLOAD, Process, Record};
+
+/// What a peer can do.
+pub struct Capabilities {
+    /// It can map this process's [`SharedMemory`](crate::SharedMemory), and ring its bells.
+    pub shares_memory: bool,
+    /// The longest payload that can reach it as one record.
+    pub longest_record: usize,
+    /// The longest run that it takes [from where that lies](crate::Endpoint::try_send_run), or 0.
+    pub longest_run: usize,
+}
+
+const BY_RING: Capabilities =
+    Capabilities { shares_memory: true, longest_record: MAX_PAYLOAD, longest_run: 0 };
+const BY_SOCKET: Capabilities =
+    Capabilities { shares_memory: false, longest_record: MAX_FRAME, longest_run: MAX_RUN };
+
+impl Host {
+    /// What `peer` can do. [`can_single_copy`](Self::can_single_copy) has to be found by trial.
+    #[inline]
+    pub fn capabilities(&self, peer: Process) -> &'static Capabilities {
+        if self.is_near(peer) { &BY_RING } else { &BY_SOCKET }
+    }
+}
+
+/// Carries records, in order for each pair, between processes that share no memory.
+///
+/// No method waits. One that declines has this rank's bells rung when it is worth trying again,
+/// and a peer that cannot be reached becomes the host's [loss](Host::loss).
+pub(crate) trait Fabric: Send {
+    /// As [`Endpoint::try_send`](crate::Endpoint::try_send).
+    fn try_send(
+        &mut self,
+        to: Process,
+        kind: u8,
+        header: Header,
+        len: usize,
+        fill: &mut dyn FnMut(&mut [u8]),
+    ) -> bool;
+
+    /// As [`Endpoint::try_send_run`](crate::Endpoint::try_send_run).
+    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: &[u8]) -> bool;
+
+    /// Hands over the records that have arrived, and says whether anything had.
+    fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool;
+
+    /// Whether `peer` has ended in good order. Records for it are dropped.
+    fn has_departed(&self, peer: Process) -> bool;
+
+    /// Whether records wait for a peer that has not yet been reached.
+    fn is_connecting(&self) -> bool;
+
+    /// Tells every peer that this process may end, and says whether all that it sent has arrived.
+    fn take_leave(&mut self) -> bool;
+
+    /// Takes that back.
+    fn rejoin(&mut self);
+}
