@@ -9,10 +9,11 @@ use spin::Yield;
 use spin::mutex::SpinMutex;
 
 use crate::hosts::Hosts;
+use crate::state::state;
 use crate::topology::Topology;
 use crate::{
-    Context, Error, ErrorClass, Group, Info, Process, Rank, Result, collective, partitioned,
-    witness,
+    Context, Error, ErrorClass, Group, Info, Process, Rank, Result, blocked, collective,
+    partitioned,
 };
 
 /// A handle to a communicator. Clones are the same communicator, which ends with the last of them.
@@ -137,14 +138,14 @@ impl Communicator {
     pub fn set_name(&self, name: &str) {
         name.clone_into(&mut self.0.name.lock());
         match name {
-            "" => witness::forget_title(self.context()),
+            "" => _ = state().titles.lock().remove(&self.context()),
             _ => self.set_title(format!("communicator {name:?}")),
         }
     }
 
     /// Says how messages refer to it: for one of the library's own, by the window or file that it serves.
     pub fn set_title(&self, title: String) {
-        witness::remember_title(self.context(), title);
+        state().titles.lock().insert(self.context(), title);
     }
 
     /// Its hints.
@@ -197,13 +198,13 @@ impl Communicator {
 
 impl fmt::Display for Communicator {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&witness::title(self.context()))
+        formatter.write_str(&blocked::title(self.context()))
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        witness::forget_title(self.context);
+        state().titles.lock().remove(&self.context);
     }
 }
 

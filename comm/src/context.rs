@@ -3,14 +3,8 @@
 //! A context is 64 bits that need no agreement and are never handed back: a hash of its
 //! maker's name with a counter, or of something that all members know.
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
-use siphasher::sip::SipHasher13;
-use transom_transport::Name;
+use transom_transport::digest::{Encode, SipHasher13, digest};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
-
-use crate::digest::{Encode, digest};
 
 /// Set in the twin of a context that carries its collectives.
 const COLLECTIVE: u64 = 1;
@@ -45,12 +39,6 @@ impl Encode for Context {
 impl Context {
     pub(crate) const WORLD: Self = Self(0);
     pub(crate) const SOLO: Self = Self(1 << 2);
-
-    /// A context that no other call returns, in this process, its `maker`, or in any other.
-    pub(crate) fn fresh(maker: Name) -> Self {
-        static COUNTER: AtomicU64 = AtomicU64::new(0);
-        Self::named((maker, COUNTER.fetch_add(1, Relaxed)))
-    }
 
     /// The context that every process gets for this name. Two names collide once in 2⁶².
     pub fn named(name: impl Encode) -> Self {

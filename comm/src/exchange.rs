@@ -1,31 +1,59 @@
-//! The messages of one collective call, kept apart from the user's and from other calls'.
+//! Messages that the library sends for itself, kept apart from the program's and from other calls'.
+//!
+//! `--check` leaves them alone, and starting one makes no progress, so tasks may use them.
 
-use transom_datatype::Buffer;
+use transom_datatype::{Buffer, Scratch};
 
 use crate::engine::{Envelope, Outgoing};
+use crate::point_to_point::Pattern;
 use crate::state::engine;
-use crate::{Communicator, Context, Group, Rank, Request, Tag};
+use crate::{Communicator, Context, Group, Rank, Request, Result, Tag};
 
-/// A private channel between this rank and the members of a group.
+/// A private channel between this rank and the members of a group, whose ranks must be valid.
 #[derive(Clone, Copy)]
-pub(crate) struct Exchange<'a> {
+pub struct Exchange<'a> {
     group: &'a Group,
     context: Context,
     me: Rank,
-    sequence: u32,
+    tag: Tag,
     /// See [`Outgoing::is_hot`].
-    pub is_hot: bool,
+    pub(crate) is_hot: bool,
+}
+
+impl Communicator {
+    /// The channel with this tag, on a communicator that no program sees.
+    pub fn exchange(&self, tag: Tag) -> Exchange<'_> {
+        Exchange {
+            group: self.peers(),
+            context: self.context(),
+            me: self.rank(),
+            tag,
+            is_hot: false,
+        }
+    }
+
+    /// Waits for the next message that `from` has sent on that channel, whatever its length.
+    pub fn receive_bytes(&self, from: Rank, tag: Tag) -> Result<Vec<u8>> {
+        let message = self.claim(Pattern { source: Some(from), tag: Some(tag) })?;
+        let (mut bytes, room) =
+            (vec![0; message.status().bytes], Scratch::bytes(message.status().bytes)?);
+        message.start_unchecked(room.buffer()).wait()?;
+        room.buffer().pack(0, &mut bytes);
+        Ok(bytes)
+    }
 }
 
 impl<'a> Exchange<'a> {
-    /// The channel to the peers, for the call that has taken this `sequence` number.
-    pub fn with_peers(comm: &'a Communicator, sequence: u32) -> Self {
-        let context = comm.context().collective();
-        Exchange { group: comm.peers(), context, me: comm.rank(), sequence, is_hot: false }
+    /// The channel to the peers, for the collective call that has taken this `sequence` number.
+    pub(crate) fn with_peers(comm: &'a Communicator, sequence: u32) -> Self {
+        Exchange {
+            context: comm.context().collective(),
+            ..comm.exchange(sequence as Tag & Tag::MAX)
+        }
     }
 
     /// The same call's channel within the local group.
-    pub fn with_members(comm: &'a Communicator, sequence: u32) -> Self {
+    pub(crate) fn with_members(comm: &'a Communicator, sequence: u32) -> Self {
         let peers = Self::with_peers(comm, sequence);
         if !comm.is_inter() {
             return peers;
@@ -35,7 +63,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// A second channel beside this one.
-    pub fn aside(self) -> Self {
+    pub(crate) fn aside(self) -> Self {
         Exchange { context: Context::named((self.context, "aside")).collective(), ..self }
     }
 
@@ -62,6 +90,6 @@ impl<'a> Exchange<'a> {
     }
 
     fn envelope_from(&self, source: Rank) -> Envelope {
-        Envelope::new(self.context, Some(source), Some(self.sequence as Tag & Tag::MAX))
+        Envelope::new(self.context, Some(source), Some(self.tag))
     }
 }

@@ -152,11 +152,6 @@ impl Group {
         self.rank_of(process).is_some()
     }
 
-    /// Whether all members share memory with this process.
-    pub fn is_near(&self) -> bool {
-        self.members().all(|process| host().is_near(process))
-    }
-
     /// The members as every process knows them.
     pub(crate) fn names(&self) -> Vec<Name> {
         self.members().map(|process| host().name_of(process)).collect()

@@ -14,7 +14,8 @@ pub struct Hosts {
 impl Hosts {
     /// Local. `None` if the group, which holds this process, has no other host.
     pub(crate) fn of(group: &Group) -> Option<Hosts> {
-        if group.is_near() {
+        let shares_memory = |&rank: &Rank| host().capabilities(group.process(rank)).shares_memory;
+        if (0..group.size()).all(|rank| shares_memory(&rank)) {
             return None;
         }
         let (mut numbers, mut leaders) = (FxHashMap::default(), Vec::new());
@@ -25,7 +26,7 @@ impl Hosts {
             })
         };
         let of_rank = (0..group.size()).map(number).collect();
-        let near = (0..group.size()).filter(|&rank| host().is_near(group.process(rank))).collect();
+        let near = (0..group.size()).filter(shares_memory).collect();
         Some(Hosts { of_rank, leaders, near })
     }
 

@@ -8,25 +8,23 @@
 //! left to the language bindings.
 
 mod abort;
+mod blocked;
 mod call;
-mod channel;
 pub mod check;
 mod collective;
 mod communicator;
 mod completion;
 mod construct;
 mod context;
-mod digest;
 mod engine;
+mod envelope;
 mod error;
 mod exchange;
 mod group;
-mod handover;
 mod hosts;
 mod info;
 mod life_cycle;
 mod partitioned;
-mod patience;
 mod point_to_point;
 pub mod process_sets;
 mod progress;
@@ -35,24 +33,22 @@ mod service;
 pub mod settings;
 mod short_messages;
 mod state;
-mod status;
 mod tasks;
 mod text;
 pub mod topology;
-mod witness;
 
 pub use abort::{abort, abort_because, or_abort};
+pub use blocked::{is_asked, lacking};
 pub use call::Call;
-pub use channel::Courier;
 pub use collective::{Blocks, Persistent, Plain, Plan, Root};
 pub use communicator::Communicator;
+pub use completion::Status;
 pub use construct::{Bridge, Line, SplitType, hardware_resources};
 pub use context::Context;
-pub use digest::{Encode, digest};
 pub use engine::{Answers, Handler, Origin, Part, Query};
 pub use error::{Error, ErrorClass, Result};
+pub use exchange::Exchange;
 pub use group::{Group, Similarity};
-pub use handover::Handover;
 pub use hosts::Hosts;
 pub use info::Info;
 pub use life_cycle::{finalize, init, promise_one_caller, release, solo, world};
@@ -62,12 +58,10 @@ pub use progress::{advance, block_on, progress, try_wait_until, until, wait_at_m
 pub use request::{Completer, Request, spawn};
 pub use service::Service;
 pub use state::host;
-pub use status::Status;
 pub use text::decode_typed;
 pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_diagnose::Need;
 pub use transom_transport::{Process, spawn_thread};
-pub use witness::{is_asked, lacking};
 
 /// A process's number within a group.
 pub type Rank = usize;

@@ -6,8 +6,8 @@ use crate::completion::Operation;
 use crate::engine::{Arrival, Envelope, Outgoing};
 use crate::state::engine;
 use crate::{
-    Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, check,
-    progress, try_wait_until, witness,
+    Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, blocked,
+    check, progress, try_wait_until,
 };
 
 /// When a send may finish (section 3.4).
@@ -209,8 +209,8 @@ fn insist<T>(operation: Operation, mut look: impl FnMut() -> Option<T>) -> Resul
     let mut found = None;
     try_wait_until(|| {
         found = look();
-        if witness::is_asked() {
-            witness::explain_operation(operation);
+        if blocked::is_asked() {
+            blocked::explain_operation(operation);
         }
         found.is_some()
     })?;

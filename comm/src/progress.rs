@@ -8,14 +8,14 @@
 //! anything else returns the error.
 
 use std::pin::pin;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use crate::patience::{Patience, leave_core};
+use transom_transport::spin::{SpinWait, leave_core};
+
+use crate::blocked::BlockedThread;
 use crate::state::{engine, state};
-use crate::witness::Witness;
 use crate::{Result, host};
 
 /// A program that polls this often in vain is waiting, and may share its core with what it waits for.
@@ -32,14 +32,13 @@ pub fn advance() -> bool {
 
 /// Advances whatever can be advanced without waiting. This is what a test or a nonblocking probe calls.
 pub fn progress() {
-    static IDLE_POLLS: AtomicU32 = AtomicU32::new(0);
     if advance() {
         while engine().is_copying() && advance() {}
-        IDLE_POLLS.store(0, Relaxed);
+        state().idle_polls.store(0, Relaxed);
         return;
     }
-    let idle_polls = IDLE_POLLS.load(Relaxed).wrapping_add(1);
-    IDLE_POLLS.store(idle_polls, Relaxed);
+    let idle_polls = state().idle_polls.load(Relaxed).wrapping_add(1);
+    state().idle_polls.store(idle_polls, Relaxed);
     if host().is_oversubscribed() || idle_polls.is_multiple_of(IDLE_POLLS_PER_YIELD) {
         std::thread::yield_now();
     }
@@ -84,7 +83,7 @@ pub fn wait_at_most(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
 }
 
 fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
-    let (mut patience, mut witness) = (Patience::new(), Witness::default());
+    let (mut spinning, mut thread) = (SpinWait::default(), BlockedThread::default());
     host().set_polling(true);
     loop {
         let worked = advance();
@@ -92,22 +91,22 @@ fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
             break;
         }
         if worked {
-            patience = Patience::new();
-        } else if !patience.lasts() {
+            spinning = SpinWait::default();
+        } else if !spinning.lasts(host()) {
             host().set_polling(false);
-            if sleep_unless(ready, &mut witness) {
+            if sleep_unless(ready, &mut thread) {
                 break;
             }
             host().set_polling(true);
-            patience = Patience::new();
+            spinning = SpinWait::default();
         }
     }
     host().set_polling(false);
-    witness.leave();
+    thread.leave();
 }
 
 /// Sleeps until the bell rings, unless there is work to do. Says whether `ready` has held.
-fn sleep_unless(ready: &mut dyn FnMut() -> bool, witness: &mut Witness) -> bool {
+fn sleep_unless(ready: &mut dyn FnMut() -> bool, thread: &mut BlockedThread) -> bool {
     let ticket = host().doorbell().arm();
     let worked = advance();
     if ready() {
@@ -116,7 +115,7 @@ fn sleep_unless(ready: &mut dyn FnMut() -> bool, witness: &mut Witness) -> bool 
     !worked && {
         engine().prepare_to_sleep();
         leave_core();
-        witness.sleep(ticket, ready)
+        thread.sleep(ticket, ready)
     }
 }
 

@@ -9,7 +9,7 @@ use std::task::{self, Poll, Waker};
 
 use crate::completion::{Completion, Operation, Outcome, Started, finished};
 use crate::state::{engine, host, state};
-use crate::{Result, Status, progress, wait_until, witness};
+use crate::{Result, Status, blocked, progress, wait_until};
 
 static BLANK: Outcome = Outcome {
     status: Status { source: 0, tag: 0, bytes: 0, cancelled: false, note: 0 },
@@ -167,8 +167,8 @@ impl Request {
         match &self.0 {
             State::Blank => Some(&BLANK),
             State::Shared(completion) => completion.outcome().or_else(|| {
-                if witness::is_asked() {
-                    witness::explain_operation(completion.operation);
+                if blocked::is_asked() {
+                    blocked::explain_operation(completion.operation);
                 }
                 None
             }),

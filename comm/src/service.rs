@@ -8,25 +8,19 @@
 //! origins ring. Data in a socket must be read to be told apart, so while a service has members
 //! behind one, the thread watches the sockets whenever the program does not.
 
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
 use transom_transport::{locked, spawn_thread};
 
 use crate::engine::{Handler, Members, Query};
-use crate::state::{engine, host};
+use crate::state::{engine, host, state};
 use crate::{Communicator, Plain, Rank, Request, Result, bail, or_abort};
 
 /// The thread looks this often whether the program has stopped polling. It bounds the delay of a
 /// request that comes by socket just after that, and takes about 2% of a core.
 const NAP: Duration = Duration::from_micros(200);
-
-static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
-static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 
 /// The handlers of one communicator, on this rank and on others.
 #[derive(Clone)]
@@ -87,9 +81,9 @@ impl Service {
 }
 
 fn start_thread() -> std::io::Result<()> {
-    let mut thread = locked(&THREAD);
+    let mut thread = locked(&state().service_thread);
     if thread.is_none() {
-        IS_STOPPING.store(false, SeqCst);
+        state().is_service_stopping.store(false, SeqCst);
         *thread = Some(spawn_thread("transom-service", || or_abort("the service", serve))?);
     }
     Ok(())
@@ -98,8 +92,8 @@ fn start_thread() -> std::io::Result<()> {
 /// Ends the thread, unless a handler is still open.
 pub(crate) fn stop_thread() {
     let is_idle = engine().server().is_empty();
-    if let Some(thread) = locked(&THREAD).take_if(|_| is_idle) {
-        IS_STOPPING.store(true, SeqCst);
+    if let Some(thread) = locked(&state().service_thread).take_if(|_| is_idle) {
+        state().is_service_stopping.store(true, SeqCst);
         host().service_bell(host().me()).ring();
         let _ = thread.join();
     }
@@ -122,7 +116,7 @@ fn serve() {
     let (host, me) = (host(), host().me());
     loop {
         let ticket = host.service_bell(me).arm();
-        if IS_STOPPING.load(SeqCst) {
+        if state().is_service_stopping.load(SeqCst) {
             return;
         }
         let (worked, needs_network, alarm) = {

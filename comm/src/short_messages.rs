@@ -5,9 +5,9 @@
 
 use transom_datatype::move_run;
 use transom_transport::ONE_LINE;
+use transom_transport::spin::{SpinWait, busy_wait};
 
 use crate::engine::{Direct, Envelope, Outgoing};
-use crate::patience::{Patience, stare};
 use crate::state::{engine, state};
 use crate::{Communicator, Process, Rank, Status, Tag, check, host};
 
@@ -68,7 +68,7 @@ impl Communicator {
     ) -> Option<Status> {
         let from = self.plain_peer(source).filter(|_| tag.is_none_or(|tag| tag >= 0))?;
         let pattern = Envelope::new(self.context(), Some(source), tag);
-        let (mut patience, mut may_stare) = (Patience::new(), !host().is_oversubscribed());
+        let (mut spinning, mut may_busy_wait) = (SpinWait::default(), !host().is_oversubscribed());
         let status = loop {
             if !state().tasks.are_idle() {
                 break None;
@@ -76,11 +76,11 @@ impl Communicator {
             let found = engine().receive_directly(from, pattern, room, store);
             match found {
                 Direct::Received(status) => break Some(status),
-                Direct::Nothing(has_arrived) if std::mem::take(&mut may_stare) => {
+                Direct::Nothing(has_arrived) if std::mem::take(&mut may_busy_wait) => {
                     host().set_polling(true);
-                    stare(has_arrived);
+                    busy_wait(has_arrived);
                 }
-                Direct::Nothing(_) if patience.lasts() => {}
+                Direct::Nothing(_) if spinning.lasts(host()) => {}
                 Direct::Nothing(_) | Direct::OtherWork => break None,
             }
         };

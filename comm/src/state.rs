@@ -1,12 +1,19 @@
 //! What one rank keeps from its first `init` until its process ends.
+//!
+//! Messages, collectives, windows and files reach all of it through [`state`], which is thus the
+//! one place that ties a rank to a process.
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::thread::JoinHandle;
 
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 use transom_diagnose::Logbook;
 use transom_transport::{Endpoint, Host};
 
+use crate::Context;
 use crate::engine::Engine;
 use crate::tasks::Tasks;
 
@@ -16,6 +23,15 @@ pub(crate) struct State {
     /// Held for one step of progress at most, never across a sleep or a user's callback.
     engine: SpinMutex<Engine, Yield>,
     pub tasks: Tasks,
+    /// How reports refer to each communicator. An envelope holds only the context, so that is the key.
+    pub titles: SpinMutex<BTreeMap<Context, String>, Yield>,
+    pub service_thread: Mutex<Option<JoinHandle<()>>>,
+    pub is_service_stopping: AtomicBool,
+    /// Whether a thread looks for a deadlock, in place of a launcher.
+    pub is_self_watched: AtomicBool,
+    pub idle_polls: AtomicU32,
+    pub boards: AtomicUsize,
+    contexts_made: AtomicU64,
 }
 
 static STATE: OnceLock<State> = OnceLock::new();
@@ -27,7 +43,22 @@ impl State {
             logbook: host.observer().logbook(host.me()),
             engine: SpinMutex::new(Engine::new(host, endpoint)),
             tasks: Tasks::default(),
+            titles: SpinMutex::default(),
+            service_thread: Mutex::default(),
+            is_service_stopping: false.into(),
+            is_self_watched: false.into(),
+            idle_polls: 0.into(),
+            boards: 0.into(),
+            contexts_made: 0.into(),
         })
+    }
+
+    /// A context that no other call, of any rank, returns.
+    pub fn fresh_context(&self) -> Context {
+        Context::named((
+            self.host.name_of(self.host.me()),
+            self.contexts_made.fetch_add(1, Relaxed),
+        ))
     }
 }
 

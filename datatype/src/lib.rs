@@ -21,6 +21,7 @@ mod primitive;
 pub mod racy;
 mod reduce;
 mod spares;
+mod store_choice;
 mod stream;
 
 pub use buffer::{Buffer, MemoryKind, Scratch};
@@ -32,4 +33,5 @@ pub use long_moves::{assume_slow_strings, is_askew, is_awkward};
 pub use moves::{Strided, move_run, move_strided, move_word};
 pub use primitive::{Format, Primitive, TypeClass, Unit};
 pub use reduce::{Builtin, Kernel, Op, Reduction, UserOp};
+pub use store_choice::StoreChoice;
 pub use stream::Streamer;

@@ -9,7 +9,7 @@ const MOST_FRAMES: usize = 32;
 /// How the names of functions begin that are not the user's.
 const OUR_NAMES: &[&str] = &["transom::", "transom_", "core::", "std::", "alloc::", "backtrace::"];
 /// Our crates' folders. Inlined functions may have only short names, but their files tell.
-const OUR_FOLDERS: &[&str] = &["src", "abi", "array", "comm", "diagnose", "io", "rma"];
+const OUR_FOLDERS: &[&str] = &["src", "abi", "array", "comm", "diagnose", "io", "launch", "rma"];
 
 /// A place in the program. Taking one is cheap; wording it reads the program's debug information.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

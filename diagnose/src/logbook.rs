@@ -100,7 +100,8 @@ impl Logbook {
 
     pub(crate) fn set_trace_buffer(&self, trace_buffer: SharedId) {
         let words: [u64; 2] = zerocopy::transmute!(trace_buffer);
-        self.trace_buffer.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
+        // Pairs with the Acquire loads in `trace_buffer`.
+        self.trace_buffer.iter().zip(words).for_each(|(place, word)| place.store(word, Release));
     }
 
     /// Whether the next MPI call should be noted with [`sample`](Self::sample).
@@ -186,7 +187,7 @@ impl Logbook {
     }
 
     pub(crate) fn trace_buffer(&self) -> Option<SharedId> {
-        let words = self.trace_buffer.each_ref().map(|word| word.load(Relaxed));
+        let words = self.trace_buffer.each_ref().map(|word| word.load(Acquire));
         (!words.contains(&0)).then(|| zerocopy::transmute!(words))
     }
 

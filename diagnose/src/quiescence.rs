@@ -28,7 +28,7 @@ impl Quiescence {
         {
             return None;
         }
-        // The keeper acts only on bytes that are under way.
+        // The poller acts only on bytes that are under way.
         let threads = threads(job, &sleeps, true)?.into_iter().flatten();
         let threads = threads.map(|(thread, switches)| [thread as u64, switches]);
         let sleeps =

@@ -7,7 +7,7 @@
 
 use std::time::{Duration, Instant};
 
-use transom_transport::net::KEEPER;
+use transom_transport::net::POLLER;
 use transom_transport::{Observer, Process, Ticket};
 
 use crate::query::query_ranks;
@@ -112,7 +112,7 @@ pub(crate) fn sleeps(job: Observer<'_>, has_exited: impl Fn(Process) -> bool) ->
         .filter(|sleeps| sleeps.iter().any(Option::is_some))
 }
 
-/// The keeper of a rank's sockets is left out if they are `accounted` for, or lead to nobody.
+/// The poller of a rank's sockets is left out if they are `accounted` for, or lead to nobody.
 pub(crate) fn threads(
     job: Observer<'_>,
     sleeps: &Sleeps,
@@ -126,7 +126,7 @@ pub(crate) fn threads(
                 job.pid(rank),
                 sleepers,
                 job.logbook::<Logbook>(rank).has_one_caller(),
-                (accounted || job.is_isolated(rank)).then_some(KEEPER),
+                (accounted || job.is_isolated(rank)).then_some(POLLER),
             )
         })
         .collect()

@@ -38,9 +38,9 @@ pub(crate) struct Control {
 impl Control {
     /// Collective. The shared pointer starts at `start`.
     pub fn new(communicator: &Communicator, start: u64) -> Result<Control> {
-        let (service, keeper) =
-            (Service::of(communicator), Keeper { pointers: [start, 0], locks: Vec::new() });
-        let opened = if communicator.rank() == 0 { service.open(keeper) } else { Ok(()) };
+        let (service, server) =
+            (Service::of(communicator), Server { pointers: [start, 0], locks: Vec::new() });
+        let opened = if communicator.rank() == 0 { service.open(server) } else { Ok(()) };
         communicator.agree(opened).map(|()| Control { service, lock_in_use: Mutex::new(()) })
     }
 
@@ -92,13 +92,13 @@ struct RangeLock {
     waiter: Option<Origin>,
 }
 
-struct Keeper {
+struct Server {
     pointers: [u64; 2],
     /// In the order of asking.
     locks: Vec<RangeLock>,
 }
 
-impl Handler for Keeper {
+impl Handler for Server {
     fn serve(&mut self, origin: Origin, query: &[u8], answers: &mut Answers<'_>) -> Result<()> {
         let Ok(Question(verb, [first, second])) = Question::try_read_from_bytes(query) else {
             bail!(Intern, "a question about a shared file pointer or a lock has arrived garbled");

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use transom_comm::check::{self, Footprint, Footprints, Signature, Site};
-use transom_comm::{Rank, Result};
+use transom_comm::{Rank, Result, Tag};
 use transom_datatype::Builtin;
 use transom_transport::locked;
 
@@ -18,6 +18,8 @@ use crate::{Target, Window};
 
 /// Later accesses of one kind to one target, within one epoch, are compared but not kept.
 const MOST_KEPT: usize = 1 << 16;
+/// Of the messages in which origins tell a target what they have done.
+const ACCESSES: Tag = 0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -145,14 +147,14 @@ impl Ledger {
     }
 
     /// Must come before the targets learn that the epoch is complete.
-    pub fn hand_over(&self, window: &Window, targets: &[Rank]) -> Result<()> {
-        let send = |&target| check::send_note(&window.communicator, target, &self.take(target));
-        targets.iter().try_for_each(send)
+    pub fn hand_over(&self, window: &Window, targets: &[Rank]) {
+        let exchange = window.communicator.exchange(ACCESSES);
+        targets.iter().for_each(|&target| exchange.send_copy(&self.take(target), target, 0));
     }
 
     /// Called once all origins have completed.
     pub fn end_exposure(&self, window: &Window) -> Result<()> {
-        let take = |origin| Ok((origin, check::take_note(&window.communicator, origin)?));
+        let take = |origin| Ok((origin, window.communicator.receive_bytes(origin, ACCESSES)?));
         let origins = std::mem::take(&mut *locked(&self.origins));
         compare(window, &origins.into_iter().map(take).collect::<Result<Vec<_>>>()?);
         Ok(())

@@ -9,6 +9,7 @@ use transom_comm::{Communicator, Info, Rank, Result, Service, bail, check, host}
 
 use crate::epoch::Epochs;
 use crate::heap::{self, Home};
+use crate::latch::Holder;
 use crate::placement::{Part, Placement};
 use crate::remote::{Exposed, Origin};
 use crate::route::{self, Route};
@@ -107,6 +108,7 @@ impl Window {
             permit: Default::default(),
             pace: Default::default(),
             rank,
+            holder: Holder::of(host().me()),
             control: placement.control.clone(),
             placement: Some(placement),
             communicator,
@@ -167,7 +169,7 @@ fn make_peer(
     let is_empty = flavor == Flavor::Create && part.len == 0 && shares_memory;
     let route = route::choose(process, part.address, mapped.or(is_empty.then_some(part.address)));
     let mapped = match route {
-        Route::Mapped { base } => Segment { address: base, len: part.len, unit: part.unit },
+        Route::Mapped { base } => Segment { address: base.0, len: part.len, unit: part.unit },
         Route::Copied { .. } | Route::Served => Segment { address: 0, len: 0, unit: part.unit },
     };
     Peer {

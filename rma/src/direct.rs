@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::fence;
 
 use transom_comm::Rank;
-use transom_datatype::{Buffer, Builtin, move_run, racy};
+use transom_datatype::{Buffer, Builtin, move_run, move_word, racy};
 
 use crate::window::Peer;
 use crate::{Target, Window};
@@ -174,7 +174,7 @@ impl Window {
         let Some((peer, address)) = self.locate_run(Run { len: LEN, ..target }) else {
             return false;
         };
-        let Some(held) = peer.latch().try_hold() else { return false };
+        let Some(held) = peer.latch().try_hold(self.holder) else { return false };
         // SAFETY: the integer lies in the window, and the caller vouches for `result`.
         unsafe {
             let old = load(address, LEN);
@@ -213,7 +213,7 @@ unsafe fn move_small(to: usize, from: usize, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         if len == 8 {
-            return move_run(to, from, 8);
+            return move_word::<8>(to, from);
         }
         std::hint::cold_path();
         move_run(to, from, len);

@@ -7,10 +7,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::Backoff;
-use transom_transport::Shareable;
+use transom_comm::{Result, host};
+use transom_transport::{Process, Shareable};
 
 #[repr(C, align(128))]
 pub(crate) struct Latch {
+    /// A [`Holder`], or zero.
     held: AtomicU64,
     /// Ranks that have spun in vain. Newcomers let them go first.
     hungry: AtomicU64,
@@ -19,43 +21,55 @@ pub(crate) struct Latch {
 // SAFETY: atomics and padding.
 unsafe impl Shareable for Latch {}
 
+/// A process, as a latch names it.
+#[derive(Clone, Copy)]
+pub(crate) struct Holder(u64);
+
+impl Holder {
+    pub fn of(process: Process) -> Holder {
+        Holder(process.index() as u64 + 1)
+    }
+}
+
 pub(crate) struct Held<'a>(&'a Latch);
 
 impl Latch {
+    /// Fails if the process that has it is lost.
     #[inline]
-    pub fn hold(&self) -> Held<'_> {
-        self.try_hold().unwrap_or_else(|| {
-            self.contend();
-            Held(self)
-        })
+    pub fn hold(&self) -> Result<Held<'_>> {
+        let me = Holder::of(host().me());
+        self.try_hold(me).map_or_else(|| self.contend(me), Ok)
     }
 
     #[inline(always)]
-    pub fn try_hold(&self) -> Option<Held<'_>> {
-        (self.hungry.load(Relaxed) == 0 && self.try_take()).then(|| Held(self))
+    pub fn try_hold(&self, me: Holder) -> Option<Held<'_>> {
+        (self.hungry.load(Relaxed) == 0 && self.try_take(me)).then(|| Held(self))
     }
 
     #[inline(always)]
-    fn try_take(&self) -> bool {
+    fn try_take(&self, me: Holder) -> bool {
         // Pairs with the Release store in `Held::drop`.
-        self.held.swap(1, Acquire) == 0
+        self.held.compare_exchange(0, me.0, Acquire, Relaxed).is_ok()
     }
 
     #[cold]
-    fn contend(&self) {
-        let take = || self.held.load(Relaxed) == 0 && self.try_take();
+    fn contend(&self, me: Holder) -> Result<Held<'_>> {
+        let take = || self.held.load(Relaxed) == 0 && self.try_take(me);
         let backoff = Backoff::new();
         while !backoff.is_completed() {
             backoff.snooze();
             if self.hungry.load(Relaxed) == 0 && take() {
-                return;
+                return Ok(Held(self));
             }
         }
         self.hungry.fetch_add(1, Relaxed);
-        while !take() {
+        let mut loss = None;
+        while loss.is_none() && !take() {
             backoff.snooze();
+            loss = host().loss().filter(|loss| Holder::of(loss.peer).0 == self.held.load(Relaxed));
         }
         self.hungry.fetch_sub(1, Relaxed);
+        loss.map_or_else(|| Ok(Held(self)), |loss| Err(loss.into()))
     }
 }
 

@@ -4,24 +4,34 @@
 //! the target's help. Data takes one of three [routes](route), and a rank of another host
 //! synchronises by the third. On none of them does the target's program take part.
 
+#![deny(unsafe_code)]
+
 mod conflicts;
+#[allow(unsafe_code)]
 mod control;
+#[allow(unsafe_code)]
 mod create;
+#[allow(unsafe_code)]
 mod direct;
 mod epoch;
 mod heap;
 mod hints;
+#[allow(unsafe_code)]
 mod latch;
 mod locate;
 mod needs;
+#[allow(unsafe_code)]
 mod operations;
 mod pace;
 mod placement;
 mod protocol;
+#[allow(unsafe_code)]
 mod regions;
+#[allow(unsafe_code)]
 mod remote;
 mod route;
 mod wait;
+#[allow(unsafe_code)]
 mod window;
 
 pub use direct::Run;

@@ -8,7 +8,7 @@ use transom_datatype::Datatype;
 use transom_transport::SharedMemory;
 
 use crate::regions::Found;
-use crate::route::Route;
+use crate::route::{Address, Route};
 use crate::window::Peer;
 use crate::{Flavor, Window};
 
@@ -89,7 +89,11 @@ impl Window {
         };
         let is_urgent = match self.find_region(target.rank, &(start..end))? {
             Some(Found::Mapped { shift, block }) => {
-                return Ok(Place { route: Route::Mapped { base: shift }, _block: block, ..place });
+                return Ok(Place {
+                    route: Route::Mapped { base: Address(shift) },
+                    _block: block,
+                    ..place
+                });
             }
             Some(Found::Private) => false,
             Some(Found::Unmappable) => true,

@@ -109,7 +109,7 @@ impl Window {
         if op != Builtin::NoOp {
             combined = fit(operand.len(), "origin", fetched, "target")?;
             check_elements(operand, "origin", target)?;
-            if operand.address() == result.address() {
+            if operand.starts_at(result) {
                 // The standard forbids this, but it is an easy slip and its meaning is plain.
                 let copy = Scratch::bytes(combined)?;
                 copy.buffer().copy_from(operand, combined);
@@ -200,35 +200,21 @@ impl Window {
         match place.route {
             Route::Mapped { base } => {
                 // SAFETY: `locate` found all of its data inside the window.
-                let memory =
-                    unsafe { Buffer::new(base.wrapping_add(offset), count, datatype.clone()) };
-                perform_here(action, &memory, peer.latch(), packed);
-                Ok(())
+                let memory = unsafe { Buffer::new(base.plus(offset).0, count, datatype.clone()) };
+                perform_here(action, &memory, peer.latch(), packed)
             }
             Route::Copied { base }
-                if route::copies_at_once(
-                    action,
-                    base.wrapping_add(offset),
-                    datatype,
-                    packed.len(),
-                ) =>
+                if route::copies_at_once(action, base.plus(offset), datatype, packed.len()) =>
             {
                 // SAFETY: as above.
-                let copied = unsafe {
-                    copy_runs(
-                        self.process(rank),
-                        action,
-                        base.wrapping_add(offset),
-                        datatype,
-                        packed,
-                    )
-                };
-                copied.map_err(route::unreachable_memory)
+                unsafe {
+                    copy_runs(self.process(rank), action, base.plus(offset), datatype, packed)
+                }
             }
             route => {
                 let origin =
                     self.origin.as_ref().expect("a window with unmapped parts has an origin");
-                let is_borrowed = origin.issue(rank, route, action, (offset, datatype), packed);
+                let is_borrowed = origin.issue(rank, route, action, offset, datatype, packed);
                 match (place.is_urgent, is_borrowed && loan == Source::FreeOnReturn) {
                     (true, _) => origin.complete(Some(rank), Completion::Remote),
                     (_, true) => origin.complete(Some(rank), Completion::Local),
@@ -239,7 +225,12 @@ impl Window {
     }
 }
 
-fn perform_here(action: Action, memory: &Buffer, latch: &Latch, packed: Range<usize>) {
+fn perform_here(
+    action: Action,
+    memory: &Buffer,
+    latch: &Latch,
+    packed: Range<usize>,
+) -> Result<()> {
     match action {
         Action::Put(source) => memory.copy_from(source, packed.end),
         Action::Get(result) => result.copy_from(memory, packed.end),
@@ -247,7 +238,7 @@ fn perform_here(action: Action, memory: &Buffer, latch: &Latch, packed: Range<us
             let step = LATCHED_BYTES - LATCHED_BYTES % kernel.unit().size();
             for at in packed.clone().step_by(step) {
                 let bytes = step.min(packed.end - at);
-                let _held = latch.hold();
+                let _held = latch.hold()?;
                 if let Some(result) = result {
                     result.copy_range(at, memory, at, bytes);
                 }
@@ -260,7 +251,7 @@ fn perform_here(action: Action, memory: &Buffer, latch: &Latch, packed: Range<us
             let (mut old, mut wanted, len) =
                 ([0; WIDEST_COMPARABLE], [0; WIDEST_COMPARABLE], packed.end);
             expected.pack(0, &mut wanted[..len]);
-            let held = latch.hold();
+            let held = latch.hold()?;
             memory.pack(0, &mut old[..len]);
             if old == wanted {
                 memory.copy_from(new, len);
@@ -269,6 +260,7 @@ fn perform_here(action: Action, memory: &Buffer, latch: &Latch, packed: Range<us
             result.unpack(0, &old[..len]);
         }
     }
+    Ok(())
 }
 
 impl Peer {

@@ -6,9 +6,7 @@
 //! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones |
 //! | Served | The target's library | Otherwise |
 
-use std::io;
-
-use transom_comm::{Error, ErrorClass, host};
+use transom_comm::host;
 use transom_datatype::{Datatype, is_awkward};
 use transom_transport::Process;
 
@@ -22,16 +20,27 @@ const LONG_LOCAL_RUN: usize = 256;
 /// `private` rows of `transom bench rma`.
 const WAKE_UP: usize = 96;
 
+/// A place in the memory of some process, as opposed to an offset in a window or a rank.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Address(pub usize);
+
+impl Address {
+    /// A dynamic window's base is a shift, which may wrap around.
+    pub fn plus(self, offset: usize) -> Address {
+        Address(self.0.wrapping_add(offset))
+    }
+}
+
 /// The best way to some memory. What may be copied may also be served.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Route {
     /// Offsets count from this address of this process.
     Mapped {
-        base: usize,
+        base: Address,
     },
     /// They count from this address of the target.
     Copied {
-        base: usize,
+        base: Address,
     },
     Served,
 }
@@ -39,9 +48,9 @@ pub(crate) enum Route {
 /// The route to memory that `target` has at `theirs`, and that this process may have `mapped`.
 pub(crate) fn choose(target: Process, theirs: usize, mapped: Option<usize>) -> Route {
     match mapped {
-        Some(base) => Route::Mapped { base },
-        None if target == host().me() => Route::Mapped { base: theirs },
-        None if host().can_single_copy(target) => Route::Copied { base: theirs },
+        Some(base) => Route::Mapped { base: Address(base) },
+        None if target == host().me() => Route::Mapped { base: Address(theirs) },
+        None if host().can_single_copy(target) => Route::Copied { base: Address(theirs) },
         None => Route::Served,
     }
 }
@@ -49,12 +58,12 @@ pub(crate) fn choose(target: Process, theirs: usize, mapped: Option<usize>) -> R
 /// Whether `len` bytes of `action`, on items at `address` of a target, are copied as they are.
 pub(crate) fn copies_at_once(
     action: Action,
-    address: usize,
+    address: Address,
     datatype: &Datatype,
     len: usize,
 ) -> bool {
     let (Action::Put(local) | Action::Get(local)) = action else { return false };
-    let remote = address.wrapping_add_signed(datatype.true_lower_bound());
+    let remote = address.0.wrapping_add_signed(datatype.true_lower_bound());
     let crawls = local.contiguous().is_some_and(|local| match action {
         Action::Put(_) => is_awkward(remote, local),
         _ => is_awkward(local, remote),
@@ -68,15 +77,4 @@ pub(crate) fn copies_at_once(
 /// Whether a batch of this much `work` is copied. A target that is polling answers sooner.
 pub(crate) fn copies_batch(target: Process, work: usize) -> bool {
     work <= WAKE_UP && (host().is_oversubscribed() || !host().is_polling(target))
-}
-
-#[cold]
-pub(crate) fn unreachable_memory(cause: io::Error) -> Error {
-    let action = "cannot copy between the origin's buffer and the target's window";
-    let class = if cause.kind() == io::ErrorKind::OutOfMemory {
-        ErrorClass::NoMem
-    } else {
-        ErrorClass::Buffer
-    };
-    Error::new(class, format_args!("{action}: {cause}"))
 }

@@ -13,6 +13,7 @@ use crate::conflicts::Ledger;
 use crate::control::ControlBlock;
 use crate::epoch::{Epochs, Permit};
 use crate::hints;
+use crate::latch::Holder;
 use crate::pace::Pace;
 use crate::placement::Placement;
 use crate::regions::Attachments;
@@ -37,6 +38,7 @@ pub struct Window {
     /// There is neither an origin nor a ledger, so every operation is complete when it returns.
     pub(crate) is_immediate: bool,
     pub(crate) rank: Rank,
+    pub(crate) holder: Holder,
     pub(crate) control: Arc<ControlBlock>,
     /// Taken only to be leaked.
     pub(crate) placement: Option<Placement>,

@@ -109,7 +109,11 @@ static void use_file(int rank) {
 }
 
 int main(int argc, char **argv) {
-    if (argc == 4) calls_left = atol(argv[2]), cause = atoi(argv[3]), victim = argv[1];
+    if (argc == 4) {
+        calls_left = atol(argv[2]);
+        cause = atoi(argv[3]);
+        victim = argv[1];
+    }
     MPI_Init(&argc, &argv);
     int rank = rank_in(MPI_COMM_WORLD), *base;
     MPI_Win window;

@@ -14,7 +14,7 @@ use crate::net::Sockets;
 use crate::pool::{CELL_BYTES, Pool};
 use crate::prefetch::prepare_to_read;
 use crate::ring::{Line, Reader, Writer};
-use crate::{Doorbell, Host, Process, RankState, prepare_to_write};
+use crate::{Doorbell, Host, Process, RankState, Run, prepare_to_write};
 
 /// The longest payload of a record to a near process.
 pub const MAX_PAYLOAD: usize = CELL_BYTES;
@@ -58,7 +58,7 @@ pub struct Record<'a> {
     pub payload: &'a [u8],
 }
 
-struct Link {
+struct RingPair {
     writer: Writer<'static>,
     reader: Reader<'static>,
     bell: &'static Doorbell,
@@ -72,7 +72,7 @@ struct Link {
 /// The only writer and reader of this rank's rings.
 pub struct Endpoint {
     host: &'static Host,
-    links: Box<[Link]>,
+    pairs: Box<[RingPair]>,
     watched: &'static [AtomicU64],
     inline_limit: usize,
     pool: Pool,
@@ -82,7 +82,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub(crate) fn new(host: &'static Host) -> Self {
         let (segment, me) = (&host.segment, host.me());
-        let link = |peer| Link {
+        let pair = |peer| RingPair {
             writer: Writer::new(segment.ring(me, peer)),
             reader: Reader::new(segment.ring(peer, me)),
             bell: &segment.slot(peer).bell,
@@ -92,7 +92,7 @@ impl Endpoint {
         };
         Self {
             host,
-            links: (0..segment.size).map(Process::new).map(link).collect(),
+            pairs: (0..segment.size).map(Process::new).map(pair).collect(),
             watched: &segment.slot(me).watched[..segment.size.div_ceil(64)],
             inline_limit: segment.ring(me, me).quarter() * size_of::<Line>() - PAYLOAD_OFFSET,
             pool: Pool::new(),
@@ -150,8 +150,8 @@ impl Endpoint {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        let link = self.links.get_mut(to.index()).filter(|_| len <= ONE_LINE);
-        let Some(lines) = link.and_then(|link| link.writer.reserve(1)) else { return false };
+        let pair = self.pairs.get_mut(to.index()).filter(|_| len <= ONE_LINE);
+        let Some(lines) = pair.and_then(|pair| pair.writer.reserve(1)) else { return false };
         self.write(to, (lines, None), (kind, header), len, fill);
         true
     }
@@ -166,7 +166,7 @@ impl Endpoint {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) {
-        let link = &mut self.links[to.index()];
+        let pair = &mut self.pairs[to.index()];
         let start: *mut u8 = lines.as_ptr().cast_mut().cast();
         // SAFETY: the reader has released these lines and this cell, and `&mut self` is their only
         // writer, so nobody else touches them until the stamp is stored. `reserve` made them long enough.
@@ -181,17 +181,17 @@ impl Endpoint {
         };
         fill(payload);
         let label = u32::from(kind) << KIND_SHIFT | cell.map_or(0, |_| IN_CELL) | len as u32;
-        link.writer.publish(lines.len(), label);
+        pair.writer.publish(lines.len(), label);
         if let Some(cell) = cell {
-            self.pool.lend(cell, to, link.writer.position());
+            self.pool.lend(cell, to, pair.writer.position());
         }
-        (link.sent_in_a_row, link.received_in_a_row) = (link.sent_in_a_row.saturating_add(1), 0);
-        if link.sent_in_a_row >= STREAM
-            && let Some(line) = link.writer.free_line(LINES_AHEAD)
+        (pair.sent_in_a_row, pair.received_in_a_row) = (pair.sent_in_a_row.saturating_add(1), 0);
+        if pair.sent_in_a_row >= STREAM
+            && let Some(line) = pair.writer.free_line(LINES_AHEAD)
         {
             prepare_to_write(line);
         }
-        link.watch.announce(link.bell);
+        pair.watch.announce(pair.bell);
     }
 
     /// Whether [`receive`](Self::receive) can look for the records of `process` alone.
@@ -202,7 +202,7 @@ impl Endpoint {
 
     #[inline]
     fn is_far(&self, process: Process) -> bool {
-        process.index() >= self.links.len()
+        process.index() >= self.pairs.len()
     }
 
     #[cold]
@@ -227,7 +227,7 @@ impl Endpoint {
         to: Process,
         kinds: [u8; 2],
         header: Header,
-        run: &[u8],
+        run: Run<'_>,
     ) -> bool {
         self.fabric().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
     }
@@ -240,10 +240,10 @@ impl Endpoint {
 
     /// Whether `peer` has left MPI, and every record that it sent before has been received.
     pub fn has_departed(&mut self, peer: Process) -> bool {
-        let Some(link) = self.links.get_mut(peer.index()) else {
+        let Some(pair) = self.pairs.get_mut(peer.index()) else {
             return self.fabric().is_some_and(|fabric| fabric.has_departed(peer));
         };
-        self.host.segment.slot(peer).state() == RankState::Finalized && link.reader.peek().is_none()
+        self.host.segment.slot(peer).state() == RankState::Finalized && pair.reader.peek().is_none()
     }
 
     /// Whether records wait for a peer that has not yet been reached.
@@ -279,18 +279,18 @@ impl Endpoint {
             assert!(len <= MAX_PAYLOAD);
             (1, self.find_cell(to)?)
         };
-        Some((self.links[to.index()].writer.reserve(count)?, cell))
+        Some((self.pairs[to.index()].writer.reserve(count)?, cell))
     }
 
     #[cold]
     fn reserve_or_ask(&mut self, to: Process, len: usize) -> Option<(&'static [Line], usize)> {
-        self.links[to.index()].writer.ask_for_room();
+        self.pairs[to.index()].writer.ask_for_room();
         self.reserve(to, len)
     }
 
     fn find_cell(&mut self, to: Process) -> Option<usize> {
         self.pool
-            .find(to, |holder, position| self.links[holder.index()].writer.is_released(position))
+            .find(to, |holder, position| self.pairs[holder.index()].writer.is_released(position))
     }
 
     /// Shows the oldest record from the near process `from` to `take`, and consumes it if that returns something.
@@ -300,12 +300,12 @@ impl Endpoint {
         from: Process,
         take: impl FnOnce(Record<'_>) -> Option<T>,
     ) -> Option<T> {
-        let link = &mut self.links[from.index()];
-        let (label, lines) = link.reader.peek()?;
-        (link.sent_in_a_row, link.received_in_a_row) =
-            (0, link.received_in_a_row.saturating_add(1));
-        if link.received_in_a_row >= STREAM {
-            prepare_to_read(link.reader.line(LINES_AHEAD));
+        let pair = &mut self.pairs[from.index()];
+        let (label, lines) = pair.reader.peek()?;
+        (pair.sent_in_a_row, pair.received_in_a_row) =
+            (0, pair.received_in_a_row.saturating_add(1));
+        if pair.received_in_a_row >= STREAM {
+            prepare_to_read(pair.reader.line(LINES_AHEAD));
         }
         let start: *const u8 = lines.as_ptr().cast();
         let in_cell = label & IN_CELL != 0;
@@ -323,8 +323,8 @@ impl Endpoint {
             }
         };
         let taken = take(record)?;
-        if link.reader.consume(lines.len(), in_cell) {
-            link.bell.ring();
+        if pair.reader.consume(lines.len(), in_cell) {
+            pair.bell.ring();
         }
         Some(taken)
     }
@@ -332,10 +332,10 @@ impl Endpoint {
     /// Tells, without this endpoint, when the near process `from` may have sent a record.
     #[inline]
     pub fn arrival_from(&self, from: Process) -> impl Fn() -> bool + use<> {
-        let link = &self.links[from.index()];
-        let has_arrived = link.reader.arrival();
+        let pair = &self.pairs[from.index()];
+        let has_arrived = pair.reader.arrival();
         // In a dialogue, the line for the answer can be on its way while the program works.
-        let answer = link.writer.free_line(0).filter(|_| link.sent_in_a_row > 0);
+        let answer = pair.writer.free_line(0).filter(|_| pair.sent_in_a_row > 0);
         move || {
             has_arrived() && {
                 if let Some(line) = answer {
@@ -349,14 +349,14 @@ impl Endpoint {
     /// The first peer from number `first` on that has a record waiting.
     #[inline]
     pub fn next_sender(&mut self, first: usize) -> Option<Process> {
-        let crowded = self.links.len() > WATCH_LIMIT as usize && self.watched_count() > WATCH_LIMIT;
+        let crowded = self.pairs.len() > WATCH_LIMIT as usize && self.watched_count() > WATCH_LIMIT;
         for (word_index, word) in self.watched.iter().enumerate().skip(first / 64) {
             let mut peers =
                 Watch::watched(word) & (u64::MAX << first.saturating_sub(word_index * 64));
             while peers != 0 {
                 let peer = Process::new(word_index * 64 + peers.trailing_zeros() as usize);
                 peers &= peers - 1;
-                let reader = &mut self.links[peer.index()].reader;
+                let reader = &mut self.pairs[peer.index()].reader;
                 if crowded && reader.peek().is_none() {
                     watch_of(self.watched, peer).forget(|| reader.peek().is_some());
                 }

@@ -2,7 +2,7 @@
 //! above may ask about a peer in place of where it is.
 
 use crate::net::{MAX_FRAME, MAX_RUN};
-use crate::{Header, Host, MAX_PAYLOAD, Process, Record};
+use crate::{Header, Host, MAX_PAYLOAD, Process, Record, Span};
 
 /// What a peer can do.
 pub struct Capabilities {
@@ -12,6 +12,15 @@ pub struct Capabilities {
     pub longest_record: usize,
     /// The longest run that it takes [from where that lies](crate::Endpoint::try_send_run), or 0.
     pub longest_run: usize,
+}
+
+/// Consecutive bytes of the program's, to be sent from where they lie.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    /// Where that is.
+    pub span: Span,
+    /// Fills a slice with those from an offset on, for what the network does not take at once.
+    pub copy: &'a dyn Fn(usize, &mut [u8]),
 }
 
 const BY_RING: Capabilities =
@@ -43,7 +52,7 @@ pub(crate) trait Fabric: Send {
     ) -> bool;
 
     /// As [`Endpoint::try_send_run`](crate::Endpoint::try_send_run).
-    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: &[u8]) -> bool;
+    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: Run<'_>) -> bool;
 
     /// Hands over the records that have arrived, and says whether anything had.
     fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool;

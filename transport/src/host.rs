@@ -10,7 +10,7 @@ use crate::peers::Outsiders;
 use crate::roster::Roster;
 use crate::segment::Segment;
 use crate::startup::Launcher;
-use crate::{Doorbell, Process, Transfer};
+use crate::{CopyCounters, Doorbell, Process};
 
 /// This rank's view of its job.
 pub struct Host {
@@ -126,8 +126,8 @@ impl Host {
         self.segment.slot(self.me).congested.store(congested.into(), Relaxed);
     }
 
-    /// One of the [`TRANSFERS`](crate::TRANSFERS) sets of counters that `sender` hands out.
-    pub fn transfer(&self, sender: Process, index: usize) -> &Transfer {
-        &self.segment.slot(sender).transfers[index]
+    /// One of the [`SHARED_COPIES`](crate::SHARED_COPIES) sets of counters that `sender` hands out.
+    pub fn copy_counters(&self, sender: Process, index: usize) -> &CopyCounters {
+        &self.segment.slot(sender).copies[index]
     }
 }

@@ -5,6 +5,7 @@
 //! afterwards, also if its program takes no notice.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use crate::{Host, Process};
@@ -74,10 +75,9 @@ impl Host {
     fn loss_of(&self, peer: Process, cause: &str) -> Option<Loss> {
         let place = self.card_of(peer).address.ip().map(|ip| format!(" at {ip}"));
         let report = format!("lost {}{}: {cause}", self.in_words(peer), place.unwrap_or_default());
-        (self.depends_on(peer) && self.life_cycle().is_running()).then(|| Loss {
-            peer,
-            report,
-            since: Instant::now(),
+        (self.depends_on(peer) && self.life_cycle().is_running()).then(|| {
+            self.segment.slot(self.me()).traffic.has_lost_peer.store(1, SeqCst);
+            Loss { peer, report, since: Instant::now() }
         })
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use crate::life_cycle::exit;
 use crate::{Error, Host, Job, Process, RankState, Result, liveness, spawn_thread};
 
-/// The name of a thread that can end its process, and does nothing else.
+/// The name of a thread that does nothing but end its process, or first its waits.
 pub const MONITOR: &str = "transom-monitor";
 
 const PERIOD: Duration = Duration::from_millis(250);
@@ -31,6 +31,7 @@ pub(crate) fn start(host: &'static Host) -> Result<()> {
             if host.life_cycle().is_running() {
                 check_next(host);
             }
+            host.follow_up_loss();
         }
     };
     spawn_thread(MONITOR, watch).map(drop).map_err(Error::trying_to("watch the other ranks"))
@@ -52,8 +53,8 @@ fn check_next(host: &Host) {
             host.life_cycle().set_state(RankState::Aborted(code));
             exit(code)
         }
-        RankState::NotStarted | RankState::Running => host
-            .life_cycle()
-            .fail(&format!("lost {}: it ended without calling MPI_Finalize", host.in_words(next))),
+        RankState::NotStarted | RankState::Running => {
+            host.declare_lost(next, "it ended without calling MPI_Finalize")
+        }
     }
 }

@@ -38,11 +38,12 @@ impl<'a> Observer<'a> {
         self.0.slot(process).pid.load(Relaxed)
     }
 
-    /// The frames that it has sent and received by network, unless it also talks to other jobs.
+    /// The frames that it has sent and received by network, unless it also talks to other jobs or has lost a peer.
     pub fn traffic(self, process: Process) -> Option<[u64; 2]> {
         let traffic = &self.0.slot(process).traffic;
         let frames = [traffic.sent.load(SeqCst), traffic.received.load(SeqCst)];
-        (traffic.has_outsiders.load(SeqCst) == 0).then_some(frames)
+        (traffic.has_outsiders.load(SeqCst) | traffic.has_lost_peer.load(SeqCst) == 0)
+            .then_some(frames)
     }
 
     /// Whether it has sockets, but has parted from all who could write to them.

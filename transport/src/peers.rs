@@ -81,7 +81,7 @@ fn shared_secret(private_key: [u8; 32], their_public_key: [u8; 32]) -> Option<Se
 impl Host {
     /// Whether `process` shares memory with this one.
     #[inline]
-    pub fn is_near(&self, process: Process) -> bool {
+    pub(crate) fn is_near(&self, process: Process) -> bool {
         process.index() < self.segment.size
     }
 

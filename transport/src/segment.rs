@@ -32,7 +32,7 @@ const MIN_LINES: usize = 16;
 pub(crate) const ALIGNMENT: usize = 64 << 10;
 pub(crate) const LOGBOOK_BYTES: usize = 64 << 10;
 /// How many long sends of a rank can be copied by both ends at once.
-pub const TRANSFERS: usize = 8;
+pub const SHARED_COPIES: usize = 8;
 
 /// Facts about the whole job, written once by its maker but for `heap_top` and `needs_every_rank`.
 #[repr(C, align(128))]
@@ -62,7 +62,7 @@ pub(crate) struct Slot {
     pub abort_code: AtomicI32,
     /// Where, in the rank's private memory, a trial copy finds the job's token plus the rank.
     pub probe_address: AtomicU64,
-    pub transfers: [CachePadded<Transfer>; TRANSFERS],
+    pub copies: [CachePadded<CopyCounters>; SHARED_COPIES],
     pub attention: Attention,
     pub traffic: Traffic,
 }
@@ -77,6 +77,8 @@ pub(crate) struct Traffic {
     pub has_outsiders: AtomicU32,
     /// Not zero while, having done so, it can hear from none of them any longer.
     pub is_isolated: AtomicU32,
+    /// Not zero once it has lost a peer, which will end its waits.
+    pub has_lost_peer: AtomicU32,
     pub address: [AtomicU64; 3],
     /// Frames, over all connections.
     pub sent: AtomicU64,
@@ -86,7 +88,7 @@ pub(crate) struct Traffic {
 /// The counters through which a sender and a receiver share the copying of one message.
 #[derive(Default)]
 #[repr(C)]
-pub struct Transfer {
+pub struct CopyCounters {
     /// Which chunks either end has taken on.
     pub claimed: AtomicU64,
     /// The bytes that the sender has had the kernel copy.

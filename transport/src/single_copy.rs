@@ -37,10 +37,11 @@ impl Host {
     /// Whether this rank may copy from and to `peer`, which must have joined the job.
     pub fn can_single_copy(&self, peer: Process) -> bool {
         let Some(verdict) = self.reachable.get(peer.index()) else { return false };
-        if verdict.load(Relaxed) == UNTRIED {
-            verdict.store(if self.try_copy(peer) { ALLOWED } else { REFUSED }, Relaxed);
+        // Pairs with the Release store below: the verdict stands for the peer's pid too.
+        if verdict.load(Acquire) == UNTRIED {
+            verdict.store(if self.try_copy(peer) { ALLOWED } else { REFUSED }, Release);
         }
-        verdict.load(Relaxed) == ALLOWED
+        verdict.load(Acquire) == ALLOWED
     }
 
     /// Fills `local` from `remote` in `peer`. Both lists hold the same number of bytes.

@@ -9,9 +9,8 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashSet;
 use transom_datatype::{Buffer, Layout};
+use transom_transport::digest::digest;
 use transom_transport::locked;
-
-use super::digest;
 
 const MOST_REMEMBERED: usize = 1 << 20;
 

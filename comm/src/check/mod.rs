@@ -5,9 +5,7 @@
 
 mod footprint;
 mod leaks;
-mod notes;
 mod receives;
-mod request;
 mod sends;
 mod signature;
 mod site;
@@ -21,17 +19,16 @@ use std::sync::atomic::Ordering::Relaxed;
 pub use footprint::{Footprint, Footprints};
 pub(crate) use leaks::report_leaks;
 pub use leaks::{freed, made};
-pub use notes::{send_note, take_note};
 pub(crate) use receives::receive;
-use request::Checked;
 pub use sends::checksum;
 pub(crate) use sends::{report_unreceived, send};
 pub use signature::Signature;
 pub use site::Site;
 use transom_diagnose::{Findings, Logbook};
+use transom_transport::digest::digest;
 use transom_transport::locked;
 
-use crate::{Result, bail, digest, host};
+use crate::{Result, bail, host};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
@@ -71,7 +68,7 @@ fn warning(headline: &'static str, site: Site, details: impl FnOnce() -> String)
 fn report(is_error: bool, headline: &'static str, site: Site, details: impl FnOnce() -> String) {
     static SEEN: Mutex<BTreeSet<(&str, Site)>> = Mutex::new(BTreeSet::new());
     if !locked(&SEEN).insert((headline, site))
-        || !findings().add(digest((headline, &*site.text())), is_error)
+        || !findings().add(digest((headline, site.text())), is_error)
     {
         return;
     }

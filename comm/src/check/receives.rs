@@ -1,20 +1,22 @@
 //! Receives whose buffers overlap, and receives of other types than were sent.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use transom_datatype::Buffer;
 use transom_transport::locked;
 
 use super::footprint::Key;
-use super::request::Duty;
-use super::{Checked, Footprint, Footprints, Signature, Site, error};
+use super::{Footprint, Footprints, Signature, Site, error};
 use crate::completion::Outcome;
+use crate::request::Hook;
 use crate::{Request, Status};
 
 /// The buffers of the receives that the program has not yet seen complete.
 static PENDING: Mutex<Footprints<Site>> = Mutex::new(Footprints::new());
 
 struct Receive {
+    operation: Request,
+    seen: OnceLock<()>,
     site: Site,
     buffer: Buffer,
     key: Key,
@@ -34,10 +36,29 @@ pub(crate) fn receive(buffer: &Buffer, start: impl FnOnce() -> Request) -> Reque
             format!("the {len} bytes at {start:#x} also belong to the unfinished {other}")
         });
     }
-    Checked::request(start(), Receive { site, buffer: buffer.clone(), key })
+    Request::hooked(Receive {
+        operation: start(),
+        seen: OnceLock::new(),
+        site,
+        buffer: buffer.clone(),
+        key,
+    })
 }
 
-impl Duty for Receive {
+impl Hook for Receive {
+    fn outcome(&self) -> Option<&Outcome> {
+        self.operation
+            .outcome()
+            .inspect(|outcome| *self.seen.get_or_init(|| self.on_completion(outcome)))
+    }
+
+    fn cancel(&self) {
+        self.operation.cancel();
+    }
+}
+
+impl Receive {
+    /// The program first sees it complete: the last moment at which its buffer is the library's.
     fn on_completion(&self, outcome: &Outcome) {
         locked(&PENDING).remove(self.key);
         let Status { source, tag, bytes, note, .. } = outcome.status;

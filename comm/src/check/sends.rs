@@ -6,20 +6,20 @@
 //! in silence, after some time.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
 use transom_diagnose::NUDGE_PERIOD;
 use transom_transport::locked;
 
-use super::request::Duty;
-use super::{Checked, Signature, Site, error, findings, warning};
+use super::{Signature, Site, error, findings, warning};
 use crate::completion::Outcome;
 use crate::engine::{Outgoing, eager_limit};
 use crate::point_to_point::start_copy;
+use crate::request::Hook;
 use crate::state::{engine, logbook};
-use crate::{Request, Result, SendMode, Status, host, witness};
+use crate::{Request, Result, SendMode, Status, blocked, host};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(2);
 /// After this many holds that came to nothing, the sends of a site are held no more.
@@ -37,6 +37,8 @@ struct Sent {
 }
 
 struct Send {
+    operation: Request,
+    seen: OnceLock<Outcome>,
     sent: Sent,
     /// The program's buffer, and its checksum at the start.
     contents: Option<(Buffer, u32)>,
@@ -87,7 +89,7 @@ pub(crate) fn send(
     }
     let contents = (!blocks).then(|| (buffer.clone(), checksum(buffer)));
     let hold = Mutex::new(if would_be_buffered { Hold::Unheeded } else { Hold::Firm });
-    Ok(Checked::request(operation, Send { sent, contents, hold }))
+    Ok(Request::hooked(Send { operation, seen: OnceLock::new(), sent, contents, hold }))
 }
 
 /// Tells whether two buffers hold the same data.
@@ -104,12 +106,36 @@ pub fn checksum(buffer: &Buffer) -> u32 {
 
 impl Sent {
     fn in_words(&self) -> String {
-        let message = witness::message(self.outgoing.envelope);
+        let message = blocked::message(self.outgoing.envelope);
         format!("{message} ({} bytes) to {}", self.bytes, host().in_words(self.outgoing.to))
     }
 }
 
-impl Duty for Send {
+impl Hook for Send {
+    fn outcome(&self) -> Option<&Outcome> {
+        self.seen.get().or_else(|| {
+            let outcome = self
+                .operation
+                .outcome()
+                .cloned()
+                .or_else(|| self.lets_go().then(Outcome::default))?;
+            Some(self.seen.get_or_init(|| {
+                self.check_contents();
+                outcome
+            }))
+        })
+    }
+
+    fn cancel(&self) {
+        if self.seen.get().is_none() {
+            *locked(&self.hold) = Hold::Firm;
+            self.operation.cancel();
+        }
+    }
+}
+
+impl Send {
+    /// Whether the program may go on although the operation has not finished.
     fn lets_go(&self) -> bool {
         let (site, now, mut hold) = (self.sent.site, Instant::now(), locked(&self.hold));
         let since = match *hold {
@@ -121,7 +147,7 @@ impl Duty for Send {
         logbook().note_hold();
         let mut holds = locked(&FRUITLESS_HOLDS);
         let fruitless = holds.entry(site).or_default();
-        let is_stuck = witness::is_releasing();
+        let is_stuck = blocked::is_releasing();
         if is_stuck {
             findings().count_release();
         }
@@ -144,11 +170,7 @@ impl Duty for Send {
         true
     }
 
-    fn on_cancel(&self) {
-        *locked(&self.hold) = Hold::Firm;
-    }
-
-    fn on_completion(&self, _: &Outcome) {
+    fn check_contents(&self) {
         if self.contents.as_ref().is_some_and(|(buffer, before)| checksum(buffer) != *before) {
             error("a send buffer was changed while the send was pending", self.sent.site, || {
                 let sent = self.sent.in_words();

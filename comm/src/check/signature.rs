@@ -1,10 +1,9 @@
 //! Type signatures (section 3.3.1), boiled down to the 32 bits that a message's header has spare.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 
-use rustc_hash::FxHasher;
 use transom_datatype::{Buffer, Datatype, Format, Primitive};
+use transom_transport::digest::digest;
 
 /// The low byte is one more than the first scalar's number.
 const FIRST: u32 = 0xff;
@@ -23,7 +22,7 @@ impl Signature {
 
     /// That of the first `bytes` of any number of items.
     pub fn of_start(datatype: &Datatype, mut bytes: usize) -> Signature {
-        let (mut hasher, mut first, mut is_mixed) = (FxHasher::default(), None, false);
+        let (mut hash, mut first, mut is_mixed) = (0, None, false);
         let (mut previous, mut passed) = (None, 0);
         for (scalar, count) in datatype.signature(0).filter(|(scalar, _)| scalar.size() > 0) {
             let format = match scalar {
@@ -34,7 +33,7 @@ impl Signature {
             };
             let kind = (format as u8, scalar.size());
             if previous.replace(kind) != Some(kind) {
-                (passed, kind).hash(&mut hasher);
+                hash = digest((hash, (passed, kind)));
                 is_mixed = first.is_some();
                 first.get_or_insert(scalar);
             }
@@ -42,7 +41,7 @@ impl Signature {
             (passed, bytes) = (passed + len, bytes - len);
         }
         let Some(first) = first else { return Signature(0) };
-        let hash = (hasher.finish() as u32) & !(FIRST | IS_MIXED);
+        let hash = (hash as u32) & !(FIRST | IS_MIXED);
         Signature(hash | if is_mixed { IS_MIXED } else { 0 } | (first as u32 + 1))
     }
 

@@ -12,19 +12,19 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use transom_datatype::Buffer;
+use transom_datatype::{Buffer, StoreChoice};
+use transom_transport::spin::busy_wait;
 use transom_transport::{SharedMemory, prepare_to_write};
 
 use super::arguments::length_class;
 use super::fingerprint::Fingerprint;
 use super::operation::Call;
 use super::steps::Steps;
-use crate::patience::stare;
+use crate::state::state;
 use crate::{
-    Communicator, Error, ErrorClass, Handover, Need, Rank, Result, block_on, host, lacking,
-    try_wait_until,
+    Communicator, Error, ErrorClass, Need, Rank, Result, block_on, host, lacking, try_wait_until,
 };
 
 /// A communicator gets its board after this many blocking collectives, so that short-lived ones
@@ -46,8 +46,6 @@ const SLOTS_PER_RANK: usize = 4;
 const ARRIVALS_OFFSET: usize = 0;
 const RELEASED_OFFSET: usize = SPACING;
 const SLOTS_OFFSET: usize = 2 * SPACING;
-
-static BOARDS: AtomicUsize = AtomicUsize::new(0);
 
 /// A board that is set up once its communicator has proved busy.
 #[derive(Default)]
@@ -96,8 +94,8 @@ pub(super) struct Board {
     /// The turns that this rank has taken. Only one thread at a time may be in a collective.
     turns: AtomicU64,
     /// Whether the other ranks have cores of their own, and so may post at any moment.
-    stares: bool,
-    pub handover: Handover,
+    busy_waits: bool,
+    pub store_choice: StoreChoice,
 }
 
 impl Board {
@@ -105,23 +103,23 @@ impl Board {
         let ranks = steps.comm().size();
         // The extra spacing keeps the slots' first lines in different sets of the cache.
         let slot_bytes = (TURN_BYTES / ranks / SPACING * SPACING) | SPACING;
-        let len = match BOARDS.load(Relaxed) < MOST_BOARDS {
+        let len = match state().boards.load(Relaxed) < MOST_BOARDS {
             true => Ok(SLOTS_OFFSET + SLOTS_PER_RANK * ranks * slot_bytes),
             false => Err(Error::new(ErrorClass::NoMem, "too many boards")),
         };
         Ok(steps.share_memory(len).await?.ok().map(|memory| {
-            BOARDS.fetch_add(1, Relaxed);
+            state().boards.fetch_add(1, Relaxed);
             let is_counted =
                 ranks > MOST_WATCHED_RANKS || (ranks > 2 && host().is_oversubscribed());
-            let stares = !is_counted && !host().is_oversubscribed();
+            let busy_waits = !is_counted && !host().is_oversubscribed();
             Board {
                 memory,
                 ranks,
                 slot_bytes,
                 is_counted,
                 turns: 0.into(),
-                stares,
-                handover: Handover::default(),
+                busy_waits,
+                store_choice: StoreChoice::default(),
             }
         }))
     }
@@ -162,9 +160,9 @@ impl Board {
                 == [stamp, call.bytes as u64]
         };
         let mut others = (0..self.ranks).filter(|&rank| rank != me);
-        if self.stares
+        if self.busy_waits
             && call.fault.is_none()
-            && others.all(|rank| stare(|| posts.has_posted(rank)) && agrees(rank))
+            && others.all(|rank| busy_wait(|| posts.has_posted(rank)) && agrees(rank))
         {
             wake_others(comm);
             return Ok(posts);
@@ -209,7 +207,7 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
-        BOARDS.fetch_sub(1, Relaxed);
+        state().boards.fetch_sub(1, Relaxed);
     }
 }
 

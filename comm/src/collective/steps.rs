@@ -71,7 +71,9 @@ impl<'c> Steps<'c> {
                     data.len().min(board.capacity()),
                 );
                 // SAFETY: a post has room for the board's capacity, and nobody reads it before its stamp.
-                board.handover.pack(data, 0, unsafe { std::slice::from_raw_parts_mut(start, len) });
+                board
+                    .store_choice
+                    .pack(data, 0, unsafe { std::slice::from_raw_parts_mut(start, len) });
             };
             let posts = board.meet(comm, &call, fill)?;
             if fits {

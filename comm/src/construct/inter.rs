@@ -1,10 +1,11 @@
 //! Intercommunicators: joining two groups, and merging them (MPI 5.0, section 7.6.2).
 
 use transom_transport::Name;
+use transom_transport::digest::Encode;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::collective::{Purpose, Steps};
-use crate::digest::Encode;
+use crate::state::state;
 use crate::{
     Communicator, Context, Error, Group, Process, Rank, Result, Tag, bail, block_on, host,
 };
@@ -75,8 +76,7 @@ impl Communicator {
             let theirs = line.as_mut().map_or(Ok(Vec::new()), |line| line.swap(ours));
             block_on(steps.broadcast_list(block_on(steps.agree(theirs))?, leader))
         };
-        let proposal =
-            block_on(steps.broadcast_value(Context::fresh(host().name_of(host().me())), leader))?;
+        let proposal = block_on(steps.broadcast_value(state().fresh_context(), leader))?;
         let ours = self.group().names();
         let answer = swap(&[proposal.as_bytes(), ours.as_bytes()].concat())?;
         let (counterproposal, theirs) = match Context::read_from_prefix(&answer) {

@@ -9,13 +9,13 @@ mod resource;
 
 pub use inter::{Bridge, Line};
 pub use resource::{SplitType, hardware_resources};
+use transom_transport::digest::Encode;
 
 use crate::collective::{Purpose, Steps};
-use crate::digest::Encode;
+use crate::state::state;
 use crate::topology::Topology;
 use crate::{
-    Communicator, Context, Group, Request, Result, Similarity, Status, Tag, bail, block_on, host,
-    spawn,
+    Communicator, Context, Group, Request, Result, Similarity, Status, Tag, bail, block_on, spawn,
 };
 
 /// The colour of a rank that joins no new communicator. No `i64` has it.
@@ -124,8 +124,7 @@ impl Communicator {
         }
         let meeting = Self::meeting_place(group.clone(), name);
         let steps = Steps::blocking(&meeting, Purpose::Constructor);
-        let context =
-            block_on(steps.broadcast_value(Context::fresh(host().name_of(host().me())), 0))?;
+        let context = block_on(steps.broadcast_value(state().fresh_context(), 0))?;
         Ok(Some(Communicator::new(group.clone(), None, context, None)))
     }
 

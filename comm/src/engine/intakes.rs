@@ -8,13 +8,13 @@ use std::time::Instant;
 use slab::Slab;
 use smallvec::SmallVec;
 use transom_datatype::is_awkward;
-use transom_transport::{Header, Host, MAX_PAYLOAD, Span, TRANSFERS};
+use transom_transport::{Header, Host, MAX_PAYLOAD, SHARED_COPIES, Span};
 
+use super::copy_paths::{CopyPaths, Trial};
 use super::inbox::{Receive, outcome_of};
 use super::offers::Offers;
 use super::outbox::Outbox;
-use super::routes::{Routes, Trial};
-use super::sharing::{End, GRACE, Grace, Route, SHARED_FROM, Share, Turn};
+use super::sharing::{CopyPath, End, GRACE, Grace, SHARED_FROM, SharedCopy, Turn};
 use super::wire::{Handshake, Kind};
 use crate::completion::Outcome;
 use crate::{Error, Process};
@@ -31,7 +31,7 @@ struct Intake {
     outcome: Outcome,
     /// The bytes that this end has stored.
     stored: usize,
-    shared: Option<Share<'static>>,
+    shared: Option<SharedCopy<'static>>,
     grace: Grace,
     trial: Option<Trial>,
 }
@@ -59,7 +59,7 @@ impl Intake {
                 Ok(()) => Copying::Advanced,
             };
         };
-        let is_fed = share.route == Route::Ring;
+        let is_fed = share.path == CopyPath::Ring;
         if is_fed && self.stored < self.len() && self.grace.lasts() {
             return Copying::ExpectsPart;
         }
@@ -97,12 +97,12 @@ pub struct Intakes {
     open: Slab<Intake>,
     /// Those that this process copies itself.
     copying: VecDeque<usize>,
-    routes: Routes,
+    paths: CopyPaths,
 }
 
 impl Intakes {
     pub fn new(host: &'static Host) -> Self {
-        Self { host, open: Slab::new(), copying: VecDeque::new(), routes: Routes::default() }
+        Self { host, open: Slab::new(), copying: VecDeque::new(), paths: CopyPaths::default() }
     }
 
     #[inline]
@@ -115,7 +115,7 @@ impl Intakes {
         !self.copying.is_empty()
     }
 
-    /// Picks the route for an offer that `receive` has matched.
+    /// Picks the path for an offer that `receive` has matched.
     pub fn begin(
         &mut self,
         from: Process,
@@ -153,13 +153,14 @@ impl Intakes {
             return self.pull(number, outbox);
         }
         if let Some(address) =
-            destination.filter(|_| offer.transfer < TRANSFERS && len >= SHARED_FROM)
+            destination.filter(|_| offer.transfer < SHARED_COPIES && len >= SHARED_FROM)
         {
-            let (route, trial) = self.routes.choose(from, len);
-            let share = Share { transfer: self.host.transfer(from, offer.transfer), len, route };
+            let (path, trial) = self.paths.choose(from, len);
+            let share =
+                SharedCopy { transfer: self.host.copy_counters(from, offer.transfer), len, path };
             share.reset();
             (self.open[number].shared, self.open[number].trial) = (Some(share), trial);
-            let kind = if route == Route::Ring { Kind::Feed } else { Kind::Assist };
+            let kind = if path == CopyPath::Ring { Kind::Feed } else { Kind::Assist };
             let invitation = Handshake { receive: number, address, len, ..offer };
             outbox.push_control(from, kind, Header::default(), invitation);
         }
@@ -246,7 +247,7 @@ impl Intakes {
         let intake = self.open.remove(number);
         intake.receive.completion.finish(intake.outcome);
         if let Some(trial) = intake.trial {
-            self.routes.learn(trial);
+            self.paths.learn(trial);
         }
     }
 }

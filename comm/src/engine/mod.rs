@@ -8,15 +8,15 @@
 
 mod client;
 mod congestion;
+mod copy_paths;
 mod inbox;
 mod intakes;
 mod matching;
 mod offers;
 mod outbox;
-mod routes;
 mod server;
 mod sharing;
-pub(crate) mod wire;
+mod wire;
 
 use std::sync::Arc;
 
@@ -27,11 +27,11 @@ pub(crate) use inbox::Arrival;
 use inbox::{Body, Inbox, Receive, deliver};
 use intakes::Intakes;
 use offers::Offers;
-use outbox::{Outbox, Parcel};
+use outbox::{Outbox, Payload};
 use rustc_hash::FxHashMap;
 pub use server::{Answers, Handler, Origin};
 pub(crate) use server::{Members, Server};
-use sharing::{Route, Turn};
+use sharing::{CopyPath, Turn};
 use transom_datatype::Buffer;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
 pub(crate) use wire::{Envelope, Outgoing};
@@ -117,8 +117,8 @@ impl Engine {
         let note = self.protocol.client.begin(to, query.results, completion.clone());
         let header = Header { note, context: context.0, source: rank as u32, tag: 0 };
         let (buffer, left) = query.body.unwrap_or((Buffer::empty(), 0..0));
-        let parcel = Parcel::new([Kind::ServicePiece, Kind::Query], header, left, buffer);
-        self.protocol.outbox.push_letter(to, Parcel { head: query.head, ..parcel });
+        let pending = Payload::new([Kind::ServicePiece, Kind::Query], header, left, buffer);
+        self.protocol.outbox.push_in_order(to, Payload { head: query.head, ..pending });
         self.flush();
         self.protocol.client.alert(false);
         Some(completion)
@@ -176,7 +176,7 @@ impl Engine {
         let completion = Completion::owning(Operation::Send(outgoing.to, outgoing.envelope), copy);
         let started = Some(completion.clone());
         if self.is_eager(outgoing, buffer) {
-            let parcel = Parcel::new(
+            let pending = Payload::new(
                 [Kind::Piece, Kind::Eager],
                 outgoing.header(),
                 0..buffer.len(),
@@ -184,7 +184,7 @@ impl Engine {
             );
             self.protocol
                 .outbox
-                .push_letter(outgoing.to, Parcel { completion: Some(completion), ..parcel });
+                .push_in_order(outgoing.to, Payload { completion: Some(completion), ..pending });
         } else {
             self.protocol.offers.make(outgoing, buffer, completion, &mut self.protocol.outbox);
         }
@@ -454,8 +454,8 @@ impl Protocol {
                 }
             }
             Kind::Congested | Kind::Relieved => self.congestion.note(from, kind == Kind::Congested),
-            Kind::Assist => self.offers.on_invitation(from, handshake, Route::Kernel)?,
-            Kind::Feed => self.offers.on_invitation(from, handshake, Route::Ring)?,
+            Kind::Assist => self.offers.on_invitation(from, handshake, CopyPath::Kernel)?,
+            Kind::Feed => self.offers.on_invitation(from, handshake, CopyPath::Ring)?,
             Kind::Taken => self.offers.finish(from, handshake.send, Outcome::default())?,
             Kind::Pull => self.offers.on_pull(from, handshake, &mut self.outbox)?,
             Kind::Withdraw => {

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use slab::Slab;
 use transom_datatype::Buffer;
-use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Span, TRANSFERS};
+use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, SHARED_COPIES, Span};
 
-use super::outbox::{Outbox, Parcel};
-use super::sharing::{End, Grace, Route, SHARED_FROM, Share};
+use super::outbox::{Outbox, Payload};
+use super::sharing::{CopyPath, End, Grace, SHARED_FROM, SharedCopy};
 use super::wire::{Handshake, Kind, Outgoing};
 use crate::completion::{Completion, Outcome};
 use crate::{Error, Process};
@@ -27,8 +27,8 @@ struct Offer {
 /// An invitation to share the copying of an offer.
 struct Assist {
     invitation: Handshake,
-    share: Share<'static>,
-    /// On the ring's route, where this end's claims have got to.
+    share: SharedCopy<'static>,
+    /// On the ring's path, where this end's claims have got to.
     claimed_to: usize,
     grace: Grace,
 }
@@ -84,7 +84,7 @@ impl Offers {
         Self {
             host,
             open: Slab::new(),
-            free_transfers: (0..TRANSFERS).collect(),
+            free_transfers: (0..SHARED_COPIES).collect(),
             assists: VecDeque::new(),
             withdrawn: Vec::new(),
         }
@@ -117,7 +117,7 @@ impl Offers {
         let address = buffer.contiguous().filter(|_| !is_pipelined).unwrap_or(0);
         let worth_sharing = address != 0 && len >= SHARED_FROM && has_core;
         let transfer =
-            worth_sharing.then(|| self.free_transfers.pop()).flatten().unwrap_or(TRANSFERS);
+            worth_sharing.then(|| self.free_transfers.pop()).flatten().unwrap_or(SHARED_COPIES);
         let handshake =
             Handshake { send: self.open.vacant_key(), receive: 0, len, address, transfer };
         self.open.insert(Offer { outgoing, buffer: buffer.clone(), handshake, completion });
@@ -146,8 +146,8 @@ impl Offers {
         self.made_to(from, pull.send).filter(is_sound)?;
         let Offer { buffer, completion, .. } = self.close(pull.send);
         let header = Header { note: pull.receive as u32, ..Header::default() };
-        let parcel = Parcel::new([Kind::Data; 2], header, 0..pull.len, buffer);
-        outbox.push_stream(from, Parcel { completion: Some(completion), ..parcel });
+        let pending = Payload::new([Kind::Data; 2], header, 0..pull.len, buffer);
+        outbox.push_stream(from, Payload { completion: Some(completion), ..pending });
         Some(())
     }
 
@@ -155,12 +155,13 @@ impl Offers {
         &mut self,
         from: Process,
         invitation: Handshake,
-        route: Route,
+        path: CopyPath,
     ) -> Option<()> {
         self.made_to(from, invitation.send)?;
         if self.host.can_single_copy(from) {
-            let transfer = self.host.transfer(self.host.me(), invitation.transfer);
-            let (share, grace) = (Share { transfer, len: invitation.len, route }, Grace::default());
+            let transfer = self.host.copy_counters(self.host.me(), invitation.transfer);
+            let (share, grace) =
+                (SharedCopy { transfer, len: invitation.len, path }, Grace::default());
             self.assists.push_back(Assist { invitation, share, claimed_to: 0, grace });
         }
         Some(())
@@ -200,9 +201,9 @@ impl Offers {
     pub fn copy_some(&mut self, endpoint: &mut Endpoint, outbox: &Outbox) -> bool {
         let Some(assist) = self.assists.front_mut() else { return false };
         let offer = &self.open[assist.invitation.send];
-        let goes_on = match assist.share.route {
-            Route::Kernel => assist.write(offer, self.host),
-            Route::Ring => assist
+        let goes_on = match assist.share.path {
+            CopyPath::Kernel => assist.write(offer, self.host),
+            CopyPath::Ring => assist
                 .feed(offer, endpoint, outbox)
                 .unwrap_or_else(|| assist.grace.lasts() || assist.write(offer, self.host)),
         };
@@ -215,7 +216,7 @@ impl Offers {
     fn close(&mut self, send: usize) -> Offer {
         let offer = self.open.remove(send);
         self.withdrawn.retain(|&other| other != send);
-        if offer.handshake.transfer < TRANSFERS {
+        if offer.handshake.transfer < SHARED_COPIES {
             self.assists.retain(|assist| assist.invitation.send != send);
             self.free_transfers.push(offer.handshake.transfer);
         }

@@ -5,16 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use transom_datatype::Buffer;
-use transom_transport::{Endpoint, Header, Host};
+use transom_datatype::{Buffer, StoreChoice};
+use transom_transport::{Endpoint, Header, Host, Run, Span};
 use zerocopy::IntoBytes;
 
 use super::wire::{Handshake, Kind};
 use crate::completion::{Completion, Outcome};
-use crate::{Error, Handover, Process};
+use crate::{Error, Process};
 
 /// Bytes on their way to a peer, a record at a time: the `head`, then some of a buffer.
-pub struct Parcel {
+pub struct Payload {
     /// That of the last record comes second.
     pub kinds: [Kind; 2],
     pub header: Header,
@@ -25,20 +25,16 @@ pub struct Parcel {
     pub completion: Option<Arc<Completion>>,
 }
 
-impl Parcel {
-    pub fn new(kinds: [Kind; 2], header: Header, left: Range<usize>, buffer: Buffer) -> Parcel {
+impl Payload {
+    pub fn new(kinds: [Kind; 2], header: Header, left: Range<usize>, buffer: Buffer) -> Payload {
         assert!(left.end <= buffer.len());
-        Parcel { kinds, header, head: Vec::new(), buffer, left, completion: None }
+        Payload { kinds, header, head: Vec::new(), buffer, left, completion: None }
     }
 
     /// Sends the next record, if there is room.
     fn try_send(&mut self, endpoint: &mut Endpoint, way: Way) -> Step {
         let (to, start, left) = (way.to, self.left.start, self.head.len() + self.left.len());
-        // An answer is read from a window, which others may be writing, so it cannot be a slice.
-        let is_run = way.longest_run > 0
-            && self.head.is_empty()
-            && left > 0
-            && self.kinds[1] != Kind::Answer;
+        let is_run = way.longest_run > 0 && self.head.is_empty() && left > 0;
         let address = self.buffer.contiguous().filter(|_| is_run);
         let len =
             left.min(if address.is_some() { way.longest_run } else { endpoint.payload_limit(to) });
@@ -46,14 +42,9 @@ impl Parcel {
         let in_head = len.min(self.head.len());
         let is_sent = match address {
             Some(address) => {
-                // SAFETY: these bytes lie in the buffer, which nobody changes while it is being sent.
-                let run = unsafe {
-                    std::slice::from_raw_parts(
-                        std::ptr::with_exposed_provenance(address + start),
-                        len,
-                    )
-                };
-                endpoint.try_send_run(to, kinds, self.header, run)
+                let span = Span { address: address + start, len };
+                let copy = &|from, rest: &mut [u8]| self.buffer.pack(start + from, rest);
+                endpoint.try_send_run(to, kinds, self.header, Run { span, copy })
             }
             None => endpoint.try_send(to, kinds[1], self.header, len, |payload| {
                 let (head, body) = payload.split_at_mut(in_head);
@@ -81,23 +72,23 @@ impl Parcel {
 struct Way<'a> {
     to: Process,
     longest_run: usize,
-    handover: Option<&'a Handover>,
+    store_choice: Option<&'a StoreChoice>,
 }
 
 impl<'a> Way<'a> {
     #[inline(always)]
-    fn new(to: Process, host: &Host, handovers: &'a [Handover]) -> Self {
+    fn new(to: Process, host: &Host, store_choices: &'a [StoreChoice]) -> Self {
         Way {
             to,
             longest_run: host.capabilities(to).longest_run,
-            handover: handovers.get(to.index()),
+            store_choice: store_choices.get(to.index()),
         }
     }
 
     #[inline(always)]
     fn pack(self, buffer: &Buffer, from: usize, payload: &mut [u8]) {
-        match self.handover {
-            Some(handover) => handover.pack(buffer, from, payload),
+        match self.store_choice {
+            Some(store_choice) => store_choice.pack(buffer, from, payload),
             None => buffer.pack(from, payload),
         }
     }
@@ -109,28 +100,28 @@ enum Step {
     Finished,
 }
 
-enum Letter {
-    Data(Parcel),
+enum Queued {
+    Data(Payload),
     Control(Kind, Header, Handshake),
 }
 
 #[derive(Default)]
 struct Backlog {
-    letters: VecDeque<Letter>,
-    /// Long messages that the peer has pulled. Letters go first, so that they need not wait behind these.
-    streams: VecDeque<Parcel>,
+    in_order: VecDeque<Queued>,
+    /// Long messages that the peer has pulled. The others go first, so that they need not wait behind these.
+    streams: VecDeque<Payload>,
 }
 
 impl Backlog {
     fn is_empty(&self) -> bool {
-        self.letters.is_empty() && self.streams.is_empty()
+        self.in_order.is_empty() && self.streams.is_empty()
     }
 
     /// Sends one record if there is one and it has room.
     fn send_next(&mut self, endpoint: &mut Endpoint, way: Way) -> bool {
-        let step = match (self.letters.front_mut(), self.streams.front_mut()) {
-            (Some(Letter::Data(parcel)), _) => parcel.try_send(endpoint, way),
-            (Some(Letter::Control(kind, header, handshake)), _) => {
+        let step = match (self.in_order.front_mut(), self.streams.front_mut()) {
+            (Some(Queued::Data(pending)), _) => pending.try_send(endpoint, way),
+            (Some(Queued::Control(kind, header, handshake)), _) => {
                 let bytes = handshake.as_bytes();
                 let sent =
                     endpoint.try_send(way.to, *kind as u8, *header, bytes.len(), |payload| {
@@ -141,7 +132,7 @@ impl Backlog {
             (None, Some(stream)) => stream.try_send(endpoint, way),
             (None, None) => return false,
         };
-        if matches!(step, Step::Finished) && self.letters.pop_front().is_none() {
+        if matches!(step, Step::Finished) && self.in_order.pop_front().is_none() {
             self.streams.pop_front();
         }
         !matches!(step, Step::NoRoom)
@@ -152,7 +143,7 @@ impl Backlog {
 pub struct Outbox {
     host: &'static Host,
     /// One for each peer that shares memory.
-    handovers: Box<[Handover]>,
+    store_choices: Box<[StoreChoice]>,
     backlogs: FxHashMap<Process, Backlog>,
     /// The peers whose backlog is not empty.
     waiting: Vec<Process>,
@@ -160,14 +151,14 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn new(host: &'static Host) -> Self {
-        let handovers = (0..host.observer().size()).map(|_| Handover::default()).collect();
-        Self { host, handovers, backlogs: FxHashMap::default(), waiting: Vec::new() }
+        let store_choices = (0..host.observer().size()).map(|_| StoreChoice::default()).collect();
+        Self { host, store_choices, backlogs: FxHashMap::default(), waiting: Vec::new() }
     }
 
     /// Fills the `payload` of a record for `to`, from packed offset `from` on.
     #[inline(always)]
     pub fn pack(&self, to: Process, buffer: &Buffer, from: usize, payload: &mut [u8]) {
-        Way::new(to, self.host, &self.handovers).pack(buffer, from, payload);
+        Way::new(to, self.host, &self.store_choices).pack(buffer, from, payload);
     }
 
     #[inline]
@@ -182,19 +173,19 @@ impl Outbox {
     /// Whether a new message to `to` would overtake none.
     #[inline]
     pub fn is_clear_to(&self, to: Process) -> bool {
-        self.is_empty() || self.backlogs.get(&to).is_none_or(|it| it.letters.is_empty())
+        self.is_empty() || self.backlogs.get(&to).is_none_or(|it| it.in_order.is_empty())
     }
 
-    pub fn push_letter(&mut self, to: Process, parcel: Parcel) {
-        self.backlog(to).letters.push_back(Letter::Data(parcel));
+    pub fn push_in_order(&mut self, to: Process, pending: Payload) {
+        self.backlog(to).in_order.push_back(Queued::Data(pending));
     }
 
     pub fn push_control(&mut self, to: Process, kind: Kind, header: Header, handshake: Handshake) {
-        self.backlog(to).letters.push_back(Letter::Control(kind, header, handshake));
+        self.backlog(to).in_order.push_back(Queued::Control(kind, header, handshake));
     }
 
-    pub fn push_stream(&mut self, to: Process, parcel: Parcel) {
-        self.backlog(to).streams.push_back(parcel);
+    pub fn push_stream(&mut self, to: Process, pending: Payload) {
+        self.backlog(to).streams.push_back(pending);
     }
 
     /// Sends what has room, tells `note` to whom, and says whether anything had. A peer whose ring
@@ -203,7 +194,7 @@ impl Outbox {
         let mut sent = false;
         self.waiting.retain(|&to| {
             let Some(backlog) = self.backlogs.get_mut(&to) else { return false };
-            while backlog.send_next(endpoint, Way::new(to, self.host, &self.handovers)) {
+            while backlog.send_next(endpoint, Way::new(to, self.host, &self.store_choices)) {
                 sent = true;
                 note(to);
             }
@@ -214,12 +205,15 @@ impl Outbox {
 
     pub fn abandon(&mut self, peer: Process, error: &Error) {
         self.waiting.retain(|&to| to != peer);
-        let Backlog { letters, streams } = self.backlogs.remove(&peer).unwrap_or_default();
-        let letters = letters.into_iter().filter_map(|letter| match letter {
-            Letter::Data(parcel) => Some(parcel),
-            Letter::Control(..) => None,
+        let Backlog { in_order, streams } = self.backlogs.remove(&peer).unwrap_or_default();
+        let in_order = in_order.into_iter().filter_map(|queued| match queued {
+            Queued::Data(pending) => Some(pending),
+            Queued::Control(..) => None,
         });
-        letters.chain(streams).flat_map(|parcel| parcel.completion).for_each(|it| it.fail(error));
+        in_order
+            .chain(streams)
+            .flat_map(|pending| pending.completion)
+            .for_each(|it| it.fail(error));
     }
 
     fn backlog(&mut self, to: Process) -> &mut Backlog {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use transom_datatype::Buffer;
 use transom_transport::{Header, Host};
 
-use super::outbox::{Outbox, Parcel};
+use super::outbox::{Outbox, Payload};
 use super::wire::Kind;
 use crate::{Context, Error, ErrorClass, Process, Rank, Result};
 
@@ -55,8 +55,8 @@ impl Answers<'_> {
     fn push(&mut self, origin: Origin, kind: Kind, head: Vec<u8>, body: Buffer) {
         let header = Header { note: origin.number, ..Header::default() };
         let more = if kind == Kind::Answer { Kind::AnswerPiece } else { Kind::ServicePiece };
-        let parcel = Parcel::new([more, kind], header, 0..body.len(), body);
-        self.0.push_letter(origin.process, Parcel { head, ..parcel });
+        let pending = Payload::new([more, kind], header, 0..body.len(), body);
+        self.0.push_in_order(origin.process, Payload { head, ..pending });
     }
 }
 

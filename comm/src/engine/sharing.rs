@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use transom_transport::{MAX_PAYLOAD, Transfer};
+use transom_transport::{CopyCounters, MAX_PAYLOAD};
 
 /// Below this, the receiver has finished before the sender could join in.
 pub const SHARED_FROM: usize = 64 << 10;
@@ -19,7 +19,7 @@ pub const GRACE: Duration = Duration::from_micros(10);
 
 /// How the bytes cross while both ends are at work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
+pub enum CopyPath {
     /// Each end has the kernel copy its chunks.
     Kernel,
     /// The sender fills records and the receiver empties them. An end that is left waiting turns
@@ -54,13 +54,13 @@ impl Grace {
 
 /// One message whose copying is shared.
 #[derive(Clone, Copy)]
-pub struct Share<'a> {
-    pub transfer: &'a Transfer,
+pub struct SharedCopy<'a> {
+    pub transfer: &'a CopyCounters,
     pub len: usize,
-    pub route: Route,
+    pub path: CopyPath,
 }
 
-impl Share<'_> {
+impl SharedCopy<'_> {
     /// Readies the sender's counters. The invitation that follows publishes them.
     pub fn reset(self) {
         self.transfer.claimed.store(0, Relaxed);
@@ -73,15 +73,15 @@ impl Share<'_> {
         self.claim(end, self.len.div_ceil(2).min(LONGEST_CHUNK))
     }
 
-    /// On the ring's route, the next record's bytes. They follow the sender's last claim.
+    /// On the ring's path, the next record's bytes. They follow the sender's last claim.
     pub fn claim_record(self) -> Option<Range<usize>> {
         self.claim(End::Sender, MAX_PAYLOAD)
     }
 
     fn claim(self, end: End, bytes: usize) -> Option<Range<usize>> {
-        let (unit, is_front) = match self.route {
-            Route::Kernel => (PAGE, end == End::Receiver),
-            Route::Ring => (MAX_PAYLOAD, end == End::Sender),
+        let (unit, is_front) = match self.path {
+            CopyPath::Kernel => (PAGE, end == End::Receiver),
+            CopyPath::Ring => (MAX_PAYLOAD, end == End::Sender),
         };
         // The low half counts the units taken from the front, the high half those from the back.
         let next = |claimed: u64| {
@@ -106,17 +106,17 @@ mod tests {
     fn claims_in_any_order_tile_the_message() {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..500 {
-            let route = if random.bool() { Route::Ring } else { Route::Kernel };
+            let path = if random.bool() { CopyPath::Ring } else { CopyPath::Kernel };
             let len = random.usize(SHARED_FROM..3 << 20);
-            let share = Share { transfer: &Transfer::default(), len, route };
+            let share = SharedCopy { transfer: &CopyCounters::default(), len, path };
             let mut chunks = Vec::from_iter(std::iter::from_fn(|| match random.u8(..8) {
                 0 => share.claim_chunk(End::Receiver),
-                2.. if route == Route::Ring => share.claim_record(),
+                2.. if path == CopyPath::Ring => share.claim_record(),
                 _ => share.claim_chunk(End::Sender),
             }));
             chunks.sort_by_key(|chunk| chunk.start);
             let follow = |at, chunk: &Range<usize>| (chunk.start == at).then_some(chunk.end);
-            assert_eq!(chunks.iter().try_fold(0, follow), Some(len), "{route:?}: {chunks:?}");
+            assert_eq!(chunks.iter().try_fold(0, follow), Some(len), "{path:?}: {chunks:?}");
         }
     }
 }

@@ -64,7 +64,11 @@ impl Scatter {
             // SAFETY: the operation's maker promised that its pieces are valid, and there is room.
             unsafe {
                 let end = self.bytes.as_mut_ptr().add(self.bytes.len());
-                end.copy_from_nonoverlapping(piece.iov_base.cast(), piece.iov_len);
+                transom_datatype::move_run(
+                    end.expose_provenance(),
+                    piece.iov_base.expose_provenance(),
+                    piece.iov_len,
+                );
                 self.bytes.set_len(self.bytes.len() + piece.iov_len);
             }
         }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use transom_comm::{Handover, Result};
+use transom_comm::Result;
+use transom_datatype::StoreChoice;
 
 use super::Context;
 use super::staging::Slot;
@@ -26,7 +27,7 @@ pub(super) struct Client<'a> {
     /// Falls behind `passed` at the end of the file.
     moved: Result<usize>,
     /// One for each domain.
-    handovers: Vec<Handover>,
+    store_choices: Vec<StoreChoice>,
 }
 
 impl<'a> Client<'a> {
@@ -39,7 +40,7 @@ impl<'a> Client<'a> {
             next: transfer.region().offset_of(0).map(|offset| staging.block_at(offset)),
             passed: 0,
             moved: Ok(0),
-            handovers: staging.domains.iter().map(|_| Handover::default()).collect(),
+            store_choices: staging.domains.iter().map(|_| StoreChoice::default()).collect(),
         }
     }
 
@@ -83,8 +84,8 @@ impl<'a> Client<'a> {
         let may_stream = is_write && (packed.is_some() || region.average_run() >= SHORT_PIECE);
         let place = packed.unwrap_or_else(|| slot.image_place());
         let mut copy = |streamer| self.data.copy(stream.clone(), &place, streamer);
-        let handover = &self.handovers[slot.index % self.handovers.len()];
-        if may_stream { handover.store(stream.len(), copy) } else { copy(None) }?;
+        let store_choice = &self.store_choices[slot.index % self.store_choices.len()];
+        if may_stream { store_choice.store(stream.len(), copy) } else { copy(None) }?;
         Ok(stream.end)
     }
 

@@ -69,11 +69,11 @@ impl<'a> Message<'a> {
         let image = slot.image_place();
         self.contents.iter().for_each(|(region, place)| place.copy_from(&image, region));
         self.memory.unpack(self.memory.len() - TRAILER, &slot.valid_end().to_le_bytes());
-        context.courier().send(&self.memory, self.peer, tag_of(slot))
+        context.exchange(tag_of(slot)).send(&self.memory, self.peer, 0)
     }
 
     pub fn receive(&self, context: &Context, slot: &Slot) -> Request {
-        context.courier().receive(&self.memory, self.peer, tag_of(slot))
+        context.exchange(tag_of(slot)).receive(&self.memory, self.peer)
     }
 
     /// Empties a received message into the slot.

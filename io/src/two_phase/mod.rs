@@ -20,20 +20,19 @@ mod staging;
 
 use std::collections::BTreeSet;
 
-use transom_comm::{Courier, Pattern, Rank, Result, Tag, host, wait_until};
+use transom_comm::{Exchange, Rank, Result, Tag, host, wait_until};
 use zerocopy::{FromBytes, IntoBytes};
 
 use self::aggregator::Aggregator;
 use self::client::Client;
 use self::staging::Staging;
 use crate::file::Open;
-use crate::memory::Bytes;
 use crate::report::Phase;
 use crate::transfer::FileTransfer;
 use crate::view::{Map, Region};
 
 /// Of what [`Context::gather`] sends. The tags after it are for the data of each slot.
-const RECORD_TAG: Tag = 16;
+const RECORD_TAG: Tag = 0;
 
 /// What a file keeps from one access to the next. It changes alike on all ranks.
 #[derive(Default)]
@@ -92,8 +91,8 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn courier(&self) -> Courier {
-        Courier(self.open.communicator.clone())
+    fn exchange(&self, tag: Tag) -> Exchange<'_> {
+        self.open.communicator.exchange(tag)
     }
 
     fn wake(&self, rank: Rank) {
@@ -126,7 +125,7 @@ impl Context<'_> {
         let (here, me) = (placement.here, self.open.communicator.rank());
         let locals = BTreeSet::from_iter(domains.iter().map(|domain| domain.locals[here]));
         for &local in locals.iter().filter(|&&local| local != me) {
-            self.courier().send_copy(own, local, RECORD_TAG);
+            self.exchange(RECORD_TAG).send_copy(own, local, 0);
         }
         let mut hosts = vec![Vec::new(); placement.hosts.len()];
         if !locals.contains(&me) {
@@ -136,7 +135,7 @@ impl Context<'_> {
             hosts[here].extend(if rank == me { own.into() } else { self.receive_record(rank)? });
         }
         for domain in domains.iter().filter(|it| it.locals[here] == me && it.global != me) {
-            self.courier().send_copy(&hosts[here], domain.global, RECORD_TAG);
+            self.exchange(RECORD_TAG).send_copy(&hosts[here], domain.global, 0);
         }
         if let Some(domain) = domains.iter().find(|domain| domain.global == me) {
             for host in (0..hosts.len()).filter(|&host| host != here) {
@@ -147,8 +146,6 @@ impl Context<'_> {
     }
 
     fn receive_record(&self, from: Rank) -> Result<Vec<u8>> {
-        let pattern = Pattern { source: Some(from), tag: Some(RECORD_TAG) };
-        let mut record = Bytes(vec![0; self.open.communicator.probe(pattern)?.bytes]);
-        self.courier().receive(&record.buffer(), from, RECORD_TAG).wait().map(|_| record.0)
+        self.open.communicator.receive_bytes(from, RECORD_TAG)
     }
 }

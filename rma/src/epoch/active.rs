@@ -79,13 +79,15 @@ impl Window {
             self.peers[target].permit.0.store(0, Relaxed);
             self.post_holding(Some(target), Holding::Nothing);
         }
-        let told = self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.hand_over(self, &targets));
+        if let Some(ledger) = &self.ledger {
+            ledger.hand_over(self, &targets);
+        }
         for &target in &targets {
             if let Some(proxy) = self.proxy_for(target) {
                 proxy.tell(target, ControlCommand::Complete);
             }
         }
-        let completed = self.complete_operations(None).and(told);
+        let completed = self.complete_operations(None);
         for &target in targets.iter().filter(|&&target| self.peers[target].shares_memory) {
             self.control.exposures().complete(&[target], &self.member());
         }

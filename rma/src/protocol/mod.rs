@@ -10,6 +10,7 @@ mod exposure;
 mod gate;
 mod lock;
 #[cfg(test)]
+#[allow(unsafe_code)]
 mod model;
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};

@@ -54,7 +54,7 @@ impl Region {
 impl<'a> Table<'a> {
     /// `memory` is this process's mapping of the table, which is renewed if the table has moved.
     pub fn open(directory: &'a Directory, memory: &'a mut Option<SharedMemory>) -> Result<Self> {
-        let held = directory.latch.hold();
+        let held = directory.latch.hold()?;
         let block: SharedId = transmute!(load(&directory.block));
         if block != memory.as_ref().map(SharedMemory::id).unwrap_or_default() {
             *memory = Some(host().map(block)?);

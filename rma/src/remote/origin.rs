@@ -1,7 +1,7 @@
 //! What an origin has issued to each target and not yet seen complete.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, Mutex};
 
 use transom_comm::{Communicator, Error, Query, Rank, Request, Result, Service, wait_until};
@@ -11,7 +11,7 @@ use transom_transport::locked;
 use super::command::{Action, Batch, Command, Control, Order};
 use super::run::{Memory, PeerMemory, run};
 use crate::control::ControlBlock;
-use crate::route::{self, Route};
+use crate::route::{self, Address, Route};
 
 /// From this length on, an operation's data is not copied into its batches.
 const LONG: usize = 64 << 10;
@@ -43,7 +43,7 @@ struct Queue {
     /// With its serial number.
     open: Option<(u64, Batch)>,
     /// Where the part starts in the target, unless something in the open batch cannot be copied.
-    base: Option<usize>,
+    base: Option<Address>,
     sent: VecDeque<Sent>,
     held: usize,
     /// The serial number of the last batch that uses the program's buffers.
@@ -80,8 +80,9 @@ impl Origin {
         target: Rank,
         route: Route,
         action: Action,
-        (offset, datatype): (usize, &Datatype),
-        packed: std::ops::Range<usize>,
+        offset: usize,
+        datatype: &Datatype,
+        packed: Range<usize>,
     ) -> bool {
         let is_long = packed.len() >= LONG;
         if let Action::Get(result) = action
@@ -238,10 +239,9 @@ impl Origin {
         while !commands.is_empty() {
             // SAFETY: `issue`'s caller has checked the pieces against a window that cannot be freed
             // before they have run. The results have all their room, and the query outlasts the loop.
-            unsafe { run(&Command::read(&mut commands)?, &mut memory, latch, &mut results) }
-                .map_err(route::unreachable_memory)?;
+            unsafe { run(&Command::read(&mut commands)?, &mut memory, latch, &mut results) }?;
         }
-        memory.settle().map_err(route::unreachable_memory)?;
+        memory.settle()?;
         let mut results = &results[..];
         for (buffer, part) in query.results {
             buffer.unpack(

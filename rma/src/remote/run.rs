@@ -1,16 +1,16 @@
 //! Runs commands, in the target with loads and stores or in the origin with single copy.
 
-use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use transom_comm::host;
+use transom_comm::{Error, ErrorClass, Result, host};
 use transom_datatype::{Buffer, Builtin, Datatype, Strided, move_strided};
 use transom_transport::{Process, Span};
 
 use super::command::{Action, Code, Command, Piece};
 use crate::latch::Latch;
+use crate::route::Address;
 
 /// Bounds the lists of runs for one system call.
 const SINGLE_COPY_STEP: usize = 16 << 20;
@@ -28,14 +28,9 @@ pub(super) trait Memory {
     ///
     /// # Safety
     /// Both stay valid until then.
-    unsafe fn copy(
-        &mut self,
-        direction: Direction,
-        pieces: &[Piece],
-        packed: usize,
-    ) -> io::Result<()>;
+    unsafe fn copy(&mut self, direction: Direction, pieces: &[Piece], packed: usize) -> Result<()>;
 
-    fn settle(&mut self) -> io::Result<()> {
+    fn settle(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -46,7 +41,7 @@ pub(super) trait Memory {
 }
 
 /// This process is the target, and its part starts at this address.
-pub(super) struct OwnMemory(pub usize);
+pub(super) struct OwnMemory(pub Address);
 
 impl Memory for OwnMemory {
     unsafe fn copy(
@@ -54,10 +49,10 @@ impl Memory for OwnMemory {
         direction: Direction,
         pieces: &[Piece],
         mut packed: usize,
-    ) -> io::Result<()> {
+    ) -> Result<()> {
         for piece in pieces {
             let (len, count) = (piece.len as usize, piece.count as usize);
-            let here = Strided { address: self.0 + piece.offset, stride: piece.stride };
+            let here = Strided { address: self.0.plus(piece.offset).0, stride: piece.stride };
             let there = Strided { address: packed, stride: len as isize };
             let (to, from) = if direction == Direction::In { (here, there) } else { (there, here) };
             // SAFETY: the caller's promise.
@@ -69,7 +64,7 @@ impl Memory for OwnMemory {
 
     fn run_of(&self, pieces: &[Piece]) -> Option<usize> {
         let &[Piece { offset, count: 1, .. }] = pieces else { return None };
-        Some(self.0 + offset)
+        Some(self.0.plus(offset).0)
     }
 }
 
@@ -77,38 +72,34 @@ impl Memory for OwnMemory {
 pub(super) struct PeerMemory {
     peer: Process,
     /// Where the part starts in the peer.
-    base: usize,
+    base: Address,
     direction: Direction,
     local: SmallVec<[Span; 8]>,
     remote: SmallVec<[Span; 8]>,
 }
 
 impl PeerMemory {
-    pub fn new(peer: Process, base: usize) -> Self {
+    pub fn new(peer: Process, base: Address) -> Self {
         let (local, remote) = Default::default();
         PeerMemory { peer, base, direction: Direction::In, local, remote }
     }
 }
 
 impl Memory for PeerMemory {
-    unsafe fn copy(
-        &mut self,
-        direction: Direction,
-        pieces: &[Piece],
-        packed: usize,
-    ) -> io::Result<()> {
+    unsafe fn copy(&mut self, direction: Direction, pieces: &[Piece], packed: usize) -> Result<()> {
         if direction != self.direction {
             self.settle()?;
             self.direction = direction;
         }
         let (base, mut len) = (self.base, 0);
         let runs = pieces.iter().flat_map(|piece| piece.runs()).inspect(|run| len += run.len());
-        self.remote.extend(runs.map(|run| Span { address: base + run.start, len: run.len() }));
+        self.remote
+            .extend(runs.map(|run| Span { address: base.plus(run.start).0, len: run.len() }));
         self.local.push(Span { address: packed, len });
         Ok(())
     }
 
-    fn settle(&mut self) -> io::Result<()> {
+    fn settle(&mut self) -> Result<()> {
         // SAFETY: whoever has added the spans keeps them valid until now.
         let copied = unsafe {
             match self.direction {
@@ -118,7 +109,14 @@ impl Memory for PeerMemory {
         };
         self.local.clear();
         self.remote.clear();
-        copied
+        copied.map_err(|cause| {
+            let is_short = cause.kind() == std::io::ErrorKind::OutOfMemory;
+            let action = "cannot copy between the origin's buffer and the target's window";
+            Error::new(
+                if is_short { ErrorClass::NoMem } else { ErrorClass::Buffer },
+                format_args!("{action}: {cause}"),
+            )
+        })
     }
 }
 
@@ -129,17 +127,17 @@ impl Memory for PeerMemory {
 pub(crate) unsafe fn copy_runs(
     peer: Process,
     action: Action,
-    address: usize,
+    address: Address,
     datatype: &Datatype,
     packed: Range<usize>,
-) -> io::Result<()> {
-    let mut memory = PeerMemory::new(peer, 0);
+) -> Result<()> {
+    let mut memory = PeerMemory::new(peer, address);
     let local: &Buffer = action.source().or(action.result()).expect("a put or a get");
     memory.direction = action.source().map_or(Direction::Out, |_| Direction::In);
     for start in packed.clone().step_by(SINGLE_COPY_STEP) {
         let step = start..packed.end.min(start + SINGLE_COPY_STEP);
         memory.local.extend(local.runs(step.clone()).map(|(address, len)| Span { address, len }));
-        let span = |(offset, len)| Span { address: address.wrapping_add_signed(offset), len };
+        let span = |(offset, len)| Span { address: address.0.wrapping_add_signed(offset), len };
         memory.remote.extend(datatype.layout().runs(step).map(span));
         memory.settle()?;
     }
@@ -156,7 +154,7 @@ pub(super) unsafe fn run(
     memory: &mut impl Memory,
     latch: &Latch,
     results: &mut Vec<u8>,
-) -> io::Result<()> {
+) -> Result<()> {
     let (&Command { code, kernel, pieces, len, .. }, known) = (command, results.len());
     let data = command.data.as_ptr().expose_provenance();
     if command.has_result() {
@@ -171,7 +169,7 @@ pub(super) unsafe fn run(
             Code::Get => return memory.copy(Direction::Out, pieces, result),
             _ => memory.settle()?,
         }
-        let _held = latch.hold();
+        let _held = latch.hold()?;
         let mut copy = |direction, packed| {
             memory.copy(direction, pieces, packed).and_then(|()| memory.settle())
         };

@@ -16,6 +16,7 @@ use super::run::{OwnMemory, run};
 use crate::control::ControlBlock;
 use crate::protocol::{Contender, Scope};
 use crate::regions::Table;
+use crate::route::Address;
 use crate::wait::{Member, instant_of};
 
 /// Origins keep the results of a batch within a record.
@@ -51,7 +52,7 @@ impl Exposed {
     }
 
     /// The address that the offsets of `pieces` count from, if they all lie in the window.
-    fn check(&mut self, pieces: &[Piece]) -> Result<usize> {
+    fn check(&mut self, pieces: &[Piece]) -> Result<Address> {
         let (rank, lies_in) =
             (self.rank, |piece: &Piece, len| piece.hull().is_some_and(|it| it.end <= len));
         if let Some(part) = &self.part {
@@ -62,7 +63,7 @@ impl Exposed {
                     part.len()
                 );
             }
-            return Ok(part.start);
+            return Ok(Address(part.start));
         }
         let table = Table::open(&self.control.header(rank).directory, &mut self.table)?;
         let is_covered = |piece: &&Piece| {
@@ -70,7 +71,7 @@ impl Exposed {
         };
         let doubtful = pieces.iter().filter(|piece| !is_covered(piece));
         match table.first_uncovered(doubtful.flat_map(|piece| piece.runs())) {
-            None => Ok(0),
+            None => Ok(Address(0)),
             Some(Range { start, end }) => bail!(
                 RmaRange,
                 "an earlier operation was refused: bytes {start:#x}..{end:#x} on rank {rank} are not attached"
@@ -84,7 +85,7 @@ impl Exposed {
             bail!(Intern, "a batch of one-sided operations is longer than any origin makes");
         }
         // SAFETY: the pieces lie in this rank's part, and own memory is settled at once.
-        Ok(unsafe { run(command, memory, &self.control.header(self.rank).accumulating, results) }?)
+        unsafe { run(command, memory, &self.control.header(self.rank).accumulating, results) }
     }
 }
 
@@ -116,7 +117,7 @@ impl Handler for Exposed {
                     return Ok(());
                 }
                 (Code::Stream, &[Piece { offset, count: 1, .. }]) => {
-                    let address = self.check(command.pieces)? + offset;
+                    let address = self.check(command.pieces)?.plus(offset).0;
                     // SAFETY: the run lies in the window, and the origin's epoch lasts until it has come.
                     answers.stream(origin, unsafe { Buffer::of_bytes(address, command.len) });
                     return Ok(());

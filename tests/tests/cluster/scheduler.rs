@@ -127,8 +127,9 @@ fn ranks_find_each_other_with_any_mapping_or_none() {
 fn a_dead_rank_ends_the_step() {
     let program = behaviour();
     let (ranks, _) = step(3, ONE_HOST, |_| task(&program, "die"));
-    let report = "rank 1 of 3: lost rank 2: it ended without calling MPI_Finalize\n";
-    assert_eq!(ranks[1].stderr, report, "{ranks:?}");
+    let report = &ranks[1].stderr;
+    assert!(report.starts_with("rank 1 of 3: ") && ranks[1].status != 0, "{ranks:?}");
+    assert!(report.contains("lost rank 2: it ended without calling MPI_Finalize\n"), "{ranks:?}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The stream to one peer, and what the kernel has not yet taken of it.
 
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::sync::{Mutex, OnceLock};
@@ -10,7 +10,7 @@ use socket2::Socket;
 
 use super::frame::REJOIN;
 use super::{SILENCE, is_passing};
-use crate::{Process, locked};
+use crate::{Process, Run, Span, locked};
 
 /// While the call is being made, frames are kept until they come to this much.
 const MOST_EARLY_BYTES: usize = 256 << 10;
@@ -47,6 +47,17 @@ pub(super) fn is_hang_up(error: &io::Error) -> bool {
     matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
 }
 
+/// Spans, unlike slices, may cover memory that others are writing.
+fn send_spans(socket: &Socket, mut spans: [Span; 2]) -> io::Result<usize> {
+    // SAFETY: zeroes are a valid header, a `Span` is an `iovec`, and the kernel only reads them.
+    let sent = unsafe {
+        let mut message: libc::msghdr = std::mem::zeroed();
+        (message.msg_iov, message.msg_iovlen) = (spans.as_mut_ptr().cast(), spans.len());
+        libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL)
+    };
+    usize::try_from(sent).map_err(|_| io::Error::last_os_error())
+}
+
 impl Connection {
     pub fn new(peer: Process) -> Connection {
         Connection { peer, socket: OnceLock::new(), backlog: Mutex::default() }
@@ -72,7 +83,7 @@ impl Connection {
     fn flush_locked(&self, backlog: &mut Backlog) -> io::Result<Sent> {
         if !backlog.bytes.is_empty() {
             let bytes = std::mem::take(&mut backlog.bytes);
-            let written = self.write([&bytes[backlog.sent..], &[]], backlog);
+            let written = self.write(&bytes[backlog.sent..], Span::default(), backlog);
             backlog.bytes = bytes;
             backlog.sent += written?;
             if backlog.sent == backlog.bytes.len() {
@@ -87,21 +98,24 @@ impl Connection {
         })
     }
 
-    /// Sends a frame in two parts, unless some of the last one is left over.
-    pub fn send(&self, parts: [&[u8]; 2]) -> io::Result<Sent> {
+    /// Sends a frame of `head` and perhaps a `run`, unless some of the last one is left over.
+    pub fn send(&self, head: &[u8], run: Option<Run<'_>>) -> io::Result<Sent> {
         let backlog = &mut *locked(&self.backlog);
         let is_early = self.socket().is_none() && backlog.bytes.len() < MOST_EARLY_BYTES;
-        let mut taken = match self.flush_locked(backlog)? {
-            Sent::All => self.write(parts, backlog)?,
+        let span = run.map(|run| run.span).unwrap_or_default();
+        let taken = match self.flush_locked(backlog)? {
+            Sent::All => self.write(head, span, backlog)?,
             Sent::Partly if is_early => 0,
             Sent::Partly | Sent::Refused => return Ok(Sent::Refused),
         };
         if backlog.fault.is_some() {
             return Ok(Sent::Refused);
         }
-        for part in parts {
-            backlog.bytes.extend(&part[taken.min(part.len())..]);
-            taken = taken.saturating_sub(part.len());
+        backlog.bytes.extend(&head[taken.min(head.len())..]);
+        let (from, end) = (taken.saturating_sub(head.len()), backlog.bytes.len());
+        if let Some(run) = run.filter(|_| from < span.len) {
+            backlog.bytes.resize(end + span.len - from, 0);
+            (run.copy)(from, &mut backlog.bytes[end..]);
         }
         Ok(if backlog.bytes.is_empty() { Sent::All } else { Sent::Partly })
     }
@@ -117,11 +131,14 @@ impl Connection {
     }
 
     /// The bytes that the kernel has taken. An error is a fault of this end, and comes only once.
-    fn write(&self, parts: [&[u8]; 2], backlog: &mut Backlog) -> io::Result<usize> {
+    fn write(&self, head: &[u8], run: Span, backlog: &mut Backlog) -> io::Result<usize> {
         let Some(socket) = self.socket().filter(|_| backlog.fault.is_none()) else { return Ok(0) };
-        let written = match parts {
-            [whole, []] => socket.send_with_flags(whole, libc::MSG_NOSIGNAL),
-            _ => socket.send_vectored_with_flags(&parts.map(IoSlice::new), libc::MSG_NOSIGNAL),
+        let written = match run.len {
+            0 => socket.send_with_flags(head, libc::MSG_NOSIGNAL),
+            _ => send_spans(
+                socket,
+                [Span { address: head.as_ptr().expose_provenance(), len: head.len() }, run],
+            ),
         };
         let error = match written {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => error,

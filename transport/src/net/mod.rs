@@ -34,11 +34,11 @@ use connection::{Connection, Sent};
 pub(crate) use frame::MAX_FRAME;
 use frame::{FAREWELL, Head};
 pub use handshake::{Door, Secret, call, random, send_all};
-pub use poller::KEEPER;
+pub use poller::POLLER;
 pub(crate) use sockets::{MAX_RUN, Sockets};
 
 use crate::segment::Traffic;
-use crate::{Header, Host, Process, locked};
+use crate::{Header, Host, Process, Run, locked};
 
 /// A host that has not answered for this long counts as lost.
 pub const SILENCE: Duration = Duration::from_secs(20);
@@ -179,8 +179,8 @@ impl Network {
     }
 
     /// Says whether the frame was accepted. If not, the bells ring once there is room.
-    fn send(&self, connection: &Connection, parts: [&[u8]; 2]) -> bool {
-        let sent = connection.send(parts);
+    fn send(&self, connection: &Connection, head: &[u8], run: Option<Run<'_>>) -> bool {
+        let sent = connection.send(head, run);
         let is_accepted = matches!(sent, Ok(Sent::All | Sent::Partly));
         if is_accepted {
             self.traffic().sent.fetch_add(1, SeqCst);

@@ -17,7 +17,7 @@ use super::{Door, Network, READABLE, SILENCE, is_passing};
 use crate::{Process, locked, spawn_thread};
 
 /// The thread's name.
-pub const KEEPER: &str = "transom-net";
+pub const POLLER: &str = "transom-net";
 
 const TICK: Duration = Duration::from_millis(250);
 /// A call that fails for a reason that may pass is made this often, a tick apart.
@@ -40,7 +40,7 @@ struct Poller {
 }
 
 pub(super) fn start(network: &'static Network, door: Door) -> io::Result<()> {
-    spawn_thread(KEEPER, move || Poller { network, door, dialling: Vec::new() }.run()).map(drop)
+    spawn_thread(POLLER, move || Poller { network, door, dialling: Vec::new() }.run()).map(drop)
 }
 
 impl Poller {

@@ -12,7 +12,7 @@ use super::connection::{Connection, is_hang_up};
 use super::frame::{FAREWELL, Head, MAX_FRAME, REJOIN, Splitter};
 use super::{Network, patiently};
 use crate::fabric::Fabric;
-use crate::{Header, Process, Record, locked};
+use crate::{Header, Process, Record, Run, locked};
 
 /// The longest run that one record sends from where it lies. With 1 MiB, `transom bench hosts`
 /// reaches half the rate on a virtual link.
@@ -56,12 +56,16 @@ impl Fabric for Sockets {
         let (head, payload) = frame.split_at_mut(size_of::<Head>());
         head.copy_from_slice(Head::whole(kind, header, len).as_bytes());
         fill(payload);
-        self.network.send(&connection, [frame, &[]])
+        self.network.send(&connection, frame, None)
     }
 
-    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: &[u8]) -> bool {
+    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: Run<'_>) -> bool {
         let Some(connection) = self.writer(to) else { return self.has_departed(to) };
-        self.network.send(&connection, [Head::divisible(kinds, header, run.len()).as_bytes(), run])
+        self.network.send(
+            &connection,
+            Head::divisible(kinds, header, run.span.len).as_bytes(),
+            Some(run),
+        )
     }
 
     fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool {

@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub(crate) use messages::{explain_operation, forget_title, message, remember_title, title};
+pub(crate) use messages::{explain_operation, message, title};
 use transom_diagnose::{
     LIBRARY_THREAD_PREFIX, Location, Moment, Need, Query, QueryKind, WaitReport,
 };
@@ -87,12 +87,12 @@ impl Heard {
 
 /// One blocking wait of one thread.
 #[derive(Default)]
-pub(crate) struct Witness {
+pub(crate) struct BlockedThread {
     since: Option<Moment>,
     answered: Query,
 }
 
-impl Witness {
+impl BlockedThread {
     /// Answers a new question or else sleeps. Says whether `ready` has held meanwhile.
     pub fn sleep(&mut self, ticket: Ticket, ready: &mut dyn FnMut() -> bool) -> bool {
         let since = *self.since.get_or_insert_with(Moment::now);

@@ -5,8 +5,9 @@
 
 use std::hash::Hasher;
 
-use siphasher::sip::SipHasher13;
-use transom_transport::Name;
+pub use siphasher::sip::SipHasher13;
+
+use crate::Name;
 
 /// A value with an encoding as bytes, of which no other value's is a prefix.
 pub trait Encode {

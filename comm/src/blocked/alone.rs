@@ -1,7 +1,6 @@
 //! A program that was started without a launcher watches itself, once it has slept for a while.
 
 use std::io::Write;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
@@ -9,21 +8,20 @@ use std::time::Duration;
 use transom_diagnose::Watch;
 use transom_transport::{Ticket, spawn_thread};
 
+use crate::state::state;
 use crate::{abort, host};
 
 const NAP: Duration = Duration::from_millis(250);
 const TICK: Duration = Duration::from_millis(100);
 
-static IS_WATCHED: AtomicBool = AtomicBool::new(false);
-
 /// Says whether a watcher runs. If none does, sleeps for a limited time and starts one if nobody rang.
 pub fn is_watched_after_a_nap(ticket: Ticket) -> bool {
-    if IS_WATCHED.load(Relaxed) {
+    if state().is_self_watched.load(Relaxed) {
         return true;
     }
     let bell = host().doorbell();
     bell.sleep_at_most(ticket, Some(NAP));
-    if bell.is_silent_since(ticket) && !IS_WATCHED.swap(true, Relaxed) {
+    if bell.is_silent_since(ticket) && !state().is_self_watched.swap(true, Relaxed) {
         // Without a thread there is no report, and nothing else is lost.
         let _ = spawn_thread("transom-watch", watch);
     }

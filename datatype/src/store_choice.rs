@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Instant;
 
-use transom_datatype::{Buffer, Streamer};
+use crate::{Buffer, Streamer};
 
 /// Fewer bytes do not repay the fence after streaming.
 const LEAST_BYTES: usize = 2048;
@@ -18,14 +18,14 @@ const LEAST_GAIN: u64 = 2;
 
 /// The way to one reader. Threads may lose each other's updates, which only spoils a trial.
 #[derive(Default)]
-pub struct Handover {
+pub struct StoreChoice {
     stores: AtomicU32,
     /// Picoseconds for each byte, in the latest trial.
     plain_cost: AtomicU64,
     streams: AtomicBool,
 }
 
-impl Handover {
+impl StoreChoice {
     /// Has `store` write `len` bytes, with the streamer if it gets one.
     pub fn store<R>(&self, len: usize, store: impl FnOnce(Option<Streamer>) -> R) -> R {
         if len < LEAST_BYTES {
@@ -51,7 +51,7 @@ impl Handover {
 
     /// [`Buffer::pack`], in the better way.
     #[inline(always)]
-    pub(crate) fn pack(&self, buffer: &Buffer, from: usize, into: &mut [u8]) {
+    pub fn pack(&self, buffer: &Buffer, from: usize, into: &mut [u8]) {
         match into.len() {
             ..LEAST_BYTES => buffer.pack(from, into),
             _ => self.pack_many(buffer, from, into),

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
-use crate::host;
+use crate::Host;
 
 /// About twice what it costs to wake a rank whose core has gone idle.
 const SPIN_TIME: Duration = Duration::from_micros(100);
@@ -32,27 +32,23 @@ static SHARES_CORE: AtomicBool = AtomicBool::new(false);
 
 /// Looks very often in a very short time, and says whether `is_there` held. Nothing else advances.
 #[inline(always)]
-pub(crate) fn stare(mut is_there: impl FnMut() -> bool) -> bool {
+pub fn busy_wait(mut is_there: impl FnMut() -> bool) -> bool {
     (0..GLANCES).any(|_| is_there())
 }
 
-/// One wait.
-pub(crate) struct Patience {
+/// The polling of one wait.
+#[derive(Default)]
+pub struct SpinWait {
     polls: u32,
     since: Option<Instant>,
 }
 
-impl Patience {
-    #[inline]
-    pub fn new() -> Self {
-        Self { polls: 0, since: None }
-    }
-
+impl SpinWait {
     /// Pauses, and says whether to poll again.
     #[inline]
-    pub fn lasts(&mut self) -> bool {
+    pub fn lasts(&mut self, host: &Host) -> bool {
         self.polls += 1;
-        if host().is_oversubscribed() {
+        if host.is_oversubscribed() {
             return self.polls <= MOST_YIELDS && give_way().is_some_and(|away| away < SLOW_YIELD);
         }
         std::hint::spin_loop();
@@ -74,7 +70,7 @@ impl Patience {
 }
 
 /// To be called before a thread sleeps.
-pub(crate) fn leave_core() {
+pub fn leave_core() {
     SHARES_CORE.store(false, Relaxed);
 }
 

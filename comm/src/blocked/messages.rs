@@ -1,33 +1,18 @@
 //! Pending sends and receives in words, and the messages that almost match them.
 
-use std::collections::BTreeMap;
-
-use spin::Yield;
-use spin::mutex::SpinMutex;
 use transom_diagnose::Need;
 
 use super::hear;
 use crate::completion::Operation;
 use crate::engine::Envelope;
-use crate::state::engine;
+use crate::state::{engine, state};
 use crate::{Context, Process};
 
 const MOST_HINTS: usize = 3;
 const MOST_EXAMINED: usize = 10_000;
 
-/// How messages refer to each communicator. An envelope holds only the context, so that is the key.
-static TITLES: SpinMutex<BTreeMap<Context, String>, Yield> = SpinMutex::new(BTreeMap::new());
-
-pub(crate) fn remember_title(context: Context, title: String) {
-    TITLES.lock().insert(context, title);
-}
-
-pub(crate) fn forget_title(context: Context) {
-    TITLES.lock().remove(&context);
-}
-
 pub(crate) fn title(context: Context) -> String {
-    let title = TITLES.lock().get(&context.for_messages()).cloned();
+    let title = state().titles.lock().get(&context.for_messages()).cloned();
     title.unwrap_or_else(|| "an unnamed communicator".into())
 }
 
