@@ -34,7 +34,6 @@ pub mod settings;
 mod short_messages;
 mod state;
 mod tasks;
-mod text;
 pub mod topology;
 
 pub use abort::{abort, abort_because, or_abort};
@@ -58,10 +57,9 @@ pub use progress::{advance, block_on, progress, try_wait_until, until, wait_at_m
 pub use request::{Completer, Request, spawn};
 pub use service::Service;
 pub use state::host;
-pub use text::decode_typed;
 pub use topology::{Cartesian, Topology, balance_dims};
 pub use transom_diagnose::Need;
-pub use transom_transport::{Process, spawn_thread};
+pub use transom_transport::{Helper, Process};
 
 /// A process's number within a group.
 pub type Rank = usize;

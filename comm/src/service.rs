@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
-use transom_transport::{locked, spawn_thread};
+use transom_transport::{Helper, locked};
 
 use crate::engine::{Handler, Members, Query};
 use crate::state::{engine, host, state};
@@ -84,7 +84,7 @@ fn start_thread() -> std::io::Result<()> {
     let mut thread = locked(&state().service_thread);
     if thread.is_none() {
         state().is_service_stopping.store(false, SeqCst);
-        *thread = Some(spawn_thread("transom-service", || or_abort("the service", serve))?);
+        *thread = Some(Helper::Service.spawn(|| or_abort("the service", serve))?);
     }
     Ok(())
 }

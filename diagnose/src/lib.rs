@@ -26,6 +26,5 @@ pub use logbook::{Logbook, Query, QueryKind, Reaction};
 pub use query::{Need, WaitReport};
 pub use quiescence::Quiescence;
 pub use status::status;
-pub use threads::LIBRARY_THREAD_PREFIX;
 pub use trace::{Begun, Recorder, Trace};
 pub use watch::{Deadlock, NUDGE_PERIOD, Watch};

@@ -8,10 +8,8 @@ use std::fs;
 
 use procfs_core::FromRead;
 use procfs_core::process::{MMPermissions, MMapPath, MemoryMaps, Status, Syscall};
-use transom_transport::{Job, MONITOR};
+use transom_transport::{Helper, Job};
 
-/// Begins the names of the library's own threads, which may complete an operation whatever the program has promised.
-pub const LIBRARY_THREAD_PREFIX: &str = "transom-";
 /// The kernel's io_uring workers. While one has work, a thread of the library waits for it.
 const KERNEL_PREFIX: &str = "iou-";
 
@@ -90,10 +88,11 @@ pub(crate) fn idle_threads(
     threads.retain(|thread| {
         thread.id != observer && thread.state != 'Z' && !thread.name.starts_with(KERNEL_PREFIX)
     });
-    threads.retain(|thread| thread.name != MONITOR && Some(&*thread.name) != ignored);
+    threads
+        .retain(|thread| thread.name != Helper::Monitor.name() && Some(&*thread.name) != ignored);
     let are_all_in_mpi = threads.len() == sleepers;
     if has_one_caller {
-        threads.retain(|thread| thread.name.starts_with(LIBRARY_THREAD_PREFIX));
+        threads.retain(|thread| thread.name.starts_with(Helper::PREFIX));
     }
     let is_still =
         |thread: &Thread| thread.state == 'S' && (are_all_in_mpi || thread.is_dormant(pid));

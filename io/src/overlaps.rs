@@ -2,8 +2,9 @@
 //! bytes undefined unless the file is in atomic mode (section 14.6.1).
 //! Ranks that write the very same data to the very same place, as for a header, do no harm.
 
-use transom_comm::check::{self, Footprint, Site};
+use transom_comm::check::{self, Site};
 use transom_comm::{Communicator, Result};
+use transom_datatype::Footprint;
 
 use crate::transfer::FileTransfer;
 

@@ -10,7 +10,7 @@ use std::sync::{Mutex, Once};
 use std::thread::JoinHandle;
 
 use transom_comm::{Request, Result, Status, or_abort};
-use transom_transport::{locked, spawn_thread};
+use transom_transport::{Helper, locked};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -55,7 +55,7 @@ fn start_thread() -> Option<(Sender<Job>, JoinHandle<()>)> {
     static WARNED: Once = Once::new();
     let (jobs, queue) = channel::<Job>();
     let serve = || queue.into_iter().for_each(|job| or_abort("a nonblocking file call", job));
-    let thread = spawn_thread("transom-io", serve).inspect_err(|error| {
+    let thread = Helper::File.spawn(serve).inspect_err(|error| {
         let warning = "nonblocking file calls will block, since their thread cannot start";
         WARNED.call_once(|| eprintln!("transom: warning: {warning}: {error}"))
     });

@@ -22,7 +22,7 @@ use procfs_core::FromRead;
 use procfs_core::process::{MMapPath, MemoryMaps};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use transom_transport::spawn_thread;
+use transom_transport::Helper;
 
 use crate::Plan;
 use crate::spawn::own_program;
@@ -150,8 +150,7 @@ fn serve() -> io::Result<()> {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         exit(1)
     };
-    let run =
-        spawn_thread::<()>("transom-link", watch).map_err(Into::into).and_then(|_| plan.run());
+    let run = Helper::Login.spawn::<()>(watch).map_err(Into::into).and_then(|_| plan.run());
     let outcome = match run {
         Ok(None) => Ok(()),
         Ok(Some(it)) => Err(Unsuccessful { status: it.status(), reason: it.to_string() }),

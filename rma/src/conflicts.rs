@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use transom_comm::check::{self, Footprint, Footprints, Signature, Site};
+use transom_comm::check::{self, Signature, Site};
 use transom_comm::{Rank, Result, Tag};
-use transom_datatype::Builtin;
+use transom_datatype::{Builtin, Footprint, Footprints};
 use transom_transport::locked;
 
 use crate::remote::Action;

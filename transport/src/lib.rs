@@ -46,7 +46,6 @@ pub use job::{Job, MAX_RANKS};
 pub use life_cycle::{LifeCycle, RankState};
 pub use loss::Loss;
 pub use memory::{Shareable, SharedId, SharedMemory};
-pub use monitor::MONITOR;
 pub use observer::{Observed, Observer};
 pub use peers::{Card, Name};
 pub use prefetch::prepare_to_write;
@@ -54,7 +53,7 @@ pub use roster::{Identity, Seat};
 pub use segment::{CopyCounters, SHARED_COPIES};
 pub use single_copy::Span;
 pub use startup::{is_launched, join};
-pub use threads::{locked, spawn_scoped_thread, spawn_thread};
+pub use threads::{Helper, locked};
 
 /// A process, as this host numbers it. See [`Host::rank_of`] and [`Host::name_of`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

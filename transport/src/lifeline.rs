@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, raise};
 use nix::unistd::{getpgrp, getpid};
 
-use crate::{MONITOR, liveness, spawn_thread};
+use crate::{Helper, liveness};
 
 /// Holds the number of the reading end.
 pub const VARIABLE: &str = "TRANSOM_JOB_LIFELINE";
@@ -46,7 +46,7 @@ pub(crate) fn hold(memory: &File) -> io::Result<()> {
         let watch = move || {
             liveness::await_end(&memory, liveness::LAUNCHER).and_then(|()| raise(Signal::SIGKILL))
         };
-        return spawn_thread(MONITOR, watch).map(drop);
+        return Helper::Monitor.spawn(watch).map(drop);
     };
     if control(descriptor, libc::F_GETOWN, 0) != Ok(-getpgrp().as_raw()) {
         control(descriptor, libc::F_SETOWN, getpid().as_raw())?;

@@ -9,10 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::life_cycle::exit;
-use crate::{Error, Host, Job, Process, RankState, Result, liveness, spawn_thread};
-
-/// The name of a thread that does nothing but end its process, or first its waits.
-pub const MONITOR: &str = "transom-monitor";
+use crate::{Error, Helper, Host, Job, Process, RankState, Result, liveness};
 
 const PERIOD: Duration = Duration::from_millis(250);
 
@@ -34,7 +31,7 @@ pub(crate) fn start(host: &'static Host) -> Result<()> {
             host.follow_up_loss();
         }
     };
-    spawn_thread(MONITOR, watch).map(drop).map_err(Error::trying_to("watch the other ranks"))
+    Helper::Monitor.spawn(watch).map(drop).map_err(Error::trying_to("watch the other ranks"))
 }
 
 fn check_next(host: &Host) {

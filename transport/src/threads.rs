@@ -1,4 +1,4 @@
-//! Every thread of the library is started here.
+//! Every thread of the library is listed and started here.
 //!
 //! None takes a signal but its own faults, since the others are for the program. Each has the same
 //! room on its stack, however many thread-local variables the program has.
@@ -11,21 +11,70 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
 const STACK_BYTES: usize = 2 << 20;
 
-/// Starts a thread.
-pub fn spawn_thread<T: Send + 'static>(
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> io::Result<JoinHandle<T>> {
-    start(name, |builder| builder.spawn(work))
+/// What a thread of the library is for.
+#[derive(Clone, Copy)]
+pub enum Helper {
+    /// Serves windows and files while the program computes.
+    Service,
+    /// Makes and admits connections, and turns a ready socket into a ring of the bells.
+    Network,
+    /// Does nothing but end its process, or first its waits, when a rank or the launcher dies.
+    Monitor,
+    /// Looks for a deadlock where no launcher does.
+    Watchdog,
+    /// Runs the nonblocking calls of a file.
+    File,
+    /// Starts written data for the disk.
+    WriteBack,
+    /// Saves a checkpoint in the background.
+    Save,
+    /// Sums it meanwhile.
+    Checksum,
+    /// Blocks on a port while messages go on.
+    Port,
+    /// Waits for a spawned job.
+    Spawn,
+    /// Reads or writes a launcher's line to another process.
+    Login,
 }
 
-/// Starts a thread that ends with `scope`.
-pub fn spawn_scoped_thread<'scope, T: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    name: &str,
-    work: impl FnOnce() -> T + Send + 'scope,
-) -> io::Result<ScopedJoinHandle<'scope, T>> {
-    start(name, |builder| builder.spawn_scoped(scope, work))
+impl Helper {
+    /// Begins every name. Such a thread may complete an operation whatever the program has promised.
+    pub const PREFIX: &str = "transom-";
+
+    /// The name of its threads.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Helper::Service => "transom-service",
+            Helper::Network => "transom-net",
+            Helper::Monitor => "transom-monitor",
+            Helper::Watchdog => "transom-watch",
+            Helper::File => "transom-io",
+            Helper::WriteBack => "transom-flush",
+            Helper::Save => "transom-save",
+            Helper::Checksum => "transom-sum",
+            Helper::Port => "transom-port",
+            Helper::Spawn => "transom-spawn",
+            Helper::Login => "transom-link",
+        }
+    }
+
+    /// Starts one.
+    pub fn spawn<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<JoinHandle<T>> {
+        start(self.name(), |builder| builder.spawn(work))
+    }
+
+    /// Starts one that ends with `scope`.
+    pub fn spawn_scoped<'scope, T: Send + 'scope>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        work: impl FnOnce() -> T + Send + 'scope,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>> {
+        start(self.name(), |builder| builder.spawn_scoped(scope, work))
+    }
 }
 
 fn start<T>(name: &str, spawn: impl FnOnce(Builder) -> io::Result<T>) -> io::Result<T> {
@@ -74,7 +123,7 @@ mod tests {
     fn a_new_thread_leaves_signals_to_the_program() {
         let mask = || SigSet::thread_get_mask().unwrap();
         let before = mask();
-        let theirs = spawn_thread("test", mask).unwrap().join().unwrap();
+        let theirs = Helper::Service.spawn(mask).unwrap().join().unwrap();
         assert!(theirs.contains(Signal::SIGALRM) && theirs.contains(Signal::SIGTERM));
         assert!(!theirs.contains(Signal::SIGSEGV));
         assert_eq!(mask(), before);

@@ -18,7 +18,7 @@ use std::thread::JoinHandle;
 
 use memmap2::{Advice, MmapMut};
 use transom_comm::{
-    Communicator, Error, ErrorClass, Request, Result, Status, bail, or_abort, spawn_thread,
+    Communicator, Error, ErrorClass, Helper, Request, Result, Status, bail, or_abort,
 };
 
 use crate::collective::{check_same, own_communicator, path_from_first_rank};
@@ -159,7 +159,7 @@ impl Checkpoints {
             let mut unawaited = UNAWAITED.lock().unwrap_or_else(PoisonError::into_inner);
             unawaited.retain(|ended| ended.strong_count() > 0);
             unawaited.push(Arc::downgrade(&ended));
-            let thread = spawn_thread("transom-save", save);
+            let thread = Helper::Save.spawn(save);
             thread.map(|thread| Background { thread, ended }).map_err(|cause| {
                 Error::new(ErrorClass::Other, format!("cannot start a thread: {cause}"))
             })

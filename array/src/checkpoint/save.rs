@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{Error, Info, Result, or_abort, spawn_thread};
+use transom_comm::{Error, Helper, Info, Result, or_abort};
 use transom_io::Mode;
 
 use super::{Contents, Entry, Folder, Manifest, Pieces, Store, checksum};
@@ -101,7 +101,7 @@ fn checksum_beside(
                 std::thread::yield_now();
             }
         };
-        spawn_thread("transom-sum", move || checksum::share_of(&header, &piece, &pause)).ok()
+        Helper::Checksum.spawn(move || checksum::share_of(&header, &piece, &pause)).ok()
     };
     let thread = (piece.len() * piece.scalar.bytes >= SUMMED_BESIDE).then(start).flatten();
     // The thread reads the piece, so nothing may unwind past its join.

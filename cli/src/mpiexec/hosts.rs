@@ -79,7 +79,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>, String> {
     {
         return Err(format!("the host file {name} is longer than {} MiB", LONGEST_FILE >> 20));
     }
-    let text = transom_comm::decode_typed(&bytes).replace("\r\n", "\n");
+    let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
     let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default());
     let entries =
         (1..).zip(lines).filter(|(_, line)| !line.trim().is_empty()).map(|(number, line)| {

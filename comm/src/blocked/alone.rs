@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use transom_diagnose::Watch;
-use transom_transport::{Ticket, spawn_thread};
+use transom_transport::{Helper, Ticket};
 
 use crate::state::state;
 use crate::{abort, host};
@@ -23,7 +23,7 @@ pub fn is_watched_after_a_nap(ticket: Ticket) -> bool {
     bell.sleep_at_most(ticket, Some(NAP));
     if bell.is_silent_since(ticket) && !state().is_self_watched.swap(true, Relaxed) {
         // Without a thread there is no report, and nothing else is lost.
-        let _ = spawn_thread("transom-watch", watch);
+        let _ = Helper::Watchdog.spawn(watch);
     }
     false
 }

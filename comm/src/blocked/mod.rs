@@ -12,10 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(crate) use messages::{explain_operation, message, title};
-use transom_diagnose::{
-    LIBRARY_THREAD_PREFIX, Location, Moment, Need, Query, QueryKind, WaitReport,
-};
-use transom_transport::Ticket;
+use transom_diagnose::{Location, Moment, Need, Query, QueryKind, WaitReport};
+use transom_transport::{Helper, Ticket};
 
 use crate::state::{logbook, state};
 use crate::{Call, Process, host};
@@ -121,7 +119,7 @@ fn is_library_thread() -> bool {
     fn ask() -> bool {
         // The first thread's handle would never be freed, and valgrind would report it.
         nix::unistd::gettid() != nix::unistd::getpid()
-            && std::thread::current().name().is_some_and(|it| it.starts_with(LIBRARY_THREAD_PREFIX))
+            && std::thread::current().name().is_some_and(|it| it.starts_with(Helper::PREFIX))
     }
     thread_local!(static IS: bool = ask());
     IS.with(|is| *is)

@@ -3,7 +3,6 @@
 //! A finding never changes what the program computes. It is printed once for each place in the
 //! program, by whichever rank gets there first; an error also makes the launcher fail at the end.
 
-mod footprint;
 mod leaks;
 mod receives;
 mod sends;
@@ -16,7 +15,6 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub use footprint::{Footprint, Footprints};
 pub(crate) use leaks::report_leaks;
 pub use leaks::{freed, made};
 pub(crate) use receives::receive;

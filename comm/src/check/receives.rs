@@ -2,11 +2,10 @@
 
 use std::sync::{Mutex, OnceLock};
 
-use transom_datatype::Buffer;
+use transom_datatype::{Buffer, Footprint, FootprintKey, Footprints};
 use transom_transport::locked;
 
-use super::footprint::Key;
-use super::{Footprint, Footprints, Signature, Site, error};
+use super::{Signature, Site, error};
 use crate::completion::Outcome;
 use crate::request::Hook;
 use crate::{Request, Status};
@@ -19,7 +18,7 @@ struct Receive {
     seen: OnceLock<()>,
     site: Site,
     buffer: Buffer,
-    key: Key,
+    key: FootprintKey,
 }
 
 /// Checks the receive into `buffer` that `start` starts.

@@ -14,29 +14,26 @@ mod intakes;
 mod matching;
 mod offers;
 mod outbox;
+mod protocol;
 mod server;
 mod sharing;
 mod wire;
 
 use std::sync::Arc;
 
-use client::Client;
 pub use client::{Part, Query};
-use congestion::Congestion;
 pub(crate) use inbox::Arrival;
-use inbox::{Body, Inbox, Receive, deliver};
-use intakes::Intakes;
-use offers::Offers;
-use outbox::{Outbox, Payload};
-use rustc_hash::FxHashMap;
+use inbox::{Body, Receive, deliver};
+use outbox::Payload;
+use protocol::Protocol;
+pub(crate) use server::Members;
+use server::Server;
 pub use server::{Answers, Handler, Origin};
-pub(crate) use server::{Members, Server};
-use sharing::{CopyPath, Turn};
+use sharing::Turn;
 use transom_datatype::Buffer;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
 pub(crate) use wire::{Envelope, Outgoing};
-use wire::{Handshake, Kind, status_of};
-use zerocopy::{FromBytes, TryFromBytes};
+use wire::{Kind, status_of};
 
 use crate::completion::{Completion, Operation, Outcome, Started, finished};
 use crate::{Context, Error, Process, Rank, Status};
@@ -69,38 +66,9 @@ pub(crate) struct Engine {
     protocol: Protocol,
 }
 
-/// Everything that a record's handler may touch while the endpoint lends it the record.
-struct Protocol {
-    host: &'static Host,
-    inbox: Inbox,
-    outbox: Outbox,
-    offers: Offers,
-    intakes: Intakes,
-    congestion: Congestion,
-    client: Client,
-    server: Server,
-    /// The start of a query or refusal from each peer.
-    service_pieces: FxHashMap<Process, Vec<u8>>,
-}
-
 impl Engine {
     pub fn new(host: &'static Host, endpoint: Endpoint) -> Self {
-        let (inbox, outbox) = (Inbox::new(host), Outbox::new(host));
-        Self {
-            host,
-            endpoint,
-            protocol: Protocol {
-                host,
-                client: Client::new(host),
-                server: Server::default(),
-                service_pieces: FxHashMap::default(),
-                inbox,
-                outbox,
-                offers: Offers::new(host),
-                intakes: Intakes::new(host),
-                congestion: Congestion::new(host),
-            },
-        }
+        Self { host, endpoint, protocol: Protocol::new(host) }
     }
 
     pub fn endpoint(&mut self) -> &mut Endpoint {
@@ -384,102 +352,5 @@ impl Engine {
     /// Whether no send needs this process any longer.
     pub fn has_sent_everything(&self) -> bool {
         self.protocol.outbox.is_empty() && self.protocol.offers.receivers().next().is_none()
-    }
-}
-
-impl Protocol {
-    #[inline]
-    fn on_record(&mut self, from: Process, Record { kind, header, payload }: Record<'_>) {
-        if kind == Kind::Eager as u8 {
-            self.inbox.on_eager(from, header, payload);
-            if self.inbox.is_congested() {
-                self.congestion.warn(from, &mut self.outbox);
-            }
-        } else if self.on_other(from, kind, header, payload).is_none()
-            && self.host.loss().is_none_or(|loss| loss.peer != from)
-        {
-            let peer = self.host.in_words(from);
-            self.host
-                .life_cycle()
-                .fail(&format!("{peer} has sent a record of kind {kind} that fits nothing here"));
-        }
-    }
-
-    /// `None` if the record names what does not exist, or reaches beyond it.
-    fn on_other(&mut self, from: Process, kind: u8, header: Header, payload: &[u8]) -> Option<()> {
-        let (kind, number) = (Kind::try_read_from_bytes(&[kind]).ok()?, header.note);
-        match kind {
-            Kind::Piece => self.inbox.on_piece(from, header, payload),
-            Kind::Data => self.intakes.on_data(from, number as usize, payload)?,
-            Kind::Part => {
-                self.intakes.on_part(from, number as usize, header.context as usize, payload)?
-            }
-            Kind::ServicePiece => self.service_pieces.entry(from).or_default().extend(payload),
-            Kind::Query | Kind::Refusal => {
-                let whole =
-                    self.service_pieces.remove(&from).map(|start| [&start, payload].concat());
-                let whole = whole.as_deref().unwrap_or(payload);
-                match kind {
-                    Kind::Query => self.server.on_query(from, header, whole, &mut self.outbox),
-                    _ => self.client.finish(from, number, Some(Error::from_bytes(whole)))?,
-                }
-            }
-            Kind::AnswerPiece => self.client.on_piece(from, number, payload)?,
-            Kind::Answer => {
-                self.client.on_piece(from, number, payload)?;
-                self.client.finish(from, number, None)?;
-            }
-            _ => {
-                self.on_handshake(from, kind, header, Handshake::read_from_bytes(payload).ok()?)?
-            }
-        }
-        Some(())
-    }
-
-    fn on_handshake(
-        &mut self,
-        from: Process,
-        kind: Kind,
-        header: Header,
-        handshake: Handshake,
-    ) -> Option<()> {
-        match kind {
-            Kind::Offer => {
-                if !self.inbox.is_congested() {
-                    self.congestion.relieve(from, &mut self.outbox);
-                }
-                match self.inbox.posted.take(Envelope::of(header)) {
-                    Some(receive) => self.take_offer(from, header, handshake, receive),
-                    None => self.inbox.keep(Arrival { from, header, body: Body::Offer(handshake) }),
-                }
-            }
-            Kind::Congested | Kind::Relieved => self.congestion.note(from, kind == Kind::Congested),
-            Kind::Assist => self.offers.on_invitation(from, handshake, CopyPath::Kernel)?,
-            Kind::Feed => self.offers.on_invitation(from, handshake, CopyPath::Ring)?,
-            Kind::Taken => self.offers.finish(from, handshake.send, Outcome::default())?,
-            Kind::Pull => self.offers.on_pull(from, handshake, &mut self.outbox)?,
-            Kind::Withdraw => {
-                if self.inbox.withdraw(from, header, handshake.send) {
-                    self.outbox.push_control(from, Kind::Withdrawn, header, handshake);
-                }
-            }
-            Kind::Withdrawn => self.offers.finish(from, handshake.send, Outcome::cancelled())?,
-            _ => return None,
-        }
-        Some(())
-    }
-
-    /// Fails every operation that waits for `peer`.
-    #[cold]
-    fn abandon(&mut self, peer: Process, error: &Error) {
-        self.outbox.abandon(peer, error);
-        self.inbox.abandon(peer, error);
-        self.offers.abandon(peer, error);
-        self.intakes.abandon(peer, error);
-        self.client.abandon(peer, error);
-    }
-
-    fn take_offer(&mut self, from: Process, header: Header, offer: Handshake, receive: Receive) {
-        self.intakes.begin(from, header, offer, receive, &mut self.offers, &mut self.outbox);
     }
 }

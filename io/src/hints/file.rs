@@ -4,7 +4,8 @@
 
 use std::io::Read;
 
-use transom_comm::{decode_typed, settings};
+use encoding_rs::UTF_8;
+use transom_comm::settings;
 
 use super::{Hints, Unused};
 
@@ -30,7 +31,7 @@ fn read(path: &str) -> std::io::Result<String> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(std::io::Error::other("it is larger than 1 MiB"));
     }
-    Ok(decode_typed(&bytes))
+    Ok(UTF_8.decode(&bytes).0.into())
 }
 
 /// Returns a warning for each line that was meant as a hint and is none.
@@ -70,7 +71,7 @@ mod tests {
 
     fn parse(bytes: &[u8]) -> (Hints, Vec<String>) {
         let mut hints = Hints::built_in(2);
-        let warnings = apply_text(&decode_typed(bytes), &mut hints);
+        let warnings = apply_text(&UTF_8.decode(bytes).0, &mut hints);
         (hints, warnings)
     }
 

@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use transom_transport::spawn_thread;
+use transom_transport::Helper;
 
 use super::faults::{self, SystemCall};
 
@@ -32,7 +32,7 @@ impl WriteBack {
             // a sync must report.
             let start = move || unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, flags) };
             let start = move || _ = faults::once(call, || Ok(start()));
-            *self = WriteBack { bytes: 0, thread: spawn_thread("transom-flush", start).ok() };
+            *self = WriteBack { bytes: 0, thread: Helper::WriteBack.spawn(start).ok() };
         }
     }
 }

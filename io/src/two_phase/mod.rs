@@ -20,7 +20,7 @@ mod staging;
 
 use std::collections::BTreeSet;
 
-use transom_comm::{Exchange, Rank, Result, Tag, host, wait_until};
+use transom_comm::{Exchange, Rank, Result, Tag, host, try_wait_until};
 use zerocopy::{FromBytes, IntoBytes};
 
 use self::aggregator::Aggregator;
@@ -52,6 +52,15 @@ impl TwoPhase {
     /// If a rank fails, the results of the others mean nothing. The caller must agree on errors,
     /// which also keeps the next access out of the staging area until then.
     pub fn run(&mut self, open: &Open, transfer: &FileTransfer) -> Result<usize> {
+        let moved = self.run_rounds(open, transfer);
+        if moved.as_ref().is_err_and(|error| error.lost_process().is_some()) {
+            // Only a loss ends the rounds early, and other ranks' messages may still come.
+            std::mem::forget(self.staging.take());
+        }
+        moved
+    }
+
+    fn run_rounds(&mut self, open: &Open, transfer: &FileTransfer) -> Result<usize> {
         let Open { communicator, placement, storage, .. } = open;
         let timer = storage.report.timer(Phase::Agree);
         let geometry = transfer.hints.collective.geometry(placement, storage.io_unit);
@@ -74,7 +83,7 @@ impl TwoPhase {
             let has_work = |aggregator: &Aggregator| client.can_step() || aggregator.can_step();
             // Nothing wakes a sleeping rank for a completion, but those come without any peer's help.
             if !has_work(&aggregator) && !aggregator.queue.wait() {
-                storage.report.time(Phase::Wait, || wait_until(|| has_work(&aggregator)));
+                storage.report.time(Phase::Wait, || try_wait_until(|| has_work(&aggregator)))?;
             }
             client.step();
             aggregator.step();

@@ -6,8 +6,8 @@ use std::thread;
 
 use socket2::Socket;
 use transom_comm::{Error, ErrorClass, Line, Result, host, wait_until};
+use transom_transport::Helper;
 use transom_transport::net::send_all;
-use transom_transport::spawn_scoped_thread;
 
 pub(crate) struct Wire(Socket);
 
@@ -35,8 +35,7 @@ impl Line for Wire {
         // Both sides send first, and neither socket may have room for all of it.
         let swap = || {
             thread::scope(|scope| {
-                let sending =
-                    spawn_scoped_thread(scope, "transom-port", || send_all(&self.0, &message))?;
+                let sending = Helper::Port.spawn_scoped(scope, || send_all(&self.0, &message))?;
                 let theirs = self.receive();
                 sending.join().expect("sending does not panic").and(theirs)
             })
@@ -51,7 +50,7 @@ pub(crate) fn with_progress<T: Send + Sync>(
 ) -> io::Result<T> {
     let outcome = OnceLock::new();
     thread::scope(|scope| {
-        spawn_scoped_thread(scope, "transom-port", || {
+        Helper::Port.spawn_scoped(scope, || {
             outcome.get_or_init(work);
             host().doorbell().ring();
         })?;

@@ -14,7 +14,7 @@ use transom_comm::{
     Communicator, Error, ErrorClass, Info, Process, Rank, Result, bail, host, settings, world,
 };
 use transom_launch::{Detached, Input, PARENT_VARIABLE, Plan, Program, Unsuccessful, is_this_host};
-use transom_transport::{locked, spawn_thread};
+use transom_transport::{Helper, locked};
 
 use crate::port::{await_caller, close_port, connect, open_port};
 
@@ -99,7 +99,7 @@ fn launch(mut programs: Vec<Program>, port: &str, children: Arc<Mutex<Children>>
             state => *state = Children::Ended(status, reason),
         }
     };
-    let thread = spawn_thread("transom-spawn", wait).map_err(failed)?;
+    let thread = Helper::Spawn.spawn(wait).map_err(failed)?;
     let mut waiters = locked(&WAITERS);
     waiters.retain(|(_, thread)| !thread.is_finished());
     waiters.push((std::process::id(), thread));

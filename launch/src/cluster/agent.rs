@@ -14,7 +14,7 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use transom_diagnose::Quiescence;
 use transom_transport::net::{self, SILENCE};
-use transom_transport::{Identity, Job, Process, RankState, Seat, spawn_thread};
+use transom_transport::{Helper, Identity, Job, Process, RankState, Seat};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::is_this_host;
@@ -84,11 +84,11 @@ impl Uplink {
     fn start(Orders { plan, host, identity }: &Orders) -> Result<Uplink, Error> {
         let ((sender, messages), (bell, ringer)) = (channel(), io::pipe()?);
         let ((pieces, typed), (input, keyboard)) = (channel(), io::pipe()?);
-        spawn_thread("transom-link", move || listen(&sender, ringer, &pieces))?;
-        spawn_thread("transom-link", move || pass_on_input(&typed, keyboard))?;
+        Helper::Login.spawn(move || listen(&sender, ringer, &pieces))?;
+        Helper::Login.spawn(move || pass_on_input(&typed, keyboard))?;
         // Two threads, since telling blocks when the link is cut.
-        spawn_thread("transom-link", || every_beat(|| tell(&Up::Beat)))?;
-        spawn_thread("transom-link", || every_beat(count_missed_beat))?;
+        Helper::Login.spawn(|| every_beat(|| tell(&Up::Beat)))?;
+        Helper::Login.spawn(|| every_beat(count_missed_beat))?;
 
         let cluster = plan.cluster.clone().unwrap_or_default();
         let (size, all_are_here) = (plan.size(), cluster.hosts.iter().all(|it| is_this_host(it)));

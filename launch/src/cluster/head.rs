@@ -9,7 +9,7 @@ use std::{env, thread};
 
 use nix::sys::signal::{Signal, raise};
 use transom_transport::net::{Address, SILENCE};
-use transom_transport::{Identity, Seat, spawn_thread};
+use transom_transport::{Helper, Identity, Seat};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::Cluster;
@@ -71,7 +71,7 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
     }
     if plan.input == Input::FirstRank {
         let outbox = hosts[cluster.host_of_rank[0]].login.outbox.clone();
-        spawn_thread("transom-link", move || read_input(&outbox, &taken))?;
+        Helper::Login.spawn(move || read_input(&outbox, &taken))?;
     }
     let detector = Detector::new(cluster);
     let mut head = Head {

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::Pid;
-use transom_transport::{locked, spawn_thread};
+use transom_transport::{Helper, locked};
 
 use super::wire::{self, Down, Up};
 use super::{Cluster, is_this_host};
@@ -44,10 +44,9 @@ impl Login {
         };
         let ((outbox, queue), is_writing) = (channel(), Arc::new(AtomicBool::new(false)));
         let login = Login { child, outbox, is_writing: is_writing.clone() };
-        spawn_thread("transom-link", move || {
-            _ = queue.iter().try_for_each(|it| wire::write_message(&mut to, &it))
-        })?;
-        spawn_thread("transom-link", move || {
+        Helper::Login
+            .spawn(move || _ = queue.iter().try_for_each(|it| wire::write_message(&mut to, &it)))?;
+        Helper::Login.spawn(move || {
             let _ = hear(BufReader::new(from), &is_writing, |up| _ = news.send((host, Some(up))));
             let _ = news.send((host, None));
         })?;

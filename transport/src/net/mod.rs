@@ -34,7 +34,6 @@ use connection::{Connection, Sent};
 pub(crate) use frame::MAX_FRAME;
 use frame::{FAREWELL, Head};
 pub use handshake::{Door, Secret, call, random, send_all};
-pub use poller::POLLER;
 pub(crate) use sockets::{MAX_RUN, Sockets};
 
 use crate::segment::Traffic;

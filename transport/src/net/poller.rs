@@ -14,10 +14,7 @@ use nix::sys::epoll::{EpollEvent, EpollTimeout};
 use super::connection::{Connection, is_hang_up};
 use super::handshake::Call;
 use super::{Door, Network, READABLE, SILENCE, is_passing};
-use crate::{Process, locked, spawn_thread};
-
-/// The thread's name.
-pub const POLLER: &str = "transom-net";
+use crate::{Helper, Process, locked};
 
 const TICK: Duration = Duration::from_millis(250);
 /// A call that fails for a reason that may pass is made this often, a tick apart.
@@ -40,7 +37,7 @@ struct Poller {
 }
 
 pub(super) fn start(network: &'static Network, door: Door) -> io::Result<()> {
-    spawn_thread(POLLER, move || Poller { network, door, dialling: Vec::new() }.run()).map(drop)
+    Helper::Network.spawn(move || Poller { network, door, dialling: Vec::new() }.run()).map(drop)
 }
 
 impl Poller {

@@ -33,7 +33,7 @@ impl<'a> Partial<'a> {
 
     /// Copies the value to `result`, unless it is there.
     pub fn store(&self, result: &Buffer) {
-        if self.value().address() != result.address() {
+        if !self.value().starts_at(result) {
             copy(self.value(), result);
         }
     }

@@ -4,13 +4,13 @@
 //! remembered, since a program asks the same in each of its steps.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
-use transom_datatype::{Buffer, Layout};
-use transom_transport::digest::digest;
-use transom_transport::locked;
+
+use crate::{Buffer, Layout};
 
 const MOST_REMEMBERED: usize = 1 << 20;
 
@@ -52,20 +52,22 @@ impl Footprint {
         Footprint { span: base.wrapping_add(span.start)..base.wrapping_add(span.end), pieces }
     }
 
-    pub(super) fn of(buffer: &Buffer) -> Footprint {
+    /// All of a buffer.
+    pub fn of(buffer: &Buffer) -> Footprint {
         Footprint::new(buffer.address() as isize, buffer.datatype().layout(), 0..buffer.len())
     }
 
     /// The lowest run of bytes that both have.
     pub fn overlap(&self, other: &Footprint) -> Option<Range<isize>> {
         static DISJOINT: LazyLock<Mutex<FxHashSet<u64>>> = LazyLock::new(Mutex::default);
+        let disjoint = || DISJOINT.lock().unwrap_or_else(PoisonError::into_inner);
         let common = intersection(&self.span, &other.span)?;
         if self.pieces.is_none() && other.pieces.is_none() {
             return Some(common);
         }
         let shape = |it: &Footprint| (it.span.len(), it.pieces.as_ref().map_or(0, |it| it.digest));
         let question = digest(((shape(self), shape(other)), self.span.start - other.span.start));
-        if locked(&DISJOINT).contains(&question) {
+        if disjoint().contains(&question) {
             return None;
         }
         let (mut ours, mut theirs) = (self.runs().peekable(), other.runs().peekable());
@@ -79,7 +81,7 @@ impl Footprint {
                 theirs.next()
             };
         }
-        let mut disjoint = locked(&DISJOINT);
+        let mut disjoint = disjoint();
         if disjoint.len() == MOST_REMEMBERED {
             disjoint.clear();
         }
@@ -129,16 +131,21 @@ impl Footprint {
     }
 }
 
+/// Holds only within this process.
+fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
 fn intersection(one: &Range<isize>, other: &Range<isize>) -> Option<Range<isize>> {
     Some(one.start.max(other.start)..one.end.min(other.end)).filter(|common| !common.is_empty())
 }
 
 /// Tells an entry of [`Footprints`] from the others.
-pub(super) type Key = (isize, u64);
+pub type FootprintKey = (isize, u64);
 
 /// Footprints, each with an owner, among which a search passes only those that lie near.
 pub struct Footprints<T> {
-    by_start: BTreeMap<Key, (Footprint, T)>,
+    by_start: BTreeMap<FootprintKey, (Footprint, T)>,
     longest: usize,
     inserted: u64,
 }
@@ -150,7 +157,7 @@ impl<T> Footprints<T> {
     }
 
     /// Adds one.
-    pub fn insert(&mut self, footprint: Footprint, owner: T) -> Key {
+    pub fn insert(&mut self, footprint: Footprint, owner: T) -> FootprintKey {
         self.longest =
             footprint.span.len().max(if self.by_start.is_empty() { 0 } else { self.longest });
         self.inserted += 1;
@@ -159,7 +166,8 @@ impl<T> Footprints<T> {
         key
     }
 
-    pub(super) fn remove(&mut self, key: Key) {
+    /// Takes one out.
+    pub fn remove(&mut self, key: FootprintKey) {
         self.by_start.remove(&key);
     }
 
