@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use transom_comm::check::Footprint;
 use transom_comm::{Result, bail};
+use transom_datatype::Footprint;
 use transom_datatype::{Batch, Datatype, Layout, Primitive};
 use zerocopy::{FromBytes, IntoBytes};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use transom_comm::{self as raw, bail};
 
-use super::sealed::{Sealed, Writable};
+use super::sealed::{SealedBuffer, Writable};
 use super::view::check_within;
 use super::{Buffers, Destination, Lease, Source};
 use crate::{Datatype, Element, Result};
@@ -69,7 +69,7 @@ impl<B: Source> Blocks<B> {
     }
 }
 
-impl<B> Sealed for Blocks<B> {}
+impl<B> SealedBuffer for Blocks<B> {}
 impl<B: Writable> Writable for Blocks<B> {}
 
 impl<B: Buffers> Buffers for Blocks<B> {

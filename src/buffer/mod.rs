@@ -17,11 +17,11 @@ use crate::Element;
 use crate::element::NotArray;
 
 pub(crate) mod sealed {
-    pub trait Sealed {}
+    pub trait SealedBuffer {}
 
     pub trait SealedMemory {}
 
-    /// A buffer that has its memory to itself. `Sealed` is not enough to keep a destination so:
+    /// A buffer that has its memory to itself. `SealedBuffer` is not enough to keep a destination so:
     /// `&Theirs` has it, and is a type for which another crate may implement our traits.
     pub trait Writable {}
 
@@ -41,7 +41,7 @@ pub(crate) mod sealed {
 }
 
 pub(crate) use sealed::Lease;
-use sealed::{Sealed, SealedMemory, Writable};
+use sealed::{SealedBuffer, SealedMemory, Writable};
 
 /// Elements that lie in a row: one element, an array, a slice or a vector.
 pub trait Memory: SealedMemory + Send + Sync {
@@ -84,7 +84,7 @@ memory! {
 }
 
 /// Whatever an operation holds while it runs: one buffer, a pair of them, or none.
-pub trait Buffers: Sealed + Send {
+pub trait Buffers: SealedBuffer + Send {
     /// The elements as slices, mutable where the buffer is.
     type Slices<'a>
     where
@@ -124,7 +124,7 @@ pub trait Destination: Source + Writable {}
 
 macro_rules! pointers {
     ($([$($generics:tt)*] $pointer:ty => $memory:ty: $elements:ident $start:ident $($exclusive:ident)?;)*) => {$(
-        impl<$($generics)*> Sealed for $pointer {}
+        impl<$($generics)*> SealedBuffer for $pointer {}
 
         impl<$($generics)*> Buffers for $pointer {
             type Slices<'a> = &'a $($exclusive)? [<$memory as Memory>::Element] where Self: 'a;
@@ -174,7 +174,7 @@ impl<M: Memory + ?Sized> Destination for Box<M> {}
 impl<T: Element> Destination for Vec<T> {}
 impl<B: Destination> Destination for Option<B> {}
 
-impl<B> Sealed for Option<B> {}
+impl<B> SealedBuffer for Option<B> {}
 
 impl<B: Buffers> Buffers for Option<B> {
     type Slices<'a>
@@ -199,7 +199,7 @@ impl<B: Source> Source for Option<B> {
     }
 }
 
-impl<A, B> Sealed for (A, B) {}
+impl<A, B> SealedBuffer for (A, B) {}
 
 impl<A: Buffers, B: Buffers> Buffers for (A, B) {
     type Slices<'a>
@@ -212,7 +212,7 @@ impl<A: Buffers, B: Buffers> Buffers for (A, B) {
     }
 }
 
-impl Sealed for () {}
+impl SealedBuffer for () {}
 
 impl Buffers for () {
     type Slices<'a> = ();
@@ -224,7 +224,7 @@ impl Buffers for () {
 #[derive(Clone, Copy, Debug)]
 pub struct InPlace;
 
-impl Sealed for InPlace {}
+impl SealedBuffer for InPlace {}
 
 impl Buffers for InPlace {
     type Slices<'a> = ();

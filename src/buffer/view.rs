@@ -3,7 +3,7 @@
 use transom_comm::bail;
 use transom_datatype::Buffer;
 
-use super::sealed::{Sealed, Writable};
+use super::sealed::{SealedBuffer, Writable};
 use super::{Buffers, Destination, Lease, Source};
 use crate::{Datatype, Element, Result};
 
@@ -51,7 +51,7 @@ impl<B: Source> View<B> {
     }
 }
 
-impl<B> Sealed for View<B> {}
+impl<B> SealedBuffer for View<B> {}
 
 impl<B: Buffers> Buffers for View<B> {
     type Slices<'a>

@@ -8,7 +8,7 @@ use transom_datatype::Buffer;
 
 use super::{Epoch, unit};
 use crate::buffer::Lease;
-use crate::buffer::sealed::{Sealed, Writable};
+use crate::buffer::sealed::{SealedBuffer, Writable};
 use crate::{Buffers, Destination, Element, Result, Source};
 
 /// Some of this rank's elements of a window, as a buffer to put from or get into. See [`Epoch::own`].
@@ -51,7 +51,7 @@ impl<T: Element, Mode> Epoch<'_, T, Mode> {
     }
 }
 
-impl<T> Sealed for Own<'_, T> {}
+impl<T> SealedBuffer for Own<'_, T> {}
 impl<T> Writable for Own<'_, T> {}
 
 impl<T: Element> Buffers for Own<'_, T> {

@@ -283,7 +283,7 @@ impl Reduce {
         for rank in 1..ranks {
             link.send(&total.elements(self.slice(rank, ranks)), Member(rank));
         }
-        if !total.starts_at(result) {
+        if !total.starts_at(&result) {
             copy(total, &result);
         }
         link.flush().await
