@@ -44,7 +44,7 @@ pub use communicator::Communicator;
 pub use completion::Status;
 pub use construct::{Bridge, Line, SplitType, hardware_resources};
 pub use context::Context;
-pub use engine::{Answers, Handler, Origin, Part, Query};
+pub use engine::{Answers, Handler, Query, Requester, Stretch};
 pub use error::{Error, ErrorClass, Result};
 pub use exchange::Exchange;
 pub use group::{Group, Similarity};

@@ -28,6 +28,7 @@ pub fn init() -> Result<()> {
     logbook().set_one_caller(false);
     host().life_cycle().set_state(RankState::Running);
     engine().endpoint().rejoin();
+    engine().server().is_lingering = false;
     Ok(())
 }
 

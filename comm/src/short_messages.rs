@@ -8,8 +8,8 @@ use transom_transport::ONE_LINE;
 use transom_transport::spin::{SpinWait, busy_wait};
 
 use crate::engine::{Direct, Envelope, Outgoing};
-use crate::state::{engine, state};
-use crate::{Communicator, Process, Rank, Status, Tag, check, host};
+use crate::state::{State, engine, state};
+use crate::{Communicator, Process, Rank, Status, Tag, check};
 
 impl Communicator {
     /// Tries a standard send of a few bytes.
@@ -68,23 +68,27 @@ impl Communicator {
     ) -> Option<Status> {
         let from = self.plain_peer(source).filter(|_| tag.is_none_or(|tag| tag >= 0))?;
         let pattern = Envelope::new(self.context(), Some(source), tag);
-        let (mut spinning, mut may_busy_wait) = (SpinWait::default(), !host().is_oversubscribed());
+        let State { host, engine, tasks, .. } = state();
+        let (mut spinning, mut is_polling) = (SpinWait::default(), false);
         let status = loop {
-            if !state().tasks.are_idle() {
+            if !tasks.are_idle() {
                 break None;
             }
-            let found = engine().receive_directly(from, pattern, room, store);
+            let found = engine.lock().receive_directly(from, pattern, room, store);
             match found {
                 Direct::Received(status) => break Some(status),
-                Direct::Nothing(has_arrived) if std::mem::take(&mut may_busy_wait) => {
-                    host().set_polling(true);
+                Direct::Nothing(has_arrived) if !is_polling && !host.is_oversubscribed() => {
+                    is_polling = true;
+                    host.set_polling(true);
                     busy_wait(has_arrived);
                 }
-                Direct::Nothing(_) if spinning.lasts(host()) => {}
+                Direct::Nothing(_) if spinning.lasts(host) => {}
                 Direct::Nothing(_) | Direct::OtherWork => break None,
             }
         };
-        host().set_polling(false);
+        if is_polling {
+            host.set_polling(false);
+        }
         status
     }
 

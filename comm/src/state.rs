@@ -18,10 +18,10 @@ use crate::engine::Engine;
 use crate::tasks::Tasks;
 
 pub(crate) struct State {
-    host: &'static Host,
+    pub host: &'static Host,
     pub logbook: &'static Logbook,
     /// Held for one step of progress at most, never across a sleep or a user's callback.
-    engine: SpinMutex<Engine, Yield>,
+    pub engine: SpinMutex<Engine, Yield>,
     pub tasks: Tasks,
     /// How reports refer to each communicator. An envelope holds only the context, so that is the key.
     pub titles: SpinMutex<BTreeMap<Context, String>, Yield>,

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
-use transom_comm::{Answers, Communicator, Handler, Origin, Rank, Result, Service, bail};
+use transom_comm::{Answers, Communicator, Handler, Rank, Requester, Result, Service, bail};
 use transom_transport::locked;
 use zerocopy::{Immutable, IntoBytes, TryFromBytes};
 
@@ -89,7 +89,7 @@ struct RangeLock {
     bytes: Range<u64>,
     is_write: bool,
     /// Until it is granted.
-    waiter: Option<Origin>,
+    waiter: Option<Requester>,
 }
 
 struct Server {
@@ -99,7 +99,7 @@ struct Server {
 }
 
 impl Handler for Server {
-    fn serve(&mut self, origin: Origin, query: &[u8], answers: &mut Answers<'_>) -> Result<()> {
+    fn serve(&mut self, origin: Requester, query: &[u8], answers: &mut Answers<'_>) -> Result<()> {
         let Ok(Question(verb, [first, second])) = Question::try_read_from_bytes(query) else {
             bail!(Intern, "a question about a shared file pointer or a lock has arrived garbled");
         };

@@ -10,7 +10,7 @@ use transom_comm::{Communicator, Info, Rank, Result, Service, bail, check, host}
 use crate::epoch::Epochs;
 use crate::heap::{self, Home};
 use crate::latch::Holder;
-use crate::placement::{Part, Placement};
+use crate::placement::{Offer, Placement};
 use crate::remote::{Exposed, Origin};
 use crate::route::{self, Route};
 use crate::window::{LEAK, Peer};
@@ -81,7 +81,7 @@ impl Window {
         let peer = |(target, part)| make_peer(&communicator, flavor, &placement, target, part);
         let peers: Box<[Peer]> = parts.iter().enumerate().map(peer).collect();
         let is_private =
-            |part: &Part| flavor == Flavor::Create && part.len > 0 && !part.home.is_shared();
+            |part: &Offer| flavor == Flavor::Create && part.len > 0 && !part.home.is_shared();
         let has_unmapped = is_spread
             || flavor == Flavor::Dynamic
             || !placement.is_mapped
@@ -124,7 +124,7 @@ impl Window {
     }
 }
 
-fn describe(flavor: Flavor, memory: Segment, info: &Info) -> Result<(Part, Info)> {
+fn describe(flavor: Flavor, memory: Segment, info: &Info) -> Result<(Offer, Info)> {
     let Segment { address, len, unit } = memory;
     if unit == 0 || unit > isize::MAX as usize {
         bail!(
@@ -140,7 +140,7 @@ fn describe(flavor: Flavor, memory: Segment, info: &Info) -> Result<(Part, Info)
         bail!(Arg, "the window's base is a null pointer, but its size is {len} bytes");
     }
     let hints = hints::initial(info)?;
-    let part = Part {
+    let part = Offer {
         flavor: flavor as usize,
         address,
         len,
@@ -161,7 +161,7 @@ fn make_peer(
     flavor: Flavor,
     placement: &Placement,
     target: Rank,
-    part: &Part,
+    part: &Offer,
 ) -> Peer {
     let process = communicator.group().process(target);
     let shares_memory = host().capabilities(process).shares_memory;

@@ -8,11 +8,11 @@
 
 use std::ops::Range;
 
-use transom_comm::{Result, bail};
+use transom_comm::{Rank, Result, bail};
 use transom_datatype::{Buffer, Builtin, Kernel, Scratch};
 
 use crate::latch::Latch;
-use crate::remote::{Action, Completion, copy_runs};
+use crate::remote::{Action, Flush, LONG, copy_runs};
 use crate::route::{self, Route};
 use crate::window::Peer;
 use crate::{Target, Window};
@@ -22,28 +22,16 @@ const LATCHED_BYTES: usize = 16 << 10;
 /// The widest predefined type that can be compared.
 const WIDEST_COMPARABLE: usize = 16;
 
-/// For how long an operation may read the origin's data.
-#[derive(Clone, Copy, PartialEq)]
-enum Source {
-    FreeOnReturn,
-    Lent,
-}
-
 impl Window {
     /// Copies `source` to the start of `target`.
     #[inline]
     pub fn put(&self, source: &Buffer, target: Target) -> Result<()> {
-        self.put_until(source, target, Source::FreeOnReturn)
+        self.start_put(source, target).and_then(|()| self.free_source(target.rank, source.len()))
     }
 
     /// The same, but `source` may be read until the put has completed locally.
     #[inline]
     pub fn start_put(&self, source: &Buffer, target: Target) -> Result<()> {
-        self.put_until(source, target, Source::Lent)
-    }
-
-    #[inline]
-    fn put_until(&self, source: &Buffer, target: Target, loan: Source) -> Result<()> {
         // SAFETY: the bytes are the buffer's.
         let put = |run| unsafe { self.try_put(source.address(), run) };
         if target.run_like(&[source]).is_some_and(put) {
@@ -51,7 +39,7 @@ impl Window {
         }
         let bytes = fit(source.len(), "origin", target.len()?, "target")?;
         self.pace.wrote();
-        self.perform(Action::Put(source), target, 0..bytes, loan)
+        self.perform(Action::Put(source), target, 0..bytes)
     }
 
     /// Copies `target` to the start of `result`.
@@ -64,7 +52,7 @@ impl Window {
         }
         let bytes = fit(target.len()?, "target", result.len(), "origin")?;
         self.pace.read(target.digest());
-        self.perform(Action::Get(result), target, 0..bytes, Source::FreeOnReturn)
+        self.perform(Action::Get(result), target, 0..bytes)
     }
 
     /// Sets each element of `target` to `operand op target`, atomically.
@@ -82,12 +70,8 @@ impl Window {
         let bytes = fit(operand.len(), "origin", target.len()?, "target")?;
         check_elements(operand, "origin", target)?;
         self.pace.wrote();
-        self.perform(
-            Action::Accumulate { kernel, operand, result: None },
-            target,
-            0..bytes,
-            Source::FreeOnReturn,
-        )
+        self.perform(Action::Accumulate { kernel, operand, result: None }, target, 0..bytes)?;
+        self.free_source(target.rank, bytes)
     }
 
     /// The same, and `result` receives what was there. `operand` is not read for `NoOp`.
@@ -103,7 +87,8 @@ impl Window {
         let run = |op, operand: &Buffer, packed| {
             let kernel = target.kernel(op)?;
             let action = Action::Accumulate { kernel, operand, result: Some(result) };
-            self.perform(action, target, packed, Source::FreeOnReturn)
+            self.perform(action, target, packed)
+                .and_then(|()| self.free_source(target.rank, operand.len()))
         };
         let mut combined = 0;
         if op != Builtin::NoOp {
@@ -172,18 +157,18 @@ impl Window {
         }
         self.pace.read(target.digest());
         let action = Action::CompareAndSwap { new, expected, result };
-        self.perform(action, target, 0..target.datatype.size(), Source::FreeOnReturn)
+        self.perform(action, target, 0..target.datatype.size())
+    }
+
+    /// Returns once an operation that has `len` bytes for `target` reads them no more.
+    #[inline]
+    fn free_source(&self, target: Rank, len: usize) -> Result<()> {
+        if len < LONG { Ok(()) } else { self.complete_issued(Some(target), Flush::Local) }
     }
 
     /// Checks `target` and does `action` to its `packed` part.
     #[inline(never)]
-    fn perform(
-        &self,
-        action: Action,
-        target: Target,
-        packed: Range<usize>,
-        loan: Source,
-    ) -> Result<()> {
+    fn perform(&self, action: Action, target: Target, packed: Range<usize>) -> Result<()> {
         let verb = match action {
             Action::Put(_) => "put to",
             Action::Get(_) => "get",
@@ -214,12 +199,8 @@ impl Window {
             route => {
                 let origin =
                     self.origin.as_ref().expect("a window with unmapped parts has an origin");
-                let is_borrowed = origin.issue(rank, route, action, offset, datatype, packed);
-                match (place.is_urgent, is_borrowed && loan == Source::FreeOnReturn) {
-                    (true, _) => origin.complete(Some(rank), Completion::Remote),
-                    (_, true) => origin.complete(Some(rank), Completion::Local),
-                    _ => Ok(()),
-                }
+                origin.issue(rank, route, action, offset, datatype, packed);
+                if place.is_urgent { origin.complete(Some(rank), Flush::Remote) } else { Ok(()) }
             }
         }
     }

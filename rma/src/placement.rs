@@ -23,7 +23,7 @@ const PAGE: usize = 4096;
 /// What a rank tells the others of its part.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub(crate) struct Part {
+pub(crate) struct Offer {
     pub flavor: usize,
     /// In its own process, if the memory is private or the program's.
     pub address: usize,
@@ -49,10 +49,10 @@ pub(crate) struct Placement {
 
 impl Placement {
     /// Collective. The addresses of `parts` are brought up to date.
-    pub fn new(communicator: &Communicator, flavor: Flavor, parts: &mut [Part]) -> Result<Self> {
+    pub fn new(communicator: &Communicator, flavor: Flavor, parts: &mut [Offer]) -> Result<Self> {
         let shares = |rank| host().capabilities(communicator.group().process(rank)).shares_memory;
         let here: Vec<_> = (0..parts.len())
-            .map(|rank| if shares(rank) { parts[rank] } else { Part::default() })
+            .map(|rank| if shares(rank) { parts[rank] } else { Offer::default() })
             .collect();
         match Placement::mapped(communicator, flavor, &here) {
             Err(error) if error.class() == ErrorClass::NoMem && flavor != Flavor::Shared => {}
@@ -86,7 +86,7 @@ impl Placement {
         })
     }
 
-    fn mapped(communicator: &Communicator, flavor: Flavor, parts: &[Part]) -> Result<Self> {
+    fn mapped(communicator: &Communicator, flavor: Flavor, parts: &[Offer]) -> Result<Self> {
         let (rank, ranks) = (communicator.rank(), parts.len());
         let (offsets, leader, bytes) = arrange(flavor, parts);
         let control = ControlBlock::new(
@@ -98,7 +98,7 @@ impl Placement {
             .header(rank)
             .shift
             .store((start.next_multiple_of(parts[rank].alignment) - start) as u64, Relaxed);
-        let map = |(other, part): (Rank, &Part)| {
+        let map = |(other, part): (Rank, &Offer)| {
             (other != rank && part.home.is_shared())
                 .then(|| host().map(part.home.block))
                 .transpose()
@@ -117,7 +117,7 @@ impl Placement {
     }
 
     /// Where this process has mapped the `part` of `rank`, which shares its memory.
-    pub fn address_of(&self, flavor: Flavor, rank: Rank, part: &Part) -> Option<usize> {
+    pub fn address_of(&self, flavor: Flavor, rank: Rank, part: &Offer) -> Option<usize> {
         match flavor {
             _ if !self.is_mapped => None,
             Flavor::Dynamic => None,
@@ -135,8 +135,8 @@ impl Placement {
 }
 
 /// Others' parts must leave most of a limited address space to the program.
-fn check_room(flavor: Flavor, parts: &[Part], rank: Rank) -> Result<()> {
-    let is_mapped = |&(other, part): &(Rank, &Part)| {
+fn check_room(flavor: Flavor, parts: &[Offer], rank: Rank) -> Result<()> {
+    let is_mapped = |&(other, part): &(Rank, &Offer)| {
         other != rank && (flavor == Flavor::Allocate || part.home.is_shared())
     };
     let others = parts
@@ -154,7 +154,7 @@ fn check_room(flavor: Flavor, parts: &[Part], rank: Rank) -> Result<()> {
 }
 
 /// Where allocated parts lie in the block before they are aligned, their leader, and the block's length.
-fn arrange(flavor: Flavor, parts: &[Part]) -> (Vec<usize>, Option<Rank>, Result<usize>) {
+fn arrange(flavor: Flavor, parts: &[Offer]) -> (Vec<usize>, Option<Rank>, Result<usize>) {
     let mut end = ControlBlock::bytes(parts.len());
     if matches!(flavor, Flavor::Create | Flavor::Dynamic) {
         return (vec![0; parts.len()], None, Ok(end));
@@ -162,7 +162,7 @@ fn arrange(flavor: Flavor, parts: &[Part]) -> (Vec<usize>, Option<Rank>, Result<
     let contiguous = flavor == Flavor::Shared && parts.iter().any(|part| part.allows_gaps == 0);
     let leader = contiguous.then(|| parts.iter().position(|part| part.len > 0).unwrap_or(0));
     // A mapping is aligned to a page, so only a stricter alignment needs room to shift.
-    let room_to_shift = |part: &Part| part.alignment.saturating_sub(PAGE);
+    let room_to_shift = |part: &Offer| part.alignment.saturating_sub(PAGE);
     let mut offsets = Vec::with_capacity(parts.len());
     let placed = parts.iter().enumerate().try_for_each(|(rank, part)| {
         if !contiguous || rank == 0 {

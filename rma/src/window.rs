@@ -17,7 +17,7 @@ use crate::latch::Holder;
 use crate::pace::Pace;
 use crate::placement::Placement;
 use crate::regions::Attachments;
-use crate::remote::{Completion, Origin};
+use crate::remote::{Flush, Origin};
 use crate::route::Route;
 
 pub(crate) const LEAK: &str = "a window was never freed";
@@ -168,7 +168,7 @@ impl Window {
         if self.freed.load(Relaxed) {
             return Ok(());
         }
-        let completed = self.complete_issued(None, Completion::Remote);
+        let completed = self.complete_issued(None, Flush::Remote);
         if let Some(rank) =
             self.communicator.all_gather_value(FREEING)?.iter().position(|&word| word != FREEING)
         {

@@ -6,15 +6,20 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "check.h"
 
 static int rank;
-static volatile int sends_fail;
+static volatile int sends_fail, calls_to_time_out;
 
 ssize_t send(int socket, const void *bytes, size_t length, int flags) {
     return sends_fail ? (errno = EIO, -1) : sendto(socket, bytes, length, flags, NULL, 0);
+}
+
+int connect(int socket, __CONST_SOCKADDR_ARG address, socklen_t length) {
+    return calls_to_time_out-- > 0 ? (errno = ETIMEDOUT, -1) : syscall(SYS_connect, socket, address, length);
 }
 
 static void announce(const char *file) { CHECK(!close(creat(file, 0600))); }
@@ -174,6 +179,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "cancel")) return cancel(atoi(argv[2]));
     MPI_Init(&argc, &argv);
     rank = rank_in(MPI_COMM_WORLD);
+    if (!strcmp(argv[1], "first") && argc > 2) calls_to_time_out = atoi(argv[2]);
     if (!strcmp(argv[1], "first")) first_send_does_not_wait();
     if (!strcmp(argv[1], "outlive")) operations_outlive_their_calls();
     if (!strcmp(argv[1], "asleep")) messages_leave_the_service_asleep();

@@ -14,7 +14,7 @@ use crate::net::Sockets;
 use crate::pool::{CELL_BYTES, Pool};
 use crate::prefetch::prepare_to_read;
 use crate::ring::{Line, Reader, Writer};
-use crate::{Doorbell, Host, Process, RankState, Run, prepare_to_write};
+use crate::{Doorbell, Host, Process, RankState, SourceRun, prepare_to_write};
 
 /// The longest payload of a record to a near process.
 pub const MAX_PAYLOAD: usize = CELL_BYTES;
@@ -227,7 +227,7 @@ impl Endpoint {
         to: Process,
         kinds: [u8; 2],
         header: Header,
-        run: Run<'_>,
+        run: SourceRun<'_>,
     ) -> bool {
         self.fabric().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
     }

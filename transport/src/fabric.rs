@@ -16,7 +16,7 @@ pub struct Capabilities {
 
 /// Consecutive bytes of the program's, to be sent from where they lie.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct SourceRun<'a> {
     /// Where that is.
     pub span: Span,
     /// Fills a slice with those from an offset on, for what the network does not take at once.
@@ -52,7 +52,13 @@ pub(crate) trait Fabric: Send {
     ) -> bool;
 
     /// As [`Endpoint::try_send_run`](crate::Endpoint::try_send_run).
-    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: Run<'_>) -> bool;
+    fn try_send_run(
+        &mut self,
+        to: Process,
+        kinds: [u8; 2],
+        header: Header,
+        run: SourceRun<'_>,
+    ) -> bool;
 
     /// Hands over the records that have arrived, and says whether anything had.
     fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool;

@@ -40,7 +40,7 @@ pub use cpus::usable_cores;
 pub use doorbell::{Doorbell, Ticket};
 pub use endpoint::{Endpoint, Header, MAX_PAYLOAD, ONE_LINE, Record};
 pub use error::{Error, Result};
-pub use fabric::{Capabilities, Run};
+pub use fabric::{Capabilities, SourceRun};
 pub use host::Host;
 pub use job::{Job, MAX_RANKS};
 pub use life_cycle::{LifeCycle, RankState};

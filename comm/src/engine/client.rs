@@ -16,7 +16,7 @@ use crate::completion::Completion;
 use crate::{Error, Process, Status};
 
 /// Some of a buffer's data, by packed offsets.
-pub type Part = (Buffer, Range<usize>);
+pub type Stretch = (Buffer, Range<usize>);
 
 /// What an origin sends a handler. The buffers are in use until it has been answered.
 #[derive(Default)]
@@ -24,14 +24,14 @@ pub struct Query {
     /// The first bytes.
     pub head: Vec<u8>,
     /// The rest, which are read when they leave.
-    pub body: Option<Part>,
+    pub body: Option<Stretch>,
     /// What the answer's bytes fill, in order.
-    pub results: VecDeque<Part>,
+    pub results: VecDeque<Stretch>,
 }
 
 struct Unanswered {
     to: Process,
-    results: VecDeque<Part>,
+    results: VecDeque<Stretch>,
     completion: Arc<Completion>,
 }
 
@@ -62,7 +62,7 @@ impl Client {
     pub fn begin(
         &mut self,
         to: Process,
-        results: VecDeque<Part>,
+        results: VecDeque<Stretch>,
         completion: Arc<Completion>,
     ) -> u32 {
         // This process serves itself whenever it looks for the answer.

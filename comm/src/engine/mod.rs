@@ -21,14 +21,14 @@ mod wire;
 
 use std::sync::Arc;
 
-pub use client::{Part, Query};
+pub use client::{Query, Stretch};
 pub(crate) use inbox::Arrival;
 use inbox::{Body, Receive, deliver};
 use outbox::Payload;
 use protocol::Protocol;
 pub(crate) use server::Members;
 use server::Server;
-pub use server::{Answers, Handler, Origin};
+pub use server::{Answers, Handler, Requester};
 use sharing::Turn;
 use transom_datatype::Buffer;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};

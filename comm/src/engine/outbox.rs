@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use transom_datatype::{Buffer, StoreChoice};
-use transom_transport::{Endpoint, Header, Host, Run, Span};
+use transom_transport::{Endpoint, Header, Host, SourceRun, Span};
 use zerocopy::IntoBytes;
 
 use super::wire::{Handshake, Kind};
@@ -44,7 +44,7 @@ impl Payload {
             Some(address) => {
                 let span = Span { address: address + start, len };
                 let copy = &|from, rest: &mut [u8]| self.buffer.pack(start + from, rest);
-                endpoint.try_send_run(to, kinds, self.header, Run { span, copy })
+                endpoint.try_send_run(to, kinds, self.header, SourceRun { span, copy })
             }
             None => endpoint.try_send(to, kinds[1], self.header, len, |payload| {
                 let (head, body) = payload.split_at_mut(in_head);

@@ -13,7 +13,7 @@ use crate::{Context, Error, ErrorClass, Process, Rank, Result};
 /// What a rank does for others, under the engine's lock: it must neither wait nor call MPI.
 pub trait Handler: Send {
     /// Takes a query, whose bytes may be anything. It is answered now or later, or by the error.
-    fn serve(&mut self, origin: Origin, query: &[u8], answers: &mut Answers<'_>) -> Result<()>;
+    fn serve(&mut self, origin: Requester, query: &[u8], answers: &mut Answers<'_>) -> Result<()>;
 
     /// Whether it must be [resumed](Self::resume), because an answer depends on something else than queries.
     fn is_waiting(&self) -> bool {
@@ -27,7 +27,7 @@ pub trait Handler: Send {
 }
 
 /// Who has sent a query, and the right to answer it.
-pub struct Origin {
+pub struct Requester {
     /// Its rank in the service's communicator.
     pub rank: Rank,
     process: Process,
@@ -39,20 +39,20 @@ pub struct Answers<'a>(&'a mut Outbox);
 
 impl Answers<'_> {
     /// Answers with `bytes`.
-    pub fn send(&mut self, origin: Origin, bytes: Vec<u8>) {
+    pub fn send(&mut self, origin: Requester, bytes: Vec<u8>) {
         self.push(origin, Kind::Answer, bytes, Buffer::empty());
     }
 
     /// Answers with the data that `buffer` has when it leaves, which may be after later queries.
-    pub fn stream(&mut self, origin: Origin, buffer: Buffer) {
+    pub fn stream(&mut self, origin: Requester, buffer: Buffer) {
         self.push(origin, Kind::Answer, Vec::new(), buffer);
     }
 
-    fn refuse(&mut self, origin: Origin, error: &Error) {
+    fn refuse(&mut self, origin: Requester, error: &Error) {
         self.push(origin, Kind::Refusal, error.to_bytes(), Buffer::empty());
     }
 
-    fn push(&mut self, origin: Origin, kind: Kind, head: Vec<u8>, body: Buffer) {
+    fn push(&mut self, origin: Requester, kind: Kind, head: Vec<u8>, body: Buffer) {
         let header = Header { note: origin.number, ..Header::default() };
         let more = if kind == Kind::Answer { Kind::AnswerPiece } else { Kind::ServicePiece };
         let pending = Payload::new([more, kind], header, 0..body.len(), body);
@@ -114,7 +114,7 @@ impl Server {
         outbox: &mut Outbox,
     ) {
         let (context, rank) = (Context(header.context), header.source as Rank);
-        let origin = || Origin { rank, process: from, number: header.note };
+        let origin = || Requester { rank, process: from, number: header.note };
         let answers = &mut Answers(outbox);
         let found = self.handlers.get_mut(&context);
         let Some((_, handler)) = found.filter(|(members, _)| (members.process)(rank) == Some(from))

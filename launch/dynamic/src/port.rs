@@ -15,7 +15,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::line::{Wire, with_progress};
 
 const PREFIX: &str = "transom-";
-const PATIENCE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often a wait for a caller asks whether it should give up.
 const LOOK_MILLISECONDS: u8 = 50;
 
@@ -83,8 +83,8 @@ pub fn connect(
     communicator.connect_through(root, || {
         let (name, hints) = name_and_hints()?;
         let seconds = hints.get("timeout").and_then(|text| text.trim().parse().ok());
-        let patience = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let patience = patience.unwrap_or(PATIENCE).max(Duration::from_millis(1));
+        let limit = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let limit = limit.unwrap_or(CONNECT_TIMEOUT).max(Duration::from_millis(1));
         let bytes = name.trim().strip_prefix(PREFIX).and_then(|digits| hex::decode(digits).ok());
         let parts = bytes.as_deref().and_then(|bytes| {
             let (address, secret) = Address::read_from_prefix(bytes).ok()?;
@@ -94,12 +94,9 @@ pub fn connect(
             bail!(Port, "{name:?} is not a name that MPI_Open_port gives");
         };
         let me = host().name_of(host().me());
-        let called = with_progress(|| net::call(address, &secret, me, Some(patience)));
+        let called = with_progress(|| net::call(address, &secret, me, Some(limit)));
         if called.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-            bail!(
-                Port,
-                "nobody accepted within {patience:?}; the hint `timeout` gives more seconds"
-            );
+            bail!(Port, "nobody accepted within {limit:?}; the hint `timeout` gives more seconds");
         }
         let action = format!("connect to the port, which is at {address}");
         Wire::new(called.map_err(|cause| failure(&action, cause))?)

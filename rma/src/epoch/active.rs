@@ -7,7 +7,7 @@ use transom_comm::{Error, ErrorClass, Group, Rank, Result, progress};
 use super::{ACTIVE, Access};
 use crate::Window;
 use crate::needs::{Awaited, Holding};
-use crate::remote::{Completion, ControlCommand};
+use crate::remote::{Flush, SyncOp};
 
 impl Window {
     /// Completes all operations of all ranks, and with `opens` lets new ones follow. Collective.
@@ -21,7 +21,7 @@ impl Window {
             epochs.access = if opens { Access::AfterFence } else { Access::Closed };
             self.permit.0.store(0, Relaxed);
         }
-        let completed = self.complete_issued(None, Completion::Remote);
+        let completed = self.complete_issued(None, Flush::Remote);
         self.communicator.synchronize().and(completed)?;
         self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.fence(self))
     }
@@ -40,7 +40,7 @@ impl Window {
         }
         for &origin in origins {
             match self.proxy_for(origin) {
-                Some(proxy) => proxy.tell(origin, ControlCommand::Post),
+                Some(proxy) => proxy.tell(origin, SyncOp::Post),
                 None => self.control.exposures().post(&[origin], &self.member()),
             }
         }
@@ -84,7 +84,7 @@ impl Window {
         }
         for &target in &targets {
             if let Some(proxy) = self.proxy_for(target) {
-                proxy.tell(target, ControlCommand::Complete);
+                proxy.tell(target, SyncOp::Complete);
             }
         }
         let completed = self.complete_operations(None);

@@ -7,7 +7,7 @@ use transom_comm::{Rank, Request, Result, Status};
 
 use super::{Access, PASSIVE};
 use crate::Window;
-use crate::remote::Completion;
+use crate::remote::Flush;
 use crate::window::Peer;
 
 impl Window {
@@ -66,7 +66,7 @@ impl Window {
         if let Some(ledger) = &self.ledger {
             ledger.complete(target, true);
         }
-        self.complete_issued(target, Completion::Local)
+        self.complete_issued(target, Flush::Local)
     }
 
     /// [`complete_reads`](Self::complete_reads) as a request.
@@ -86,16 +86,12 @@ impl Window {
         if let Some(ledger) = &self.ledger {
             ledger.complete(target, false);
         }
-        self.complete_issued(target, Completion::Remote)
+        self.complete_issued(target, Flush::Remote)
     }
 
     #[inline]
-    pub(crate) fn complete_issued(
-        &self,
-        target: Option<Rank>,
-        completion: Completion,
-    ) -> Result<()> {
-        self.origin.as_ref().map_or(Ok(()), |origin| origin.complete(target, completion))
+    pub(crate) fn complete_issued(&self, target: Option<Rank>, flush: Flush) -> Result<()> {
+        self.origin.as_ref().map_or(Ok(()), |origin| origin.complete(target, flush))
     }
 
     #[inline(always)]

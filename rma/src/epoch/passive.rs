@@ -8,7 +8,7 @@ use super::{Access, Hold, PASSIVE};
 use crate::Window;
 use crate::needs::{Awaited, Holding};
 use crate::protocol::{LockMode, Scope};
-use crate::remote::ControlCommand;
+use crate::remote::SyncOp;
 
 impl Window {
     /// Opens a passive epoch on `target`. Without `take`, the caller vouches that no lock conflicts.
@@ -111,7 +111,7 @@ impl Window {
             };
             return self.control.locks().acquire(scope, &self.member(), wait);
         };
-        let grant = proxy.ask(rank, ControlCommand::Lock(scope));
+        let grant = proxy.ask(rank, SyncOp::Lock(scope));
         wait_until(|| grant.has_completed_quietly() || lacking(|| self.need(Awaited::Lock(scope))));
         grant.wait().map(drop)
     }
@@ -122,9 +122,8 @@ impl Window {
         if !self.is_spread {
             return self.acquire_at(0, Scope::All);
         }
-        let ask = |leader| {
-            (leader, self.proxy_for(leader).map(|it| it.ask(leader, ControlCommand::TryLockAll)))
-        };
+        let ask =
+            |leader| (leader, self.proxy_for(leader).map(|it| it.ask(leader, SyncOp::TryLockAll)));
         let mut missing = Vec::new();
         for (leader, answer) in Vec::from_iter(self.leaders().map(ask)) {
             let is_taken = match answer.map(|answer| answer.wait()) {
@@ -145,7 +144,7 @@ impl Window {
     #[inline]
     fn release_at(&self, rank: Rank, scope: Scope) {
         match self.proxy_for(rank) {
-            Some(proxy) => proxy.tell(rank, ControlCommand::Unlock(scope)),
+            Some(proxy) => proxy.tell(rank, SyncOp::Unlock(scope)),
             None => self.control.locks().release(scope, &self.member()),
         }
     }

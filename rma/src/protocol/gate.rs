@@ -12,7 +12,7 @@ use super::{LINE_WORDS, LockMode, RankSet, Scheduler, Time, Word};
 
 /// The age in nanoseconds at which a claim first holds others back: a few dozen context
 /// switches, so that a forced hand-over is a small part of a contended lock's time.
-pub(super) const PATIENCE: Time = 1 << 18;
+pub(super) const CLAIM_AGE: Time = 1 << 18;
 
 const HOLDERS: usize = 0;
 const CLAIMS: usize = 1;
@@ -113,7 +113,7 @@ impl<W: Word> Gate<'_, W> {
 /// When the spell ends, if `claim` is in one.
 fn end_of_spell(claim: Time, now: Time) -> Option<Time> {
     let age = now.saturating_sub(claim);
-    if age < PATIENCE {
+    if age < CLAIM_AGE {
         return None;
     }
     let began = 1 << age.ilog2();
@@ -128,10 +128,10 @@ mod tests {
     #[test]
     fn spells_take_the_first_half_of_each_doubling() {
         let end_at_age = |age| end_of_spell(7, 7 + age).map(|end| end - 7);
-        assert_eq!(end_at_age(PATIENCE - 1), None);
-        assert_eq!(end_at_age(PATIENCE), Some(PATIENCE * 3 / 2));
-        assert_eq!(end_at_age(PATIENCE * 3 / 2), None);
-        assert_eq!(end_at_age(PATIENCE * 1025), Some(PATIENCE * 1536));
-        assert_eq!(end_at_age(PATIENCE * 2047), None);
+        assert_eq!(end_at_age(CLAIM_AGE - 1), None);
+        assert_eq!(end_at_age(CLAIM_AGE), Some(CLAIM_AGE * 3 / 2));
+        assert_eq!(end_at_age(CLAIM_AGE * 3 / 2), None);
+        assert_eq!(end_at_age(CLAIM_AGE * 1025), Some(CLAIM_AGE * 1536));
+        assert_eq!(end_at_age(CLAIM_AGE * 2047), None);
     }
 }

@@ -8,7 +8,7 @@ use loom::sync::atomic::{AtomicU64, Ordering::SeqCst, fence};
 use loom::sync::{Condvar, Mutex};
 
 use super::LockMode::{Exclusive, Shared};
-use super::gate::PATIENCE;
+use super::gate::CLAIM_AGE;
 use super::{Exposures, Locks, Scheduler, Scope, Time, Word};
 
 /// Loom weakens sequentially consistent accesses to acquire and release, but honours fences.
@@ -175,7 +175,7 @@ fn explore(
             signal: Fenced(AtomicU64::new(0)),
         });
         let start = |rank: usize| {
-            let now = if clock == Clock::Still { 1 } else { 1 + rank as Time * PATIENCE };
+            let now = if clock == Clock::Still { 1 } else { 1 + rank as Time * CLAIM_AGE };
             let rank = Rank { world: world.clone(), rank, clock, now: Cell::new(now) };
             loom::thread::spawn(move || program(&rank))
         };

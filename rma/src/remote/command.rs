@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use transom_comm::{Part, Query, Result, bail};
+use transom_comm::{Query, Result, Stretch, bail};
 use transom_datatype::{Buffer, Builtin, Cursor, Kernel};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
@@ -31,7 +31,7 @@ pub(crate) enum Action<'a> {
 
 /// What to do to the synchronisation words of the target's host.
 #[derive(Clone, Copy)]
-pub(crate) enum Control {
+pub(crate) enum SyncOp {
     Post,
     Complete,
     /// Answered once it is granted.
@@ -257,20 +257,20 @@ impl Batch {
     }
 
     /// Makes this empty batch a get of the one run at `offset`.
-    pub fn add_stream(&mut self, offset: usize, result: Part) {
+    pub fn add_stream(&mut self, offset: usize, result: Stretch) {
         let header = Header { code: Code::Stream, detail: 0, pieces: 1, data: 0 };
         let piece = Piece { offset, stride: 0, len: result.1.len() as u32, count: 1 };
         self.query.head = [header.as_bytes(), piece.as_bytes()].concat();
         self.query.results.push_back(result);
     }
 
-    pub fn add_control(&mut self, control: Control) {
-        let (code, scope) = match control {
-            Control::Post => (Code::Post, Scope::All),
-            Control::Complete => (Code::Complete, Scope::All),
-            Control::Lock(scope) => (Code::Lock, scope),
-            Control::TryLockAll => (Code::TryLockAll, Scope::All),
-            Control::Unlock(scope) => (Code::Unlock, scope),
+    pub fn add_sync(&mut self, op: SyncOp) {
+        let (code, scope) = match op {
+            SyncOp::Post => (Code::Post, Scope::All),
+            SyncOp::Complete => (Code::Complete, Scope::All),
+            SyncOp::Lock(scope) => (Code::Lock, scope),
+            SyncOp::TryLockAll => (Code::TryLockAll, Scope::All),
+            SyncOp::Unlock(scope) => (Code::Unlock, scope),
         };
         let detail = match scope {
             Scope::All => 0,

@@ -13,7 +13,7 @@ mod origin;
 mod run;
 mod target;
 
-pub(crate) use command::{Action, Control as ControlCommand};
-pub(crate) use origin::{Completion, Origin};
+pub(crate) use command::{Action, SyncOp};
+pub(crate) use origin::{Flush, LONG, Origin};
 pub(crate) use run::copy_runs;
 pub(crate) use target::Exposed;

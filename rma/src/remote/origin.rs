@@ -8,13 +8,13 @@ use transom_comm::{Communicator, Error, Query, Rank, Request, Result, Service, w
 use transom_datatype::Datatype;
 use transom_transport::locked;
 
-use super::command::{Action, Batch, Command, Control, Order};
+use super::command::{Action, Batch, Command, Order, SyncOp};
 use super::run::{Memory, PeerMemory, run};
 use crate::control::ControlBlock;
 use crate::route::{self, Address, Route};
 
 /// From this length on, an operation's data is not copied into its batches.
-const LONG: usize = 64 << 10;
+pub(crate) const LONG: usize = 64 << 10;
 const LONGEST_STREAM: usize = 1 << 30;
 /// Bounds the memory that one target's unanswered batches take, here and there.
 const MOST_HELD: usize = 2 << 20;
@@ -23,7 +23,7 @@ const OVERHEAD: usize = 256;
 
 /// How far operations must have got.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Completion {
+pub(crate) enum Flush {
     /// The origin's buffers are free, and hold their results.
     Local,
     /// They are done at the target too.
@@ -74,7 +74,7 @@ impl Origin {
     }
 
     /// Issues `action` on the `packed` part of the items of `datatype` at `offset`, which the caller
-    /// has checked. Says whether the source is in use until the action has completed locally.
+    /// has checked. A [`LONG`] source is in use until the action has completed locally.
     pub fn issue(
         &self,
         target: Rank,
@@ -83,7 +83,7 @@ impl Origin {
         offset: usize,
         datatype: &Datatype,
         packed: Range<usize>,
-    ) -> bool {
+    ) {
         let is_long = packed.len() >= LONG;
         if let Action::Get(result) = action
             && is_long
@@ -99,7 +99,7 @@ impl Origin {
                     queue.sent.back_mut().expect("a served batch").is_stream = true;
                 }
             });
-            return false;
+            return;
         }
         let (limit, borrows) =
             (self.service.longest_query(target), is_long && action.source().is_some());
@@ -124,30 +124,29 @@ impl Origin {
                 });
             }
         }
-        borrows
     }
 
-    /// Has `target` do `control` after all that has been issued to it. The next completing call covers it.
-    pub fn tell(&self, target: Rank, control: Control) {
+    /// Has `target` do `op` after all that has been issued to it. The next completing call covers it.
+    pub fn tell(&self, target: Rank, op: SyncOp) {
         // What a stream reads must not change before it has left.
         let has_stream =
             |queue: &mut Queue, _: &mut u64| queue.collect().sent.iter().any(|sent| sent.is_stream);
         wait_until(|| !self.with_queue(target, has_stream));
         self.with_queue(target, |queue, serial| {
-            queue.batch(serial, Route::Served).add_control(control);
+            queue.batch(serial, Route::Served).add_sync(op);
             self.submit(target, queue);
         });
     }
 
     /// Asks `target` for a lock. Other operations do not wait for the answer.
-    pub fn ask(&self, target: Rank, control: Control) -> Request {
+    pub fn ask(&self, target: Rank, op: SyncOp) -> Request {
         let mut batch = Batch::default();
-        batch.add_control(control);
+        batch.add_sync(op);
         self.service.ask(target, batch.query)
     }
 
     /// Completes what has been issued to `target`, or to all, and gives its first error.
-    pub fn complete(&self, target: Option<Rank>, completion: Completion) -> Result<()> {
+    pub fn complete(&self, target: Option<Rank>, flush: Flush) -> Result<()> {
         let targets = target.map_or(0..=Rank::MAX, |rank| rank..=rank);
         let serial = {
             let queues = &mut *locked(&self.queues);
@@ -159,7 +158,7 @@ impl Origin {
         };
         let mut outcome = None;
         wait_until(|| {
-            outcome = self.poll(targets.clone(), serial, completion);
+            outcome = self.poll(targets.clone(), serial, flush);
             outcome.is_some()
         });
         outcome.expect("the wait ends with an outcome")
@@ -175,21 +174,12 @@ impl Origin {
         };
         let origin = self.clone();
         Request::polled(move || {
-            Some(
-                origin
-                    .poll(target..=target, serial, Completion::Local)?
-                    .map(|()| Default::default()),
-            )
+            Some(origin.poll(target..=target, serial, Flush::Local)?.map(|()| Default::default()))
         })
     }
 
     /// The outcome of the batches up to `serial`, once they have got far enough.
-    fn poll(
-        &self,
-        targets: RangeInclusive<Rank>,
-        serial: u64,
-        completion: Completion,
-    ) -> Option<Result<()>> {
+    fn poll(&self, targets: RangeInclusive<Rank>, serial: u64, flush: Flush) -> Option<Result<()>> {
         let queues = &mut locked(&self.queues).by_target;
         let mut is_done = true;
         for (&target, queue) in queues.range_mut(targets.clone()) {
@@ -197,7 +187,7 @@ impl Origin {
                 self.submit(target, queue);
             }
             let mut earlier = queue.collect().sent.iter().take_while(|sent| sent.serial <= serial);
-            is_done &= !earlier.any(|sent| sent.uses_buffers || completion == Completion::Remote);
+            is_done &= !earlier.any(|sent| sent.uses_buffers || flush == Flush::Remote);
         }
         is_done.then(|| {
             let error = queues.range_mut(targets.clone()).find_map(|(_, queue)| queue.error.take());

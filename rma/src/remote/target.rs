@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use transom_comm::{Answers, Group, Handler, Origin, Rank, Result, bail};
+use transom_comm::{Answers, Group, Handler, Rank, Requester, Result, bail};
 use transom_datatype::Buffer;
 use transom_transport::SharedMemory;
 
@@ -31,7 +31,7 @@ pub(crate) struct Exposed {
     /// Its own mapping of the table of attached regions.
     table: Option<SharedMemory>,
     /// Those who wait for `lock_all`, a shared lock and an exclusive one. Only the first of each tries.
-    waiting: [VecDeque<(Origin, Contender)>; 3],
+    waiting: [VecDeque<(Requester, Contender)>; 3],
 }
 
 impl Exposed {
@@ -92,7 +92,7 @@ impl Exposed {
 impl Handler for Exposed {
     fn serve(
         &mut self,
-        origin: Origin,
+        origin: Requester,
         mut commands: &[u8],
         answers: &mut Answers<'_>,
     ) -> Result<()> {

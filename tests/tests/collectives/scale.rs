@@ -77,3 +77,24 @@ fn communicators_beyond_the_limit_on_boards_use_messages() {
         assert!(comms.iter().all(|comm| comm.all_gather_value(world.rank()).unwrap() == [0, 1]));
     });
 }
+
+#[test]
+fn a_pending_task_is_polled_only_when_its_messages_have_moved() {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    static POLLS: AtomicUsize = AtomicUsize::new(0);
+    crate::on_ranks(&[2], |world| {
+        let second = world.duplicate().unwrap();
+        let start = || {
+            let mut barrier = second.barrier().into_future();
+            transom_comm::spawn(std::future::poll_fn(move |context| {
+                POLLS.fetch_add(1, Relaxed);
+                barrier.as_mut().poll(context).map_ok(|()| Default::default())
+            }))
+        };
+        let early = (world.rank() == 0).then(start);
+        (0..1000).for_each(|_| transom_comm::progress());
+        world.synchronize().unwrap();
+        early.unwrap_or_else(start).wait().unwrap();
+        assert!(POLLS.load(Relaxed) < 10);
+    });
+}

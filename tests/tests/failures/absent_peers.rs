@@ -18,6 +18,11 @@ fn a_first_send_does_not_wait_for_its_connection() {
 }
 
 #[test]
+fn a_call_that_times_out_is_made_again() {
+    run(TWO_HOSTS, &["first", "2"]).expect_success();
+}
+
+#[test]
 fn a_first_send_without_a_descriptor_is_no_deadlock() {
     let job = run(TWO_HOSTS, &["descriptors"]);
     assert!(job.status != 0 && job.stderr.contains("Too many open files"), "{job:?}");

@@ -6,6 +6,7 @@ mod locks;
 mod memory;
 mod model;
 mod passive;
+mod served;
 
 use transom_comm::Communicator;
 use transom_launch::Ranks;

@@ -10,7 +10,7 @@ use socket2::Socket;
 
 use super::frame::REJOIN;
 use super::{SILENCE, is_passing};
-use crate::{Process, Run, Span, locked};
+use crate::{Process, SourceRun, Span, locked};
 
 /// While the call is being made, frames are kept until they come to this much.
 const MOST_EARLY_BYTES: usize = 256 << 10;
@@ -99,7 +99,7 @@ impl Connection {
     }
 
     /// Sends a frame of `head` and perhaps a `run`, unless some of the last one is left over.
-    pub fn send(&self, head: &[u8], run: Option<Run<'_>>) -> io::Result<Sent> {
+    pub fn send(&self, head: &[u8], run: Option<SourceRun<'_>>) -> io::Result<Sent> {
         let backlog = &mut *locked(&self.backlog);
         let is_early = self.socket().is_none() && backlog.bytes.len() < MOST_EARLY_BYTES;
         let span = run.map(|run| run.span).unwrap_or_default();

@@ -85,7 +85,7 @@ enum Stage {
 }
 
 /// The caller's side. It never blocks.
-pub(super) struct Call {
+pub(super) struct Dial {
     socket: Socket,
     secret: Secret,
     hello: Hello,
@@ -94,12 +94,12 @@ pub(super) struct Call {
     heard: Vec<u8>,
 }
 
-impl Call {
-    pub fn start(address: Address, secret: Secret, me: Name) -> io::Result<Call> {
+impl Dial {
+    pub fn start(address: Address, secret: Secret, me: Name) -> io::Result<Dial> {
         let (hello, socket) =
             (Hello { magic: MAGIC, name: me, nonce: random()? }, address.connect()?);
         let (since, stage) = (Instant::now(), Stage::Connecting);
-        Ok(Call { socket, secret, hello, since, stage, heard: Vec::new() })
+        Ok(Dial { socket, secret, hello, since, stage, heard: Vec::new() })
     }
 
     /// What becomes ready when [`advance`](Self::advance) has work.
@@ -113,7 +113,7 @@ impl Call {
     ///
     /// Only connecting has a time limit, since a listener may be stopped in a debugger.
     pub fn advance(&mut self) -> io::Result<bool> {
-        let Call { socket, secret, hello, heard, .. } = self;
+        let Dial { socket, secret, hello, heard, .. } = self;
         if self.stage == Stage::Connecting {
             match send_all(socket, hello.as_bytes()) {
                 Ok(()) => self.stage = Stage::Greeted,
@@ -154,7 +154,7 @@ pub fn call(
 ) -> io::Result<Socket> {
     let since = Instant::now();
     let attempt = |_| {
-        let mut call = patiently(|| Call::start(address, *secret, me))?;
+        let mut call = patiently(|| Dial::start(address, *secret, me))?;
         while !call.advance()? {
             if limit.is_some_and(|limit| since.elapsed() >= limit) {
                 return Err(io::ErrorKind::WouldBlock.into());

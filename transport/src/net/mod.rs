@@ -37,7 +37,7 @@ pub use handshake::{Door, Secret, call, random, send_all};
 pub(crate) use sockets::{MAX_RUN, Sockets};
 
 use crate::segment::Traffic;
-use crate::{Header, Host, Process, Run, locked};
+use crate::{Header, Host, Process, SourceRun, locked};
 
 /// A host that has not answered for this long counts as lost.
 pub const SILENCE: Duration = Duration::from_secs(20);
@@ -178,7 +178,7 @@ impl Network {
     }
 
     /// Says whether the frame was accepted. If not, the bells ring once there is room.
-    fn send(&self, connection: &Connection, head: &[u8], run: Option<Run<'_>>) -> bool {
+    fn send(&self, connection: &Connection, head: &[u8], run: Option<SourceRun<'_>>) -> bool {
         let sent = connection.send(head, run);
         let is_accepted = matches!(sent, Ok(Sent::All | Sent::Partly));
         if is_accepted {

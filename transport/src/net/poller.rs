@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::epoll::{EpollEvent, EpollTimeout};
 
 use super::connection::{Connection, is_hang_up};
-use super::handshake::Call;
+use super::handshake::Dial;
 use super::{Door, Network, READABLE, SILENCE, is_passing};
 use crate::{Helper, Process, locked};
 
@@ -25,7 +25,7 @@ struct Dialling {
     connection: Arc<Connection>,
     since: Instant,
     attempts: u32,
-    call: Option<Call>,
+    call: Option<Dial>,
     /// The peer has turned the call away in favour of its own.
     is_outranked: bool,
 }
@@ -63,7 +63,7 @@ impl Poller {
         let network = self.network;
         let readable = [network.events.0.as_fd(), network.dial.as_fd()].into_iter();
         let readable = readable.chain(self.door.sockets().map(AsFd::as_fd));
-        let calls = self.dialling.iter().flat_map(|it| &it.call).map(Call::interest);
+        let calls = self.dialling.iter().flat_map(|it| &it.call).map(Dial::interest);
         let mut watched: Vec<_> =
             readable.map(|it| PollFd::new(it, PollFlags::POLLIN)).chain(calls).collect();
         network.insist("wait for its sockets", || poll(&mut watched, TICK.as_millis() as u16));
@@ -166,11 +166,11 @@ impl Dialling {
         false
     }
 
-    fn begin(&mut self, network: &Network) -> io::Result<Call> {
+    fn begin(&mut self, network: &Network) -> io::Result<Dial> {
         let (host, card) = (network.host, network.host.card_of(self.connection.peer));
         self.attempts += 1;
         let key = host.key_for(card.name).ok_or(io::Error::other("it was never introduced"))?;
-        Call::start(card.address, key, host.name_of(host.me()))
+        Dial::start(card.address, key, host.name_of(host.me()))
     }
 
     fn may_pass(&self, error: &io::Error) -> bool {

@@ -12,7 +12,7 @@ use super::connection::{Connection, is_hang_up};
 use super::frame::{FAREWELL, Head, MAX_FRAME, REJOIN, Splitter};
 use super::{Network, patiently};
 use crate::fabric::Fabric;
-use crate::{Header, Process, Record, Run, locked};
+use crate::{Header, Process, Record, SourceRun, locked};
 
 /// The longest run that one record sends from where it lies. With 1 MiB, `transom bench hosts`
 /// reaches half the rate on a virtual link.
@@ -59,7 +59,13 @@ impl Fabric for Sockets {
         self.network.send(&connection, frame, None)
     }
 
-    fn try_send_run(&mut self, to: Process, kinds: [u8; 2], header: Header, run: Run<'_>) -> bool {
+    fn try_send_run(
+        &mut self,
+        to: Process,
+        kinds: [u8; 2],
+        header: Header,
+        run: SourceRun<'_>,
+    ) -> bool {
         let Some(connection) = self.writer(to) else { return self.has_departed(to) };
         self.network.send(
             &connection,
