@@ -12,9 +12,10 @@
 #include "check.h"
 
 static int rank;
-static volatile int sends_fail, calls_to_time_out;
+static volatile int sends, sends_fail, calls_to_time_out;
 
 ssize_t send(int socket, const void *bytes, size_t length, int flags) {
+    sends++;
     return sends_fail ? (errno = EIO, -1) : sendto(socket, bytes, length, flags, NULL, 0);
 }
 
@@ -82,7 +83,10 @@ static void operations_outlive_their_calls(void) {
     MPI_Barrier(MPI_COMM_WORLD);
     int pid = stop_the_other(), is_done;
     if (rank == 0) {
+        /* Requests that nobody has looked at collect in one batch. */
+        int before = sends;
         MPI_Rget(result + LONG, 1, MPI_INT, 1, 2 * LONG, 1, MPI_INT, window, &requests[0]);
+        CHECK_EQUAL(sends, before);
         MPI_Rget(result, LONG, MPI_INT, 1, LONG, LONG, MPI_INT, window, &requests[1]);
         MPI_Rput(source, LONG, MPI_INT, 1, 0, LONG, MPI_INT, window, &requests[2]);
         for (int i = 0; i < 3; i++) MPI_Test(&requests[i], &is_done, MPI_STATUS_IGNORE), CHECK(!is_done);

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
-use transom_comm::{Rank, Request, Result, Status};
+use transom_comm::{Rank, Request, Result};
 
 use super::{Access, PASSIVE};
 use crate::Window;
@@ -69,15 +69,15 @@ impl Window {
         self.complete_issued(target, Flush::Local)
     }
 
-    /// [`complete_reads`](Self::complete_reads) as a request.
-    pub fn start_completing(&self, target: Rank) -> Result<Request> {
+    /// [`complete_reads`](Self::complete_reads) as a request, unless it is done already.
+    pub fn start_completing(&self, target: Rank) -> Result<Option<Request>> {
         match &self.origin {
             // The checks do not hear of a request's end.
             Some(origin) if self.ledger.is_none() => {
                 self.note_completion();
                 Ok(origin.request(target))
             }
-            _ => self.complete_reads(Some(target)).map(|()| Request::done(Ok(Status::default()))),
+            _ => self.complete_reads(Some(target)).map(|()| None),
         }
     }
 

@@ -166,16 +166,13 @@ impl Origin {
 
     /// A request for the local completion of what has been issued to `target`. Its batch goes on
     /// collecting until somebody looks at the request.
-    pub fn request(self: &Arc<Self>, target: Rank) -> Request {
-        let queues = locked(&self.queues);
-        let Some(serial @ 1..) = queues.by_target.get(&target).map(|it| it.last_with_buffers)
-        else {
-            return Request::done(Ok(Default::default()));
-        };
+    pub fn request(self: &Arc<Self>, target: Rank) -> Option<Request> {
+        let last = locked(&self.queues).by_target.get(&target)?.last_with_buffers;
+        let serial = Some(last).filter(|&it| it > 0)?;
         let origin = self.clone();
-        Request::polled(move || {
+        Some(Request::polled(move || {
             Some(origin.poll(target..=target, serial, Flush::Local)?.map(|()| Default::default()))
-        })
+        }))
     }
 
     /// The outcome of the batches up to `serial`, once they have got far enough.

@@ -194,7 +194,11 @@ impl Sockets {
         self.network.close(&connection);
         match has_said_farewell || !host.depends_on(peer) {
             true => _ = self.departed.insert(peer),
-            false => host.suspect_lost(peer, &cause),
+            false => {
+                host.suspect_lost(peer, &cause);
+                // If the peer still lives, a closed socket would have it blame this process.
+                std::mem::forget(connection);
+            }
         }
         true
     }

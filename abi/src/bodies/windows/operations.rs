@@ -3,7 +3,6 @@
 //! The commonest first try the window's short way with their arguments as they came. That
 //! declines whatever is amiss, and leaves the wording of errors to the general way.
 
-use transom_comm::Request as Started;
 use transom_datatype::Builtin;
 use transom_rma::{Run, Target, Window};
 
@@ -299,9 +298,13 @@ pub fn mpi_rget_accumulate(
 
 /// Gives an operation that has just been issued its request.
 fn finish(rank: i32, win: Handle<Win>, request: Out<Request>) -> Result<()> {
-    let started = match peer(rank)? {
-        Some(rank) => win.get()?.start_completing(rank)?,
-        None => Started::done(Ok(Status::default())),
-    };
-    request.set_sent(started, win)
+    let start = |rank| -> Result<_> { Ok(win.get()?.start_completing(rank)?) };
+    match peer(rank)?.map(start).transpose()?.flatten() {
+        // To look at it, as `set_sent` does, would send its batch.
+        Some(started) => request.set_started(started, win),
+        None => {
+            request.set_finished();
+            Ok(())
+        }
+    }
 }
