@@ -2,7 +2,7 @@
 //!
 //! `--check` leaves them alone, and starting one makes no progress, so tasks may use them.
 
-use transom_datatype::{Buffer, Scratch};
+use transom_datatype::Buffer;
 
 use crate::engine::{Envelope, Outgoing};
 use crate::point_to_point::Pattern;
@@ -35,10 +35,10 @@ impl Communicator {
     /// Waits for the next message that `from` has sent on that channel, whatever its length.
     pub fn receive_bytes(&self, from: Rank, tag: Tag) -> Result<Vec<u8>> {
         let message = self.claim(Pattern { source: Some(from), tag: Some(tag) })?;
-        let (mut bytes, room) =
-            (vec![0; message.status().bytes], Scratch::bytes(message.status().bytes)?);
-        message.start_unchecked(room.buffer()).wait()?;
-        room.buffer().pack(0, &mut bytes);
+        let mut bytes = vec![0; message.status().bytes];
+        // SAFETY: the vector outlives the wait.
+        let room = unsafe { Buffer::of_bytes(bytes.as_mut_ptr().expose_provenance(), bytes.len()) };
+        message.start_unchecked(&room).wait()?;
         Ok(bytes)
     }
 }

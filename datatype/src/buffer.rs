@@ -1,5 +1,6 @@
 //! Memory described by an address, a count and a datatype.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::ops::Range;
 
 use crate::copy::{copy, copy_twin, pack, unpack};
@@ -267,6 +268,8 @@ impl Buffer {
     }
 }
 
+const PAGE: usize = 4096;
+
 /// Uninitialised memory in the shape of `count` items of a datatype.
 #[derive(Debug)]
 pub struct Scratch {
@@ -286,7 +289,12 @@ impl Scratch {
         let first = start.wrapping_sub_unsigned(padding(lead)) & -(alignment as isize);
         let bytes = (end.wrapping_sub(first) as usize + padding(tail)).max(1);
 
-        let memory = Block::new(bytes, alignment).ok_or(TypeError::OutOfMemory { bytes })?;
+        let memory = match Block::new(bytes, alignment) {
+            Some(memory) => memory,
+            None if bytes >= PAGE => return Err(TypeError::OutOfMemory { bytes }),
+            // As for any small allocation. An error would take this rank out of a collective step.
+            None => handle_alloc_error(Layout::for_value(&[0_u8; PAGE][..bytes])),
+        };
         let address = memory.address().wrapping_sub(first as usize);
         Ok(Scratch {
             _memory: memory,

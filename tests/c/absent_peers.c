@@ -44,8 +44,8 @@ static const char *status_of(int pid, const char *thread, const char *field) {
         if (length > 0 && (!thread || strstr(text, thread))) found = strstr(text, field) + strlen(field) + 1;
     }
     closedir(tasks);
-    CHECK(found);
-    return found;
+    /* A new thread has yet to name itself. */
+    return found ? found : (usleep(1000), status_of(pid, thread, field));
 }
 
 /* Stops rank 1 with no message, and returns its process id on rank 0. */
