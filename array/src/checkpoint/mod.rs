@@ -5,6 +5,7 @@
 
 mod checksum;
 mod inspect;
+mod lock;
 mod manifest;
 mod restore;
 mod save;

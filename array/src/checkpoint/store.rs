@@ -6,18 +6,18 @@
 //! cut, a folder is a whole checkpoint or plainly none.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use transom_comm::{Result, bail};
 
 use super::Manifest;
+use super::lock::Lock;
 use crate::disk::{failed_to, sync_folder};
 
 pub(super) const MANIFEST: &str = "manifest.json";
 const RETIRED: &str = "retired.json";
-const LOCK: &str = "transom.lock";
 const PREFIX: &str = "checkpoint-";
 const PARTIAL: &str = ".partial";
 
@@ -78,8 +78,7 @@ fn scan(root: &Path) -> Result<BTreeSet<(u64, Stage)>> {
 /// The right to write a folder of checkpoints.
 pub(super) struct Store {
     root: PathBuf,
-    /// The kernel releases the lock when this process ends, however it ends.
-    _lock: File,
+    lock: Lock,
     /// Checkpoints that a restart found damaged, which must not count among those kept.
     pub(super) damaged: BTreeSet<u64>,
 }
@@ -88,22 +87,16 @@ impl Store {
     pub(super) fn open(root: &Path) -> Result<Store> {
         fs::create_dir_all(root).map_err(failed_to("create", root))?;
         let root = fs::canonicalize(root).map_err(failed_to("find", root))?;
-        let path = root.join(LOCK);
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .map_err(failed_to("create", &path))?;
-        acquire(&lock, &root)?;
+        let lock = Lock::acquire(&root)?;
         if scan(&root)?.is_empty() {
             // The folder may be new, and so may those above it, by this job or by one that was
             // killed. One that cannot even be opened was not made by either.
             root.ancestors()
                 .skip(1)
-                .take_while(|above| is_ours(above, &lock))
+                .take_while(|above| is_ours(above, lock.file()))
                 .try_for_each(sync_folder)?;
         }
-        Ok(Store { root, _lock: lock, damaged: BTreeSet::new() })
+        Ok(Store { root, lock, damaged: BTreeSet::new() })
     }
 
     pub(super) fn root(&self) -> &Path {
@@ -132,6 +125,7 @@ impl Store {
             })
             .map_err(failed_to("write", &path))?;
         sync_folder(partial)?;
+        self.lock.confirm()?;
         fs::rename(partial, partial.with_extension("")).map_err(failed_to("rename", partial))?;
         sync_folder(&self.root)
     }
@@ -140,6 +134,7 @@ impl Store {
     /// latest step of those that stay only because they are past `known_step`.
     /// One whose manifest cannot be read stays too, since nothing tells which files are ours.
     pub(super) fn prune(&self, keep: usize, known_step: u64) -> Result<Option<u64>> {
+        self.lock.confirm()?;
         let (mut kept, mut later) = (0, None);
         for number in checkpoints_in(&self.root)?.into_iter().rev() {
             let folder = folder_of(&self.root, number);
@@ -161,6 +156,7 @@ impl Store {
 
     /// Removes what Transom wrote in partial and retired folders, and those that are then empty.
     pub(super) fn clear_leftovers(&self) -> Result<()> {
+        self.lock.confirm()?;
         for (number, stage) in scan(&self.root)? {
             match stage {
                 Stage::Partial => clear_partial(&partial_folder_of(&self.root, number))?,
@@ -170,20 +166,6 @@ impl Store {
         }
         Ok(())
     }
-}
-
-/// The ranks of a job that was killed a moment ago may still be dying, and holding the lock.
-fn acquire(lock: &File, root: &Path) -> Result<()> {
-    const PAUSE: std::time::Duration = std::time::Duration::from_millis(20);
-    const TRIES: usize = 100;
-    for _ in 0..TRIES {
-        match lock.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(PAUSE),
-            Err(TryLockError::Error(error)) => return Err(failed_to("lock", root)(error)),
-        }
-    }
-    bail!(FileInUse, "another job is using the checkpoints in {}", root.display())
 }
 
 /// Whether `folder` can be opened and is on the same file system as `file`.
