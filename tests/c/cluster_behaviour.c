@@ -79,6 +79,22 @@ static void one_connection_for_each_pair(void) {
     MPI_Comm_free(&host);
 }
 
+/* Rank 0 makes no further call until the last rank has all of its burst. */
+static void a_burst_leaves_by_itself(void) {
+    int values[40], last = size - 1;
+    MPI_Request requests[LENGTH(values)];
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < LENGTH(values); i++) {
+        values[i] = rank == 0 ? i : -1;
+        if (rank == 0) MPI_Isend(&values[i], 1, MPI_INT, last, 0, MPI_COMM_WORLD, &requests[i]);
+        if (rank == last) MPI_Recv(&values[i], 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (rank == last) CHECK_EQUAL(values[i], i);
+    }
+    if (rank == last) fclose(fopen("received", "w"));
+    while (rank == 0 && unlink("received")) usleep(1000);
+    for (int i = 0; rank == 0 && i < LENGTH(values); i++) MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD);
@@ -89,6 +105,7 @@ int main(int argc, char **argv) {
         MPI_Send(&token, 1, MPI_INT, (rank + 1) % size, 7, MPI_COMM_WORLD);
         MPI_Recv(&token, 1, MPI_INT, (rank + size - 1) % size, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
+    if (!strcmp(argv[1], "burst")) a_burst_leaves_by_itself();
     if (!strcmp(argv[1], "sum")) sum_bits();
     if (!strcmp(argv[1], "windows")) passive_target(), unattached_memory_is_refused();
     if (!strcmp(argv[1], "die") && rank == size - 1) raise(SIGKILL);

@@ -14,7 +14,7 @@ use crate::net::Sockets;
 use crate::pool::{CELL_BYTES, Pool};
 use crate::prefetch::prepare_to_read;
 use crate::ring::{Line, Reader, Writer};
-use crate::{Doorbell, Host, Process, RankState, SourceRun, prepare_to_write};
+use crate::{Doorbell, Host, Process, RankState, SourceRun, Urgency, prepare_to_write};
 
 /// The longest payload of a record to a near process.
 pub const MAX_PAYLOAD: usize = CELL_BYTES;
@@ -129,7 +129,7 @@ impl Endpoint {
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
         if self.is_far(to) {
-            return self.try_send_far(to, kind, header, len, fill);
+            return self.try_send_far(to, (kind, header), Urgency::Now, len, fill);
         }
         let Some((lines, cell)) = self.reserve(to, len).or_else(|| self.reserve_or_ask(to, len))
         else {
@@ -205,19 +205,20 @@ impl Endpoint {
         process.index() >= self.pairs.len()
     }
 
+    /// [`try_send`](Self::try_send) to a process that it [cannot watch](Self::can_watch).
     #[cold]
     #[inline(never)]
-    fn try_send_far(
+    pub fn try_send_far(
         &mut self,
         to: Process,
-        kind: u8,
-        header: Header,
+        head: (u8, Header),
+        urgency: Urgency,
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
         let mut fill = Some(fill);
         let mut fill = |payload: &mut [u8]| fill.take().map_or((), |fill| fill(payload));
-        self.fabric().expect(HAS_NETWORK).try_send(to, kind, header, len, &mut fill)
+        self.fabric().expect(HAS_NETWORK).try_send(to, head, urgency, len, &mut fill)
     }
 
     /// Sends up to the [longest run](crate::Capabilities::longest_run) of `to` from where it lies,

@@ -19,6 +19,8 @@ pub enum Error {
     Join(&'static str),
     #[error("cannot join the launcher's job: {0}")]
     Launcher(String),
+    #[error("cannot load {0}")]
+    Library(String),
     #[error("this host has no address that others could reach; set TRANSOM_INTERFACE")]
     NoInterface,
     #[error("cannot find a job at process {pid}: {reason}")]

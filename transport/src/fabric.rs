@@ -23,6 +23,16 @@ pub struct SourceRun<'a> {
     pub copy: &'a dyn Fn(usize, &mut [u8]),
 }
 
+/// When a record for a far process must leave.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// Before the call returns, if there is room.
+    Now,
+    /// The same, unless it is one of a burst. Then it leaves with the others: when the endpoint
+    /// next receives, and after 0.1 ms at the latest.
+    Soon,
+}
+
 const BY_RING: Capabilities =
     Capabilities { shares_memory: true, longest_record: MAX_PAYLOAD, longest_run: 0 };
 const BY_SOCKET: Capabilities =
@@ -45,8 +55,8 @@ pub(crate) trait Fabric: Send {
     fn try_send(
         &mut self,
         to: Process,
-        kind: u8,
-        header: Header,
+        head: (u8, Header),
+        urgency: Urgency,
         len: usize,
         fill: &mut dyn FnMut(&mut [u8]),
     ) -> bool;

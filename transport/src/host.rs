@@ -66,7 +66,7 @@ impl Host {
     /// The number of ranks in the job, on all hosts.
     #[inline]
     pub fn size(&self) -> usize {
-        self.roster.as_ref().map_or(self.segment.size, |roster| roster.seats.len())
+        self.roster.as_ref().map_or(self.segment.size, |roster| roster.size)
     }
 
     /// Makes a socket's input ring the bell. Call it before each sleep on that.

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use crate::net::Address;
 use crate::{Host, Process};
 
 /// The time from suspicion to declaration.
@@ -73,7 +74,7 @@ impl Host {
     }
 
     fn loss_of(&self, peer: Process, cause: &str) -> Option<Loss> {
-        let place = self.card_of(peer).address.ip().map(|ip| format!(" at {ip}"));
+        let place = self.known_address(peer).and_then(Address::ip).map(|ip| format!(" at {ip}"));
         let report = format!("lost {}{}: {cause}", self.in_words(peer), place.unwrap_or_default());
         (self.depends_on(peer) && self.life_cycle().is_running()).then(|| {
             self.segment.slot(self.me()).traffic.has_lost_peer.store(1, SeqCst);

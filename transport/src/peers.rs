@@ -6,16 +6,15 @@
 //! What travels is a [`Name`].
 //!
 //! The ranks of a job share its secret, which never leaves them. A process of another job is known
-//! by its public key, from which the two derive a secret that nobody else has (X25519, RFC 7748).
+//! by its public key, from which the two derive a secret that nobody else has.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use siphasher::sip128::SipHasher24;
-use x25519_dalek::{X25519_BASEPOINT_BYTES, x25519};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::net::{Address, Network, Secret, chosen_interface, random};
+use crate::net::{Address, KeyPair, Network, PublicKey, Secret, chosen_interface};
 use crate::{Error, Host, Process, Result, locked};
 
 /// What every process calls one process.
@@ -46,10 +45,10 @@ pub struct Name {
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct Card {
-    pub(crate) name: Name,
+    name: Name,
     host: u64,
-    pub(crate) address: Address,
-    public_key: [u8; 32],
+    address: Address,
+    public_key: PublicKey,
 }
 
 /// The processes of other jobs.
@@ -58,8 +57,8 @@ pub(crate) struct Outsiders {
     /// Each with whether this process still depends on it.
     cards: Vec<(Card, bool)>,
     numbers: HashMap<Name, usize>,
-    /// This process's own private and public key, drawn when it first gives out its card.
-    keys: Option<([u8; 32], [u8; 32])>,
+    /// This process's own, drawn when it first gives out its card.
+    keys: Option<KeyPair>,
 }
 
 impl Outsiders {
@@ -69,13 +68,6 @@ impl Outsiders {
             self.cards.len() - 1
         })
     }
-}
-
-fn shared_secret(private_key: [u8; 32], their_public_key: [u8; 32]) -> Option<Secret> {
-    // Zeroes come of a key that is missing or degenerate, and anybody could know them.
-    let shared = Some(x25519(private_key, their_public_key)).filter(|&it| it != [0; 32])?;
-    let [key, rest]: [Secret; 2] = zerocopy::transmute!(shared);
-    Some(SipHasher24::new_with_key(&key).hash(&rest).as_bytes())
 }
 
 impl Host {
@@ -127,25 +119,38 @@ impl Host {
         Process::new(self.first_outsider() + locked(&self.outsiders).number(name))
     }
 
+    /// Lets other hosts reach this process at `interface`, unless they can already.
+    pub fn listen_on(&'static self, interface: IpAddr) -> Result<()> {
+        self.listen(|| Ok(Some(interface))).map(drop)
+    }
+
+    /// Starts the network, or gives one that is only this host's an interface.
+    fn listen(
+        &'static self,
+        interface: impl FnOnce() -> Result<Option<IpAddr>>,
+    ) -> Result<&'static Network> {
+        let _starting = locked(&self.starting_network);
+        let interface = if self.interface().is_some() { None } else { interface()? };
+        let listen = || match self.network.get() {
+            Some(&network) if interface.is_none() => Ok(network),
+            Some(&network) => {
+                Address::listen(interface).map(|it| network.listen_also(it)).and(Ok(network))
+            }
+            None => Network::start(self, Address::listen(interface)?),
+        };
+        let network = listen().map_err(Error::trying_to("listen for other jobs"))?;
+        Ok(self.network.get_or_init(|| network))
+    }
+
     /// Lets processes of other jobs reach this one.
     pub fn card(&'static self) -> Result<Card> {
-        let _starting = locked(&self.starting_network);
-        let network = match self.network.get() {
-            Some(network) => network,
-            None => {
-                let network = Address::listen(chosen_interface()?)
-                    .and_then(|listening| Network::start(self, listening))
-                    .map_err(Error::trying_to("listen for other jobs"))?;
-                self.network.get_or_init(|| network)
-            }
-        };
+        let network = self.listen(chosen_interface)?;
         self.segment.slot(self.me()).traffic.has_outsiders.store(1, SeqCst);
         // A thread that already sleeps does not watch the sockets yet.
         self.doorbell().ring();
-        let private = random().map_err(Error::trying_to("draw a key"))?;
-        let draw = || (private, x25519(private, X25519_BASEPOINT_BYTES));
-        let (_, public_key) = *locked(&self.outsiders).keys.get_or_insert_with(draw);
-        Ok(Card { address: network.address, public_key, ..self.card_of(self.me()) })
+        let drawn = KeyPair::new().map_err(Error::trying_to("draw a key"))?;
+        let public_key = locked(&self.outsiders).keys.get_or_insert(drawn).public;
+        Ok(Card { address: network.address(), public_key, ..self.card_of(self.me()) })
     }
 
     /// Whether any process can reach this one other than through shared memory.
@@ -154,8 +159,8 @@ impl Host {
     }
 
     /// The interface on which this process listens, if it does so on one.
-    pub fn interface(&self) -> Option<std::net::IpAddr> {
-        self.network.get()?.address.ip()
+    pub fn interface(&self) -> Option<IpAddr> {
+        self.network.get()?.address().ip()
     }
 
     /// Learns how to reach a process. If that is lost from now on, this one ends.
@@ -167,6 +172,8 @@ impl Host {
             // A third job must not be able to take the place of one that is known.
             if known.public_key == [0; 32] {
                 *known = *card;
+            } else if known.address.ip().is_none() && known.public_key == card.public_key {
+                known.address = card.address;
             }
             *depends = true;
             self.segment.slot(self.me()).traffic.is_isolated.store(0, SeqCst);
@@ -195,17 +202,37 @@ impl Host {
         self.segment.slot(self.me()).traffic.is_isolated.store(is_isolated.into(), SeqCst);
     }
 
-    pub(crate) fn card_of(&self, process: Process) -> Card {
+    /// That of a rank of this job has no address and no key.
+    fn card_of(&self, process: Process) -> Card {
         let Some(rank) = self.rank_of(process) else {
             return locked(&self.outsiders).cards[process.index() - self.first_outsider()].0;
         };
-        let seat = self.roster.as_ref().map(|roster| roster.seats[rank]).unwrap_or_default();
-        Card {
-            name: Name { job: self.job(), rank: rank as u64 },
-            host: self.job().wrapping_add(seat.host),
-            address: seat.address,
-            public_key: [0; 32],
+        let host = self.roster.as_ref().map_or(0, |roster| roster.layout.host_of(rank));
+        let name = Name { job: self.job(), rank: rank as u64 };
+        Card { name, host: self.job().wrapping_add(host as u64), ..Card::default() }
+    }
+
+    /// Where `process` listens, if this one has heard.
+    pub(crate) fn known_address(&self, process: Process) -> Option<Address> {
+        match self.rank_of(process) {
+            Some(rank) => locked(&self.roster.as_ref()?.addresses).get(&rank).copied(),
+            None => Some(self.card_of(process).address),
         }
+    }
+
+    pub(crate) fn note_address(&self, process: Process, address: Address) {
+        if let Some((rank, roster)) = self.rank_of(process).zip(self.roster.as_ref()) {
+            locked(&roster.addresses).insert(rank, address);
+        }
+    }
+
+    /// Where a far process listens. It may have to wait for the launcher.
+    pub(crate) fn find_address(&self, process: Process) -> Result<Address> {
+        if let Some(address) = self.known_address(process) {
+            return Ok(address);
+        }
+        let found = self.launcher.address_of(self, self.name_of(process).rank as usize);
+        found.inspect(|&address| self.note_address(process, address))
     }
 
     /// The secret that this process shares with the one of this name, if they have been introduced.
@@ -215,7 +242,7 @@ impl Host {
         }
         let outsiders = locked(&self.outsiders);
         let theirs = outsiders.cards[*outsiders.numbers.get(&name)?].0.public_key;
-        shared_secret(outsiders.keys?.0, theirs)
+        outsiders.keys?.agree(theirs)
     }
 
     pub(crate) fn secret(&self) -> Secret {
@@ -242,15 +269,17 @@ mod tests {
         let ours = host.card().unwrap();
         assert!(!ours.as_bytes().windows(16).any(|bytes| bytes == host.secret()));
 
-        let card = |job, private| {
-            let public_key = x25519(private, X25519_BASEPOINT_BYTES);
-            Card { name: Name { job, rank: 0 }, public_key, ..Card::default() }
+        let keys = [(); 2].map(|()| KeyPair::new().unwrap());
+        let card = |job, owner: usize| Card {
+            name: Name { job, rank: 0 },
+            public_key: keys[owner].public,
+            ..Card::default()
         };
-        let (first, second) = (card(1, [1; 32]), card(2, [2; 32]));
-        for card in [first, second, card(2, [1; 32])] {
+        let (first, second) = (card(1, 0), card(2, 1));
+        for card in [first, second, card(2, 0)] {
             host.meet(&card);
         }
-        let key = shared_secret([1; 32], ours.public_key).unwrap();
+        let key = keys[0].agree(ours.public_key).unwrap();
         for stolen in [second.name, ours.name, Name { job: 3, rank: 0 }] {
             assert!(call(ours.address, &key, stolen, None).is_err(), "{stolen:?}");
         }

@@ -24,7 +24,7 @@ use crate::roster::Spread;
 use crate::{Doorbell, Error, MAX_RANKS, Process, Result};
 
 /// Changes with the layout, so that a launcher and a library that disagree say so.
-const MAGIC: u64 = u64::from_le_bytes(*b"transom3");
+const MAGIC: u64 = u64::from_le_bytes(*b"transom4");
 /// What the rings into one rank take together, until each is down to `MIN_LINES`.
 const RING_BUDGET: usize = 512 << 10;
 const MIN_LINES: usize = 16;
@@ -79,6 +79,8 @@ pub(crate) struct Traffic {
     pub is_isolated: AtomicU32,
     /// Not zero once it has lost a peer, which will end its waits.
     pub has_lost_peer: AtomicU32,
+    /// The host whose addresses it has last asked for, plus one.
+    pub wanted_host: AtomicU32,
     pub address: [AtomicU64; 3],
     /// Frames, over all connections.
     pub sent: AtomicU64,

@@ -29,6 +29,13 @@ pub static INTERFACE: Setting = Setting {
     description: "The name or address of the network interface on which ranks listen.",
 };
 
+/// Whether TCP carries only ciphertext.
+pub static ENCRYPT: Setting = Setting {
+    variable: "TRANSOM_ENCRYPT",
+    choices: &["1", "0"],
+    description: "Encrypt and authenticate all that TCP carries. Turn it off only on a trusted network.",
+};
+
 /// Values that the program has set, by variable. They win over the environment.
 static OVERRIDES: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());
 

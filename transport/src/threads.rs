@@ -78,14 +78,18 @@ impl Helper {
 }
 
 fn start<T>(name: &str, spawn: impl FnOnce(Builder) -> io::Result<T>) -> io::Result<T> {
+    let builder = Builder::new().name(name.into()).stack_size(STACK_BYTES + thread_local_bytes());
+    without_signals(|| spawn(builder))?
+}
+
+/// Runs what may start threads, which inherit the mask.
+pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> io::Result<T> {
     let mut blocked = SigSet::all();
     [Signal::SIGSEGV, Signal::SIGBUS].into_iter().for_each(|fault| blocked.remove(fault));
-    // A new thread inherits this mask.
     let before = blocked.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    let thread =
-        spawn(Builder::new().name(name.into()).stack_size(STACK_BYTES + thread_local_bytes()));
+    let outcome = work();
     before.thread_set_mask()?;
-    thread
+    Ok(outcome)
 }
 
 /// What the C library takes out of each new stack, at most.

@@ -223,5 +223,11 @@ fn cluster(
     let words = is_subcommand.then_some("run").into_iter().chain([AGENT]).map(OsString::from);
     let agent = [own.into()].into_iter().chain(words).collect();
     let interface = last(parts, |part| part.iface.clone()).or_else(|| settings::INTERFACE.text());
-    Ok(Some(Cluster { hosts, host_of_rank, remote_shell, agent, interface }))
+    Ok(Some(Cluster {
+        hosts,
+        layout: host_of_rank.into_iter().collect(),
+        remote_shell,
+        agent,
+        interface,
+    }))
 }

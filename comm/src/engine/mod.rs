@@ -31,6 +31,7 @@ use server::Server;
 pub use server::{Answers, Handler, Requester};
 use sharing::Turn;
 use transom_datatype::Buffer;
+use transom_transport::Urgency::Soon;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
 pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Kind, status_of};
@@ -106,13 +107,16 @@ impl Engine {
         buffer.len() <= MAX_PAYLOAD
             && self.is_eager(outgoing, buffer)
             && self.protocol.outbox.is_clear_to(outgoing.to)
-            && self.endpoint.try_send(
-                outgoing.to,
-                Kind::Eager as u8,
-                outgoing.header(),
-                buffer.len(),
-                fill,
-            )
+            && {
+                let (to, kind, header) = (outgoing.to, Kind::Eager as u8, outgoing.header());
+                // A send with a request may be one of a burst, which a network takes together.
+                match outgoing.is_cancellable && !self.endpoint.can_watch(to) {
+                    true => {
+                        self.endpoint.try_send_far(to, (kind, header), Soon, buffer.len(), fill)
+                    }
+                    false => self.endpoint.try_send(to, kind, header, buffer.len(), fill),
+                }
+            }
     }
 
     /// The same for one cache line, of which `fill` writes `len` bytes.

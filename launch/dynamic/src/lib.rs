@@ -15,6 +15,7 @@ pub use port::{accept, close_port, connect, open_port};
 pub use spawn::{parent, program, spawn};
 use transom_comm::{Communicator, Error, ErrorClass, Result, host, solo};
 pub use transom_launch::Program;
+use transom_transport::net::Channel;
 
 /// Joins this process to the one at the other end of a connected socket, which does the same.
 pub fn join(socket: BorrowedFd<'_>) -> Result<Communicator> {
@@ -22,7 +23,7 @@ pub fn join(socket: BorrowedFd<'_>) -> Result<Communicator> {
         |cause| Error::new(ErrorClass::Arg, format_args!("the socket is unusable: {cause}"));
     let socket = socket2::Socket::from(socket.try_clone_to_owned().map_err(refuse)?);
     socket.peer_addr().map_err(refuse)?;
-    solo().connect_through(0, || line::Wire::new(socket))
+    solo().connect_through(0, || Ok(line::Wire(Channel::clear(socket))))
 }
 
 /// Waits for all of `communicator`, after which its other jobs may end or fail by themselves.

@@ -19,7 +19,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How often a wait for a caller asks whether it should give up.
 const LOOK_MILLISECONDS: u8 = 50;
 
-static OPEN: Mutex<BTreeMap<String, Arc<Mutex<Door>>>> = Mutex::new(BTreeMap::new());
+struct Port {
+    door: Mutex<Door>,
+    secret: Secret,
+}
+
+static OPEN: Mutex<BTreeMap<String, Arc<Port>>> = Mutex::new(BTreeMap::new());
 
 fn failure(action: &str, cause: impl fmt::Display) -> Error {
     Error::new(ErrorClass::Port, format_args!("cannot {action}: {cause}"))
@@ -31,7 +36,10 @@ pub fn open_port() -> Result<String> {
     let open = || io::Result::Ok((Address::listen(interface)?, net::random()?));
     let ((listener, address), secret) = open().map_err(|cause| failure("open a port", cause))?;
     let name = PREFIX.to_owned() + &hex::encode([address.as_bytes(), &secret as &Secret].concat());
-    locked(&OPEN).insert(name.clone(), Arc::new(Mutex::new(Door::new(listener, secret))));
+    locked(&OPEN).insert(
+        name.clone(),
+        Arc::new(Port { door: Door::new((listener, address)).into(), secret }),
+    );
     Ok(name)
 }
 
@@ -58,11 +66,11 @@ pub(crate) fn await_caller(
     name: &str,
     objection: impl Fn() -> Option<Error> + Sync,
 ) -> Result<Wire> {
-    let door = locked(&OPEN).get(name.trim()).cloned().ok_or_else(|| not_open(name))?;
+    let port = locked(&OPEN).get(name.trim()).cloned().ok_or_else(|| not_open(name))?;
     let wait = || loop {
-        let mut door = locked(&door);
-        if let Some((socket, _)) = door.admit()? {
-            return Ok(Ok(socket));
+        let mut door = locked(&port.door);
+        if let Some((channel, _)) = door.admit(port.secret)? {
+            return Ok(Ok(Wire(channel)));
         }
         if let Some(error) = objection() {
             return Ok(Err(error));
@@ -70,7 +78,7 @@ pub(crate) fn await_caller(
         let readable = door.sockets().map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN));
         let _ = poll(&mut readable.collect::<Vec<_>>(), LOOK_MILLISECONDS);
     };
-    Wire::new(with_progress(wait).map_err(|cause| failure("accept a connection", cause))??)
+    with_progress(wait).map_err(|cause| failure("accept a connection", cause))?
 }
 
 /// Joins the group that accepts at the port which `root` names. Collective. The hint `timeout`
@@ -99,6 +107,6 @@ pub fn connect(
             bail!(Port, "nobody accepted within {limit:?}; the hint `timeout` gives more seconds");
         }
         let action = format!("connect to the port, which is at {address}");
-        Wire::new(called.map_err(|cause| failure(&action, cause))?)
+        called.map(Wire).map_err(|cause| failure(&action, cause))
     })
 }

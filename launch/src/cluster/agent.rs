@@ -2,6 +2,7 @@
 //!
 //! If `mpiexec` falls silent or goes away, the agent exits, and its ranks' lifelines end them.
 
+use std::collections::HashSet;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{self, ExitCode};
@@ -13,12 +14,12 @@ use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
 use transom_diagnose::Quiescence;
-use transom_transport::net::{self, SILENCE};
-use transom_transport::{Helper, Identity, Job, Process, RankState, Seat};
+use transom_transport::net::{self, KeyPair, SILENCE};
+use transom_transport::{Helper, Job, Layout, Process, RankState, WrappedIdentity};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::is_this_host;
-use super::wire::{self, Attendance, Down, Orders, Up};
+use super::wire::{self, Attendance, Down, Listening, Orders, Up};
 use crate::output::Output;
 use crate::{Error, Failure, supervisor};
 
@@ -72,7 +73,11 @@ pub(crate) struct Uplink {
     /// What rank 0 reads.
     pub input: Option<PipeReader>,
     /// For a job with other hosts: the arguments of [`Job::spread`], until the ranks listen.
-    spread: Option<(Identity, usize, usize, std::net::IpAddr)>,
+    spread: Option<(usize, std::net::IpAddr)>,
+    layout: Layout,
+    keys: KeyPair,
+    /// The hosts whose addresses it has asked for.
+    asked: HashSet<usize>,
     /// As `mpiexec` last heard it.
     attendance: Attendance,
     messages: Receiver<Down>,
@@ -81,7 +86,7 @@ pub(crate) struct Uplink {
 }
 
 impl Uplink {
-    fn start(Orders { plan, host, identity }: &Orders) -> Result<Uplink, Error> {
+    fn start(Orders { plan, host }: &Orders) -> Result<Uplink, Error> {
         let ((sender, messages), (bell, ringer)) = (channel(), io::pipe()?);
         let ((pieces, typed), (input, keyboard)) = (channel(), io::pipe()?);
         Helper::Login.spawn(move || listen(&sender, ringer, &pieces))?;
@@ -98,13 +103,13 @@ impl Uplink {
                 Some(name) => net::interface_named(name),
                 None => net::interface_for(&cluster.hosts[*host], all_are_here),
             };
-            let identity =
-                Identity::read_from_bytes(identity).map_err(|it| refuse(it.to_string()))?;
-            Ok::<_, Error>((identity, size, *host, interface.map_err(|it| refuse(it.to_string()))?))
+            interface.map(|interface| (*host, interface)).map_err(|it| refuse(it.to_string()))
         });
-        let ranks = cluster.ranks_on(*host);
         Ok(Uplink {
-            ranks,
+            ranks: cluster.layout.ranks_on(*host).collect(),
+            layout: cluster.layout,
+            keys: KeyPair::new()?,
+            asked: HashSet::new(),
             input: Some(input),
             spread: spread.transpose()?,
             attendance: Attendance::default(),
@@ -115,8 +120,8 @@ impl Uplink {
 
     /// Call it before any rank starts.
     pub fn prepare(&self, job: &Job) {
-        if let Some((identity, size, host, interface)) = self.spread {
-            job.spread(identity, size, host, interface);
+        if let Some((host, interface)) = self.spread {
+            job.spread(host, interface);
         }
     }
 
@@ -140,8 +145,11 @@ impl Uplink {
             self.spread = None;
             let machine = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
             let machine = machine.unwrap_or_else(|_| format!("{:?}", self.ranks));
-            tell(&Up::Listening { addresses: addresses.as_bytes().into(), machine });
+            let (addresses, public_key) = (addresses.as_bytes().into(), self.keys.public);
+            tell(&Up::Listening(Listening { addresses, machine, public_key }));
         }
+        let wanted = job.wanted_hosts().filter(|&host| self.asked.insert(host));
+        wanted.for_each(|host| tell(&Up::WantsAddresses(host)));
         if slots().all(&has_exited) {
             tell(&Up::Exited(Quiescence::of_exited(job.observer())));
         }
@@ -157,11 +165,15 @@ impl Uplink {
         match self.messages.recv().map_err(io::Error::other)? {
             Down::Signal(number) => return Ok(Some(Command::Signal(number.try_into()?))),
             Down::End => return Ok(Some(Command::End)),
-            Down::Seats { seats, ranks_on_machine } => {
-                let seats = seats.chunks(size_of::<Seat>()).flat_map(Seat::read_from_bytes);
+            Down::Begin { identity, ranks_on_machine } => {
+                let wrapped = WrappedIdentity::read_from_bytes(&identity);
+                let wrapped = wrapped.map_err(|it| io::Error::other(it.to_string()))?;
                 job.share_cores_among(ranks_on_machine);
-                job.publish(&seats.collect::<Vec<_>>()).map_err(io::Error::other)?;
+                let published =
+                    wrapped.open(&self.keys).and_then(|it| job.publish(it, &self.layout));
+                published.map_err(io::Error::other)?;
             }
+            Down::Addresses(host, addresses) => job.learn(&self.layout, host, &addresses)?,
             Down::Probe => tell(&Up::Quiescence(Quiescence::of(job.observer(), has_exited))),
             Down::Query => tell(&Up::WaitReports(Quiescence::explain(job.observer(), has_exited))),
             Down::Orders(_) | Down::Beat | Down::Pause | Down::Input(_) => {}

@@ -31,7 +31,7 @@ impl Detector {
         Detector {
             earlier: None,
             states: vec![None; cluster.hosts.len()],
-            reports: vec![None; cluster.host_of_rank.len()],
+            reports: vec![None; cluster.layout.size()],
             living: (0..cluster.hosts.len()).collect(),
             awaited: BTreeSet::new(),
             asked: Instant::now(),

@@ -1,6 +1,7 @@
 //! `mpiexec`'s own loop in a job with agents: it introduces the hosts to each other, passes on
 //! signals and input, and ends all hosts' ranks when one fails or falls silent.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -8,15 +9,15 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use nix::sys::signal::{Signal, raise};
-use transom_transport::net::{Address, SILENCE};
-use transom_transport::{Helper, Identity, Seat};
-use zerocopy::{FromBytes, IntoBytes};
+use transom_transport::net::{Address, KeyPair, SILENCE};
+use transom_transport::{Helper, Identity};
+use zerocopy::IntoBytes;
 
 use super::Cluster;
 use super::agent::BEAT;
 use super::deadlock::Detector;
 use super::login::Login;
-use super::wire::{Attendance, Down, Orders, Up};
+use super::wire::{Attendance, Down, Listening, Orders, Up};
 use crate::signals::{Demand, Signals};
 use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
 
@@ -30,8 +31,7 @@ struct Host {
     login: Login,
     /// How much longer it may be silent before it counts as lost.
     time_left: Duration,
-    /// Its ranks' addresses, and what tells its machine from others.
-    listening: Option<(Vec<u8>, String)>,
+    listening: Option<Listening>,
     has_spoken: bool,
     is_done: bool,
 }
@@ -52,14 +52,13 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
     let (mut signals, (news, inbox), (input_taken, taken)) =
         (Signals::watch()?, channel(), channel());
     let (portable, started) = (portable(plan)?, Instant::now());
-    let identity = Identity::new().map_err(io::Error::other)?.as_bytes().to_vec();
     let mut hosts = Vec::new();
     for host in 0..cluster.hosts.len() {
         let login = match Login::start(cluster, host, news.clone()) {
             Ok(login) => login,
             Err(cause) => return Ok(Some(lost(cluster, host, cause.to_string()))),
         };
-        let orders = Orders { plan: portable.clone(), host, identity: identity.clone() };
+        let orders = Orders { plan: portable.clone(), host };
         login.tell(Down::Orders(Box::new(orders)));
         hosts.push(Host {
             login,
@@ -70,7 +69,7 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
         });
     }
     if plan.input == Input::FirstRank {
-        let outbox = hosts[cluster.host_of_rank[0]].login.outbox.clone();
+        let outbox = hosts[cluster.layout.host_of(0)].login.outbox.clone();
         Helper::Login.spawn(move || read_input(&outbox, &taken))?;
     }
     let detector = Detector::new(cluster);
@@ -109,7 +108,7 @@ fn portable(plan: &Plan) -> io::Result<Plan> {
     let is_of_host = |name: &OsString| {
         let name = name.to_string_lossy();
         ["HOSTNAME", "DISPLAY", "PWD", PARENT_VARIABLE].contains(&&*name)
-            || ["SSH_", "PMI_", "TRANSOM_JOB"].iter().any(|start| name.starts_with(start))
+            || ["SSH_", "PMI_", "PMIX_", "TRANSOM_JOB"].iter().any(|start| name.starts_with(start))
     };
     let mut plan = Plan { timeout: None, ..plan.clone() };
     for program in &mut plan.programs {
@@ -173,16 +172,23 @@ impl Head<'_> {
         match message {
             Up::Beat => {}
             Up::InputTaken => _ = self.input_taken.send(()),
-            Up::Listening { addresses, machine } => {
-                host.listening = Some((addresses, machine));
-                self.introduce();
+            Up::Listening(listening) => {
+                host.listening = Some(listening);
+                if let Err(cause) = self.introduce() {
+                    self.end(lost(self.cluster, number, cause.to_string()));
+                }
+            }
+            Up::WantsAddresses(other) => {
+                let known = self.hosts.get(other).and_then(|it| it.listening.as_ref());
+                let addresses = known.map(|it| it.addresses.clone()).unwrap_or_default();
+                self.hosts[number].login.tell(Down::Addresses(other, addresses));
             }
             Up::Attendance(news) => {
                 let all = &mut self.attendance;
                 all.needs_every_rank |= news.needs_every_rank;
                 all.absent = all.absent.or(news.absent);
                 if let Attendance { needs_every_rank: true, absent: Some(rank) } = *all {
-                    let size = self.cluster.host_of_rank.len();
+                    let size = self.cluster.layout.size();
                     self.end(Failure::Rank { rank, size, cause: Cause::Uninitialized });
                 }
             }
@@ -197,7 +203,8 @@ impl Head<'_> {
             }
             Up::Quiescence(state) => self.detector.hear_state(number, state),
             Up::WaitReports(answers) => {
-                match self.detector.hear_reports(number, self.cluster.ranks_on(number), answers) {
+                let ranks = self.cluster.layout.ranks_on(number).collect();
+                match self.detector.hear_reports(number, ranks, answers) {
                     Some(deadlock) if deadlock.is_fatal => {
                         self.end(Failure::Deadlocked(deadlock.report))
                     }
@@ -208,22 +215,19 @@ impl Head<'_> {
         }
     }
 
-    /// Once all ranks listen, tells each host where.
-    fn introduce(&self) {
+    /// Once all ranks listen, makes the hosts one job.
+    fn introduce(&self) -> Result<(), Box<dyn std::error::Error>> {
         let all: Option<Vec<_>> = self.hosts.iter().map(|host| host.listening.as_ref()).collect();
-        let Some(all) = all else { return };
-        let mut addresses: Vec<_> =
-            all.iter().map(|it| it.0.chunks(size_of::<Address>())).collect();
-        let seat = |&host: &usize| {
-            let address = addresses[host].next().and_then(|it| Address::read_from_bytes(it).ok());
-            Seat { host: host as u64, address: address.unwrap_or_default() }
-        };
-        let seats: Vec<Seat> = self.cluster.host_of_rank.iter().map(seat).collect();
-        for (host, (_, machine)) in self.hosts.iter().zip(&all) {
-            let neighbours = all.iter().filter(|(_, other)| other == machine);
-            let ranks_on_machine = neighbours.map(|it| it.0.len() / size_of::<Address>()).sum();
-            host.login.tell(Down::Seats { seats: seats.as_bytes().into(), ranks_on_machine });
+        let Some(all) = all else { return Ok(()) };
+        let (identity, keys, mut ranks) = (Identity::new()?, KeyPair::new()?, HashMap::new());
+        for Listening { addresses, machine, .. } in &all {
+            *ranks.entry(machine).or_default() += addresses.len() / size_of::<Address>();
         }
+        for (host, Listening { machine, public_key, .. }) in self.hosts.iter().zip(&all) {
+            let identity = identity.wrap(&keys, *public_key)?.as_bytes().into();
+            host.login.tell(Down::Begin { identity, ranks_on_machine: ranks[machine] });
+        }
+        Ok(())
     }
 
     fn meet(&mut self, demand: Demand) {

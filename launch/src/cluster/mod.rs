@@ -12,7 +12,8 @@ use std::net::IpAddr;
 pub use agent::serve_as_agent;
 pub(crate) use agent::{Command, Uplink};
 pub(crate) use head::run;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use transom_transport::Layout;
 
 /// Where the ranks of a job run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,7 +21,8 @@ pub struct Cluster {
     /// The hosts' names. Each has at least one rank.
     pub hosts: Vec<String>,
     /// For each rank, the index of its host.
-    pub host_of_rank: Vec<usize>,
+    #[serde(serialize_with = "write_layout", deserialize_with = "read_layout")]
+    pub layout: Layout,
     /// What runs a command on a host, given the two as further arguments. Without it that is
     /// `ssh`, or nothing for a name of this machine.
     pub remote_shell: Vec<OsString>,
@@ -30,10 +32,12 @@ pub struct Cluster {
     pub interface: Option<String>,
 }
 
-impl Cluster {
-    fn ranks_on(&self, host: usize) -> Vec<usize> {
-        (0..self.host_of_rank.len()).filter(|&rank| self.host_of_rank[rank] == host).collect()
-    }
+fn write_layout<S: Serializer>(layout: &Layout, to: S) -> Result<S::Ok, S::Error> {
+    layout.as_bytes().serialize(to)
+}
+
+fn read_layout<'de, D: Deserializer<'de>>(from: D) -> Result<Layout, D::Error> {
+    Vec::deserialize(from).map(|bytes| Layout::from_bytes(&bytes))
 }
 
 /// Whether `name` plainly means this machine.

@@ -1,13 +1,13 @@
-//! What `mpiexec` and its agents say to each other, over the standard streams of `ssh`.
+//! What `mpiexec` and its agents say to each other, over the standard streams of `ssh` or `srun`.
 //!
-//! So the launcher needs no port of its own, and the job's secret, arguments and variables
-//! pass through no shell.
+//! So the launcher needs no port of its own, and arguments and variables pass through no shell.
 
 use std::io::{self, Read, Write};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use transom_diagnose::{Quiescence, WaitReport};
+use transom_transport::net::PublicKey;
 
 use crate::{Failure, Plan};
 
@@ -19,7 +19,6 @@ pub(super) struct Orders {
     pub plan: Plan,
     /// The number of the agent's host.
     pub host: usize,
-    pub identity: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -28,10 +27,14 @@ pub(super) enum Down {
     Beat,
     /// The launcher is being stopped, so its silence means nothing.
     Pause,
-    Seats {
-        seats: Vec<u8>,
+    /// All ranks listen.
+    Begin {
+        /// Wrapped for this agent.
+        identity: Vec<u8>,
         ranks_on_machine: usize,
     },
+    /// Those of the ranks of a host.
+    Addresses(usize, Vec<u8>),
     /// The standard input, which ends with an empty piece.
     Input(Vec<u8>),
     Signal(i32),
@@ -53,12 +56,19 @@ pub(super) struct Attendance {
 }
 
 #[derive(Serialize, Deserialize)]
+pub(super) struct Listening {
+    pub addresses: Vec<u8>,
+    /// What tells its machine from others.
+    pub machine: String,
+    pub public_key: PublicKey,
+}
+
+#[derive(Serialize, Deserialize)]
 pub(super) enum Up {
     Beat,
-    Listening {
-        addresses: Vec<u8>,
-        machine: String,
-    },
+    Listening(Listening),
+    /// A rank is about to call one of this host.
+    WantsAddresses(usize),
     Attendance(Attendance),
     /// All ranks have exited, and left the host in this state for good.
     Exited(Option<Quiescence>),

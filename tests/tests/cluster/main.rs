@@ -1,6 +1,7 @@
 //! Jobs on several hosts, under a scheduler, and with dynamic processes. All hosts are loopback.
 
 mod dynamic;
+mod encryption;
 mod faults;
 mod launching;
 mod scheduler;
@@ -49,6 +50,11 @@ fn hosts_are_told_apart() {
 fn ranks_that_call_each_other_at_once_keep_one_connection() {
     let program = behaviour();
     (0..5).for_each(|_| drop(Finished::of(spread(&program, 5).arg("pairs")).expect_success()));
+}
+
+#[test]
+fn a_burst_of_nonblocking_sends_needs_no_further_call() {
+    Finished::of(spread(&behaviour(), 3).arg("burst")).expect_success();
 }
 
 #[test]

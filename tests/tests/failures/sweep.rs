@@ -33,6 +33,8 @@ impl Sweep {
         for victim in 0..2 {
             let runs = numbers.clone().take_while(|&number| {
                 let mut mpiexec = mpiexec_on(self.hosts, &self.program);
+                // Only a stream in clear text sends data from where it lies.
+                mpiexec.env("TRANSOM_ENCRYPT", (function != "sendmsg").to_string());
                 let failure = [function.into(), number.to_string(), (errno as i32).to_string()];
                 for rank in 0..2 {
                     mpiexec

@@ -24,9 +24,8 @@ fn a_rank_of_another_launcher_says_how_to_start_it() {
     let program = joining();
     for (variables, launcher) in [
         ("SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=4", "srun"),
-        ("SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4 PMIX_RANK=2 PMIX_NAMESPACE=slurm.pmix.1.0", "srun"),
+        ("SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=4 PMIX_RANK=2", "srun"),
         ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4 PMIX_RANK=0 SLURM_PROCID=0", "Open MPI"),
-        ("PMIX_RANK=0 PMIX_NAMESPACE=prte@1", "PMIx"),
         ("PALS_RANKID=0", "PALS"),
         ("PMI_PORT=127.0.0.1:1 PMI_ID=0", "-pmi-port"),
         ("PMI_RANK=0 PMI_SIZE=4", "PMI_FD"),

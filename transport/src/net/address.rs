@@ -8,8 +8,7 @@ use nix::ifaddrs::getifaddrs;
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::SILENCE;
-use super::handshake::random;
+use super::{SILENCE, random};
 use crate::{Error, Result, settings};
 
 const PENDING_CONNECTIONS: i32 = 4096;

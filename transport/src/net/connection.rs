@@ -8,12 +8,15 @@ use std::time::Instant;
 
 use socket2::Socket;
 
+use super::cipher::{Cipher, LONGEST_TEXT, PREFIX, TAG};
 use super::frame::REJOIN;
 use super::{SILENCE, is_passing};
 use crate::{Process, SourceRun, Span, locked};
 
 /// While the call is being made, frames are kept until they come to this much.
 const MOST_EARLY_BYTES: usize = 256 << 10;
+/// Copying more than this would cost as much as the system call that it saves.
+const MOST_HELD_BYTES: usize = 16 << 10;
 
 pub(super) struct Connection {
     pub peer: Process,
@@ -24,8 +27,14 @@ pub(super) struct Connection {
 
 #[derive(Default)]
 struct Backlog {
-    bytes: Vec<u8>,
+    /// Frames that wait for the socket, or for more of their kind. They come after `wire`.
+    held: Vec<u8>,
+    /// Of these bytes, `sent..end` have yet to leave as they are.
+    wire: Vec<u8>,
     sent: usize,
+    end: usize,
+    cipher: Option<Cipher>,
+    activity: Activity,
     last_notice: Option<u8>,
     /// Since when the kernel has had no memory for it.
     starved: Option<Instant>,
@@ -33,12 +42,81 @@ struct Backlog {
     fault: Option<String>,
 }
 
+/// When something was last written, in ticks of the poller.
+#[derive(Clone, Copy, Default)]
+enum Activity {
+    #[default]
+    ThisTick,
+    LastTick,
+    Earlier,
+}
+
 /// What became of a frame, or of the backlog.
 pub(super) enum Sent {
     All,
-    /// The rest waits in the backlog.
+    /// The rest waits in the backlog, for room in the socket.
     Partly,
+    /// It waits there for the next flush.
+    Held,
     Refused,
+}
+
+/// Bytes to be sent: a slice, and perhaps a run after it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Frame<'a> {
+    pub head: &'a [u8],
+    pub run: Option<SourceRun<'a>>,
+}
+
+impl Frame<'_> {
+    fn span(self) -> Span {
+        self.run.map(|run| run.span).unwrap_or_default()
+    }
+
+    fn len(self) -> usize {
+        self.head.len() + self.span().len
+    }
+
+    /// Fills `into` with the bytes from an offset on.
+    fn copy(self, from: usize, into: &mut [u8]) {
+        let head = &self.head[from.min(self.head.len())..];
+        let (first, rest) = into.split_at_mut(head.len().min(into.len()));
+        first.copy_from_slice(&head[..first.len()]);
+        if let Some(run) = self.run.filter(|_| !rest.is_empty()) {
+            (run.copy)(from.saturating_sub(self.head.len()), rest);
+        }
+    }
+}
+
+impl Backlog {
+    fn hold(&mut self, frame: Frame<'_>) {
+        let start = self.held.len();
+        self.held.resize(start + frame.len(), 0);
+        frame.copy(0, &mut self.held[start..]);
+    }
+
+    /// Queues `len` bytes of `frame`, as one message if there is a cipher.
+    fn push(&mut self, frame: Frame<'_>, from: usize, len: usize) {
+        let (before, after) = if self.cipher.is_some() { (PREFIX, TAG) } else { (0, 0) };
+        let start = self.end;
+        self.end += before + len + after;
+        if self.wire.len() < self.end {
+            self.wire.resize(self.end, 0);
+        }
+        let message = &mut self.wire[start..self.end];
+        frame.copy(from, &mut message[before..][..len]);
+        if let Some(cipher) = &mut self.cipher {
+            cipher.seal(message);
+        }
+    }
+
+    fn state(&self) -> Sent {
+        match self {
+            Backlog { fault: Some(_), .. } => Sent::Refused,
+            Backlog { end: 0, held, .. } if held.is_empty() => Sent::All,
+            _ => Sent::Partly,
+        }
+    }
 }
 
 /// Whether the other end has caused this error, by closing.
@@ -67,7 +145,9 @@ impl Connection {
         self.socket.get()
     }
 
-    pub fn open(&self, socket: Socket) {
+    pub fn open(&self, socket: Socket, cipher: Option<Cipher>) {
+        let mut backlog = locked(&self.backlog);
+        backlog.cipher = cipher;
         self.socket.get_or_init(|| socket);
     }
 
@@ -75,49 +155,107 @@ impl Connection {
         locked(&self.backlog).fault.clone()
     }
 
-    /// Tries again to send what is left over.
+    /// Sends what is held or left over.
     pub fn flush(&self) -> io::Result<Sent> {
-        self.flush_locked(&mut locked(&self.backlog))
-    }
-
-    fn flush_locked(&self, backlog: &mut Backlog) -> io::Result<Sent> {
-        if !backlog.bytes.is_empty() {
-            let bytes = std::mem::take(&mut backlog.bytes);
-            let written = self.write(&bytes[backlog.sent..], Span::default(), backlog);
-            backlog.bytes = bytes;
-            backlog.sent += written?;
-            if backlog.sent == backlog.bytes.len() {
-                backlog.bytes.clear();
-                backlog.sent = 0;
-            }
-        }
-        Ok(match backlog {
-            Backlog { fault: Some(_), .. } => Sent::Refused,
-            Backlog { bytes, .. } if bytes.is_empty() => Sent::All,
-            _ => Sent::Partly,
-        })
-    }
-
-    /// Sends a frame of `head` and perhaps a `run`, unless some of the last one is left over.
-    pub fn send(&self, head: &[u8], run: Option<SourceRun<'_>>) -> io::Result<Sent> {
         let backlog = &mut *locked(&self.backlog);
-        let is_early = self.socket().is_none() && backlog.bytes.len() < MOST_EARLY_BYTES;
-        let span = run.map(|run| run.span).unwrap_or_default();
-        let taken = match self.flush_locked(backlog)? {
-            Sent::All => self.write(head, span, backlog)?,
-            Sent::Partly if is_early => 0,
-            Sent::Partly | Sent::Refused => return Ok(Sent::Refused),
-        };
-        if backlog.fault.is_some() {
+        if self.socket().is_some() {
+            self.write_left_over(backlog)?;
+            self.release(backlog)?;
+        }
+        Ok(backlog.state())
+    }
+
+    /// Sends a frame, unless some of the last one is left over. With `may_hold`, a short one waits
+    /// for a flush or for the next that may not.
+    pub fn send(&self, frame: Frame<'_>, may_hold: bool) -> io::Result<Sent> {
+        let backlog = &mut *locked(&self.backlog);
+        if self.socket().is_none() {
+            if backlog.held.len() >= MOST_EARLY_BYTES {
+                return Ok(Sent::Refused);
+            }
+            backlog.hold(frame);
+            return Ok(Sent::Partly);
+        }
+        self.write_left_over(backlog)?;
+        if backlog.end > 0 || backlog.fault.is_some() {
             return Ok(Sent::Refused);
         }
-        backlog.bytes.extend(&head[taken.min(head.len())..]);
-        let (from, end) = (taken.saturating_sub(head.len()), backlog.bytes.len());
-        if let Some(run) = run.filter(|_| from < span.len) {
-            backlog.bytes.resize(end + span.len - from, 0);
-            (run.copy)(from, &mut backlog.bytes[end..]);
+        let is_short = backlog.held.len() + frame.len() <= MOST_HELD_BYTES;
+        if is_short && (may_hold || !backlog.held.is_empty()) {
+            backlog.hold(frame);
+            if may_hold {
+                return Ok(Sent::Held);
+            }
+            self.release(backlog)?;
+        } else {
+            self.release(backlog)?;
+            self.transmit(frame, backlog)?;
         }
-        Ok(if backlog.bytes.is_empty() { Sent::All } else { Sent::Partly })
+        Ok(backlog.state())
+    }
+
+    fn release(&self, backlog: &mut Backlog) -> io::Result<()> {
+        if backlog.held.is_empty() {
+            return Ok(());
+        }
+        let mut held = std::mem::take(&mut backlog.held);
+        self.transmit(Frame { head: &held, run: None }, backlog)?;
+        held.clear();
+        backlog.held = held;
+        Ok(())
+    }
+
+    /// Writes what the kernel takes of `frame`, and queues the rest.
+    fn transmit(&self, frame: Frame<'_>, backlog: &mut Backlog) -> io::Result<()> {
+        backlog.activity = Activity::ThisTick;
+        let (len, mut has_room) = (frame.len(), backlog.end == 0);
+        if backlog.cipher.is_none() {
+            let taken = if has_room { self.write(frame.head, frame.span(), backlog)? } else { 0 };
+            backlog.push(frame, taken, len - taken);
+            return Ok(());
+        }
+        // The peer opens one message while the next is being sealed.
+        let each = len.div_ceil(len.div_ceil(LONGEST_TEXT));
+        for from in (0..len).step_by(each) {
+            backlog.push(frame, from, each.min(len - from));
+            if has_room {
+                self.write_left_over(backlog)?;
+                has_room = backlog.end == 0;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_left_over(&self, backlog: &mut Backlog) -> io::Result<()> {
+        if backlog.end > 0 {
+            let wire = std::mem::take(&mut backlog.wire);
+            let written = self.write(&wire[backlog.sent..backlog.end], Span::default(), backlog);
+            backlog.wire = wire;
+            backlog.sent += written?;
+            if backlog.sent == backlog.end {
+                (backlog.sent, backlog.end) = (0, 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives back the buffers of a stream that has fallen quiet, and ends it with an empty message:
+    /// otherwise its reader would wait for ever for bytes that were dropped on the way.
+    /// Says whether there is something to flush.
+    pub fn tick(&self) -> bool {
+        let backlog = &mut *locked(&self.backlog);
+        match backlog.activity {
+            _ if self.socket().is_none() || !matches!(backlog.state(), Sent::All) => {}
+            Activity::ThisTick => backlog.activity = Activity::LastTick,
+            Activity::LastTick => {
+                (backlog.held, backlog.wire) = Default::default();
+                backlog.activity = Activity::Earlier;
+                backlog.push(Frame::default(), 0, 0);
+                return backlog.end > 0;
+            }
+            Activity::Earlier => {}
+        }
+        false
     }
 
     /// Adds a farewell, or takes one back, unless that would tell the peer nothing new.
@@ -125,7 +263,7 @@ impl Connection {
         let mut backlog = locked(&self.backlog);
         let is_news = backlog.last_notice.replace(kind).unwrap_or(REJOIN) != kind;
         if is_news {
-            backlog.bytes.extend(frame);
+            backlog.held.extend(frame);
         }
         is_news
     }
@@ -163,10 +301,8 @@ impl Connection {
 
     /// Whether all that was sent would reach the peer even if this process ended now.
     pub fn is_delivered(&self) -> bool {
-        let Backlog { bytes, fault, .. } = &*locked(&self.backlog);
         // Ending with unread input resets a TCP connection, which discards what is unacknowledged.
-        bytes.is_empty()
-            && fault.is_none()
+        matches!(locked(&self.backlog).state(), Sent::All)
             && self.tcp_state().is_none_or(|tcp| tcp.is_closed || tcp.queued == 0)
     }
 

@@ -1,5 +1,7 @@
 //! Records as they lie in a stream of bytes.
 
+use std::io;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Header, Record};
@@ -32,25 +34,40 @@ impl Head {
     }
 }
 
-/// A frame states a length that no sender uses.
-#[derive(Debug)]
-pub(super) struct Oversized;
-
 /// Cuts a stream into records.
 #[derive(Default)]
 pub(super) struct Splitter {
     /// The divisible frame whose last `len` bytes are still to come.
     dividing: Option<Head>,
+    /// The start of any other.
+    held: Vec<u8>,
 }
 
 impl Splitter {
+    /// Takes the next bytes, hands over the records that are whole, and says how many frames have ended.
+    pub fn feed(&mut self, mut bytes: &[u8], mut take: impl FnMut(Record<'_>)) -> io::Result<u64> {
+        let mut frames = 0;
+        while !self.held.is_empty() && !bytes.is_empty() {
+            let mut held = std::mem::take(&mut self.held);
+            let payload = Head::read_from_prefix(&held).map_or(0, |(head, _)| head.len as usize);
+            let lacking = size_of::<Head>() + payload - held.len();
+            held.extend(bytes.split_off(..lacking.min(bytes.len())).unwrap_or_default());
+            let (ended, rest) = self.split(&held, &mut take)?;
+            held.drain(..held.len() - rest.len());
+            (self.held, frames) = (held, frames + ended);
+        }
+        let (ended, rest) = self.split(bytes, take)?;
+        self.held.extend(rest);
+        Ok(frames + ended)
+    }
+
     /// Hands over the records in `bytes`, and returns how many frames have ended there and the
     /// start of one that is not whole yet.
-    pub fn split<'a>(
+    fn split<'a>(
         &mut self,
         mut bytes: &'a [u8],
         mut take: impl FnMut(Record<'_>),
-    ) -> Result<(u64, &'a [u8]), Oversized> {
+    ) -> io::Result<(u64, &'a [u8])> {
         let mut frames = 0;
         while !bytes.is_empty() {
             let (head, rest) = match self.dividing.take() {
@@ -62,7 +79,10 @@ impl Splitter {
             };
             let (len, mut kind) = (head.len as usize, head.kind);
             if head.early_kind == INDIVISIBLE && len > MAX_FRAME {
-                return Err(Oversized);
+                return Err(io::Error::new(
+                    io::ErrorKind::InvalidData,
+                    "it sent an oversized frame",
+                ));
             }
             if rest.len() < len {
                 if head.early_kind == INDIVISIBLE || rest.is_empty() {
@@ -94,24 +114,22 @@ mod tests {
         let stream =
             [frame([INDIVISIBLE, 0], 40), frame([3, 1], 200), frame([INDIVISIBLE, 2], 0)].concat();
         for step in 1..=stream.len() {
-            let (mut splitter, mut held, mut frames) = (Splitter::default(), Vec::new(), 0);
+            let (mut splitter, mut frames) = (Splitter::default(), 0);
             let mut found: [Vec<Vec<u8>>; 4] = Default::default();
             for piece in stream.chunks(step) {
-                held.extend(piece);
                 let take = |record: Record| found[record.kind as usize].push(record.payload.into());
-                let (ended, rest) = splitter.split(&held, take).unwrap();
-                (held, frames) = (rest.to_vec(), frames + ended);
+                frames += splitter.feed(piece, take).unwrap();
             }
             assert_eq!(found[0], [Vec::from_iter(0..40)]);
             assert_eq!(found[1].len(), 1);
             assert_eq!([found[3].concat(), found[1].concat()].concat(), Vec::from_iter(0..200));
-            assert!(found[2] == [[]] && held.is_empty() && frames == 3);
+            assert!(found[2] == [[]] && splitter.held.is_empty() && frames == 3);
         }
     }
 
     #[test]
     fn an_oversized_frame_is_refused_by_its_head() {
         let head = &frame([INDIVISIBLE, 0], MAX_FRAME + 1)[..size_of::<Head>()];
-        assert!(Splitter::default().split(head, |_| {}).is_err());
+        assert!(Splitter::default().feed(head, |_| {}).is_err());
     }
 }

@@ -5,16 +5,22 @@
 //! The rank's own threads read and write the sockets, so a message costs no thread switch unless
 //! its receiver sleeps. They never wait: the [`poller`] makes the calls.
 //!
+//! A [`handshake`] opens each, and TCP carries only what the [`cipher`] has sealed.
+//!
 //! Invariant: a peer gets a prefix of the frames that were accepted for it. If that is not all of
 //! them, the peer has said farewell, or it is lost and this process ends with the cause.
 //!
 //! Nothing here exists until a process first has such a peer.
 
 mod address;
+mod channel;
+mod cipher;
 mod connection;
 mod frame;
 mod handshake;
+mod keys;
 mod poller;
+mod reader;
 mod sockets;
 
 use std::io;
@@ -25,30 +31,40 @@ use std::time::Duration;
 
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use rustc_hash::FxHashMap;
 use socket2::Socket;
 use zerocopy::IntoBytes;
 
 pub use address::{Address, chosen_interface, interface_for, interface_named};
-use connection::{Connection, Sent};
+pub use channel::{Channel, Receiving, Sending};
+pub use cipher::{Cipher, LONGEST_TEXT};
+use connection::{Connection, Frame, Sent};
 pub(crate) use frame::MAX_FRAME;
 use frame::{FAREWELL, Head};
-pub use handshake::{Door, Secret, call, random, send_all};
+use handshake::Greeting;
+pub use handshake::{Door, call};
+pub use keys::{KeyPair, PublicKey, Secret, random};
+use reader::Reader;
 pub(crate) use sockets::{MAX_RUN, Sockets};
 
 use crate::segment::Traffic;
-use crate::{Header, Host, Process, SourceRun, locked};
+use crate::{Header, Host, Process, locked};
 
 /// A host that has not answered for this long counts as lost.
 pub const SILENCE: Duration = Duration::from_secs(20);
 
-/// The event that some socket has data. Other events name a peer whose socket has room.
+/// How long the frames of a burst are held if the program leaves MPI in the middle of it.
+const LONGEST_HOLD: Duration = Duration::from_micros(100);
+
+/// The event that some socket has data.
 const READABLE: u64 = u64::MAX;
+/// The event that frames have been held for long enough. Others name a peer whose socket has room.
+const HOLD_IS_OVER: u64 = u64::MAX - 1;
 
 /// What any thread may do with the sockets.
 pub(crate) struct Network {
     host: &'static Host,
-    pub address: Address,
     connections: Mutex<Connections>,
     /// Whether `Connections::opened` holds any.
     has_opened: AtomicBool,
@@ -56,8 +72,13 @@ pub(crate) struct Network {
     readable: Epoll,
     /// What the poller waits for, each once: `readable`, and room in some connections.
     events: Epoll,
-    /// Tells the poller of `Connections::wanted`.
+    /// Tells the poller of `Connections::wanted` and `Connections::doors`.
     dial: EventFd,
+    hold_timer: TimerFd,
+    /// The connections that hold frames, and whose timer runs.
+    holding: Mutex<Vec<Arc<Connection>>>,
+    /// That of the latest door.
+    greeting: Mutex<Greeting>,
 }
 
 #[derive(Default)]
@@ -67,7 +88,9 @@ struct Connections {
     /// Those that the poller has yet to begin calling.
     wanted: Vec<Arc<Connection>>,
     /// Those that the endpoint has yet to begin reading.
-    opened: Vec<Arc<Connection>>,
+    opened: Vec<Reader>,
+    /// Those that the poller has yet to begin watching.
+    doors: Vec<Door>,
 }
 
 fn once(flags: EpollFlags, event: u64) -> EpollEvent {
@@ -96,22 +119,44 @@ pub fn patiently<T, E: Into<io::Error>>(mut call: impl FnMut() -> Result<T, E>) 
 impl Network {
     pub fn start(
         host: &'static Host,
-        (listener, address): (Socket, Address),
+        listening: (Socket, Address),
     ) -> io::Result<&'static Network> {
         let epoll = || Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC);
         let (readable, events) = (epoll()?, epoll()?);
         events.add(&readable.0, once(EpollFlags::EPOLLIN, READABLE))?;
+        let flags = TimerFlags::TFD_CLOEXEC | TimerFlags::TFD_NONBLOCK;
+        let hold_timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, flags)?;
+        let on_expiry = EpollFlags::EPOLLIN | EpollFlags::EPOLLET;
+        events.add(&hold_timer, EpollEvent::new(on_expiry, HOLD_IS_OVER))?;
         let network = Box::leak(Box::new(Network {
             host,
-            address,
+            hold_timer,
+            holding: Mutex::default(),
+            greeting: Mutex::default(),
             connections: Mutex::default(),
             has_opened: AtomicBool::new(false),
             readable,
             events,
             dial: EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?,
         }));
-        poller::start(network, Door::new(listener, host.secret()))?;
-        Ok(network)
+        network.listen_also(listening);
+        poller::start(network).map(|()| &*network)
+    }
+
+    /// Adds a listener, which becomes the one that this process is known by.
+    pub fn listen_also(&self, listening: (Socket, Address)) {
+        let door = Door::new(listening);
+        *locked(&self.greeting) = door.greeting;
+        locked(&self.connections).doors.push(door);
+        self.wake_poller();
+    }
+
+    pub fn address(&self) -> Address {
+        locked(&self.greeting).address
+    }
+
+    fn wake_poller(&self) {
+        self.insist("wake its network thread", || self.dial.write(1));
     }
 
     /// Has the bells rung, once, when a socket has data.
@@ -142,24 +187,32 @@ impl Network {
         let begin = || {
             let connection = Arc::new(Connection::new(peer));
             wanted.push(connection.clone());
-            self.insist("wake its network thread", || self.dial.write(1));
+            self.wake_poller();
             connection
         };
         by_peer.entry(peer).or_insert_with(begin).clone()
     }
 
     /// Gives the connection to `peer` its socket.
-    fn open(&self, connections: &mut Connections, peer: Process, socket: Socket) {
+    fn open(
+        &self,
+        connections: &mut Connections,
+        peer: Process,
+        channel: Channel,
+        theirs: &Greeting,
+    ) {
+        let Channel { socket, sealer, opener } = channel;
+        self.host.note_address(peer, theirs.address);
         let connection =
             connections.by_peer.entry(peer).or_insert_with(|| Arc::new(Connection::new(peer)));
         let event = EpollEvent::new(EpollFlags::EPOLLIN, peer.0.into());
         self.insist("watch a socket", || self.readable.add(&socket, event));
-        connection.open(socket);
+        connection.open(socket, sealer);
         if self.host.observer().state(self.host.me()) == crate::RankState::Finalized {
             self.say(connection, FAREWELL);
         }
         self.flush(connection);
-        connections.opened.push(connection.clone());
+        connections.opened.push(Reader::new(connection.clone(), opener));
         // Pairs with the Acquire load in `Sockets::adopt_connections`.
         self.has_opened.store(true, Release);
         self.host.ring_both_bells();
@@ -178,14 +231,36 @@ impl Network {
     }
 
     /// Says whether the frame was accepted. If not, the bells ring once there is room.
-    fn send(&self, connection: &Connection, head: &[u8], run: Option<SourceRun<'_>>) -> bool {
-        let sent = connection.send(head, run);
-        let is_accepted = matches!(sent, Ok(Sent::All | Sent::Partly));
+    fn send(&self, connection: &Arc<Connection>, frame: Frame<'_>, may_hold: bool) -> bool {
+        let sent = connection.send(frame, may_hold);
+        let is_accepted = matches!(sent, Ok(Sent::All | Sent::Partly | Sent::Held));
         if is_accepted {
             self.traffic().sent.fetch_add(1, SeqCst);
         }
+        if let Ok(Sent::Held) = sent {
+            self.flush_soon(connection);
+        }
         self.follow_up(connection, sent);
         is_accepted
+    }
+
+    fn flush_soon(&self, connection: &Arc<Connection>) {
+        let mut holding = locked(&self.holding);
+        if holding.is_empty() {
+            let expiry = Expiration::OneShot(LONGEST_HOLD.into());
+            self.insist("set a timer", || self.hold_timer.set(expiry, TimerSetTimeFlags::empty()));
+        }
+        if holding.last().is_none_or(|last| !Arc::ptr_eq(last, connection)) {
+            holding.push(connection.clone());
+        }
+    }
+
+    fn flush_held(&self) {
+        let mut holding = locked(&self.holding);
+        if !holding.is_empty() {
+            holding.drain(..).for_each(|connection| self.flush(&connection));
+            self.insist("stop a timer", || self.hold_timer.unset());
+        }
     }
 
     /// Sends a frame that is nothing but its kind.
@@ -203,7 +278,7 @@ impl Network {
     fn follow_up(&self, connection: &Connection, sent: io::Result<Sent>) {
         match sent {
             Ok(Sent::Partly) => self.watch_for_room(connection),
-            Ok(Sent::All | Sent::Refused) => {}
+            Ok(Sent::All | Sent::Held | Sent::Refused) => {}
             Err(cause) => self.host.declare_lost(connection.peer, &format!("cannot send: {cause}")),
         }
     }

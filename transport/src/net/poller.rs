@@ -13,7 +13,7 @@ use nix::sys::epoll::{EpollEvent, EpollTimeout};
 
 use super::connection::{Connection, is_hang_up};
 use super::handshake::Dial;
-use super::{Door, Network, READABLE, SILENCE, is_passing};
+use super::{Door, HOLD_IS_OVER, Network, READABLE, SILENCE, is_passing};
 use crate::{Helper, Process, locked};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -32,12 +32,13 @@ struct Dialling {
 
 struct Poller {
     network: &'static Network,
-    door: Door,
+    doors: Vec<Door>,
     dialling: Vec<Dialling>,
 }
 
-pub(super) fn start(network: &'static Network, door: Door) -> io::Result<()> {
-    Helper::Network.spawn(move || Poller { network, door, dialling: Vec::new() }.run()).map(drop)
+pub(super) fn start(network: &'static Network) -> io::Result<()> {
+    let poller = Poller { network, doors: Vec::new(), dialling: Vec::new() };
+    Helper::Network.spawn(move || poller.run()).map(drop)
 }
 
 impl Poller {
@@ -62,7 +63,7 @@ impl Poller {
     fn sleep(&self) -> bool {
         let network = self.network;
         let readable = [network.events.0.as_fd(), network.dial.as_fd()].into_iter();
-        let readable = readable.chain(self.door.sockets().map(AsFd::as_fd));
+        let readable = readable.chain(self.doors.iter().flat_map(Door::sockets).map(AsFd::as_fd));
         let calls = self.dialling.iter().flat_map(|it| &it.call).map(Dial::interest);
         let mut watched: Vec<_> =
             readable.map(|it| PollFd::new(it, PollFlags::POLLIN)).chain(calls).collect();
@@ -74,11 +75,15 @@ impl Poller {
         let (network, mut events) = (self.network, [EpollEvent::empty(); 32]);
         let look = || network.events.wait(&mut events, EpollTimeout::ZERO);
         let ready = network.insist("wait for its sockets", look);
-        for peer in events[..ready].iter().map(EpollEvent::data).filter(|&it| it != READABLE) {
-            let connection =
-                locked(&network.connections).by_peer.get(&Process(peer as u32)).cloned();
-            if let Some(connection) = connection {
-                network.flush(&connection);
+        for event in events[..ready].iter().map(EpollEvent::data) {
+            match event {
+                READABLE => {}
+                HOLD_IS_OVER => network.flush_held(),
+                peer => {
+                    let peer = Process(peer as u32);
+                    let connection = locked(&network.connections).by_peer.get(&peer).cloned();
+                    connection.inspect(|connection| network.flush(connection));
+                }
             }
         }
         if ready > 0 {
@@ -90,16 +95,17 @@ impl Poller {
     fn admit(&mut self) {
         let (network, host) = (self.network, self.network.host);
         let (mut connections, me) = (locked(&network.connections), host.name_of(host.me()));
-        loop {
+        let mut doors = self.doors.iter_mut().peekable();
+        while let Some(door) = doors.peek_mut() {
             let wants = |name| {
                 let known = connections.by_peer.get(&host.process_named(name));
                 known.is_none_or(|connection| connection.socket().is_none() && name < me)
             };
-            match self.door.admit_if(|name| host.key_for(name), wants) {
-                Ok(Some((socket, name))) => {
-                    network.open(&mut connections, host.process_named(name), socket)
+            match door.admit_if(|name| host.key_for(name), wants) {
+                Ok(Some((channel, name, theirs))) => {
+                    network.open(&mut connections, host.process_named(name), channel, &theirs)
                 }
-                Ok(None) => return,
+                Ok(None) => _ = doors.next(),
                 Err(cause) => {
                     host.life_cycle().fail(&format!("cannot accept a connection: {cause}"))
                 }
@@ -111,6 +117,7 @@ impl Poller {
         let network = self.network;
         // It fails only if nobody has written.
         let _ = network.dial.read();
+        self.doors.append(&mut locked(&network.connections).doors);
         let wanted = std::mem::take(&mut locked(&network.connections).wanted);
         self.dialling.extend(wanted.into_iter().map(|connection| Dialling {
             connection,
@@ -127,6 +134,7 @@ impl Poller {
     fn check_connections(&self) {
         let (host, connections) = (self.network.host, self.network.all_connections());
         host.note_isolation(connections.is_empty());
+        connections.iter().filter(|it| it.tick()).for_each(|it| self.network.flush(it));
         for connection in connections.iter().filter(|connection| connection.is_cut()) {
             let cause = format!("it has not answered for {} s", SILENCE.as_secs());
             host.declare_lost(connection.peer, &cause);
@@ -144,11 +152,12 @@ impl Dialling {
         }
         let call = self.call.take().map_or_else(|| self.begin(network), Ok);
         let error = match call.and_then(|mut call| Ok((call.advance()?, call))) {
-            Ok((true, call)) => {
-                network.open(&mut locked(&network.connections), peer, call.into_socket());
+            Ok((Some(theirs), call)) => {
+                let channel = call.finish(&theirs);
+                network.open(&mut locked(&network.connections), peer, channel, &theirs);
                 return false;
             }
-            Ok((false, call)) => {
+            Ok((None, call)) => {
                 self.call = Some(call);
                 return true;
             }
@@ -167,10 +176,13 @@ impl Dialling {
     }
 
     fn begin(&mut self, network: &Network) -> io::Result<Dial> {
-        let (host, card) = (network.host, network.host.card_of(self.connection.peer));
+        let (host, peer) = (network.host, self.connection.peer);
         self.attempts += 1;
-        let key = host.key_for(card.name).ok_or(io::Error::other("it was never introduced"))?;
-        Dial::start(card.address, key, host.name_of(host.me()))
+        let key = host.key_for(host.name_of(peer));
+        let key = key.ok_or(io::Error::other("it was never introduced"))?;
+        let address = host.find_address(peer).map_err(io::Error::other)?;
+        let ours = *locked(&network.greeting);
+        Dial::start(address, &key, host.name_of(host.me()), ours)
     }
 
     fn may_pass(&self, error: &io::Error) -> bool {

@@ -1,6 +1,6 @@
 //! The endpoint's half of the network: records out, records in.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 
@@ -8,11 +8,11 @@ use nix::sys::epoll::{EpollEvent, EpollTimeout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use zerocopy::IntoBytes;
 
-use super::connection::{Connection, is_hang_up};
-use super::frame::{FAREWELL, Head, MAX_FRAME, REJOIN, Splitter};
-use super::{Network, patiently};
+use super::connection::{Connection, Frame, is_hang_up};
+use super::frame::{FAREWELL, Head, MAX_FRAME, REJOIN};
+use super::{Network, Reader};
 use crate::fabric::Fabric;
-use crate::{Header, Process, Record, SourceRun, locked};
+use crate::{Header, Process, Record, SourceRun, Urgency, locked};
 
 /// The longest run that one record sends from where it lies. With 1 MiB, `transom bench hosts`
 /// reaches half the rate on a virtual link.
@@ -21,14 +21,8 @@ pub const MAX_RUN: usize = 256 << 10;
 const READ_BYTES: usize = 256 << 10;
 /// Up to this many sockets are read without asking first which of them has data.
 const MOST_POLLED: usize = 2;
-
-struct Reader {
-    connection: Arc<Connection>,
-    splitter: Splitter,
-    /// The start of a frame.
-    held: Vec<u8>,
-    has_said_farewell: bool,
-}
+/// So many sends in a row to one peer leave at once, and only those after them are a burst.
+const NO_BURST: usize = 2;
 
 pub(crate) struct Sockets {
     network: &'static Network,
@@ -38,6 +32,9 @@ pub(crate) struct Sockets {
     writers: FxHashMap<Process, Option<Arc<Connection>>>,
     /// The peers that have ended in good order, and so want nothing more.
     departed: FxHashSet<Process>,
+    /// The peer of the last send that could wait, and how many it has had since the last receive.
+    burst: Option<(Process, usize)>,
+    has_held: bool,
     incoming: Box<[u8]>,
     outgoing: Box<[u8]>,
 }
@@ -46,8 +43,8 @@ impl Fabric for Sockets {
     fn try_send(
         &mut self,
         to: Process,
-        kind: u8,
-        header: Header,
+        (kind, header): (u8, Header),
+        urgency: Urgency,
         len: usize,
         fill: &mut dyn FnMut(&mut [u8]),
     ) -> bool {
@@ -56,7 +53,11 @@ impl Fabric for Sockets {
         let (head, payload) = frame.split_at_mut(size_of::<Head>());
         head.copy_from_slice(Head::whole(kind, header, len).as_bytes());
         fill(payload);
-        self.network.send(&connection, frame, None)
+        let before = self.burst.filter(|&(peer, _)| peer == to).map_or(0, |(_, sends)| sends);
+        self.burst = (urgency == Urgency::Soon).then_some((to, before + 1));
+        let may_hold = urgency == Urgency::Soon && before >= NO_BURST;
+        self.has_held |= may_hold;
+        self.network.send(&connection, Frame { head: frame, run: None }, may_hold)
     }
 
     fn try_send_run(
@@ -67,14 +68,15 @@ impl Fabric for Sockets {
         run: SourceRun<'_>,
     ) -> bool {
         let Some(connection) = self.writer(to) else { return self.has_departed(to) };
-        self.network.send(
-            &connection,
-            Head::divisible(kinds, header, run.span.len).as_bytes(),
-            Some(run),
-        )
+        let head = Head::divisible(kinds, header, run.span.len);
+        self.network.send(&connection, Frame { head: head.as_bytes(), run: Some(run) }, false)
     }
 
     fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool {
+        self.burst = None;
+        if std::mem::take(&mut self.has_held) {
+            self.network.flush_held();
+        }
         self.adopt_connections();
         let (network, mut worked) = (self.network, false);
         if self.readers.len() <= MOST_POLLED {
@@ -121,6 +123,8 @@ impl Sockets {
             readers: Vec::new(),
             writers: FxHashMap::default(),
             departed: FxHashSet::default(),
+            burst: None,
+            has_held: false,
             incoming: vec![0; READ_BYTES].into(),
             outgoing: vec![0; size_of::<Head>() + MAX_FRAME].into(),
         }
@@ -151,42 +155,29 @@ impl Sockets {
         }
         let mut connections = locked(&self.network.connections);
         self.network.has_opened.store(false, Relaxed);
-        for connection in connections.opened.drain(..) {
-            let (Ok(place) | Err(place)) = self.place_of(connection.peer);
-            let (splitter, held) = Default::default();
-            let reader = Reader { connection, splitter, held, has_said_farewell: false };
+        for reader in connections.opened.drain(..) {
+            let (Ok(place) | Err(place)) = self.place_of(reader.connection.peer);
             self.readers.insert(place, reader);
         }
     }
 
     fn read(&mut self, index: usize, take: &mut dyn FnMut(Process, Record<'_>)) -> bool {
-        let Reader { connection, splitter, held, has_said_farewell } = &mut self.readers[index];
-        let mut socket = connection.socket().expect("only open connections are read");
-        let (host, peer) = (self.network.host, connection.peer);
-        let cause = match patiently(|| socket.read(&mut self.incoming[held.len()..])) {
+        let reader = &mut self.readers[index];
+        let (host, peer) = (self.network.host, reader.connection.peer);
+        let cause = match reader.read(&mut self.incoming, |record| take(peer, record)) {
+            Ok(Some(frames)) => {
+                self.network.traffic().received.fetch_add(frames, SeqCst);
+                return true;
+            }
+            Ok(None) => {
+                reader.connection.fault().unwrap_or("it ended without calling MPI_Finalize".into())
+            }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return false,
             Err(error) => {
                 if !is_hang_up(&error) {
                     host.declare_lost(peer, &format!("cannot receive: {error}"));
                 }
                 error.to_string()
-            }
-            Ok(0) => connection.fault().unwrap_or("it ended without calling MPI_Finalize".into()),
-            Ok(len) => {
-                self.incoming[..held.len()].copy_from_slice(held);
-                let split =
-                    splitter.split(&self.incoming[..held.len() + len], |record| {
-                        match record.kind {
-                            FAREWELL | REJOIN => *has_said_farewell = record.kind == FAREWELL,
-                            _ => take(peer, record),
-                        }
-                    });
-                if let Ok((frames, rest)) = split {
-                    self.network.traffic().received.fetch_add(frames, SeqCst);
-                    rest.clone_into(held);
-                    return true;
-                }
-                "it sent an oversized frame".into()
             }
         };
         let Reader { connection, has_said_farewell, .. } = self.readers.remove(index);

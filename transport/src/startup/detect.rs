@@ -21,8 +21,11 @@ struct Signature {
 const SLURM: Signature = Signature {
     rank: "SLURM_PROCID",
     size: Some("SLURM_STEP_NUM_TASKS"),
-    launcher: "srun, without --mpi=pmi2",
+    launcher: "srun, without --mpi=pmix or --mpi=pmi2",
 };
+
+const PMIX: Signature =
+    Signature { rank: "PMIX_RANK", size: None, launcher: "a launcher without PMIX_NAMESPACE" };
 
 const PMI: Signature =
     Signature { rank: "PMI_RANK", size: Some("PMI_SIZE"), launcher: "a launcher without PMI_FD" };
@@ -37,7 +40,7 @@ const SIGNATURES: [Signature; 6] = [
     Signature { rank: "PALS_RANKID", size: None, launcher: "Cray's PALS" },
     Signature { rank: "PMI_PORT", size: None, launcher: "a launcher with -pmi-port" },
     SLURM,
-    Signature { rank: "PMIX_RANK", size: None, launcher: "a launcher that speaks PMIx" },
+    PMIX,
     PMI,
 ];
 
@@ -47,6 +50,7 @@ pub(super) enum Origin {
     Mpiexec(OsString),
     /// With its socket.
     Pmi(RawFd),
+    Pmix,
     /// With what to do instead.
     Unsupported(String),
 }
@@ -61,6 +65,9 @@ pub(super) fn origin() -> &'static Origin {
             return Origin::Pmi(descriptor);
         }
         let signature = one_of_several().filter(|signature| !descends_from_rank(signature));
+        if signature.is_some() && is_set("PMIX_NAMESPACE") {
+            return Origin::Pmix;
+        }
         signature.map_or(Origin::Alone, |signature| Origin::Unsupported(advice(signature)))
     });
     &ORIGIN
@@ -137,7 +144,7 @@ fn advice(signature: &Signature) -> String {
     let Signature { rank, launcher, .. } = signature;
     format!(
         "{rank}={} shows that this process was started by {launcher}, which Transom cannot talk \
-         to. Use Transom's mpiexec, or `srun --mpi=pmi2`. For copies that each run alone, put \
+         to. Use Transom's mpiexec, `srun --mpi=pmix` or `srun --mpi=pmi2`. For copies that each run alone, put \
          Transom's `mpiexec -n 1` before the program",
         env::var(rank).unwrap_or_default()
     )

@@ -5,8 +5,10 @@
 
 use std::iter::repeat_n;
 
+use crate::Layout;
+
 /// The hosts of `size` ranks, unless the text is no mapping.
-pub(super) fn hosts_in(mapping: &str, size: usize) -> Option<Vec<usize>> {
+pub(super) fn layout_in(mapping: &str, size: usize) -> Option<Layout> {
     let text: String = mapping.split_whitespace().collect();
     let mut rest = text.strip_prefix("(vector,")?.strip_suffix(')')?;
     let hosts = items(&mut rest, size).filter(|hosts| rest.is_empty() && !hosts.is_empty())?;
@@ -49,7 +51,7 @@ fn number_after(rest: &mut &str, mark: &str) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::hosts_in;
+    use super::layout_in;
 
     #[test]
     fn mappings_of_slurm_and_hydra_give_hosts() {
@@ -61,10 +63,10 @@ mod tests {
             ("(vector,[(0,2,1)]x2,7)", [0, 1, 0, 1, 7]),
             ("(vector,[3,[4]x2]x4000000000)", [3, 4, 4, 3, 4]),
         ] {
-            assert_eq!(hosts_in(mapping, 5).unwrap(), hosts, "{mapping}");
+            assert_eq!(layout_in(mapping, 5).unwrap(), hosts.into_iter().collect(), "{mapping}");
         }
         for bad in ["", ",", "(0,0,1)", "(0,1)", "(0,x,1)", "[0]", "0,", "0)"] {
-            assert_eq!(hosts_in(&format!("(vector,{bad})"), 2), None, "{bad}");
+            assert_eq!(layout_in(&format!("(vector,{bad})"), 2), None, "{bad}");
         }
     }
 }

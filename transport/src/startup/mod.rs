@@ -12,11 +12,13 @@ mod mapping;
 mod memfd;
 mod mpiexec;
 mod pmi;
+mod pmix;
 mod store;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use nix::unistd::getpid;
+use socket2::Socket;
 
 use crate::net::{Address, Network};
 use crate::roster::Roster;
@@ -27,13 +29,20 @@ use detect::Origin;
 pub(crate) struct Place {
     pub job: Job,
     pub me: Process,
+    /// Its listener, once it has one, if the job has other hosts.
+    pub listening: Option<(Socket, Address)>,
 }
 
 /// What a rank needs from whoever started it. The defaults are for a process started alone.
 pub(crate) trait Launcher: Send + Sync {
     /// Says where this rank listens, if the job has other hosts, and has the roster written.
-    fn exchange(&self, _place: &Place, _address: Option<Address>) -> Result<()> {
+    fn exchange(&self, _place: &mut Place) -> Result<()> {
         Ok(())
+    }
+
+    /// Asks where a rank of another host listens, and waits for the answer.
+    fn address_of(&self, _host: &Host, _rank: usize) -> Result<Address> {
+        Err(Error::Launcher("it knows of no other host".into()))
     }
 
     /// Makes sure that the job ends when one of its ranks dies.
@@ -42,7 +51,7 @@ pub(crate) trait Launcher: Send + Sync {
     }
 
     /// Passes on a state that the rank's slot already shows.
-    fn report(&self, _state: RankState) {}
+    fn report(&'static self, _state: RankState) {}
 
     /// Called if the rank cannot join. It does not return if the others would wait for ever.
     fn give_up(&self, _error: &Error) {}
@@ -61,7 +70,7 @@ impl Launcher for Singleton {}
 type Attached = (Place, &'static dyn Launcher);
 
 fn singleton() -> Result<Attached> {
-    Ok((Place { job: Job::create(1)?, me: Process(0) }, &Singleton))
+    Ok((Place { job: Job::create(1)?, me: Process(0), listening: None }, &Singleton))
 }
 
 /// Whether a launcher or a scheduler started this process as a rank, or `mpiexec` its ancestor.
@@ -76,19 +85,20 @@ pub fn join() -> Result<(&'static Host, Endpoint)> {
         Origin::Alone => singleton()?,
         Origin::Mpiexec(variable) => mpiexec::attach(variable)?.map_or_else(singleton, Ok)?,
         &Origin::Pmi(descriptor) => store::attach(pmi::Client::new(descriptor)?)?,
+        Origin::Pmix => store::attach(pmix::Client::new()?)?,
         Origin::Unsupported(advice) => return Err(Error::Launcher(advice.clone())),
     };
     let host = start(place, launcher).inspect_err(|error| launcher.give_up(error))?;
     Ok((host, Endpoint::new(host)))
 }
 
-fn start(place: Place, launcher: &'static dyn Launcher) -> Result<&'static Host> {
+fn start(mut place: Place, launcher: &'static dyn Launcher) -> Result<&'static Host> {
     let single_copy = settings::SINGLE_COPY.is_on()?;
-    let (segment, me) = (&place.job.segment, place.me);
-    segment.slot(me).pid.store(getpid().as_raw(), SeqCst);
-    segment.slot(me).set_state(RankState::Running);
-    let listening = Roster::announce(segment, me)?;
-    launcher.exchange(&place, listening.as_ref().map(|&(_, address)| address))?;
+    let (slot, me) = (place.job.segment.slot(place.me), place.me);
+    slot.pid.store(getpid().as_raw(), SeqCst);
+    slot.set_state(RankState::Running);
+    launcher.exchange(&mut place)?;
+    let (segment, listening) = (&place.job.segment, place.listening);
     let roster = listening.as_ref().map(|_| Roster::read(segment, me)).transpose()?;
 
     let host = Host::new(place.job.segment, me, roster, launcher, single_copy);

@@ -11,19 +11,38 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid};
 
 use super::{Attached, Launcher, Place};
-use crate::{Error, Job, MAX_RANKS, Process, RankState, Result, lifeline};
+use crate::net::Address;
+use crate::roster::Roster;
+use crate::{Error, Host, Job, MAX_RANKS, Process, RankState, Result, lifeline};
 
 struct Mpiexec {
     pid: Pid,
     appnum: usize,
 }
 
+impl Mpiexec {
+    /// Has the launcher look at the slots now. If it is gone, so is the job.
+    fn alert(&self) {
+        let _ = kill(self.pid, Signal::SIGCHLD);
+    }
+}
+
 impl Launcher for Mpiexec {
+    fn exchange(&self, place: &mut Place) -> Result<()> {
+        place.listening = Roster::announce(&place.job.segment, place.me)?;
+        place.listening.iter().for_each(|_| self.alert());
+        Ok(())
+    }
+
+    fn address_of(&self, host: &Host, rank: usize) -> Result<Address> {
+        let roster = host.roster.as_ref().expect("only a job with a roster has far ranks");
+        roster.look_up((&host.segment, host.me()), rank, || self.alert())
+    }
+
     fn report(&self, state: RankState) {
+        // Behind a wrapper script, the launcher would not see this process end.
         if let RankState::Aborted(_) = state {
-            // Behind a wrapper script, the launcher would not see this process end.
-            // If it is gone, so is the job.
-            let _ = kill(self.pid, Signal::SIGCHLD);
+            self.alert();
         }
     }
 
@@ -54,7 +73,7 @@ pub(super) fn attach(variable: &OsStr) -> Result<Option<Attached>> {
     }
     lifeline::hold(&job.segment.file).map_err(Error::trying_to("watch the launcher"))?;
     let launcher = Mpiexec { pid: Pid::from_raw(launcher as i32), appnum: appnum as usize };
-    Ok(Some((Place { job, me }, Box::leak(Box::new(launcher)))))
+    Ok(Some((Place { job, me, listening: None }, Box::leak(Box::new(launcher)))))
 }
 
 /// The inherited memfd or, if a wrapper has closed that, the launcher's own.

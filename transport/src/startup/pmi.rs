@@ -7,11 +7,12 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
 use super::detect::number;
-use super::mapping::hosts_in;
+use super::mapping::layout_in;
 use super::store::Store;
-use crate::{Error, Result};
+use crate::{Error, Layout, Result, locked};
 
 pub(super) struct Client {
     socket: UnixStream,
@@ -19,6 +20,8 @@ pub(super) struct Client {
     size: usize,
     /// The name of the job's key-value store.
     name: String,
+    /// Held from a request to its answer.
+    turn: Mutex<()>,
     has_finalized: AtomicBool,
 }
 
@@ -46,7 +49,8 @@ impl Client {
             libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
             UnixStream::from_raw_fd(descriptor)
         };
-        Ok(Client { socket, rank, size, name: String::new(), has_finalized: false.into() })
+        let (name, turn, has_finalized) = Default::default();
+        Ok(Client { socket, rank, size, name, turn, has_finalized })
     }
 
     fn tell(&self, request: &str) -> Result<()> {
@@ -55,6 +59,7 @@ impl Client {
     }
 
     fn answer(&self, request: &str) -> Result<String> {
+        let _turn = locked(&self.turn);
         self.tell(request)?;
         let mut line = String::new();
         // Nothing follows an answer, so the buffer keeps nothing back.
@@ -88,13 +93,13 @@ impl Store for Client {
         self.size
     }
 
-    fn hosts(&self) -> Result<Option<Vec<usize>>> {
+    fn layout(&self) -> Result<Option<Layout>> {
         let answer = self.answer(&format!("get kvsname={} key=PMI_process_mapping", self.name))?;
-        Ok(field(&answer, "value").and_then(|mapping| hosts_in(mapping, self.size)))
+        Ok(field(&answer, "value").and_then(|mapping| layout_in(mapping, self.size)))
     }
 
     fn put(&self, key: &str, value: &[u8]) -> Result<()> {
-        let value = hex::encode(value);
+        let (key, value) = (format!("{key}-{}", self.rank), hex::encode(value));
         self.ask(&format!("put kvsname={} key={key} value={value}", self.name), "cmd").map(drop)
     }
 
@@ -102,13 +107,26 @@ impl Store for Client {
         self.ask("barrier_in", "cmd").map(drop)
     }
 
-    fn get(&self, key: &str) -> Result<Vec<u8>> {
-        let value = self.ask(&format!("get kvsname={} key={key}", self.name), "value")?;
+    fn get(&self, rank: usize, key: &str) -> Result<Vec<u8>> {
+        let value = self.ask(&format!("get kvsname={} key={key}-{rank}", self.name), "value")?;
         hex::decode(value).map_err(|_| Error::Launcher(format!("it garbled `{key}`")))
     }
 
-    fn finalize(&self) {
-        if !self.has_finalized.swap(true, Relaxed) {
+    /// PMI 1 cannot begin again, so a process that may need it keeps it until its exit.
+    fn finalize(&'static self, may_get_more: bool) {
+        /// With the process that it belongs to: a forked child has no part in it.
+        static KEPT: OnceLock<(u32, &Client)> = OnceLock::new();
+        extern "C" fn at_exit() {
+            if let Some((_, client)) = KEPT.get().filter(|it| it.0 == std::process::id()) {
+                client.finalize(false);
+            }
+        }
+        if may_get_more {
+            if KEPT.set((std::process::id(), self)).is_ok() {
+                // SAFETY: the function has no arguments and stays loaded, or else is run when it is unloaded.
+                unsafe { libc::atexit(at_exit) };
+            }
+        } else if !self.has_finalized.swap(true, Relaxed) {
             // If the launcher is gone, so is the job.
             let _ = self.answer("finalize");
         }

@@ -1,10 +1,11 @@
 //! Start-up under a scheduler that offers a key-value store.
 //!
 //! The first rank of each host stands in for Transom's launcher: it makes the host's memory and
-//! writes the roster, so only it reads every rank's address.
+//! writes the roster. Rank 0 draws the job's identity, and wraps it for each of them.
 //!
-//! Cost: two fences. If the scheduler does not say where ranks are, there is a third, and every
-//! rank reads a key of every other.
+//! Cost: two fences and at most three requests for a rank, and one more for each peer that it calls.
+//! Rank 0 makes two for each host. If the scheduler does not say where ranks are, there is a third
+//! fence, and every rank reads a key of every other.
 
 use std::collections::HashMap;
 use std::fs;
@@ -16,129 +17,166 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Attached, Launcher, Place, memfd};
 use crate::life_cycle::{complain, exit};
-use crate::net::{Address, chosen_interface, interface_for, random};
-use crate::{Error, Host, Identity, Job, Process, RankState, Result, Seat, cpus, monitor};
+use crate::net::{Address, KeyPair, chosen_interface, interface_for, random};
+use crate::roster::WrappedIdentity;
+use crate::{Error, Host, Identity, Job, Layout, Process, RankState, Result, cpus, monitor};
+
+const ADDRESS: &str = "transom-address";
+const HOST: &str = "transom-host";
+const MEMORY: &str = "transom-memory";
+const PUBLIC_KEY: &str = "transom-key";
 
 /// A scheduler's services.
 pub(super) trait Store: Send + Sync + 'static {
     /// Comes before all else.
-    fn init(&mut self) -> Result<()>;
+    fn init(&mut self) -> Result<()> {
+        Ok(())
+    }
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
-    /// A number for each rank's host, if the scheduler tells.
-    fn hosts(&self) -> Result<Option<Vec<usize>>>;
+    /// The host of each rank, if the scheduler tells.
+    fn layout(&self) -> Result<Option<Layout>>;
     fn put(&self, key: &str, value: &[u8]) -> Result<()>;
     /// Waits for all ranks, after which each can get what any has put.
     fn fence(&self) -> Result<()>;
-    fn get(&self, key: &str) -> Result<Vec<u8>>;
-    /// Says that this rank ends in good order.
-    fn finalize(&self);
+    /// What `rank` has put. A host may keep all of that from its first get, so whatever another
+    /// host needs of a rank is put before that.
+    fn get(&self, rank: usize, key: &str) -> Result<Vec<u8>>;
+    /// Says that this rank ends in good order, though a later session may still get something.
+    fn finalize(&'static self, may_get_more: bool);
     /// Ends the job.
     fn abort(&self, code: i32);
 }
 
 struct Scheduler<S> {
     store: S,
-    /// The host of each rank.
-    hosts: Vec<usize>,
+    layout: Layout,
+    /// Those of the first rank of one of several hosts.
+    keys: Option<KeyPair>,
 }
 
 pub(super) fn attach(store: impl Store) -> Result<Attached> {
-    let scheduler = Box::leak(Box::new(Scheduler { store, hosts: Vec::new() }));
+    let scheduler = Box::leak(Box::new(Scheduler { store, layout: Layout::default(), keys: None }));
     let place = scheduler.take_place().inspect_err(|error| scheduler.give_up(error))?;
     Ok((place, scheduler))
 }
 
+fn identity_key(rank: usize) -> String {
+    format!("transom-job-{rank}")
+}
+
 impl<S: Store> Scheduler<S> {
-    fn get<T: FromBytes>(&self, key: &str) -> Result<T> {
-        let bytes = self.store.get(key)?;
+    fn get<T: FromBytes>(&self, rank: usize, key: &str) -> Result<T> {
+        let bytes = self.store.get(rank, key)?;
         T::read_from_bytes(&bytes).map_err(|_| Error::Launcher(format!("it garbled `{key}`")))
+    }
+
+    fn is_spread(&self) -> bool {
+        self.layout.ranks_on(self.layout.host_of(0)).count() < self.layout.size()
     }
 
     fn take_place(&mut self) -> Result<Place> {
         self.store.init()?;
-        self.hosts = self.store.hosts()?.map_or_else(|| self.compare_hosts(), Ok)?;
-        let (rank, hosts) = (self.store.rank(), &self.hosts);
-        let near: Vec<usize> = (0..hosts.len()).filter(|&it| hosts[it] == hosts[rank]).collect();
-        if rank == 0 {
-            self.store.put("transom-job", Identity::new()?.as_bytes())?;
-        }
-        let key = format!("transom-memory-{}", near[0]);
+        self.layout = self.store.layout()?.map_or_else(|| self.compare_hosts(), Ok)?;
+        let (rank, host) = (self.store.rank(), self.layout.host_of(self.store.rank()));
+        let near: Vec<usize> = self.layout.ranks_on(host).collect();
+        let listening = self.is_spread().then(|| self.listen()).transpose()?;
         let job = if rank == near[0] {
-            self.share_memory(&key, near.len())?
+            if listening.is_some() {
+                let keys =
+                    self.keys.insert(KeyPair::new().map_err(Error::trying_to("draw a key"))?);
+                self.store.put(PUBLIC_KEY, &keys.public)?;
+            }
+            self.share_memory(near.len())?
         } else {
             self.store.fence()?;
-            let file = memfd::fetch(self.get(&key)?)
+            let file = memfd::fetch(self.get(near[0], MEMORY)?)
                 .map_err(Error::trying_to("get the job's memory from this host's first rank"))?;
             Job::open(file, near.len())?
         };
+        if let Some(interface) = listening.as_ref().and_then(|(_, address)| address.ip())
+            && rank == near[0]
+        {
+            job.spread(host, interface);
+        }
         let me = Process::new(near.partition_point(|&other| other < rank));
-        monitor::enter(&job, me).map(|()| Place { job, me })
+        monitor::enter(&job, me).map(|()| Place { job, me, listening })
+    }
+
+    fn listen(&self) -> Result<(socket2::Socket, Address)> {
+        let name = gethostname().unwrap_or_default();
+        let by_name = || interface_for(&name.to_string_lossy(), false);
+        let interface = chosen_interface()?.map_or_else(by_name, Ok)?;
+        let listening = Address::listen(Some(interface))
+            .map_err(Error::trying_to("listen for the job's other hosts"))?;
+        self.store.put(ADDRESS, listening.1.as_bytes()).map(|()| listening)
     }
 
     /// Ranks are on one host if they can reach each other's abstract sockets.
-    fn compare_hosts(&self) -> Result<Vec<usize>> {
+    fn compare_hosts(&self) -> Result<Layout> {
         let kernel = fs::read("/proc/sys/kernel/random/boot_id");
         let own = kernel.and_then(|kernel| {
             Ok([kernel, fs::read_link("/proc/self/ns/net")?.into_os_string().into_vec()].concat())
         });
-        let own = own.map_err(Error::trying_to("identify this host"))?;
-        self.store.put(&format!("transom-host-{}", self.store.rank()), &own)?;
+        self.store.put(HOST, &own.map_err(Error::trying_to("identify this host"))?)?;
         self.store.fence()?;
-        let mut first_ranks = HashMap::new();
+        let mut numbers = HashMap::new();
         let host_of = |rank| {
-            Ok(*first_ranks.entry(self.store.get(&format!("transom-host-{rank}"))?).or_insert(rank))
+            let next = numbers.len();
+            Ok(*numbers.entry(self.store.get(rank, HOST)?).or_insert(next))
         };
         (0..self.store.size()).map(host_of).collect()
     }
 
     /// The first rank's part, on a host with so many `ranks`.
-    fn share_memory(&self, key: &str, ranks: usize) -> Result<Job> {
+    fn share_memory(&self, ranks: usize) -> Result<Job> {
         let job = Job::create(ranks)?;
         let name = random().map_err(Error::trying_to("name a socket"))?;
         let listener = memfd::listen(name).map_err(Error::trying_to("listen for other ranks"))?;
-        self.store.put(key, &name)?;
+        self.store.put(MEMORY, &name)?;
         self.store.fence()?;
         let preamble = job.segment.preamble();
         // The scheduler's daemon is the ancestor that all ranks of this host have in common.
         preamble.launcher.store(getppid().as_raw(), Relaxed);
-        if ranks < self.hosts.len() {
-            let name = gethostname().unwrap_or_default();
-            let by_name = || interface_for(&name.to_string_lossy(), false);
-            let interface = chosen_interface()?.map_or_else(by_name, Ok)?;
-            let host = self.hosts[self.store.rank()];
-            job.spread(self.get("transom-job")?, self.hosts.len(), host, interface);
-        }
         let cpus = memfd::serve(&listener, &job.segment.file, ranks - 1)
             .map_err(|cause| Error::System { action: "pass on the job's memory", cause })?;
         // The others read it after the next fence.
         preamble.cores.store(cpus::within_quota(cpus) as u32, Relaxed);
         Ok(job)
     }
+
+    /// Rank 0's part.
+    fn hand_out_identity(&self, keys: &KeyPair) -> Result<()> {
+        let identity = Identity::new()?;
+        for first in (0..self.layout.hosts()).filter_map(|host| self.layout.ranks_on(host).next()) {
+            let wrapped = identity.wrap(keys, self.get(first, PUBLIC_KEY)?)?;
+            self.store.put(&identity_key(first), wrapped.as_bytes())?;
+        }
+        Ok(())
+    }
 }
 
 impl<S: Store> Launcher for Scheduler<S> {
-    fn exchange(&self, place: &Place, address: Option<Address>) -> Result<()> {
-        if let Some(address) = address {
-            self.store.put(&format!("transom-rank-{}", self.store.rank()), address.as_bytes())?;
-        }
+    fn exchange(&self, place: &mut Place) -> Result<()> {
+        let rank = self.store.rank();
+        self.keys.iter().filter(|_| rank == 0).try_for_each(|keys| self.hand_out_identity(keys))?;
         self.store.fence()?;
-        if address.is_none() || place.me != Process(0) {
-            return Ok(());
-        }
-        let seat = |(rank, &host): (usize, &usize)| {
-            Ok(Seat { host: host as u64, address: self.get(&format!("transom-rank-{rank}"))? })
-        };
-        place.job.publish(&self.hosts.iter().enumerate().map(seat).collect::<Result<Vec<_>>>()?)
+        let Some(keys) = &self.keys else { return Ok(()) };
+        let wrapped: WrappedIdentity = self.get(0, &identity_key(rank))?;
+        place.job.publish(wrapped.open(keys)?, &self.layout)
+    }
+
+    fn address_of(&self, _: &Host, rank: usize) -> Result<Address> {
+        self.get(rank, ADDRESS)
     }
 
     fn watch(&self, host: &'static Host) -> Result<()> {
         monitor::start(host)
     }
 
-    fn report(&self, state: RankState) {
+    fn report(&'static self, state: RankState) {
         match state {
-            RankState::Finalized => self.store.finalize(),
+            RankState::Finalized => self.store.finalize(self.is_spread()),
             RankState::Aborted(code) => self.store.abort(code),
             RankState::NotStarted | RankState::Running => {}
         }
