@@ -5,11 +5,12 @@
 //! its place in the file at once, and then runs here or on a worker.
 
 use transom_comm::check::{self, Site};
-use transom_comm::{Error, ErrorClass, Request, Result, abort_because, bail};
+use transom_comm::{Error, ErrorClass, Request, Result, Status, abort_because, bail};
 use transom_datatype::{Buffer, Builtin, Datatype, Primitive, Scratch};
 
 use crate::agreement::{self, Call};
 use crate::file::{Open, State};
+use crate::storage::LONGEST_SINGLE;
 use crate::transfer::{FileTransfer, Strategy};
 use crate::{Direction, File, Mode, View, independent};
 
@@ -45,28 +46,28 @@ pub enum Whence {
 impl Open {
     fn run(&self, access: Access, transfer: Result<FileTransfer>) -> Result<usize> {
         let transfer = transfer.as_ref().map_err(Clone::clone);
-        let moved = match access.is_collective {
-            true => self.run_collective(access.direction, transfer.clone())?,
-            false => self.run_alone(transfer.clone()?, Strategy::Independent)?,
-        };
-        if access.direction == Direction::Write && self.syncs_on_close(&transfer?.hints) {
-            self.storage.write_back(moved);
+        match access.is_collective {
+            true => self.run_collective(access.direction, transfer),
+            false => self.run_alone(transfer?, Strategy::Independent),
         }
-        Ok(moved)
     }
 
     pub(crate) fn run_alone(&self, transfer: &FileTransfer, strategy: Strategy) -> Result<usize> {
+        let (len, start) = (transfer.positions.len(), transfer.positions.start);
+        if strategy == Strategy::Bypass
+            && !transfer.is_atomic
+            && (1..=LONGEST_SINGLE).contains(&len)
+            && let Some(offset) = transfer.view.plain_offset(start, len)
+            && let Some(moved) =
+                self.storage.try_single(transfer.direction, offset, &transfer.buffer, true)
+        {
+            return moved;
+        }
         let needs_lock = transfer.is_atomic && !transfer.positions.is_empty();
         let _lock = needs_lock
             .then(|| self.control.lock(transfer.region().span(), transfer.direction))
             .transpose()?;
-        if !needs_lock || self.placement.is_one_host() {
-            return independent::run(&self.storage, transfer, strategy);
-        }
-        // The lock's next holder may have another page cache.
-        self.storage.forget_cached(transfer.region().span());
-        let moved = independent::run(&self.storage, transfer, strategy)?;
-        self.storage.sync().map(|()| moved)
+        independent::run(&self.storage, transfer, strategy)
     }
 }
 
@@ -74,6 +75,10 @@ impl File {
     /// Reads or writes, and returns the bytes of the buffer that were moved: fewer than it has
     /// only at the end of the file.
     pub fn transfer(&self, access: Access, buffer: Buffer) -> Result<usize> {
+        let access = match self.try_single(access, &buffer, true) {
+            Ok(moved) => return moved,
+            Err(access) => access,
+        };
         let _turn = access.is_collective.then(|| self.take_turn());
         let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
         if access.is_collective {
@@ -82,8 +87,13 @@ impl File {
         self.open.run(access, transfer)
     }
 
-    /// Starts a [transfer](File::transfer) that goes on without further calls.
+    /// Starts a [transfer](File::transfer) that goes on without further calls. A short one that
+    /// needs only the page cache is over at once.
     pub fn start(&self, access: Access, buffer: Buffer) -> Result<Request> {
+        let access = match self.try_single(access, &buffer, false) {
+            Ok(moved) => return Ok(Request::done(moved.map(Status::of_bytes))),
+            Err(access) => access,
+        };
         let _turn = access.is_collective.then(|| self.take_turn());
         let transfer = self.plan(access, self.place_in_order(access, &buffer)?, buffer);
         let (open, refusal) = (self.open.clone(), transfer.as_ref().err().cloned());
@@ -91,6 +101,37 @@ impl File {
             if access.is_collective { &self.collective_worker } else { &self.independent_worker };
         let request = worker.start(move || open.run(access, transfer));
         refusal.map_or(Ok(request), Err)
+    }
+
+    /// Makes a short independent access to one run of the file, or returns what is left to make.
+    #[inline]
+    fn try_single(
+        &self,
+        access: Access,
+        buffer: &Buffer,
+        may_wait: bool,
+    ) -> std::result::Result<Result<usize>, Access> {
+        let len = buffer.len();
+        let forbidding = Mode::SEQUENTIAL
+            | if access.direction == Direction::Write { Mode::READ_ONLY } else { Mode::WRITE_ONLY };
+        let is_short = (1..=LONGEST_SINGLE).contains(&len);
+        if access.is_collective || !is_short || self.mode().intersects(forbidding) {
+            return Err(access);
+        }
+        let mut state = self.state();
+        let (start, etypes) = match access.position {
+            Position::At(etypes) => (state.view.position_of(etypes).map_err(|_| access)?, etypes),
+            Position::Individual => (state.position, state.view.etypes_before(state.position)),
+            Position::Shared => return Err(access),
+        };
+        let offset =
+            state.view.plain_offset(start, len).filter(|_| !state.is_atomic).ok_or(access)?;
+        if access.position == Position::Individual {
+            state.position += len;
+        }
+        drop(state);
+        let moved = self.open.storage.try_single(access.direction, offset, buffer, may_wait);
+        moved.ok_or(Access { position: Position::At(etypes), ..access })
     }
 
     /// Begins a split collective access.
@@ -129,10 +170,13 @@ impl File {
             return Ok(None);
         }
         let Open { communicator, control, .. } = &*self.open;
-        let call = Call::named(&format!("{}_ordered", access.direction.verb()));
+        let is_read = access.direction == Direction::Read;
+        let call = Call::named(if is_read { "read_ordered" } else { "write_ordered" });
         let len = self.checked_len(access, &self.view(), buffer);
         self.collective_worker.wait();
-        let total = agreement::reduce(communicator, call, len.clone(), usize::saturating_add)?;
+        agreement::greatest(communicator, call, len.clone().map(drop))?;
+        let len = len?;
+        let total = agreement::merge(communicator, len, usize::saturating_add)?;
         if total > isize::MAX as usize {
             bail!(Arg, "the access would pass the largest file offset");
         }
@@ -140,7 +184,7 @@ impl File {
         let start = if is_first { control.advance_pointer(view_number, total)? } else { 0 };
         // The sum up to each rank is where its data ends.
         let sum = Scratch::new(1, &Datatype::of(Primitive::Uint64));
-        let (sum, len) = (sum.unwrap_or_else(|error| abort_because(error)), len?);
+        let sum = sum.unwrap_or_else(|error| abort_because(error));
         let mut end = start.wrapping_add(len).to_ne_bytes();
         sum.buffer().unpack(0, &end);
         communicator.scan(None, sum.buffer().clone(), &Builtin::Sum.into())?.run()?;
@@ -198,10 +242,9 @@ impl File {
     }
 
     /// The shared file pointer, in etypes.
-    pub fn shared_position(&self) -> u64 {
+    pub fn shared_position(&self) -> Result<u64> {
         let state = self.state();
-        let pointer = self.open.control.pointer(state.view_number);
-        state.view.etypes_before(pointer.unwrap_or_else(|loss| transom_comm::abort_because(loss)))
+        Ok(state.view.etypes_before(self.open.control.pointer(state.view_number)?))
     }
 
     /// The offset in the file of the etype at `offset` in the view.

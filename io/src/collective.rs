@@ -1,5 +1,7 @@
 //! A collective read or write: the ranks reduce their regions to one outline, all choose the same
 //! strategy from that, and at the end they agree on any error.
+//!
+//! Cost: three small reductions, or two if no rank's region calls for an outline.
 
 use std::ops::Range;
 
@@ -7,10 +9,10 @@ use transom_comm::Result;
 use transom_transport::locked;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::agreement::{Call, reduce};
+use crate::agreement::{self, Call};
 use crate::file::Open;
 use crate::report::Phase;
-use crate::storage::Direction;
+use crate::storage::{Alignment, Direction};
 use crate::transfer::{FileTransfer, Strategy};
 
 /// From these lengths on, a call for each run beats a second copy. Chosen with `transom bench io`.
@@ -18,6 +20,11 @@ const LONG_READ_RUN: usize = 32 << 10;
 const LONG_WRITE_RUN: usize = 256 << 10;
 /// From this size on, reserving space first costs little beside the third that it saves on ext4.
 const LARGE_WRITE: u64 = 4 << 20;
+/// Where every call goes over the network, and may wait for the server's disk.
+const LONG_REMOTE_WRITE_RUN: usize = 1 << 20;
+/// Aggregators take the file from start to end. If each host has its own stretch of this length,
+/// that would leave all but one idle, which costs more than passing locks around.
+const LONG_STRETCH: u64 = 256 << 20;
 
 /// What the choice of a strategy needs to know of the regions of some ranks.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -42,11 +49,17 @@ const SPARSE: u64 = 2;
 const INTERLEAVED: u64 = 4;
 
 impl Outline {
-    fn of(transfer: &FileTransfer) -> Outline {
+    fn of(open: &Open, transfer: &FileTransfer) -> Outline {
         let region = transfer.region();
         let (Range { start, end }, bytes) = (region.span(), region.len() as u64);
-        let is_read = transfer.direction == Direction::Read;
-        let is_short = region.average_run() < if is_read { LONG_READ_RUN } else { LONG_WRITE_RUN };
+        let is_remote = !open.placement.is_one_host() && !open.layout.file_system().is_local();
+        let long_run = match transfer.direction {
+            Direction::Read => LONG_READ_RUN,
+            Direction::Write if open.needs_owners(transfer) => LONG_STRETCH as usize,
+            Direction::Write if is_remote => LONG_REMOTE_WRITE_RUN,
+            Direction::Write => LONG_WRITE_RUN,
+        };
+        let is_short = region.average_run() < long_run;
         Outline {
             bytes,
             span: if bytes > 0 { [start, end] } else { NOWHERE },
@@ -66,14 +79,17 @@ impl Outline {
         }
     }
 
-    fn strategy(&self, transfer: &FileTransfer, is_one_host: bool) -> Strategy {
+    fn strategy(&self, open: &Open, transfer: &FileTransfer) -> Strategy {
+        let (hosts, is_one_host) =
+            (open.placement.hosts.len() as u64, open.placement.is_one_host());
         let has = |flag| self.flags & flag != 0;
         // Atomic mode needs each rank's bytes to land as one, which only the range locks give.
         if transfer.is_atomic || has(UNORDERED) || self.bytes == 0 {
             return Strategy::Bypass;
         }
         let sieves = transfer.direction == Direction::Read && is_one_host && !has(SPARSE);
-        let gains = transfer.is_direct() || (has(INTERLEAVED) && !sieves);
+        let is_owned = open.needs_owners(transfer) && self.bytes / hosts < LONG_STRETCH;
+        let gains = transfer.is_direct() || is_owned || (has(INTERLEAVED) && !sieves);
         match transfer.hints.collective.buffering[transfer.direction as usize].unwrap_or(gains) {
             true => Strategy::TwoPhase,
             false => Strategy::Bypass,
@@ -86,34 +102,62 @@ fn flag(flag: u64, holds: bool) -> u64 {
 }
 
 impl Open {
+    /// Whether hosts that wrote for themselves would take locks or chunks from each other.
+    fn needs_owners(&self, transfer: &FileTransfer) -> bool {
+        transfer.direction == Direction::Write
+            && !self.placement.is_one_host()
+            && self.layout.file_system().alignment != Alignment::Loose
+    }
+
+    /// Whether this rank alone gives no reason for two phases or for reserving space.
+    fn is_simple(&self, transfer: &FileTransfer) -> bool {
+        let (region, ranks) = (transfer.region(), self.communicator.size() as u64);
+        let (span, buffering) = (region.span(), transfer.hints.collective.buffering);
+        let gains = transfer.is_direct() || self.needs_owners(transfer);
+        span.end - span.start == region.len() as u64
+            && (transfer.direction == Direction::Read
+                || (region.len() as u64) < LARGE_WRITE / ranks)
+            && !buffering[transfer.direction as usize].unwrap_or(gains)
+    }
+
     /// Collective. A rank whose arguments were bad comes with that error, to end the call everywhere.
     pub(crate) fn run_collective(
         &self,
         direction: Direction,
         transfer: Result<&FileTransfer>,
     ) -> Result<usize> {
-        let Open { communicator, storage, placement, .. } = self;
-        let mut two_phase = locked(&self.two_phase);
+        let Open { communicator, storage, .. } = self;
         let call = Call::named(if direction == Direction::Read { "read_all" } else { "write_all" });
-        let own = transfer.clone().map(Outline::of);
-        let outline = storage
-            .report
-            .time(Phase::Agree, || reduce(communicator, call, own, Outline::merge))?;
+        let own = transfer.clone().map(|transfer| u32::from(!self.is_simple(transfer)));
+        let needs_outline =
+            storage.report.time(Phase::Agree, || agreement::greatest(communicator, call, own))?;
         let transfer = transfer?;
         if let Some(site) = transfer.site {
             crate::overlaps::check_write(communicator, transfer, site)?;
         }
-        let strategy = outline.strategy(transfer, placement.is_one_host());
-        let [start, end] = outline.span;
+        let moved = match needs_outline {
+            0 => self.run_alone(transfer, Strategy::Bypass),
+            _ => self.run_by_outline(transfer),
+        };
+        storage.report.time(Phase::Wait, || agreement::conclude(communicator, moved))
+    }
+
+    fn run_by_outline(&self, transfer: &FileTransfer) -> Result<usize> {
+        let Open { communicator, storage, .. } = self;
+        let merge = || agreement::merge(communicator, Outline::of(self, transfer), Outline::merge);
+        let outline = storage.report.time(Phase::Agree, merge)?;
+        let (strategy, [start, end]) = (outline.strategy(self, transfer), outline.span);
         let fills_span = (LARGE_WRITE..=outline.bytes).contains(&end.saturating_sub(start));
-        if direction == Direction::Write && communicator.rank() == 0 && fills_span {
+        if transfer.direction == Direction::Write && communicator.rank() == 0 && fills_span {
             let grows = transfer.is_direct() && strategy == Strategy::TwoPhase;
             storage.report.time(Phase::FileSystem, || storage.reserve(start..end, grows));
         }
-        let moved = match strategy {
-            Strategy::TwoPhase => two_phase.run(self, transfer),
+        match strategy {
+            Strategy::TwoPhase => {
+                let striping = self.layout.striping_at(start.midpoint(end));
+                locked(&self.two_phase).run(self, transfer, striping)
+            }
             _ => self.run_alone(transfer, strategy),
-        };
-        storage.report.time(Phase::Wait, || communicator.agree(moved))
+        }
     }
 }

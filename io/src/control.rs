@@ -36,12 +36,13 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    /// Collective. The shared pointer starts at `start`.
-    pub fn new(communicator: &Communicator, start: u64) -> Result<Control> {
-        let (service, server) =
-            (Service::of(communicator), Server { pointers: [start, 0], locks: Vec::new() });
-        let opened = if communicator.rank() == 0 { service.open(server) } else { Ok(()) };
-        communicator.agree(opened).map(|()| Control { service, lock_in_use: Mutex::new(()) })
+    pub fn new(communicator: &Communicator) -> Control {
+        Control { service: Service::of(communicator), lock_in_use: Mutex::new(()) }
+    }
+
+    /// For rank 0, before any rank asks.
+    pub fn serve(&self) -> Result<()> {
+        self.service.open(Server { pointers: [0; 2], locks: Vec::new() })
     }
 
     /// Call it once every rank has come to close the file.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use transom_comm::{
-    Communicator, Error, ErrorClass, Group, Info, Plain, Request, Result, bail, check, settings,
+    Communicator, Error, ErrorClass, Group, Info, Plain, Request, Result, bail, check,
 };
 use transom_datatype::Datatype;
 use transom_transport::locked;
@@ -12,9 +12,10 @@ use transom_transport::locked;
 use crate::agreement::{self, Call};
 use crate::control::Control;
 use crate::hints::Hints;
+use crate::opening::{Opened, Opening};
 use crate::placement::Placement;
 use crate::report::{self, Counts, Phase};
-use crate::storage::{self, Backend, Entry, Storage};
+use crate::storage::{self, Entry, Layout, Storage};
 use crate::two_phase::TwoPhase;
 use crate::worker::Worker;
 use crate::{Access, Mode, Representation, View};
@@ -43,6 +44,7 @@ pub(crate) struct Open {
     pub communicator: Communicator,
     pub placement: Placement,
     pub storage: Storage,
+    pub layout: Layout,
     pub control: Control,
     pub mode: Mode,
     pub two_phase: Mutex<TwoPhase>,
@@ -61,7 +63,7 @@ pub(crate) struct State {
 }
 
 impl Open {
-    pub fn syncs_on_close(&self, hints: &Hints) -> bool {
+    fn syncs_on_close(&self, hints: &Hints) -> bool {
         hints.collective.sync_on_close.unwrap_or(true) && !self.mode.contains(Mode::DELETE_ON_CLOSE)
     }
 }
@@ -74,50 +76,28 @@ impl File {
         }
         let communicator = communicator.duplicate()?;
         communicator.set_title(format!("file {name:?}"));
-        let mut hints = Hints::initial().updated(info);
-        let checked =
-            mode.access_flags().and_then(|flags| Ok((flags, storage::resolve(name)?, backend()?)));
-        let call = Call::with("open", "access mode", mode);
-        let own = checked.clone().map(|_| hints.collective);
-        hints.collective = agreement::first(&communicator, call, own)?;
-        let (flags, path, backend) = checked?;
-
-        // Rank 0 goes first, so that an exclusive create succeeds once and counts for all.
-        let open = |flags| Storage::open(path, flags, hints.permissions.unwrap_or(0o666), backend);
-        let mut entry = None;
-        let first = (communicator.rank() == 0).then(|| {
-            entry = mode.contains(Mode::DELETE_ON_CLOSE).then(|| Entry::new(path)).transpose()?;
-            open(flags | mode.creation_flags())
-        });
-        let storage = communicator.agree(first.transpose())?.map_or_else(|| open(flags), Ok);
-        let found = storage.as_ref().map_err(Clone::clone).and_then(|storage| {
-            let start = if mode.contains(Mode::APPEND) { storage.size()? } else { 0 };
-            Ok([storage.io_unit as u64, start])
-        });
-        let [io_unit, start] = agreement::first(&communicator, Call::named("open"), found)?;
-        let (mut storage, placement) = (storage?, Placement::of(&communicator));
-        storage.io_unit = io_unit as usize;
-        // Device numbers mean something only within a host.
-        let identities = communicator.all_gather_value(storage.identity)?;
-        for ranks in &placement.hosts {
-            let first = ranks[0];
-            if let Some(rank) = ranks.iter().find(|&&rank| identities[rank] != identities[first]) {
-                bail!(
-                    NotSame,
-                    "ranks {first} and {rank} have opened different files; this one has {path:?}"
-                );
-            }
-        }
+        let (placement, control) = (Placement::of(&communicator), Control::new(&communicator));
+        let hints = Hints::initial().updated(info);
+        let opening = Opening {
+            communicator: &communicator,
+            placement: &placement,
+            control: &control,
+            name,
+            mode,
+            hints,
+        };
+        let Opened { storage, layout, hints, start, entry } =
+            opening.run().inspect_err(|_| control.close())?;
         if !hints.access_style.is_empty() {
             storage.advise(hints.access_style);
         }
-
-        let control = Control::new(&communicator, start)?;
         check::made(LEAK, communicator.context().0);
         let (view, position, two_phase) = (Arc::default(), start as usize, Mutex::default());
         let state = State { view, view_number: 0, position, hints, is_atomic: false, split: None };
+        let open = Open { communicator, placement, storage, layout, control, mode, two_phase };
+        open.storage.set_write_back(open.syncs_on_close(&hints));
         Ok(File {
-            open: Arc::new(Open { communicator, placement, storage, control, mode, two_phase }),
+            open: Arc::new(open),
             state: Mutex::new(state),
             independent_worker: Worker::default(),
             collective_worker: Worker::default(),
@@ -139,7 +119,7 @@ impl File {
         let own = unfinished.and(storage.close(self.open.syncs_on_close(&self.state().hints)));
         let counts = storage.report.counts();
         let own = own.map(|()| counts.is_some().into());
-        let closed = agreement::reduce(communicator, Call::named("close"), own, u8::max);
+        let closed = agreement::greatest::<u32>(communicator, Call::named("close"), own);
         if closed == Ok(1) {
             let counts = communicator.all_gather_value::<Counts>(counts.unwrap_or_default())?;
             if communicator.rank() == 0 {
@@ -209,10 +189,10 @@ impl File {
         let storage = &self.open.storage;
         self.independent_worker.wait();
         self.agree(Call::named("sync"), Ok(()))?;
-        let synced = self.open.communicator.agree(storage.sync());
-        if !self.open.placement.is_one_host() {
-            storage.forget_cached(0..0);
-        }
+        let communicator = &self.open.communicator;
+        let synced = agreement::conclude(communicator, storage.sync());
+        // It holds no data of ours by now, so a failure can wait for the next access.
+        let _ = storage.forget_cached();
         synced
     }
 
@@ -231,7 +211,7 @@ impl File {
 
     /// The hints in effect.
     pub fn info(&self) -> Info {
-        let mut info = self.state().hints.to_info(&self.open.placement, self.open.storage.io_unit);
+        let mut info = self.state().hints.to_info(&self.open.placement, &self.open.layout);
         let name = self.name.to_str().filter(|name| name.len() < LONGEST_INFO_VALUE);
         info.extend(name.map(|name| ("filename", name)));
         info
@@ -250,6 +230,7 @@ impl File {
         if hints.access_style != state.hints.access_style {
             self.open.storage.advise(hints.access_style);
         }
+        self.open.storage.set_write_back(self.open.syncs_on_close(&hints));
         state.hints = hints;
     }
 
@@ -329,7 +310,7 @@ impl File {
     /// Collective: rank 0 does `work`, and all return when it is done, with its error.
     pub(crate) fn on_rank_zero(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let communicator = &self.open.communicator;
-        communicator.agree(if communicator.rank() == 0 { work() } else { Ok(()) })
+        agreement::conclude(communicator, if communicator.rank() == 0 { work() } else { Ok(()) })
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
@@ -356,17 +337,4 @@ impl Drop for File {
 
 fn wrong_displacement<T>() -> Result<T> {
     bail!(Arg, "the displacement is MPI_DISPLACEMENT_CURRENT in sequential mode, and only then")
-}
-
-fn backend() -> Result<Backend> {
-    match settings::IO.choice()? {
-        "sync" => Ok(Backend::Sync),
-        "uring" => match storage::check_ring() {
-            Ok(()) => Ok(Backend::Uring),
-            Err(errno) => {
-                bail!(Io, "TRANSOM_IO is uring, but the kernel refuses a ring: {}", errno.desc())
-            }
-        },
-        _ => Ok(Backend::Automatic),
-    }
 }

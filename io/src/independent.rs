@@ -19,7 +19,7 @@ use crate::view::Region;
 const CALL_BYTES: usize = 8 << 10;
 /// Memory in shorter runs than this is gathered, since the kernel walks vectors slowly.
 const SHORT_MEMORY_RUN: usize = 1 << 10;
-/// Reads of at least this many runs go through a ring, which lets the device work on many.
+/// At least this many runs go through a ring if each waits for a device, which can work on many.
 const MANY_RUNS: usize = 8;
 
 /// Returns the bytes of the buffer that were moved.
@@ -34,7 +34,11 @@ pub(crate) fn run(storage: &Storage, transfer: &FileTransfer, strategy: Strategy
     let gathers = !sieves
         && buffer.contiguous().is_none()
         && buffer.average_run() < SHORT_MEMORY_RUN.min(region.average_run());
-    let overlaps = is_read && !sieves && region.run_count() >= MANY_RUNS;
+    let waits = is_read || storage.file_system.is_weak();
+    let overlaps = waits && !sieves && region.run_count() >= MANY_RUNS;
+    if is_read && !region.is_empty() {
+        storage.refresh()?;
+    }
 
     let mut data = Data::new(transfer, &storage.report, gathers);
     let mut queue = Queue::new(storage, transfer.direction, overlaps);
@@ -46,6 +50,7 @@ pub(crate) fn run(storage: &Storage, transfer: &FileTransfer, strategy: Strategy
         true => sieve(storage, transfer, &mut data, &mut queue)?,
         false => by_runs(&region, &mut data, &mut queue)?,
     };
+    queue.publish()?;
     data.finish(moved, strategy)
 }
 

@@ -20,6 +20,7 @@ mod independent;
 #[allow(unsafe_code)]
 mod memory;
 mod mode;
+mod opening;
 mod overlaps;
 mod placement;
 mod report;
@@ -32,8 +33,8 @@ mod worker;
 
 pub use access::{Access, Position, Whence};
 pub use file::File;
-pub use hints::parse_size;
+pub use hints::{check_hint, parse_size};
 pub use mode::Mode;
 pub use representation::{Converter, Representation};
-pub use storage::{Direction, check_ring, class_of, faults};
+pub use storage::{Direction, FileSystem, check_ring, class_of, faults};
 pub use view::View;

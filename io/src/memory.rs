@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use memmap2::{Advice, MmapMut, MmapRaw};
 use transom_comm::{Result, bail};
-use transom_datatype::{Buffer, Cursor, Streamer, copy};
+use transom_datatype::{Buffer, Cursor, Datatype, Primitive, Streamer, copy};
 use zerocopy::FromZeros;
 
 use crate::view::{Map, Region, View};
@@ -99,6 +99,14 @@ impl Bytes {
         // SAFETY: the vector stays in place and unborrowed for that long.
         unsafe { Buffer::of_bytes(self.0.as_mut_ptr().expose_provenance(), self.0.len()) }
     }
+}
+
+/// Lends `words` to a blocking call.
+#[inline]
+pub(crate) fn with_words<T>(words: &mut [u32], call: impl FnOnce(Buffer) -> T) -> T {
+    let (address, word) = (words.as_mut_ptr().expose_provenance(), Primitive::Uint32);
+    // SAFETY: they are borrowed until the call, which keeps no buffer, has returned.
+    call(unsafe { Buffer::new(address, words.len(), Datatype::of(word)) })
 }
 
 /// A large vector, for which memory may be short.

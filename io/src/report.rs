@@ -70,6 +70,11 @@ impl Report {
     }
 
     #[inline]
+    pub fn is_on(&self) -> bool {
+        self.0.is_some()
+    }
+
+    #[inline]
     fn update(&self, change: impl FnOnce(&mut Counts)) {
         if let Some(counts) = &self.0 {
             change(&mut locked(counts));

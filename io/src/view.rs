@@ -23,6 +23,8 @@ pub struct View {
     map: Map,
     /// For a filetype whose data is in order but reaches into its next copy: the first copy alone.
     first_tile: Option<Map>,
+    /// Where it starts, if it shows all bytes from there on as they are.
+    plain_start: Option<u64>,
 }
 
 impl Default for View {
@@ -58,7 +60,9 @@ impl View {
             true => Some(map_of(&tile.resized(0, tile.true_extent())?)),
             false => None,
         };
-        Ok(View { etype, filetype, representation, etype_size, map, first_tile })
+        let is_plain = tile.size() > 0 && map.layout.is_dense() && representation.is_native();
+        let plain_start = is_plain.then(|| map.offset_of(0));
+        Ok(View { etype, filetype, representation, etype_size, map, first_tile, plain_start })
     }
 
     /// The offset at which the view starts.
@@ -82,11 +86,22 @@ impl View {
     }
 
     /// The position of an etype.
+    #[inline]
     pub(crate) fn position_of(&self, etypes: u64) -> Result<usize> {
         match (etypes as usize).checked_mul(self.etype_size) {
             Some(position) if position <= isize::MAX as usize => Ok(position),
             _ => bail!(Arg, "offset {etypes} of the view is past the largest file offset"),
         }
+    }
+
+    /// The offset of `len` bytes at `position`, if they are a valid access to one unconverted run.
+    #[inline]
+    pub(crate) fn plain_offset(&self, position: usize, len: usize) -> Option<u64> {
+        // The last tile must have valid offsets too.
+        const FAR: u64 = 1 << 60;
+        let offset = self.plain_start?.checked_add(position as u64)?;
+        let is_whole = self.etype_size == 1 || len.is_multiple_of(self.etype_size);
+        (is_whole && offset.max(self.map.layout.size() as u64) < FAR).then_some(offset)
     }
 
     /// The etypes that start before `position`.

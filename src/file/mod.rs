@@ -139,8 +139,13 @@ impl File {
         self.raw.position()
     }
 
-    /// The pointer that all ranks share.
+    /// The pointer that all ranks share. Rank 0 keeps it, so its loss ends the job.
     pub fn shared_position(&self) -> u64 {
+        self.try_shared_position().unwrap_or_else(|loss| transom_comm::abort_because(loss))
+    }
+
+    /// The same, with that loss as an error.
+    pub fn try_shared_position(&self) -> Result<u64> {
         self.raw.shared_position()
     }
 

@@ -30,6 +30,8 @@ pub enum Helper {
     Save,
     /// Sums it meanwhile.
     Checksum,
+    /// Shows other hosts that a folder of checkpoints is still in use.
+    Lease,
     /// Blocks on a port while messages go on.
     Port,
     /// Waits for a spawned job.
@@ -53,6 +55,7 @@ impl Helper {
             Helper::WriteBack => "transom-flush",
             Helper::Save => "transom-save",
             Helper::Checksum => "transom-sum",
+            Helper::Lease => "transom-lease",
             Helper::Port => "transom-port",
             Helper::Spawn => "transom-spawn",
             Helper::Login => "transom-link",

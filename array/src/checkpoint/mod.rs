@@ -5,6 +5,7 @@
 
 mod checksum;
 mod inspect;
+mod lease;
 mod lock;
 mod manifest;
 mod restore;

@@ -9,16 +9,16 @@ use transom_comm::{Info, host};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::placement::Placement;
-use crate::storage::Direction;
+use crate::storage::{ANY, Direction, Layout, Striping, Visibility};
+use crate::two_phase::Geometry;
 
 /// The blocks that each aggregator's buffer is cut into, so that filling overlaps writing.
 pub(crate) const BLOCKS_PER_AGGREGATOR: usize = 4;
 const AGGREGATOR_BUFFER: u32 = 2 << 20;
-const MOST_DEFAULT_AGGREGATORS: u32 = 8;
 /// Fits the second-level cache, which `transom bench io` shows to matter more than call counts.
 const INDEPENDENT_BUFFER: usize = 512 << 10;
-/// No hint makes a buffer, or all the aggregators' buffers together, larger than this.
-const LARGEST_BUFFER: usize = 256 << 20;
+/// No hint makes a buffer, or those of a host's aggregators together, larger than this.
+pub(crate) const LARGEST_BUFFER: usize = 256 << 20;
 
 const READ: usize = Direction::Read as usize;
 const WRITE: usize = Direction::Write as usize;
@@ -59,11 +59,11 @@ impl Switch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(crate) struct CollectiveHints {
-    buffer_size: u32,
-    /// The most aggregators in all, and for each host.
-    aggregators: [u32; 2],
+    pub buffer_size: u32,
+    /// The most aggregators in all, or zero to leave that to us, and for each host.
+    pub aggregators: [u32; 2],
     /// Zero for the file system's block size.
-    striping_unit: u32,
+    pub striping_unit: u32,
     /// By direction, as are the other pairs.
     pub buffering: [Switch; 2],
     pub direct: [Switch; 2],
@@ -71,32 +71,13 @@ pub(crate) struct CollectiveHints {
     padding: [u8; 3],
 }
 
-/// How a collective access cuts up the file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Geometry {
-    /// Blocks start at multiples of this size.
-    pub block: usize,
-    pub aggregators: usize,
-    unit: usize,
-}
-
-impl CollectiveHints {
-    pub fn geometry(&self, placement: &Placement, io_unit: usize) -> Geometry {
-        let unit = if self.striping_unit == 0 { io_unit } else { self.striping_unit as usize };
-        let unit = unit.clamp(1, LARGEST_BUFFER / BLOCKS_PER_AGGREGATOR);
-        let block = (self.buffer_size as usize / BLOCKS_PER_AGGREGATOR / unit).max(1) * unit;
-        let [most, per_host] = self.aggregators.map(|count| count as usize);
-        let ranks: usize = placement.hosts.iter().map(|ranks| ranks.len().min(per_host)).sum();
-        let aggregators = most.min(ranks).min(LARGEST_BUFFER / BLOCKS_PER_AGGREGATOR / block);
-        Geometry { block, aggregators, unit }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Hints {
     pub collective: CollectiveHints,
     pub sieving: Switch,
     pub permissions: Option<u32>,
+    /// For a new file.
+    pub striping: Striping,
     /// `sequential`, `random` or nothing.
     pub access_style: &'static str,
     pub independent_buffer: [usize; 2],
@@ -124,11 +105,11 @@ impl Hints {
         })
     }
 
-    fn built_in(per_host: u32) -> Hints {
+    pub fn built_in(per_host: u32) -> Hints {
         Hints {
             collective: CollectiveHints {
                 buffer_size: AGGREGATOR_BUFFER,
-                aggregators: [MOST_DEFAULT_AGGREGATORS, per_host],
+                aggregators: [0, per_host],
                 striping_unit: 0,
                 buffering: [Switch::AUTOMATIC; 2],
                 direct: [Switch::AUTOMATIC; 2],
@@ -137,6 +118,7 @@ impl Hints {
             },
             sieving: Switch::AUTOMATIC,
             permissions: None,
+            striping: Striping::DEFAULT,
             access_style: "",
             independent_buffer: [INDEPENDENT_BUFFER; 2],
             is_collective_only: false,
@@ -167,7 +149,9 @@ impl Hints {
                 .ok_or(Unused::Value("a size such as 65536 or 4M"))
         };
         let collective = &mut self.collective;
-        match key.trim().to_ascii_lowercase().as_str() {
+        let key = key.trim().to_ascii_lowercase();
+        let is_of_layout = |key: &&str| key.starts_with("striping_") || *key == "start_iodevice";
+        match key.strip_prefix("romio_lustre_").filter(is_of_layout).unwrap_or(&key) {
             "cb_buffer_size" => collective.buffer_size = size()? as u32,
             "cb_block_size" => {
                 let buffer_size = (size()? * BLOCKS_PER_AGGREGATOR).min(LARGEST_BUFFER);
@@ -181,7 +165,16 @@ impl Hints {
                     None => return Err(Unused::Value("*:COUNT or *:*")),
                 };
             }
-            "striping_unit" => collective.striping_unit = size()? as u32,
+            "striping_unit" => {
+                collective.striping_unit = size()? as u32;
+                self.striping.unit = collective.striping_unit;
+            }
+            "striping_factor" => {
+                self.striping.count = parse_index(value, "a count, or -1 for all targets")?;
+            }
+            "start_iodevice" => {
+                self.striping.first_target = parse_index(value, "a target's index, or -1 for any")?;
+            }
             "collective_buffering" => {
                 let is_off = switch()? == Switch::OFF;
                 collective.buffering = [if is_off { Switch::OFF } else { Switch::AUTOMATIC }; 2];
@@ -218,16 +211,23 @@ impl Hints {
     }
 
     /// The hints in effect.
-    pub fn to_info(self, placement: &Placement, io_unit: usize) -> Info {
+    pub fn to_info(self, placement: &Placement, layout: &Layout) -> Info {
         let enabled = |switch: Switch| switch.spelled("enable", "disable").to_owned();
         let truth = |switch: Switch| switch.spelled("true", "false").to_owned();
-        let (collective, geometry) =
-            (self.collective, self.collective.geometry(placement, io_unit));
+        let (collective, striping) = (self.collective, layout.striping_at(0));
+        let geometry = Geometry::new(&collective, placement, striping);
+        let known =
+            |value: u16, unknown| if value == unknown { String::new() } else { value.to_string() };
+        let is_coherent = layout.file_system().visibility == Visibility::Locks;
         let hints = [
             ("cb_buffer_size", (geometry.block * BLOCKS_PER_AGGREGATOR).to_string()),
             ("cb_block_size", geometry.block.to_string()),
             ("cb_nodes", geometry.aggregators.to_string()),
             ("striping_unit", geometry.unit.to_string()),
+            ("striping_factor", known(striping.count, 0)),
+            ("start_iodevice", known(striping.first_target, ANY)),
+            ("romio_lustre_start_iodevice", known(striping.first_target, ANY)),
+            ("file_system", layout.file_system().name.to_owned()),
             ("collective_buffering", (collective.buffering != [Switch::OFF; 2]).to_string()),
             ("romio_cb_read", enabled(collective.buffering[READ])),
             ("romio_cb_write", enabled(collective.buffering[WRITE])),
@@ -239,8 +239,7 @@ impl Hints {
             ("romio_ds_read", enabled(self.sieving)),
             ("romio_ds_write", enabled(Switch::OFF)),
             ("sync_on_close", collective.sync_on_close.unwrap_or(true).to_string()),
-            // Other hosts have other page caches.
-            ("romio_visibility_immediate", placement.is_one_host().to_string()),
+            ("romio_visibility_immediate", (placement.is_one_host() || is_coherent).to_string()),
             ("access_style", self.access_style.to_owned()),
             ("file_perm", self.permissions.map(|bits| format!("{bits:04o}")).unwrap_or_default()),
             ("mpi_memory_alloc_kinds", "mpi,system".to_owned()),
@@ -251,6 +250,18 @@ impl Hints {
 
 fn parse_count(text: &str) -> Result<u32, Unused> {
     text.parse().ok().filter(|&count| count > 0).ok_or(Unused::Value("a count from 1 up"))
+}
+
+fn parse_index(text: &str, wanted: &'static str) -> Result<u16, Unused> {
+    if text == "-1" { Ok(ANY) } else { text.parse().map_err(|_| Unused::Value(wanted)) }
+}
+
+/// Says why a hint would be passed over, if it would.
+pub fn check_hint(key: &str, value: &str) -> Result<(), String> {
+    Hints::built_in(1).set(key, value).map_err(|unused| match unused {
+        Unused::Key => format!("there is no hint {key:?}"),
+        Unused::Value(wanted) => format!("{key} takes {wanted}, not {value:?}"),
+    })
 }
 
 /// A positive number of bytes. `K`, `M` and `G` are powers of 1024 however they are spelled.
@@ -292,10 +303,11 @@ mod tests {
             ("file_perm", "640"),
             ("access_style", "read_once, sequential"),
         ]);
-        let geometry = hints.collective.geometry(&hosts(1, 4), 4096);
-        assert_eq!(geometry, Geometry { block: 2 << 20, aggregators: 3, unit: 128 << 10 });
+        let layout = <Layout as zerocopy::FromZeros>::new_zeroed();
+        let geometry = Geometry::new(&hints.collective, &hosts(1, 4), layout.striping_at(0));
+        assert_eq!((geometry.block, geometry.aggregators, geometry.unit), (2 << 20, 3, 128 << 10));
         assert_eq!(hints.collective.buffering, [Switch::OFF, Switch::ON]);
-        let reported = hints.to_info(&hosts(1, 4), 4096);
+        let reported = hints.to_info(&hosts(1, 4), &layout);
         assert_eq!(with(&reported.iter().collect::<Vec<_>>()), hints);
     }
 
@@ -304,12 +316,5 @@ mod tests {
         for value in ["", "0", "-4", "1.5M", "4,096", "lots", "99999999999999999999999"] {
             assert_eq!(with(&[("cb_buffer_size", value), ("cb_nodes", value)]), with(&[]));
         }
-    }
-
-    #[test]
-    fn staging_stays_bounded_whatever_is_asked() {
-        let hints = with(&[("cb_config_list", "*:*"), ("striping_unit", "9G")]);
-        let geometry = hints.collective.geometry(&hosts(10, 100), 4096);
-        assert_eq!(geometry.block * BLOCKS_PER_AGGREGATOR * geometry.aggregators, LARGEST_BUFFER);
     }
 }

@@ -55,8 +55,13 @@ pub fn clear() {
 }
 
 #[inline]
+pub(crate) fn is_set() -> bool {
+    IS_SET.load(Ordering::Relaxed)
+}
+
+#[inline]
 pub(crate) fn before(call: SystemCall) -> Option<Fault> {
-    if !IS_SET.load(Ordering::Relaxed) {
+    if !is_set() {
         return None;
     }
     locked(&HOOK).as_mut().and_then(|hook| hook(call))

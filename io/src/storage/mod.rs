@@ -6,6 +6,9 @@
 mod bounce;
 mod errors;
 pub mod faults;
+mod file_system;
+#[allow(unsafe_code)]
+mod layout;
 mod names;
 #[allow(unsafe_code)]
 mod operation;
@@ -16,34 +19,39 @@ mod ring;
 #[allow(unsafe_code)]
 mod scatter;
 #[allow(unsafe_code)]
+mod single;
+#[allow(unsafe_code)]
+mod visibility;
+#[allow(unsafe_code)]
 mod write_back;
 
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, OFlag, PosixFadviseAdvice};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
-use nix::sys::statfs::{
-    BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, FsType, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC,
-    XFS_SUPER_MAGIC, fstatfs,
-};
+use nix::sys::statfs::statfs;
 use nix::unistd;
 use transom_comm::{Error, Result};
-use transom_transport::locked;
 
 pub(crate) use self::bounce::BounceBuffer;
 pub use self::errors::class_of;
 use self::errors::failure;
 use self::faults::{SystemCall, retrying};
+pub use self::file_system::FileSystem;
+pub(crate) use self::file_system::{Alignment, Visibility};
+pub(crate) use self::layout::{ANY, Layout, Striping};
 pub(crate) use self::names::{Entry, remove, resolve};
 pub(crate) use self::operation::Operation;
 pub(crate) use self::queue::Queue;
 use self::ring::Ring;
+pub(crate) use self::single::LONGEST_SINGLE;
+pub(crate) use self::visibility::{Company, refresh_names};
 use self::write_back::WriteBack;
 use crate::memory::{Bytes, zeroes};
 use crate::report::{Phase, Report};
@@ -87,8 +95,10 @@ pub fn check_ring() -> nix::Result<()> {
     Ring::take().map(Ring::put_back)
 }
 
+const UNTOUCHED: u8 = 0;
 const CREATED: u8 = 1;
 const WRITTEN: u8 = 2;
+const SYNCED: u8 = 3;
 
 pub(crate) struct Storage {
     pub path: PathBuf,
@@ -96,8 +106,10 @@ pub(crate) struct Storage {
     pub report: Report,
     /// The device and inode.
     pub identity: [u64; 2],
+    /// As this host has it mounted.
+    pub file_system: &'static FileSystem,
     /// The file system's block size.
-    pub io_unit: usize,
+    io_unit: u32,
     is_regular: bool,
     access: OFlag,
     fd: Arc<OwnedFd>,
@@ -105,26 +117,56 @@ pub(crate) struct Storage {
     direct: OnceLock<Option<OwnedFd>>,
     /// Likewise, one that can be mapped for writing.
     mappable: OnceLock<Option<OwnedFd>>,
-    /// What has happened since the last sync: nothing, [`CREATED`] or [`WRITTEN`].
+    /// What has happened to the file last, from [`UNTOUCHED`] to [`SYNCED`].
     changes: AtomicU8,
-    write_back: Mutex<WriteBack>,
+    /// A write that ends here or before is known to be within the size limit.
+    admitted: AtomicU64,
+    /// Whether `fd` has `O_DIRECT`.
+    avoids_cache: AtomicBool,
+    /// Whether each call deals with the caches of other hosts.
+    publishes: bool,
+    write_back: WriteBack,
     /// The kernel reports a failed write-back once and drops the data. We go on reporting it.
     lost_data: OnceLock<Errno>,
 }
 
 impl Storage {
-    pub fn open(path: &Path, flags: OFlag, permissions: u32, backend: Backend) -> Result<Storage> {
+    /// The `striping` is for a file that this creates on Lustre.
+    pub fn open(
+        path: &Path,
+        flags: OFlag,
+        permissions: u32,
+        striping: Striping,
+        backend: Backend,
+    ) -> Result<Storage> {
         let fail = |errno| failure("open", path, errno);
-        // Opening a pipe would wait for its other end.
-        if stat::stat(path).is_ok_and(|found| kind_of(&found) == SFlag::S_IFIFO) {
+        // Opening one end of a pipe would wait for the other.
+        if !flags.contains(OFlag::O_RDWR)
+            && stat::stat(path).is_ok_and(|found| kind_of(&found) == SFlag::S_IFIFO)
+        {
             return Err(fail(Errno::ESPIPE));
         }
-        let permissions = Mode::from_bits_truncate(permissions);
-        let open = || fcntl::open(path, flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY, permissions);
-        let fd = retrying(SystemCall::Open, open).map_err(fail)?;
+        let open = |flags| {
+            let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
+            let open = || fcntl::open(path, flags, Mode::from_bits_truncate(permissions));
+            retrying(SystemCall::Open, open).map_err(fail)
+        };
+        let lays_out = flags.contains(OFlag::O_CREAT)
+            && striping != Striping::DEFAULT
+            && statfs(names::folder_of(path))
+                .is_ok_and(|it| FileSystem::described_by(it).alignment == Alignment::LustreStripes);
+        let delay = OFlag::from_bits_retain(if lays_out { layout::DELAY_CREATE } else { 0 });
+        let mut fd = open(flags | delay)?;
+        // The file has a layout already, or the site forbids this one. It is only a hint, and an
+        // ordinary open gives the file the default layout if it has none.
+        if lays_out && layout::set_lustre(fd.as_fd(), striping).is_err() {
+            fd = open(flags & OFlag::O_ACCMODE)?;
+        }
         let found = retrying(SystemCall::Stat, || stat::fstat(&fd)).map_err(fail)?;
-        if kind_of(&found) == SFlag::S_IFDIR {
-            return Err(fail(Errno::EISDIR));
+        match kind_of(&found) {
+            SFlag::S_IFDIR => return Err(fail(Errno::EISDIR)),
+            SFlag::S_IFIFO => return Err(fail(Errno::ESPIPE)),
+            _ => {}
         }
         let creates = flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC);
         Ok(Storage {
@@ -132,33 +174,45 @@ impl Storage {
             backend,
             report: Report::new(),
             identity: [found.st_dev, found.st_ino],
-            io_unit: found.st_blksize as usize,
+            file_system: FileSystem::numbered(0),
+            io_unit: found.st_blksize as u32,
             is_regular: kind_of(&found) == SFlag::S_IFREG,
             access: flags & OFlag::O_ACCMODE,
             fd: Arc::new(fd),
             direct: OnceLock::new(),
             mappable: OnceLock::new(),
-            changes: AtomicU8::new(if creates { CREATED } else { 0 }),
-            write_back: Mutex::default(),
+            changes: AtomicU8::new(if creates { CREATED } else { UNTOUCHED }),
+            admitted: AtomicU64::new(0),
+            avoids_cache: AtomicBool::new(false),
+            publishes: false,
+            write_back: WriteBack::default(),
             lost_data: OnceLock::new(),
         })
     }
 
-    /// Whether operations may be direct. Opens the second descriptor that they need.
-    pub fn allows_direct(&self) -> bool {
-        self.direct.get_or_init(|| self.reopen(self.access | OFlag::O_DIRECT)).is_some()
+    /// Finds out its file system.
+    pub fn identify(&mut self) -> Result<()> {
+        self.file_system = FileSystem::of(&self.fd).map_err(|it| self.failure("open", it))?;
+        Ok(())
     }
 
-    /// Only on a local file system: elsewhere whole pages would travel, other hosts' bytes included.
+    /// Whether it lies on a block device, as no file does that has come over NFS.
+    pub fn is_on_disk(&self) -> bool {
+        stat::major(self.identity[0]) != 0
+    }
+
+    pub fn layout(&self) -> Layout {
+        Layout::of(self.fd.as_fd(), self.file_system, self.io_unit)
+    }
+
+    /// Whether operations may ask to be direct. Opens the second descriptor that they need.
+    pub fn allows_direct(&self) -> bool {
+        !self.avoids_cache.load(Ordering::Relaxed)
+            && self.direct.get_or_init(|| self.reopen(self.access | OFlag::O_DIRECT)).is_some()
+    }
+
     fn mappable(&self) -> Option<BorrowedFd<'_>> {
-        let local = [
-            EXT4_SUPER_MAGIC,
-            XFS_SUPER_MAGIC,
-            BTRFS_SUPER_MAGIC,
-            TMPFS_MAGIC,
-            OVERLAYFS_SUPER_MAGIC,
-        ];
-        let open = || self.is_on(&local).then(|| self.reopen(OFlag::O_RDWR))?;
+        let open = || self.file_system.maps.then(|| self.reopen(OFlag::O_RDWR))?;
         self.mappable.get_or_init(open).as_ref().map(AsFd::as_fd)
     }
 
@@ -178,6 +232,7 @@ impl Storage {
 
     pub fn size(&self) -> Result<u64> {
         let size = retrying(SystemCall::Stat, || match self.is_regular {
+            true if self.file_system.is_weak() => visibility::fresh_size(&self.fd),
             true => stat::fstat(&self.fd).map(|found| found.st_size),
             false => unistd::lseek(&self.fd, 0, unistd::Whence::SeekEnd),
         });
@@ -197,25 +252,10 @@ impl Storage {
         let flags =
             if grows { FallocateFlags::empty() } else { FallocateFlags::FALLOC_FL_KEEP_SIZE };
         let (offset, len) = (bytes.start as i64, (bytes.end - bytes.start) as i64);
-        if self.is_on(&[EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC]) && bytes.end <= self.prepare_change() {
+        if self.file_system.reserves && bytes.end <= self.prepare_change() {
             let _ =
                 retrying(SystemCall::Reserve, || fcntl::fallocate(&self.fd, flags, offset, len));
         }
-    }
-
-    /// Drops this host's clean copy of `bytes`, or of the whole file if that range is empty, so
-    /// that a read sees what other hosts have written.
-    pub fn forget_cached(&self, bytes: Range<u64>) {
-        // Only whole folios go, and none is larger than this.
-        const FOLIO: u64 = 2 << 20;
-        let (start, end) = (bytes.start / FOLIO * FOLIO, bytes.end.next_multiple_of(FOLIO));
-        let advice = PosixFadviseAdvice::POSIX_FADV_DONTNEED;
-        let _ = fcntl::posix_fadvise(&self.fd, start as i64, (end - start) as i64, advice);
-    }
-
-    fn is_on(&self, file_systems: &[FsType]) -> bool {
-        let found = retrying(SystemCall::Stat, || fstatfs(&self.fd));
-        found.is_ok_and(|found| file_systems.contains(&found.filesystem_type()))
     }
 
     /// Reserves the first `size` bytes. Without `fallocate` that means writing zeros, which is
@@ -234,24 +274,34 @@ impl Storage {
             queue.push(Operation::new(offset, &buffer.elements(0..len)));
             queue.finish()?;
         }
-        Ok(())
+        queue.publish()
     }
 
-    /// Counts written bytes, and now and then starts them on their way to the disk.
-    pub fn write_back(&self, bytes: usize) {
-        locked(&self.write_back).add(bytes, &self.fd);
+    /// Says whether written data should start for the disk early. A shared file system's client
+    /// sends it on by itself.
+    pub fn set_write_back(&self, is_on: bool) {
+        self.write_back.is_on.store(is_on && self.file_system.is_local(), Ordering::Relaxed);
     }
 
     /// Makes what this process has changed durable.
     pub fn sync(&self) -> Result<()> {
-        if self.changes.swap(0, Ordering::Relaxed) != 0 {
-            let _timer = self.report.timer(Phase::Sync);
-            match retrying(SystemCall::Sync, || unistd::fdatasync(&self.fd)) {
-                Ok(()) => {}
-                Err(Errno::EINVAL) if !self.is_regular => {}
-                Err(errno) => _ = self.lost_data.set(errno),
-            }
+        match self.changes.swap(SYNCED, Ordering::Relaxed) {
+            UNTOUCHED | SYNCED => self.check_lost_data(),
+            _ => self.sync_now(),
         }
+    }
+
+    fn sync_now(&self) -> Result<()> {
+        let _timer = self.report.timer(Phase::Sync);
+        match retrying(SystemCall::Sync, || unistd::fdatasync(&self.fd)) {
+            Ok(()) => {}
+            Err(Errno::EINVAL) if !self.is_regular => {}
+            Err(errno) => _ = self.lost_data.set(errno),
+        }
+        self.check_lost_data()
+    }
+
+    fn check_lost_data(&self) -> Result<()> {
         self.lost_data.get().map_or(Ok(()), |&errno| Err(self.failure("sync", errno)))
     }
 
@@ -269,9 +319,12 @@ impl Storage {
     /// holds back until `close`: it gives them for any descriptor, so closing a copy leaves ours
     /// valid for as long as `self` lives.
     pub fn close(&self, syncs: bool) -> Result<()> {
-        let close = || unistd::close(unistd::dup(&self.fd)?.into_raw_fd());
-        let syncs = syncs && self.changes.load(Ordering::Relaxed) == WRITTEN;
-        match retrying(SystemCall::Close, close) {
+        let changes = self.changes.load(Ordering::Relaxed);
+        if changes == UNTOUCHED && self.file_system.is_local() {
+            return self.check_lost_data();
+        }
+        let syncs = syncs && changes == WRITTEN;
+        match self.close_copy() {
             // Without a spare descriptor, only a sync brings such errors out.
             Err(Errno::EMFILE) => self.sync(),
             Ok(()) if syncs || self.lost_data.get().is_some() => self.sync(),
@@ -283,6 +336,7 @@ impl Storage {
     /// kernel would answer a larger one with `SIGXFSZ`, which kills the process.
     fn prepare_change(&self) -> u64 {
         self.changes.store(WRITTEN, Ordering::Relaxed);
+        self.admitted.store(0, Ordering::Relaxed);
         match getrlimit(Resource::RLIMIT_FSIZE) {
             Ok((limit, _)) if self.is_regular => limit,
             _ => u64::MAX,

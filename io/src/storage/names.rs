@@ -20,8 +20,7 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn new(path: &Path) -> Result<Entry> {
-        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        let open = || fcntl::open(folder, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+        let open = || fcntl::open(folder_of(path), OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
         let folder = retrying(SystemCall::Open, open).map_err(|it| failure("open", path, it))?;
         Ok(Entry { folder, path: path.to_owned() })
     }
@@ -31,6 +30,10 @@ impl Entry {
         let unlink = || unistd::unlinkat(&self.folder, name, UnlinkatFlags::NoRemoveDir);
         retrying(SystemCall::Unlink, unlink).map_err(|errno| failure("delete", &self.path, errno))
     }
+}
+
+pub(super) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
 pub(crate) fn remove(path: &Path) -> Result<()> {

@@ -5,14 +5,16 @@
 //! the first failure nothing new starts. Dropping a queue waits for the kernel, so that no
 //! memory is touched after the call that lent it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use nix::errno::Errno;
 use transom_comm::{Error, Result};
 
 use super::bounce::Bounce;
 use super::faults::{self, Fault, SystemCall};
-use super::ring::Ring;
+use super::ring::{ENTRIES, Ring};
 use super::scatter::Scatter;
-use super::{Backend, Direction, Operation, Storage};
+use super::{Backend, Direction, Operation, Storage, write_back};
 use crate::hints::BLOCKS_PER_AGGREGATOR;
 use crate::report::{Counter, Phase};
 
@@ -31,7 +33,11 @@ pub(crate) struct Queue<'a> {
     bounce: Bounce,
     groups: [Group; BLOCKS_PER_AGGREGATOR],
     failure: Option<Error>,
-    size_limit: u64,
+    /// Known from the first write on.
+    size_limit: Option<u64>,
+    /// Whether operations go around a weak cache.
+    avoids_cache: bool,
+    refusals_left: usize,
 }
 
 impl<'a> Queue<'a> {
@@ -43,6 +49,7 @@ impl<'a> Queue<'a> {
             Backend::Uring => true,
             Backend::Sync => false,
         };
+        let avoids_cache = storage.avoids_cache.load(Relaxed);
         Queue {
             storage,
             direction,
@@ -51,10 +58,9 @@ impl<'a> Queue<'a> {
             bounce: Bounce::default(),
             groups: Default::default(),
             failure: None,
-            size_limit: match direction {
-                Direction::Read => u64::MAX,
-                Direction::Write => storage.prepare_change(),
-            },
+            size_limit: None,
+            avoids_cache,
+            refusals_left: if avoids_cache { ENTRIES } else { 0 },
         }
     }
 
@@ -73,7 +79,10 @@ impl<'a> Queue<'a> {
 
     /// Adds an operation. Without a ring it is complete after the next poll.
     pub fn push(&mut self, operation: Operation) {
-        if operation.end() > self.size_limit {
+        if self.direction == Direction::Write
+            && operation.end()
+                > *self.size_limit.get_or_insert_with(|| self.storage.prepare_change())
+        {
             self.fail_with(Errno::EFBIG);
         }
         if let Some(scatter) = &mut self.scatter
@@ -106,7 +115,10 @@ impl<'a> Queue<'a> {
             storage.mappable().filter(|_| self.failure.is_none() && scatter.is_worth_mapping());
         let stored = file.map(|file| report.time(Phase::FileSystem, || scatter.store(file)));
         match stored {
-            Some(Ok(bytes)) => report.count(Counter::MappedBytes, bytes),
+            Some(Ok(bytes)) => {
+                report.count(Counter::MappedBytes, bytes);
+                storage.write_back.add(bytes, &storage.fd);
+            }
             _ => operations.by_ref().for_each(|operation| self.issue(operation)),
         }
         drop(operations);
@@ -168,6 +180,21 @@ impl<'a> Queue<'a> {
         self.check()
     }
 
+    /// Ends a call whose operations are complete: lets other hosts see what it has written.
+    pub fn publish(&self) -> Result<()> {
+        self.check()?;
+        self.size_limit.map_or(Ok(()), |_| self.storage.publish())
+    }
+
+    /// A long write returns now and then, so that its start can leave for the disk.
+    fn longest_call(&self, operation: &Operation) -> usize {
+        let is_cut = self.direction == Direction::Write
+            && !operation.is_direct
+            && operation.pieces().len() == 1
+            && self.storage.write_back.is_on.load(Relaxed);
+        if is_cut { write_back::LEAST_BYTES } else { usize::MAX }
+    }
+
     fn start(&mut self, mut operation: Operation) {
         let call = match self.direction {
             Direction::Read => SystemCall::Read,
@@ -177,9 +204,11 @@ impl<'a> Queue<'a> {
         while self.failure.is_none() {
             let fd = self.storage.descriptor(operation.is_direct);
             let (may_wait, backend) = (self.ring.is_none(), self.storage.backend);
+            let longest = self.longest_call(&operation);
             let moved = match (faults::before(call), &mut self.ring) {
                 (None, _)
                     if backend != Backend::Uring
+                        && !self.avoids_cache
                         && let Some(moved) =
                             self.bounce.call(&operation, fd, self.direction, may_wait) =>
                 {
@@ -189,7 +218,7 @@ impl<'a> Queue<'a> {
                     report.count(Counter::RingOperations, 1);
                     return ring.push(fd, self.direction, operation);
                 }
-                (None, None) => operation.call(fd, self.direction, usize::MAX),
+                (None, None) => operation.call(fd, self.direction, longest),
                 (Some(Fault::Short(limit)), _) => operation.call(fd, self.direction, limit),
                 (Some(Fault::Fail(errno)), _) => Err(Errno::from_raw(errno)),
             };
@@ -212,7 +241,11 @@ impl<'a> Queue<'a> {
                 true
             }
             Ok(bytes @ 1..) => {
-                self.storage.report.count(Counter::DirectBytes, if was_direct { bytes } else { 0 });
+                if was_direct || self.avoids_cache {
+                    self.storage.report.count(Counter::DirectBytes, bytes);
+                } else if self.direction == Direction::Write {
+                    self.storage.write_back.add(bytes, &self.storage.fd);
+                }
                 if bytes == operation.len() {
                     return true;
                 }
@@ -225,6 +258,12 @@ impl<'a> Queue<'a> {
                 false
             }
             Err(Errno::EINVAL) if was_direct => false,
+            // Those that were under way beside the first may be refused too.
+            Err(Errno::EINVAL) if self.refusals_left > 0 => {
+                self.storage.avoid_cache(false);
+                (self.avoids_cache, self.refusals_left) = (false, self.refusals_left - 1);
+                false
+            }
             Ok(0) | Err(_) => {
                 self.fail_with(moved.err().unwrap_or(Errno::EIO));
                 true

@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use super::faults::{self, SystemCall};
 use super::{Direction, Operation};
 
-const ENTRIES: usize = 128;
+pub(super) const ENTRIES: usize = 128;
 
 /// Why the kernel will never give this process a ring.
 static REFUSAL: OnceLock<Errno> = OnceLock::new();

@@ -44,35 +44,43 @@ struct Round<'a> {
 }
 
 impl<'a> Round<'a> {
-    /// The first that concerns this rank, for `block` or a later one of its slot, which is closed.
-    /// Tells the slot where each client's bytes go.
-    fn first(context: &Context, regions: &[Vec<Region<'a>>], mut block: u64) -> Option<Round<'a>> {
+    /// The first that concerns this rank in a closed slot, from block `from` on. Tells the slot
+    /// where each client's bytes go.
+    fn first(
+        context: &Context,
+        regions: &[Vec<Region<'a>>],
+        slot: usize,
+        mut from: u64,
+    ) -> Option<Round<'a>> {
         let Context { open, staging, transfer } = context;
-        let (domain, here) = (staging.domain_of(block), open.placement.here);
-        let is_global = domain.global == open.communicator.rank();
+        let (is_global, here) = (staging.is_home(slot), open.placement.here);
         let served = if is_global { regions } else { &regions[here..=here] };
-        loop {
+        let block = loop {
+            let block = staging.next_block(slot, from)?;
             let start = staging.bytes_of(block).start;
             let offsets =
                 served.iter().flatten().filter_map(|it| it.offset_of(it.bytes_before(start)));
-            match staging.block_at(offsets.min()?) - block {
-                0 => break,
-                ahead => block += ahead.next_multiple_of(staging.slots()),
+            from = staging.block_at(offsets.min()?);
+            if from == block {
+                break block;
             }
-        }
+        };
+        let aggregator = staging.geometry.aggregator_of(block);
+        let (_, global) = staging.aggregators[aggregator];
         let slot = staging.slot_of(block);
         let clients = Vec::from_iter(within(&regions[here], &slot.bytes));
         let batches = if is_global {
             slot.assign(&clients, |client| {
                 transfer.direction == Direction::Write
                     && regions[here][client].average_run() < SHORT_PIECE
-                    && open.placement.near()[client] != domain.global
+                    && open.placement.near()[client] != global
             });
             let parts = |regions: &[_]| within(regions, &slot.bytes).map(|it| it.1).collect();
-            let hosts = domain.locals.iter().zip(regions).filter(|it| *it.0 != domain.global);
-            Message::of_hosts(&slot, hosts.map(|(&local, all)| (local, parts(all))))
+            let local = |host| staging.local(aggregator, &open.placement, host);
+            let hosts = regions.iter().enumerate().filter(|&(host, _)| host != here);
+            Message::of_hosts(&slot, hosts.map(|(host, all)| (local(host), parts(all))))
         } else {
-            vec![vec![Message::of_clients(&slot, &clients, domain.global)]]
+            vec![vec![Message::of_clients(&slot, &clients, global)]]
         };
         Some(Round { block, stage: Stage::Vacant, is_global, clients, batches, requests: vec![] })
     }
@@ -96,15 +104,23 @@ impl<'a> Aggregator<'a> {
     pub fn new(context: &'a Context<'a>, regions: Vec<Vec<Region<'a>>>) -> Aggregator<'a> {
         let Context { open, staging, transfer } = context;
         let (direction, me) = (transfer.direction, open.communicator.rank());
-        let rounds: Vec<Round> = (0..staging.slots())
-            .filter(|&slot| staging.domain_of(slot).locals[open.placement.here] == me)
-            .filter_map(|slot| Round::first(context, &regions, slot))
+        let rounds: Vec<Round> = (0..staging.slot_count())
+            .filter(|&slot| staging.owner_of(slot) == me)
+            .filter_map(|slot| Round::first(context, &regions, slot, 0))
             .collect();
         let (is_global, wants_direct) =
             (rounds.iter().any(|it| it.is_global), transfer.is_direct());
         // A ring hands cached writes to a thread of the kernel, which needs a core to be of use.
-        let overlaps = wants_direct || direction == Direction::Read || host().has_spare_core();
+        let is_local = open.storage.file_system.is_local();
+        let overlaps =
+            wants_direct || direction == Direction::Read || !is_local || host().has_spare_core();
         let mut queue = Queue::new(&open.storage, direction, overlaps && is_global);
+        if is_global
+            && direction == Direction::Read
+            && let Err(error) = open.storage.refresh()
+        {
+            queue.fail(error);
+        }
         if !wants_direct {
             queue.allow_mapping();
         }
@@ -121,9 +137,10 @@ impl<'a> Aggregator<'a> {
                 image.pack(page, std::hint::black_box(&mut [0]));
             }
         }
-        let huge_pages = (is_direct && is_long_write && block.is_multiple_of(page_size()))
-            .then(|| HugePages::new(block * BLOCKS_PER_AGGREGATOR))
-            .flatten();
+        let huge_pages =
+            (is_direct && is_local && is_long_write && block.is_multiple_of(page_size()))
+                .then(|| HugePages::new(block * BLOCKS_PER_AGGREGATOR))
+                .flatten();
         Aggregator { context, direction, is_direct, regions, rounds, queue, huge_pages }
     }
 
@@ -145,9 +162,9 @@ impl<'a> Aggregator<'a> {
         }
     }
 
-    /// Which of its domain's slots it is.
+    /// Which of its way's slots it is.
     fn group_of(&self, slot: &Slot) -> usize {
-        slot.index / self.context.staging.domains.len()
+        slot.index % BLOCKS_PER_AGGREGATOR
     }
 
     /// Moves one block on. Other ranks wait for blocks to open, so that comes first; the kernel
@@ -176,8 +193,8 @@ impl<'a> Aggregator<'a> {
             (_, Stage::InNetwork) => self.exchange(&mut round, &slot),
             (Direction::Write, Stage::InKernel) | (Direction::Read, Stage::WithClients) => {
                 slot.close();
-                let from = round.block + self.context.staging.slots();
-                return self.rounds.extend(Round::first(self.context, &self.regions, from));
+                let next = Round::first(self.context, &self.regions, slot.index, round.block + 1);
+                return self.rounds.extend(next);
             }
         };
         self.rounds.push(round);

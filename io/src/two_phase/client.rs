@@ -8,6 +8,7 @@ use transom_datatype::StoreChoice;
 use super::Context;
 use super::staging::Slot;
 use crate::data::Data;
+use crate::hints::BLOCKS_PER_AGGREGATOR;
 use crate::report::Phase;
 use crate::storage::Direction;
 use crate::transfer::Strategy;
@@ -26,7 +27,7 @@ pub(super) struct Client<'a> {
     passed: usize,
     /// Falls behind `passed` at the end of the file.
     moved: Result<usize>,
-    /// One for each domain.
+    /// One for each way of slots.
     store_choices: Vec<StoreChoice>,
 }
 
@@ -40,7 +41,9 @@ impl<'a> Client<'a> {
             next: transfer.region().offset_of(0).map(|offset| staging.block_at(offset)),
             passed: 0,
             moved: Ok(0),
-            store_choices: staging.domains.iter().map(|_| StoreChoice::default()).collect(),
+            store_choices: (0..staging.slot_count() / BLOCKS_PER_AGGREGATOR)
+                .map(|_| StoreChoice::default())
+                .collect(),
         }
     }
 
@@ -67,7 +70,7 @@ impl<'a> Client<'a> {
                 slot.invalidate_from(0);
             }
             if slot.leave() {
-                self.context.wake(staging.domain_of(block).locals[open.placement.here]);
+                self.context.wake(staging.owner_of(slot.index));
             }
             self.next = region.offset_of(self.passed).map(|offset| staging.block_at(offset));
         }
@@ -84,7 +87,7 @@ impl<'a> Client<'a> {
         let may_stream = is_write && (packed.is_some() || region.average_run() >= SHORT_PIECE);
         let place = packed.unwrap_or_else(|| slot.image_place());
         let mut copy = |streamer| self.data.copy(stream.clone(), &place, streamer);
-        let store_choice = &self.store_choices[slot.index % self.store_choices.len()];
+        let store_choice = &self.store_choices[slot.index / BLOCKS_PER_AGGREGATOR];
         if may_stream { store_choice.store(stream.len(), copy) } else { copy(None) }?;
         Ok(stream.end)
     }

@@ -87,5 +87,5 @@ impl<'a> Message<'a> {
 
 /// Only the blocks of one slot keep their order.
 fn tag_of(slot: &Slot) -> Tag {
-    RECORD_TAG + 1 + slot.index as Tag
+    RECORD_TAG + 1 + slot.residue as Tag
 }

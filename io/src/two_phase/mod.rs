@@ -1,6 +1,6 @@
 //! Two-phase access (del Rosario, Bordawekar and Choudhary, 1993) in two levels.
 //!
-//! The file is cut into aligned blocks, which the aggregators take in turn. Every rank is a
+//! The file is cut into aligned blocks, which the aggregators take in turn (see [geometry]). Every rank is a
 //! [client]: it copies straight between its buffer and its host's [staging] memory. There each
 //! block has a local [aggregator], which reads or writes the file if it is also the global one,
 //! and otherwise trades one [message] with it. On one host there are no messages.
@@ -9,11 +9,12 @@
 //! early: a failure only marks its blocks as holding nothing, and the caller agrees on the error.
 //!
 //! Cost: aggregators learn the views once, and then 16 bytes of each rank for each access.
-//! Memory is that of the staging area, whatever the size of the access.
+//! Memory is that of the staging area, whatever the size of the access and of the job.
 
 mod aggregator;
 mod client;
 mod coverage;
+mod geometry;
 mod message;
 #[allow(unsafe_code)]
 mod staging;
@@ -25,13 +26,15 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use self::aggregator::Aggregator;
 use self::client::Client;
+pub(crate) use self::geometry::Geometry;
 use self::staging::Staging;
 use crate::file::Open;
 use crate::report::Phase;
+use crate::storage::Striping;
 use crate::transfer::FileTransfer;
 use crate::view::{Map, Region};
 
-/// Of what [`Context::gather`] sends. The tags after it are for the data of each slot.
+/// Of what [`Context::gather`] sends. The tags after it are for the data of blocks.
 const RECORD_TAG: Tag = 0;
 
 /// What a file keeps from one access to the next. It changes alike on all ranks.
@@ -51,8 +54,14 @@ impl TwoPhase {
     ///
     /// If a rank fails, the results of the others mean nothing. The caller must agree on errors,
     /// which also keeps the next access out of the staging area until then.
-    pub fn run(&mut self, open: &Open, transfer: &FileTransfer) -> Result<usize> {
-        let moved = self.run_rounds(open, transfer);
+    pub fn run(
+        &mut self,
+        open: &Open,
+        transfer: &FileTransfer,
+        striping: Striping,
+    ) -> Result<usize> {
+        let geometry = Geometry::new(&transfer.hints.collective, &open.placement, striping);
+        let moved = self.run_rounds(open, transfer, geometry);
         if moved.as_ref().is_err_and(|error| error.lost_process().is_some()) {
             // Only a loss ends the rounds early, and other ranks' messages may still come.
             std::mem::forget(self.staging.take());
@@ -60,10 +69,14 @@ impl TwoPhase {
         moved
     }
 
-    fn run_rounds(&mut self, open: &Open, transfer: &FileTransfer) -> Result<usize> {
+    fn run_rounds(
+        &mut self,
+        open: &Open,
+        transfer: &FileTransfer,
+        geometry: Geometry,
+    ) -> Result<usize> {
         let Open { communicator, placement, storage, .. } = open;
         let timer = storage.report.timer(Phase::Agree);
-        let geometry = transfer.hints.collective.geometry(placement, storage.io_unit);
         let staging = match self.staging.take().filter(|staging| staging.geometry == geometry) {
             Some(staging) => staging,
             None => {
@@ -88,7 +101,7 @@ impl TwoPhase {
             client.step();
             aggregator.step();
         }
-        aggregator.queue.check().and(client.finish())
+        aggregator.queue.publish().and(client.finish())
     }
 }
 
@@ -130,9 +143,9 @@ impl Context<'_> {
     /// Sends a record of each rank the way that its data takes in a write, so that no other ranks
     /// are connected. Returns those of each host joined, or nothing if they do not come here.
     fn gather(&self, own: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let (placement, domains) = (&self.open.placement, &self.staging.domains);
+        let (placement, staging) = (&self.open.placement, self.staging);
         let (here, me) = (placement.here, self.open.communicator.rank());
-        let locals = BTreeSet::from_iter(domains.iter().map(|domain| domain.locals[here]));
+        let locals = BTreeSet::from_iter(staging.owners());
         for &local in locals.iter().filter(|&&local| local != me) {
             self.exchange(RECORD_TAG).send_copy(own, local, 0);
         }
@@ -143,12 +156,14 @@ impl Context<'_> {
         for &rank in placement.near() {
             hosts[here].extend(if rank == me { own.into() } else { self.receive_record(rank)? });
         }
-        for domain in domains.iter().filter(|it| it.locals[here] == me && it.global != me) {
-            self.exchange(RECORD_TAG).send_copy(&hosts[here], domain.global, 0);
+        for (aggregator, &(_, global)) in staging.aggregators.iter().enumerate() {
+            if global != me && staging.local(aggregator, placement, here) == me {
+                self.exchange(RECORD_TAG).send_copy(&hosts[here], global, 0);
+            }
         }
-        if let Some(domain) = domains.iter().find(|domain| domain.global == me) {
+        if let Some(aggregator) = staging.aggregators.iter().position(|&(_, rank)| rank == me) {
             for host in (0..hosts.len()).filter(|&host| host != here) {
-                hosts[host] = self.receive_record(domain.locals[host])?;
+                hosts[host] = self.receive_record(staging.local(aggregator, placement, host))?;
             }
         }
         Ok(hosts)

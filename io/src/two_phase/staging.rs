@@ -1,9 +1,11 @@
 //! The shared memory through which the ranks of a host and their aggregators hand each other blocks.
 //!
-//! On every host block `b` uses slot `b % slots`, which belongs to one local aggregator. That opens
-//! the slot to the clients that touch its block, and takes it back when the last has left. Every
-//! slot and every client goes through its blocks in ascending order, so the lowest unfinished
-//! block can always proceed, and there is no deadlock.
+//! Slots come in *ways* of four, each of which belongs to one rank: a way for each aggregator of
+//! this host, and a few lanes that all other aggregators share. So a host's memory does not grow
+//! with the job. A block's number decides its slot, whose owner opens it to the clients that touch
+//! the block, and takes it back when the last has left. Every slot and every client goes through
+//! its blocks in ascending order, so the lowest unfinished block can always proceed, and there is
+//! no deadlock.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -14,8 +16,9 @@ use transom_comm::{Communicator, Rank, Result};
 use transom_datatype::Buffer;
 use transom_transport::SharedMemory;
 
+use super::Geometry;
 use super::message::TRAILER;
-use crate::hints::{BLOCKS_PER_AGGREGATOR, Geometry};
+use crate::hints::BLOCKS_PER_AGGREGATOR;
 use crate::memory::Place;
 use crate::placement::Placement;
 use crate::storage::page_size;
@@ -29,34 +32,19 @@ const CLIENTS: usize = 1;
 /// The complement of [`Slot::valid_end`].
 const VALID_END: usize = 2;
 
-/// Who handles a file domain: the blocks whose numbers are equal modulo the number of domains.
-pub(super) struct Domain {
-    /// The rank that reads and writes them.
-    pub global: Rank,
-    /// On each host, the rank that owns their slots. One of these is the global aggregator.
-    pub locals: Vec<Rank>,
-}
-
-/// Deals `count` global aggregators out to the hosts, and spreads each host's over its ranks.
-fn domains(hosts: &[Vec<Rank>], count: usize) -> Vec<Domain> {
-    let deal = |turn| (0..hosts.len()).filter(move |&host| turn < hosts[host].len());
-    let homes: Vec<usize> = (0..).flat_map(deal).take(count).collect();
-    let domain = |(index, &home): (usize, &usize)| {
-        let mut locals =
-            Vec::from_iter(hosts.iter().map(|ranks| ranks[index * ranks.len() / count]));
-        let at_home = |homes: &[usize]| homes.iter().filter(|&&host| host == home).count();
-        locals[home] = hosts[home][at_home(&homes[..index]) * hosts[home].len() / at_home(&homes)];
-        Domain { global: locals[home], locals }
-    };
-    homes.iter().enumerate().map(domain).collect()
-}
-
 pub(super) struct Staging {
     pub geometry: Geometry,
-    pub domains: Vec<Domain>,
+    /// The host and the rank of each.
+    pub aggregators: Vec<(usize, Rank)>,
+    /// The rank of each way. The first `homes` are this host's aggregators.
+    owners: Vec<Rank>,
+    homes: usize,
+    /// The slot of each block of a period, and the reverse.
+    slots: Vec<usize>,
+    blocks: Vec<Vec<u64>>,
     memory: SharedMemory,
     clients: usize,
-    /// The bytes of a slot's header and table, and of each of its two areas.
+    /// The bytes of a slot's header and table, and of each of its areas.
     front_len: usize,
     area_len: usize,
 }
@@ -68,20 +56,76 @@ impl Staging {
         let [front_len, area_len] =
             [size_of::<Header>() + clients * size_of::<AtomicUsize>(), geometry.block + TRAILER]
                 .map(|len| len.next_multiple_of(page_size()));
-        let len = geometry.aggregators * BLOCKS_PER_AGGREGATOR * (front_len + 2 * area_len);
-        let domains = domains(&placement.hosts, geometry.aggregators);
+        let aggregators = geometry.place(&placement.hosts);
+        let mut owners = Vec::from_iter(
+            aggregators.iter().filter(|(host, _)| *host == placement.here).map(|(_, rank)| *rank),
+        );
+        let homes = owners.len();
+        owners
+            .extend((0..geometry.lanes).map(|lane| lane_owner(&geometry, placement.near(), lane)));
+        let mut turns = vec![0; owners.len()];
+        let mut blocks = vec![Vec::new(); owners.len() * BLOCKS_PER_AGGREGATOR];
+        let slot_of = |block| {
+            let aggregator = geometry.aggregator_of(block);
+            let home = owners[..homes].iter().position(|&it| it == aggregators[aggregator].1);
+            let way = home.unwrap_or_else(|| homes + aggregator % geometry.lanes);
+            let slot = way * BLOCKS_PER_AGGREGATOR + turns[way] % BLOCKS_PER_AGGREGATOR;
+            turns[way] += 1;
+            blocks[slot].push(block);
+            slot
+        };
+        let slots = (0..geometry.period() as u64).map(slot_of).collect();
+        let len =
+            BLOCKS_PER_AGGREGATOR * (owners.len() * (front_len + area_len) + homes * area_len);
+        let memory = comm.share_memory(Ok(len))?;
         Ok(Staging {
             geometry,
-            domains,
-            memory: comm.share_memory(Ok(len))?,
+            aggregators,
+            owners,
+            homes,
+            slots,
+            blocks,
+            memory,
             clients,
             front_len,
             area_len,
         })
     }
 
-    pub fn slots(&self) -> u64 {
-        (self.domains.len() * BLOCKS_PER_AGGREGATOR) as u64
+    /// The rank of `host` that has the slots for an aggregator's blocks.
+    pub fn local(&self, aggregator: usize, placement: &Placement, host: usize) -> Rank {
+        match self.aggregators[aggregator] {
+            (home, rank) if home == host => rank,
+            _ => {
+                lane_owner(&self.geometry, &placement.hosts[host], aggregator % self.geometry.lanes)
+            }
+        }
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    pub fn owner_of(&self, slot: usize) -> Rank {
+        self.owners[slot / BLOCKS_PER_AGGREGATOR]
+    }
+
+    /// The owners of the slots that get any blocks.
+    pub fn owners(&self) -> impl Iterator<Item = Rank> {
+        let used = (0..self.slot_count()).filter(|&slot| !self.blocks[slot].is_empty());
+        used.map(|slot| self.owner_of(slot))
+    }
+
+    /// Whether the slot's owner reads and writes its blocks.
+    pub fn is_home(&self, slot: usize) -> bool {
+        slot < self.homes * BLOCKS_PER_AGGREGATOR
+    }
+
+    /// The slot's first block that is not before `from`.
+    pub fn next_block(&self, slot: usize, from: u64) -> Option<u64> {
+        let (blocks, period) = (&self.blocks[slot], self.slots.len() as u64);
+        let next = blocks.get(blocks.partition_point(|&block| block < from % period));
+        Some(from / period * period + next.copied().or(Some(blocks.first()? + period))?)
     }
 
     /// The bytes of the file that make up a block.
@@ -94,13 +138,12 @@ impl Staging {
         offset / self.geometry.block as u64
     }
 
-    pub fn domain_of(&self, block: u64) -> &Domain {
-        &self.domains[block as usize % self.domains.len()]
-    }
-
     pub fn slot_of(&self, block: u64) -> Slot<'_> {
-        let index = (block % self.slots()) as usize;
-        let start = index * (self.front_len + 2 * self.area_len);
+        let residue = block as usize % self.slots.len();
+        let index = self.slots[residue];
+        // A block that is passing through is packed or an image, and so needs only one area.
+        let second_areas = index.min(self.homes * BLOCKS_PER_AGGREGATOR);
+        let start = index * (self.front_len + self.area_len) + second_areas * self.area_len;
         let areas = self.memory.as_ptr().expose_provenance() + start + self.front_len;
         // SAFETY: both areas lie in the memory, which outlasts every access, and nobody makes a
         // reference to them.
@@ -108,19 +151,26 @@ impl Staging {
             |which| unsafe { Buffer::of_bytes(areas + which * self.area_len, self.area_len) };
         Slot {
             index,
+            residue,
             block,
             bytes: self.bytes_of(block),
             header: &self.memory.atomics::<Header>(start, 1)[0],
             starts: self.memory.atomics(start + size_of::<Header>(), self.clients),
             image: area(0),
-            packed: area(1),
+            packed: area(self.is_home(index).into()),
         }
     }
+}
+
+fn lane_owner(geometry: &Geometry, ranks: &[Rank], lane: usize) -> Rank {
+    ranks[lane * ranks.len() / geometry.lanes]
 }
 
 /// The slot of one block. Opening and leaving it order all its other words and its areas.
 pub(super) struct Slot<'a> {
     pub index: usize,
+    /// Blocks that have the same one have the same slot, on every host.
+    pub residue: usize,
     block: u64,
     pub bytes: Range<u64>,
     header: &'a Header,
@@ -187,17 +237,5 @@ impl Slot<'_> {
     /// For the aggregator: leaves the slot as it was at first, for the next block or access.
     pub fn close(&self) {
         self.header.iter().for_each(|word| word.store(0, Relaxed));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn aggregators_go_to_each_host_in_turn_and_to_different_ranks() {
-        let hosts = [vec![0, 1, 2, 3], vec![4], vec![5, 6]];
-        let globals =
-            |count| Vec::from_iter(super::domains(&hosts, count).iter().map(|it| it.global));
-        assert_eq!(globals(4), [0, 4, 5, 2]);
-        assert_eq!(globals(7), [0, 4, 5, 1, 6, 2, 3]);
     }
 }

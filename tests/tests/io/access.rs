@@ -30,7 +30,7 @@ fn the_shared_pointer_gives_each_record_its_own_place() {
             .for_each(|request| assert_eq!(request.unwrap().wait().unwrap().bytes, 8));
         let mut tail = vec![b'a' + world.rank() as u8; world.rank()];
         transfer(&file, together(Write, Shared), &mut tail).unwrap();
-        assert_eq!(file.shared_position(), 1606);
+        assert_eq!(file.shared_position(), Ok(1606));
 
         let found = std::fs::read(path).unwrap();
         let mine = found[..1600].chunks(8).filter(|record| *record == records[0]);
@@ -40,7 +40,7 @@ fn the_shared_pointer_gives_each_record_its_own_place() {
         let read = transfer(&file, together(Read, Shared), &mut back).unwrap();
         assert_eq!(&back[..read], [&b"cc"[..], b"dd", b"d", b""][world.rank()]);
         set_view(&file, 3, BYTE);
-        assert_eq!(file.shared_position(), 0);
+        assert_eq!(file.shared_position(), Ok(0));
         file.close().unwrap();
         let names = std::fs::read_dir(path.parent().unwrap()).unwrap();
         assert!(names.flatten().all(|it| BACK_ENDS.contains(&it.file_name().to_str().unwrap())));

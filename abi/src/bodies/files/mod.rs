@@ -157,7 +157,7 @@ pub fn mpi_file_get_position(file: Ref<File>, offset: OutInt) -> Result<()> {
 }
 
 pub fn mpi_file_get_position_shared(file: Ref<File>, offset: OutInt) -> Result<()> {
-    offset.set(file.shared_position())
+    offset.set(file.shared_position()?)
 }
 
 fn whence_of(whence: i32) -> Result<Whence> {
