@@ -9,7 +9,7 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all test test-aarch64 install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test
+.PHONY: all test test-aarch64 install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test
 
 all:
 	scripts/stage "$$PROFILE"
@@ -49,3 +49,6 @@ clients-quick:
 
 cluster-test:
 	set -f; tests/cluster/test "$$(scripts/stage "$$PROFILE")" $(TESTS)
+
+shared-fs-test:
+	set -f; tests/shared-fs/test "$$(scripts/stage "$$PROFILE")" $(TESTS)

@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use crate::disk::{Floor, Work, agree, evict, rate, settle};
 use crate::measure::{Case, Row, heading, size_text};
-use crate::workload::{TARGET_BYTES, TARGET_RANKS, Workload};
+use crate::workload::{TARGET_BYTES, TARGET_RANKS, Workload, check_memory};
 use crate::{Result, job};
 
 /// The array's last two axes. A plane is 1 MiB.
@@ -29,6 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Vec<Row>> {
+    check_memory(args.load.size).map_err(|why| format!("--size is too large: {why}"))?;
     // The launcher owns the folder, so that it is removed even if the ranks are interrupted.
     let mut owner = None;
     let folder = transom::once(|| {
@@ -40,7 +41,7 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
         name
     });
     let _owner = owner.transpose().map_err(|error| format!("cannot make a folder: {error}"))?;
-    job::run(args.load.ranks.into(), &[], |world| {
+    job::run(args.load.ranks().into(), &[], |world| {
         measure(world, args, &args.load.directory.join(folder))
     })
 }
@@ -48,7 +49,7 @@ pub fn run(args: &Args) -> Result<Vec<Row>> {
 fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>> {
     let (planes, rounds) = (args.load.size >> 20, args.rounds.into());
     let bytes = planes << 20;
-    heading(&format!("Checkpoints of {} on {} ranks", size_text(bytes), args.load.ranks));
+    heading(&format!("Checkpoints of {} on {} ranks", size_text(bytes), args.load.ranks()));
     let mut array =
         Array::<f64, Ix3>::new(world, &Decomposition::new([planes, PLANE[0], PLANE[1]]))?;
     array.fill_with(|(x, y, z)| ((x * PLANE[0] + y) * PLANE[1] + z) as f64);
@@ -65,7 +66,7 @@ fn measure(world: &Communicator, args: &Args, folder: &Path) -> Result<Vec<Row>>
         settle(folder)?;
         Result::Ok(Checkpoints::open(world, &saved)?)
     };
-    let target = ((bytes, args.load.ranks) == (TARGET_BYTES, TARGET_RANKS)).then_some(0.85);
+    let target = ((bytes, args.load.ranks()) == (TARGET_BYTES, TARGET_RANKS)).then_some(0.85);
     let durable = Case::rate("durable save, with checksums", "best_synced", target).compare(
         rounds,
         || floor.measure(Work::DurableWrite),

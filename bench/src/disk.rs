@@ -1,6 +1,6 @@
 //! What a folder's file system does by plain system calls.
 //!
-//! Files never have a name, so nothing is left of them however the benchmark ends.
+//! On one host's own disk files never have a name, so nothing is left however the benchmark ends.
 
 use std::fs::{File as PlainFile, OpenOptions};
 use std::os::fd::AsRawFd;
@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use nix::fcntl::{FallocateFlags, OFlag, PosixFadviseAdvice, fallocate, posix_fadvise};
-use transom_comm::{Communicator, Error, ErrorClass, world};
+use tempfile::TempPath;
+use transom_comm::{Communicator, Error, ErrorClass, Hosts, world};
+use transom_io::FileSystem;
 
 use crate::Result;
 use crate::measure::megabytes_per_second;
@@ -25,11 +27,12 @@ pub enum Work {
     UncachedRead,
 }
 
-/// A file without a name that all ranks of a communicator can open.
-pub struct Nameless {
+/// The path of a file that all ranks of a communicator can open, and that ends with this.
+pub struct Scratch {
     pub path: PathBuf,
-    /// This rank's own descriptor.
-    pub file: PlainFile,
+    /// The first rank has one of these.
+    _nameless: Option<PlainFile>,
+    _named: Option<TempPath>,
 }
 
 /// Gives every rank the same verdict on something that each did alone.
@@ -38,15 +41,33 @@ pub fn agree<T>(outcome: std::io::Result<T>, what: &str) -> Result<T> {
     Ok(world().agree(outcome.map_err(error))?)
 }
 
-impl Nameless {
-    pub fn new(directory: &Path, users: &Communicator) -> Result<Nameless> {
-        let made = (users.rank() == 0).then(|| tempfile::tempfile_in(directory)).transpose();
-        let made = agree(made, &format!("make a file in {directory:?}"))?;
-        let mine = [std::process::id(), made.as_ref().map_or(0, |file| file.as_raw_fd() as u32)];
-        let [process, descriptor] = users.broadcast_value(mine, 0)?;
-        let path = PathBuf::from(format!("/proc/{process}/fd/{descriptor}"));
-        let file = made.map_or_else(|| OpenOptions::new().read(true).write(true).open(&path), Ok);
-        Ok(Nameless { file: agree(file, "open the file")?, path })
+impl Scratch {
+    /// Collective. On a shared file system the file is yet to be created, so that hints lay it out.
+    pub fn new(directory: &Path, users: &Communicator) -> Result<Scratch> {
+        let (mut nameless, mut named) = (None, None);
+        let mut make = || {
+            if users.hosts().is_none() && FileSystem::of(PlainFile::open(directory)?)?.is_local() {
+                let file = nameless.insert(tempfile::tempfile_in(directory)?);
+                return Ok(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
+            }
+            let file = tempfile::Builder::new().prefix("transom-bench-").tempfile_in(directory)?;
+            let path = named.insert(file.into_temp_path());
+            std::fs::remove_file(&path)?;
+            Ok(path.file_name().unwrap_or_default().to_string_lossy().into_owned())
+        };
+        let name = if users.rank() == 0 { make() } else { Ok(String::new()) };
+        let name = agree(name, &format!("make a file in {directory:?}"))?;
+        let names = users.all_gather_bytes(name.as_bytes())?;
+        let path = directory.join(&*String::from_utf8_lossy(&names[0]));
+        Ok(Scratch { path, _nameless: nameless, _named: named })
+    }
+
+    /// Collective.
+    pub fn open(&self, is_direct: bool) -> Result<PlainFile> {
+        let flags = if is_direct { OFlag::O_DIRECT } else { OFlag::empty() };
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(true).custom_flags(flags.bits());
+        agree(options.open(&self.path), "open the file")
     }
 }
 
@@ -71,43 +92,53 @@ pub fn rate(bytes: usize, work: impl FnOnce() -> Result<()>) -> Result<f64> {
     Ok(megabytes_per_second(bytes, start.elapsed().as_nanos() as f64))
 }
 
-/// Two processes that take turns with chunks of a preallocated file, by plain system calls.
+/// Two processes of each host with chunks of a preallocated file, by plain system calls. On one
+/// host they take turns. On several each has a stretch of its own, which moves the fewest locks.
 pub struct Floor<'a> {
     directory: &'a Path,
-    size: usize,
+    bytes: usize,
+    chunk: usize,
     memory: Vec<u8>,
     offsets: Vec<u64>,
 }
 
 impl<'a> Floor<'a> {
     pub fn new(directory: &'a Path, size: usize) -> Floor<'a> {
-        let (rank, workers) = (world().rank(), world().size().min(2));
-        let chunks = (0..size / FLOOR_CHUNK).filter(|chunk| chunk % workers == rank);
-        let offsets: Vec<u64> = chunks.map(|chunk| (chunk * FLOOR_CHUNK) as u64).collect();
-        Floor { directory, size, memory: vec![1; offsets.len() * FLOOR_CHUNK + PAGE], offsets }
-    }
-
-    fn bytes(&self) -> usize {
-        self.size / FLOOR_CHUNK * FLOOR_CHUNK
+        let world = world();
+        let mut seen = vec![0; world.hosts().map_or(1, Hosts::count)];
+        let workers = Vec::from_iter((0..world.size()).filter(|&rank| {
+            let seen = &mut seen[world.hosts().map_or(0, |hosts| hosts.of_rank(rank))];
+            *seen += 1;
+            *seen <= 2
+        }));
+        let chunk = FLOOR_CHUNK.min(size.div_ceil(workers.len()).next_multiple_of(PAGE));
+        let count = (size / chunk).max(1);
+        let worker_of = |index: usize| match seen.len() {
+            1 => workers[index % workers.len()],
+            _ => workers[index * workers.len() / count],
+        };
+        let own = (0..count).filter(|&index| worker_of(index) == world.rank());
+        let offsets = Vec::from_iter(own.map(|index| (index * chunk) as u64));
+        let memory = vec![1; offsets.len() * chunk + PAGE];
+        Floor { directory, bytes: count * chunk, chunk, memory, offsets }
     }
 
     fn chunks(&mut self) -> impl Iterator<Item = (&mut [u8], u64)> {
         let start = self.memory.as_ptr().align_offset(PAGE);
-        self.memory[start..].chunks_exact_mut(FLOOR_CHUNK).zip(self.offsets.iter().copied())
+        self.memory[start..].chunks_exact_mut(self.chunk).zip(self.offsets.iter().copied())
     }
 
-    fn write(&mut self, is_synced: bool, flags: OFlag) -> Result<(Nameless, f64)> {
+    fn write(&mut self, is_synced: bool, is_direct: bool) -> Result<(Scratch, f64)> {
         if is_synced {
             settle(self.directory)?;
         }
-        let target = Nameless::new(self.directory, &world())?;
-        let file = OpenOptions::new().write(true).custom_flags(flags.bits()).open(&target.path);
-        let file = agree(file, "open the file")?;
+        let target = Scratch::new(self.directory, &world())?;
+        let file = target.open(is_direct)?;
         if world().rank() == 0 {
             // Not every file system can; a lack of space shows in the writes.
-            let _ = fallocate(&file, FallocateFlags::empty(), 0, self.bytes() as i64);
+            let _ = fallocate(&file, FallocateFlags::empty(), 0, self.bytes as i64);
         }
-        let rate = rate(self.bytes(), || {
+        let rate = rate(self.bytes, || {
             let written = self.chunks().try_for_each(|(chunk, at)| file.write_all_at(chunk, at));
             agree(written.and_then(|()| if is_synced { file.sync_data() } else { Ok(()) }), "write")
         })?;
@@ -115,22 +146,20 @@ impl<'a> Floor<'a> {
     }
 
     pub fn measure(&mut self, work: Work) -> Result<f64> {
-        let (source, written) = self.write(work == Work::DurableWrite, OFlag::empty())?;
+        let (source, written) = self.write(work == Work::DurableWrite, false)?;
+        let file = source.open(false)?;
         match work {
             Work::CachedWrite => return Ok(written),
             Work::DurableWrite => {
-                drop(source);
-                let direct = self.write(true, OFlag::O_DIRECT).map_or(0.0, |(_, rate)| rate);
+                drop((file, source));
+                let direct = self.write(true, true).map_or(0.0, |(_, rate)| rate);
                 return Ok(written.max(direct));
             }
             Work::CachedRead => {}
-            Work::UncachedRead => evict(&source.file)?,
+            Work::UncachedRead => evict(&file)?,
         }
-        rate(self.bytes(), || {
-            agree(
-                self.chunks().try_for_each(|(chunk, at)| source.file.read_exact_at(chunk, at)),
-                "read",
-            )
+        rate(self.bytes, || {
+            agree(self.chunks().try_for_each(|(chunk, at)| file.read_exact_at(chunk, at)), "read")
         })
     }
 }

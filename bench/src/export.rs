@@ -6,6 +6,7 @@ use svg::Document;
 use svg::node::element::{Rectangle, Text};
 
 use crate::Result;
+use crate::io::Setting;
 use crate::measure::{Row, Target};
 
 /// Where to save the rows.
@@ -33,16 +34,7 @@ impl Export {
 
     /// Finds a mistyped path before minutes of measuring are lost to it.
     pub fn check(&self) -> Result<()> {
-        self.files().try_for_each(|(path, _)| {
-            let folder = path.parent().filter(|folder| *folder != Path::new(""));
-            match folder.unwrap_or(Path::new(".")).is_dir() {
-                true if path.is_dir() => {
-                    Err(format!("cannot write {path:?}: it is a folder").into())
-                }
-                true => Ok(()),
-                false => Err(format!("cannot write {path:?}: there is no such folder").into()),
-            }
-        })
+        self.files().try_for_each(|(path, _)| check_writable(path))
     }
 
     /// Writes the files that were asked for.
@@ -54,22 +46,24 @@ impl Export {
     }
 }
 
+pub fn check_writable(path: &Path) -> Result<()> {
+    let folder = path.parent().filter(|folder| *folder != Path::new(""));
+    match folder.unwrap_or(Path::new(".")).is_dir() {
+        true if path.is_dir() => Err(format!("cannot write {path:?}: it is a folder").into()),
+        true => Ok(()),
+        false => Err(format!("cannot write {path:?}: there is no such folder").into()),
+    }
+}
+
 fn json(rows: &[Row]) -> Result<Vec<u8>> {
     Ok((serde_json::to_string_pretty(rows)? + "\n").into())
 }
 
 fn csv(rows: &[Row]) -> Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record([
-        "work",
-        "unit",
-        "figure",
-        "floor",
-        "floor_figure",
-        "ratio",
-        "at_least",
-        "at_most",
-    ])?;
+    let columns =
+        ["work", "unit", "figure", "floor", "floor_figure", "ratio", "at_least", "at_most"];
+    writer.write_record([columns, Setting::COLUMNS].concat())?;
     for Row { case, figure, floor_figure, ratio } in rows {
         let limits = match case.target {
             Some(Target::AtLeast(limit)) => (Some(limit), None),
@@ -84,6 +78,7 @@ fn csv(rows: &[Row]) -> Result<Vec<u8>> {
             floor_figure,
             ratio,
             limits,
+            case.setting.as_ref().map(Setting::fields).unwrap_or_default(),
         ))?;
     }
     Ok(writer.into_inner()?)
@@ -113,10 +108,11 @@ fn chart(rows: &[Row]) -> Result<Vec<u8>> {
         .add(text(LABELS + scale, PITCH, "floor").set("text-anchor", "middle"));
     for (index, Row { case, figure, ratio, .. }) in rows.iter().enumerate() {
         let top = PITCH * (index + 2) as f64;
+        let colour = if case.work.starts_with("independent") { "#ef8636" } else { "#3b75af" };
         let value = format!("{ratio:.2}× ({figure:.0} {})", case.unit);
         chart = chart
             .add(text(LABELS - 8.0, top + 11.0, &case.work).set("text-anchor", "end"))
-            .add(area(LABELS, top, ratio * scale, 14.0, "#3b75af"))
+            .add(area(LABELS, top, ratio * scale, 14.0, colour))
             .add(text(LABELS + BARS + 12.0, top + 11.0, &value));
     }
     Ok(chart.to_string().into())

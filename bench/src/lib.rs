@@ -49,10 +49,12 @@ enum Suite {
 
 /// Runs the suites. Each starts its own ranks, prints its rows and returns them.
 pub fn run(args: Args) -> Result<()> {
-    args.export.check()?;
-    if !matches!(args.suite, Some(Suite::Hosts)) {
-        transom_launch::refuse_launcher()?;
+    match (&args.suite, transom_launch::refuse_launcher()) {
+        (Some(Suite::Io(io)), Err(_)) => return io::run_in_job(io, &args.export),
+        (Some(Suite::Hosts), _) => {}
+        (_, refusal) => refusal?,
     }
+    args.export.check()?;
     let rows = match args.suite {
         None => {
             let two_sided = job::run(2, &[], messages::main_rows)?;

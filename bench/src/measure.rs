@@ -7,6 +7,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::io::Setting;
 
 /// How often a quick piece of work and its floor are measured.
 pub const ROUNDS: usize = 9;
@@ -32,6 +33,9 @@ pub struct Case {
     pub floor: String,
     /// What is aimed at, if anything.
     pub target: Option<Target>,
+    /// The job of a row of files.
+    #[serde(flatten)]
+    pub setting: Option<Setting>,
 }
 
 /// A case with the figures of its median round.
@@ -56,6 +60,7 @@ impl Case {
             unit: "ns".into(),
             floor: floor.into(),
             target: at_most.map(Target::AtMost),
+            setting: None,
         }
     }
 
@@ -66,6 +71,7 @@ impl Case {
             unit: "MB/s".into(),
             floor: floor.into(),
             target: at_least.map(Target::AtLeast),
+            setting: None,
         }
     }
 
@@ -107,7 +113,8 @@ pub fn columns(title: &str) -> String {
 
 impl fmt::Display for Row {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { case: Case { work, unit, floor, target }, figure, floor_figure, ratio } = self;
+        let Self { case: Case { work, unit, floor, target, .. }, figure, floor_figure, ratio } =
+            self;
         write!(
             formatter,
             "{work:<46} {figure:>9.1} {unit:<4}  {floor:<20} {floor_figure:>9.1} {unit:<4} {ratio:>7.2}"

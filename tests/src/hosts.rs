@@ -14,6 +14,15 @@ const FOLDER_VARIABLE: &str = "TRANSOM_TEST_FOLDER";
 
 /// Runs the calling test as a job on [`HOSTS`], in which `body` gets an empty folder.
 pub fn across_hosts(ranks: usize, body: impl FnOnce(&Communicator, &Path)) {
+    across_hosts_with(ranks, |_| Vec::new(), body);
+}
+
+/// The same, with variables for the ranks alone, as `NAME=VALUE`, that may depend on the folder.
+pub fn across_hosts_with(
+    ranks: usize,
+    variables: impl FnOnce(&Path) -> Vec<String>,
+    body: impl FnOnce(&Communicator, &Path),
+) {
     if let Some(folder) = env::var_os(FOLDER_VARIABLE) {
         transom_comm::init().expect("the job");
         body(&transom_comm::world(), &PathBuf::from(folder));
@@ -22,6 +31,7 @@ pub fn across_hosts(ranks: usize, body: impl FnOnce(&Communicator, &Path)) {
     let (folder, test) = (tempfile::tempdir().expect("a folder"), thread::current());
     let mut mpiexec = installed("mpiexec");
     mpiexec.env(FOLDER_VARIABLE, folder.path()).args(["-hosts", HOSTS, "-n", &ranks.to_string()]);
+    mpiexec.arg("env").args(variables(folder.path()));
     mpiexec.arg(env::current_exe().expect("the test program")).args(test.name());
     let output = Finished::of(mpiexec.args(["--exact", "--nocapture"])).expect_success();
     assert_eq!(output.matches("1 passed").count(), ranks, "{output}");

@@ -5,5 +5,5 @@ mod hosts;
 mod installed;
 
 pub use c::{Abi, CProgram, run_on_both_abis};
-pub use hosts::{HOSTS, across_hosts};
+pub use hosts::{HOSTS, across_hosts, across_hosts_with};
 pub use installed::{Finished, installed, prefix, source_folder};

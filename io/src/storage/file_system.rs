@@ -95,7 +95,8 @@ impl FileSystem {
         TABLE.get(number as usize).unwrap_or(&TABLE[0])
     }
 
-    pub(crate) fn is_local(&self) -> bool {
+    /// Whether it is this host's own.
+    pub fn is_local(&self) -> bool {
         self.visibility == Visibility::Local
     }
 

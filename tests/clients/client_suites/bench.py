@@ -27,6 +27,7 @@ class Bench:
     cache: Path
     is_quick: bool
     only: str
+    launcher_options: list[str]
     tally: Counter[str] = field(default_factory=Counter)
     scratch: tempfile.TemporaryDirectory[str] = field(default_factory=tempfile.TemporaryDirectory)
 
@@ -41,7 +42,7 @@ class Bench:
         return output
 
     def mpiexec(self, ranks: int, *words: str | Path) -> list[str | Path]:
-        return [self.prefix / "bin/mpiexec", "-n", str(ranks), *words]
+        return [self.prefix / "bin/mpiexec", *self.launcher_options, "-n", str(ranks), *words]
 
     def wants(self, name: str) -> bool:
         """Whether to run this test. One that has an exception counts as skipped."""

@@ -1,6 +1,7 @@
 """The command line and the summary."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +29,7 @@ def main() -> int:
     add("clients", nargs="*", help=f"some of {', '.join(SUITES)} (default: all)")
     add("--quick", action="store_true", help="only the part that CI runs")
     add("--only", default="*", metavar="GLOB", help="only these tests, such as 'hdf5/t_mpi'")
+    add("--mpiexec", default="", metavar="OPTIONS", help="more options for every job")
     add("--profile", default="dev", help="the Cargo profile to build and test (default: dev)")
     add("--prefix", type=Path, help="test this installation instead")
     add("--cache", type=Path, default=default_cache() / "clients", help="holds the clients")
@@ -38,7 +40,7 @@ def main() -> int:
     try:
         prefix = (options.prefix or stage(options.profile)).absolute()
         for name in options.clients or (QUICK if options.quick else SUITES):
-            bench = Bench(prefix, options.cache.absolute(), options.quick, options.only)
+            bench = Bench(prefix, options.cache.absolute(), options.quick, options.only, shlex.split(options.mpiexec))
             with bench.scratch:
                 SUITES[name](bench)
             rows.append(f"{name:<14}" + "".join(f"{bench.tally[word]:>9}" for word in VERDICTS))

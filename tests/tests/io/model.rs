@@ -185,7 +185,7 @@ fn access(
     }
 }
 
-fn play(world: &Communicator, path: &Path, rounds: usize) {
+pub fn play(world: &Communicator, path: &Path, rounds: usize) {
     let file = open(world, path, CREATE, &[]);
     let mut model: Vec<u8> = Vec::new();
     for number in 0..rounds {
