@@ -66,7 +66,7 @@ impl Scratch {
     pub fn open(&self, is_direct: bool) -> Result<PlainFile> {
         let flags = if is_direct { OFlag::O_DIRECT } else { OFlag::empty() };
         let mut options = OpenOptions::new();
-        options.read(true).write(true).create(true).custom_flags(flags.bits());
+        options.read(true).write(true).custom_flags(flags.bits());
         agree(options.open(&self.path), "open the file")
     }
 }
@@ -133,6 +133,10 @@ impl<'a> Floor<'a> {
             settle(self.directory)?;
         }
         let target = Scratch::new(self.directory, &world())?;
+        let created = (world().rank() == 0)
+            .then(|| OpenOptions::new().append(true).create(true).open(&target.path))
+            .transpose();
+        agree(created, "make a file")?;
         let file = target.open(is_direct)?;
         if world().rank() == 0 {
             // Not every file system can; a lack of space shows in the writes.

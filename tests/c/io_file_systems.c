@@ -233,6 +233,7 @@ int ftruncate(int fd, off_t size) {
 
 int fstat(int fd, struct stat *found) {
     if (syscall(SYS_fstat, fd, found)) return -1;
+    if (has(fd)) found->st_dev = 42; /* No block device. */
     if (has(fd)) found->st_blksize = is("gpfs") ? 256 << 10 : is("lustre") ? 4 << 20 : 512 << 10;
     if (is_cached(fd)) enter(fd), found->st_size = cache->size, leave(0);
     return 0;

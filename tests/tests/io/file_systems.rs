@@ -232,6 +232,7 @@ fn neighbours_in_a_page_on_beegfs() {
 fn neighbours_in_a_page_on_nfs_where_plain_writes_are_lost() {
     on("nfs", |world, folder| {
         write_beside_each_other(world, folder);
+        world.synchronize().unwrap();
         let file = fs::File::options().write(true).open(folder.join("file")).unwrap();
         // The standard library calls `pwrite64`, which the model leaves alone.
         file.write_all_at(&[1; 6], 0).unwrap();
