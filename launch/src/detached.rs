@@ -8,12 +8,13 @@
 //! The launcher is no child of the program. It gets its plan over a socket, answers there how the
 //! job has ended, and kills the job if the socket closes first.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
-use std::process::{self, Command};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, ExitCode};
 use std::{env, hint};
 
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
@@ -24,10 +25,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use transom_transport::Helper;
 
-use crate::Plan;
 use crate::spawn::own_program;
+use crate::{Plan, serve_as_agent};
 
 const VARIABLE: &str = "TRANSOM_JOB_LAUNCHER";
+/// The value of [`VARIABLE`] that asks for the launcher of one host of such a job.
+const AGENT: &str = "agent";
 const PRELOAD: &str = "LD_PRELOAD";
 
 #[used]
@@ -52,7 +55,11 @@ impl Detached {
         if is_privileged() {
             return Err(io::Error::other("a set-user-ID program cannot be its own launcher"));
         }
-        let library = own_library()?.map(File::open).transpose()?;
+        let library = own_library()?;
+        if let Some(cluster) = &mut plan.cluster {
+            cluster.agent = agent_command(library.as_deref())?;
+        }
+        let library = library.map(File::open).transpose()?;
         let mut command = match &library {
             None => Command::new(own_program()?),
             Some(library) => {
@@ -84,6 +91,18 @@ impl Detached {
             Err(Unsuccessful { status: 1, reason: format!("the launcher was lost: {cause}") })
         })
     }
+}
+
+/// What runs this code as an agent, on a host that has the same files.
+fn agent_command(library: Option<&Path>) -> io::Result<Vec<OsString>> {
+    let (script, file) = match library {
+        None => (format!("{VARIABLE}={AGENT} exec \"$0\""), own_program()?),
+        Some(library) => {
+            let idle = format!("{PRELOAD}=/proc/self/fd/9 exec /bin/sh /dev/null 9<\"$0\"");
+            (format!("{VARIABLE}={AGENT} {idle}"), library.into())
+        }
+    };
+    Ok(vec!["/bin/sh".into(), "-c".into(), script.into(), file])
 }
 
 fn send(mut socket: &UnixStream, message: &impl Serialize) -> io::Result<()> {
@@ -123,8 +142,15 @@ fn own_library() -> io::Result<Option<PathBuf>> {
 }
 
 extern "C" fn take_over() {
-    if env::var_os(VARIABLE).is_none() || is_privileged() {
-        return;
+    let Some(role) = env::var_os(VARIABLE).filter(|_| !is_privileged()) else { return };
+    // SAFETY: before `main` there is no other thread. Ignoring a signal runs no code.
+    unsafe {
+        env::remove_var(VARIABLE);
+        env::remove_var(PRELOAD);
+        let _ = signal(Signal::SIGPIPE, SigHandler::SigIgn);
+    }
+    if role == AGENT {
+        exit((serve_as_agent() != ExitCode::SUCCESS).into());
     }
     let served = serve();
     if let Err(cause) = &served {
@@ -134,14 +160,9 @@ extern "C" fn take_over() {
 }
 
 fn serve() -> io::Result<()> {
-    // SAFETY: before `main` there is no other thread. Ignoring a signal runs no code.
-    unsafe {
-        if let ForkResult::Parent { .. } = fork()? {
-            return Ok(());
-        }
-        env::remove_var(VARIABLE);
-        env::remove_var(PRELOAD);
-        signal(Signal::SIGPIPE, SigHandler::SigIgn)?;
+    // SAFETY: before `main` there is no other thread.
+    if let ForkResult::Parent { .. } = unsafe { fork() }? {
+        return Ok(());
     }
     SigSet::empty().thread_set_mask()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);

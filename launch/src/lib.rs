@@ -8,9 +8,11 @@
 //! group of its own, so that whatever a wrapper script starts is signalled and
 //! ended with it.
 
+mod allocation;
 mod binding;
 mod cluster;
 mod detached;
+pub mod hosts;
 mod journal;
 mod outcome;
 mod output;
@@ -21,9 +23,11 @@ mod spawn;
 mod supervisor;
 mod terminal;
 
-pub use binding::Binding;
-pub use cluster::{Cluster, is_this_host, serve_as_agent};
+pub use allocation::allocated_hosts;
+pub use binding::{Affinity, Binding};
+pub use cluster::{Cluster, RemoteShell, is_this_host, own_name, serve_as_agent};
 pub use detached::{Detached, Unsuccessful};
 pub use outcome::{Captured, Cause, Error, Failure};
+pub use output::{OutputFiles, create_output_file};
 pub use plan::{Input, PARENT_VARIABLE, Plan, Program};
 pub use ranks::{Ranks, once, refuse_launcher};

@@ -31,6 +31,22 @@ pub enum Error {
         /// The hard limit.
         limit: u64,
     },
+    /// A host has too few processors for each rank to have its own.
+    #[error(
+        "{ranks} ranks with PE={width} do not fit where they are mapped, on a host with {available} \
+         CPUs; add :OVERSUBSCRIBE to let them share"
+    )]
+    Overloaded {
+        /// The ranks of the host.
+        ranks: usize,
+        /// The processors that each wants.
+        width: usize,
+        /// Those that the launcher may use.
+        available: usize,
+    },
+    /// A rank's output has nowhere to go.
+    #[error("cannot take a rank's output: {0}")]
+    Output(io::Error),
     /// The working directory is unusable.
     #[error("cannot work in {}: {source}", path.display())]
     Directory {

@@ -5,8 +5,9 @@ use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::hosts::Entry;
 use crate::output::Output;
-use crate::{Binding, Cluster, Error, Failure, cluster, supervisor};
+use crate::{Affinity, Cluster, Error, Failure, OutputFiles, cluster, supervisor};
 
 /// Tells the ranks of a spawned job where their parents wait. No other job inherits it.
 pub const PARENT_VARIABLE: &str = "TRANSOM_PARENT";
@@ -26,6 +27,9 @@ pub struct Program {
     pub clear_environment: bool,
     /// Its working directory, if not the launcher's.
     pub directory: Option<PathBuf>,
+    /// The hosts that it names, for [`Cluster::place`].
+    #[serde(skip)]
+    pub hosts: Vec<Entry>,
 }
 
 /// Who reads the launcher's standard input.
@@ -48,9 +52,9 @@ pub struct Plan {
     /// How long the job may run.
     pub timeout: Option<Duration>,
     /// Which processors each rank may use.
-    pub binding: Binding,
-    /// The units that bound ranks are dealt out to in turn, if not those of `binding`.
-    pub mapping: Binding,
+    pub affinity: Affinity,
+    /// The files for the ranks' output and for their errors.
+    pub output: [Option<OutputFiles>; 2],
     /// Who reads the standard input.
     pub input: Input,
     /// Where to write a timeline of the ranks' calls.

@@ -132,7 +132,8 @@ impl Ranks {
     fn supervise(mut self, mut output: Output) -> Result<Captured, Error> {
         let (journal, (name, value)) = journal::hand_over()?;
         self.environment.push((name.into(), value.into()));
-        let mut plan = Plan { binding: self.binding, timeout: self.timeout, ..Plan::default() };
+        let mut plan = Plan { timeout: self.timeout, ..Plan::default() };
+        plan.affinity.bind_to = self.binding;
         plan.inherited = Some(journal.as_raw_fd());
         let arguments = match test_name() {
             Some(test) => {

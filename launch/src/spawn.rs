@@ -37,9 +37,10 @@ pub(crate) struct Setup {
 }
 
 /// Lets the launcher open what `size` ranks need, and returns the limits that they start with.
-pub(crate) fn raise_file_limit(size: usize) -> Result<(u64, u64), Error> {
+pub(crate) fn raise_file_limit(size: usize, more_each: usize) -> Result<(u64, u64), Error> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let needed = (size as u64).saturating_mul(FILES_PER_RANK).saturating_add(SPARE_FILES);
+    let each = FILES_PER_RANK + more_each as u64;
+    let needed = (size as u64).saturating_mul(each).saturating_add(SPARE_FILES);
     if needed > hard {
         return Err(Error::FileLimit { size, needed, limit: hard });
     }

@@ -15,12 +15,12 @@ use nix::sys::signal::{Signal, raise};
 use transom_diagnose::{Findings, Trace, Watch};
 use transom_transport::{Job, RankState};
 
-use crate::cluster::{Command, Uplink};
-use crate::output::{Channel, Output};
+use crate::cluster::{Command, Uplink, own_name};
+use crate::output::{Channel, Output, Writer};
 use crate::signals::{Demand, Signals};
 use crate::spawn::{self, Exit, RankProcess, Setup};
 use crate::terminal::Relay;
-use crate::{Cause, Error, Failure, Input, Plan};
+use crate::{Cause, Error, Failure, Input, Plan, binding};
 
 /// The longest time between two looks at the job.
 const TICK: Duration = Duration::from_millis(50);
@@ -128,8 +128,14 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     fn start(&mut self, plan: &Plan) -> Result<(), Error> {
-        let file_limit = spawn::raise_file_limit(self.numbers.len())?;
-        let masks = plan.binding.masks(plan.mapping, self.numbers.len())?;
+        let output_files = plan.output.iter().flatten().count();
+        let file_limit = spawn::raise_file_limit(self.numbers.len(), output_files)?;
+        let host_number = self.uplink.as_ref().map_or(0, |uplink| uplink.host);
+        let host = &plan.cluster.as_ref().map_or_else(own_name, |it| it.hosts[host_number].clone());
+        let cpus = plan.affinity.cpus(self.numbers.len())?;
+        if plan.affinity.is_reported {
+            self.output.warn(&binding::report(host, &self.numbers, cpus.as_ref())?);
+        }
         let files: Vec<_> = plan.programs.iter().map(spawn::locate).collect::<Result<_, _>>()?;
         let mut end = 0;
         for (appnum, (program, file)) in plan.programs.iter().zip(files).enumerate() {
@@ -149,14 +155,15 @@ impl Supervisor<'_> {
                 ];
                 command.envs(numbers.map(|(name, number)| (name, number.to_string())));
                 command.env("GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
-                let [output, errors] = self.output.connect(rank, plan.label)?;
+                let writer = Writer { rank, size: self.job_size, host, host_number };
+                let [output, errors] = self.output.connect(writer, plan).map_err(Error::Output)?;
                 command.stdout(output).stderr(errors);
                 command.stdin(self.input(rank == 0 && plan.input == Input::FirstRank)?);
                 let setup = Setup {
                     inherited: [Some(self.job.descriptor().as_raw_fd()), plan.inherited],
                     signal_mask: self.signals.previous_mask,
                     file_limit,
-                    processors: masks.get(slot).copied(),
+                    processors: cpus.as_ref().map(|cpus| binding::mask(&cpus[slot])).transpose()?,
                 };
                 let program = program.path.clone().into();
                 let process = RankProcess::start(command, setup);

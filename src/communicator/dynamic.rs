@@ -67,8 +67,21 @@ impl Communicator {
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
         ranks: usize,
     ) -> Result<Communicator> {
+        self.spawn_with(root, program, arguments, ranks, &Info::new())
+    }
+
+    /// The same with the `hints` of `root`: `wdir`, `path`, and `host` or `hostfile`, which name
+    /// hosts as `mpiexec` takes them. Collective.
+    pub fn spawn_with(
+        &self,
+        root: Rank,
+        program: impl AsRef<OsStr>,
+        arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+        ranks: usize,
+        hints: &Info,
+    ) -> Result<Communicator> {
         let arguments = arguments.into_iter().map(|it| it.as_ref().into()).collect();
-        let program = || dynamic::program(program.as_ref().into(), arguments, ranks, &Info::new());
+        let program = || dynamic::program(program.as_ref().into(), arguments, ranks, hints);
         dynamic::spawn(self.raw(), root, || Ok(vec![program()?])).map(Communicator::from_raw)
     }
 

@@ -95,7 +95,29 @@ static void a_burst_leaves_by_itself(void) {
     for (int i = 0; rank == 0 && i < LENGTH(values); i++) MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
 }
 
+/* Two ranks first meet in a session that begins after the last has ended. */
+static int meet_in_a_later_session(void) {
+    MPI_Session session;
+    MPI_Group world, pair;
+    MPI_Comm both;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Session_finalize(&session);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &world);
+    MPI_Group_rank(world, &rank);
+    if (rank > 0) {
+        MPI_Group_incl(world, 2, (int[]){1, 2}, &pair);
+        MPI_Comm_create_from_group(pair, "later", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &both);
+        int first = rank;
+        MPI_Bcast(&first, 1, MPI_INT, 0, both);
+        if (rank == 2) printf("rank 2 hears from rank %d\n", first);
+        MPI_Comm_disconnect(&both);
+    }
+    return MPI_Session_finalize(&session);
+}
+
 int main(int argc, char **argv) {
+    if (!strcmp(argv[1], "later")) return meet_in_a_later_session();
     MPI_Init(&argc, &argv);
     rank = rank_in(MPI_COMM_WORLD), size = size_of(MPI_COMM_WORLD);
     int token = 0;

@@ -28,10 +28,14 @@ static void work_together(MPI_Comm between, int is_child) {
     MPI_Comm_free(&all);
 }
 
-static void spawn(char *program, char *part) {
+static void spawn(char *program, char *part, char *hosts) {
     MPI_Comm children;
     int codes[3] = {1, 1, 1};
-    MPI_Comm_spawn(program, (char *[]){part, "two words", NULL}, 3, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children, codes);
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    if (hosts) MPI_Info_set(hints, "host", hosts);
+    MPI_Comm_spawn(program, (char *[]){part, "two words", NULL}, 3, hints, 0, MPI_COMM_WORLD, &children, codes);
+    MPI_Info_free(&hints);
     CHECK(!codes[0] && !codes[2]);
     work_together(children, 0);
     MPI_Comm_disconnect(&children);
@@ -90,9 +94,10 @@ int main(int argc, char **argv) {
         usleep(100000);
         puts("a child is done");
     } else if (!strcmp(argv[1], "spawn") || !strcmp(argv[1], "crash")) {
-        spawn(argv[0], argv[1]);
+        spawn(argv[0], argv[1], NULL);
+        if (argv[2]) spawn(argv[0], argv[1], argv[2]);
     } else if (!strcmp(argv[1], "hang")) {
-        spawn(argv[0], argv[1]);
+        spawn(argv[0], argv[1], NULL);
         MPI_Recv(NULL, 0, MPI_INT, 1 - rank_in(MPI_COMM_WORLD), 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     } else if (!strcmp(argv[1], "failures")) {
         failures_are_returned();

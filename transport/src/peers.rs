@@ -142,9 +142,10 @@ impl Host {
         Ok(self.network.get_or_init(|| network))
     }
 
-    /// Lets processes of other jobs reach this one.
-    pub fn card(&'static self) -> Result<Card> {
-        let network = self.listen(chosen_interface)?;
+    /// Lets processes of other jobs reach this one, from wherever they can reach its group's `leader`.
+    /// If only that has an interface, the two are on one host.
+    pub fn card(&'static self, leader: Address) -> Result<Card> {
+        let network = self.listen(|| Ok(chosen_interface()?.or(leader.ip())))?;
         self.segment.slot(self.me()).traffic.has_outsiders.store(1, SeqCst);
         // A thread that already sleeps does not watch the sockets yet.
         self.doorbell().ring();
@@ -160,7 +161,12 @@ impl Host {
 
     /// The interface on which this process listens, if it does so on one.
     pub fn interface(&self) -> Option<IpAddr> {
-        self.network.get()?.address().ip()
+        self.address().ip()
+    }
+
+    /// Where it listens, or an address that leads nowhere.
+    pub fn address(&self) -> Address {
+        self.network.get().map(|network| network.address()).unwrap_or_default()
     }
 
     /// Learns how to reach a process. If that is lost from now on, this one ends.
@@ -266,7 +272,7 @@ mod tests {
     #[test]
     fn a_connected_job_can_speak_only_for_itself() {
         let (host, _) = crate::join().unwrap();
-        let ours = host.card().unwrap();
+        let ours = host.card(Address::default()).unwrap();
         assert!(!ours.as_bytes().windows(16).any(|bytes| bytes == host.secret()));
 
         let keys = [(); 2].map(|()| KeyPair::new().unwrap());

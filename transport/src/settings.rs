@@ -29,6 +29,13 @@ pub static INTERFACE: Setting = Setting {
     description: "The name or address of the network interface on which ranks listen.",
 };
 
+/// What starts ranks on other hosts.
+pub static LAUNCHER_EXEC: Setting = Setting {
+    variable: "TRANSOM_LAUNCHER_EXEC",
+    choices: &[],
+    description: "What runs a command on another host: ssh, srun, or a command that takes the two.",
+};
+
 /// Whether TCP carries only ciphertext.
 pub static ENCRYPT: Setting = Setting {
     variable: "TRANSOM_ENCRYPT",

@@ -1,26 +1,25 @@
 //! `mpiexec`, `mpirun` and `transom run`: from a command line to a job.
 
-mod hosts;
 mod mapping;
 mod options;
 mod preload;
+mod redirection;
 
-use std::collections::HashSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use transom_comm::settings;
-use transom_launch::{Binding, Cluster, Input, Plan, Program, is_this_host, serve_as_agent};
+use transom_launch::hosts::{self, Entry};
+use transom_launch::{Cluster, Input, Plan, Program, RemoteShell, allocated_hosts, serve_as_agent};
+use transom_transport::usable_cores;
 
 use crate::complain;
 use crate::installation::Abi;
-use hosts::{Entry, Placement, Turns};
 use mapping::Mapping;
-use options::{Part, Unit};
+use options::{Part, Universe};
 use preload::Preload;
 
 type Variables = Vec<(OsString, OsString)>;
@@ -36,11 +35,15 @@ pub fn main(name: &str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
     }
     let parts = options::parse(name, &words).unwrap_or_else(|error| error.exit());
     // The ranks need the preload's folder for as long as they run.
-    let (plan, _preload) = match plan(&parts).and_then(|plan| with_library(plan, &parts)) {
+    let (mut plan, _preload) = match plan(&parts).and_then(|plan| with_library(plan, &parts)) {
         Ok(both) => both,
         Err(mistake) => return complain(name, mistake, 2),
     };
-    match plan.run() {
+    let outcome = match redirection::apply(&parts, &mut plan) {
+        Ok(_until_the_end) => plan.run(),
+        Err(mistake) => return complain(name, mistake, 2),
+    };
+    match outcome {
         Ok(None) => ExitCode::SUCCESS,
         Ok(Some(failure)) => complain(name, &failure, failure.status()),
         Err(error) => complain(name, &error, error.status()),
@@ -55,7 +58,7 @@ pub fn grammar(name: &'static str) -> clap::Command {
 /// Points the ranks at the library with MPICH's ABI. Only `--abi=mpich` cannot do without it.
 fn with_library(mut plan: Plan, parts: &[Part]) -> Result<(Plan, Option<Preload>), String> {
     let wants_mpich = last(parts, |part| part.abi) == Some(Abi::Mpich);
-    let is_local = plan.cluster.iter().flat_map(|it| &it.hosts).all(|host| is_this_host(host));
+    let is_local = plan.cluster.as_ref().is_none_or(Cluster::is_local);
     let preload = match Preload::find(is_local) {
         Ok(preload) => preload,
         Err(why) if wants_mpich => return Err(why),
@@ -74,38 +77,43 @@ fn last<T>(parts: &[Part], option: impl FnMut(&Part) -> Option<T>) -> Option<T> 
 fn plan(parts: &[Part]) -> Result<Plan, String> {
     let mut plan = Plan::default();
     let mapping = mapping::of(parts)?;
-    let per_host = match mapping {
-        Mapping::PerNode(ranks) => Some(ranks),
-        _ => last(parts, |part| part.ppn),
-    };
-    let lists =
-        parts.iter().map(|part| entries(part, per_host, mapping)).collect::<Result<Vec<_>, _>>()?;
-    for (part, list) in parts.iter().zip(&lists) {
-        let slots = list.iter().map(|entry| entry.slots).reduce(usize::saturating_add);
-        plan.programs.push(program(part, parts, part.ranks.or(slots).or(per_host).unwrap_or(1))?);
+    let mut lists = parts.iter().map(named_hosts).collect::<Result<Vec<_>, _>>()?;
+    if lists.iter().all(Vec::is_empty) {
+        lists[0] = allocated_hosts()?.unwrap_or_default();
+    }
+    for (part, mut hosts) in parts.iter().zip(lists) {
+        set_slots(&mut hosts, &mapping)?;
+        let ranks = part.ranks.or(slots(&hosts)).or(mapping.per_host).unwrap_or(1);
+        plan.programs.push(program(part, parts, ranks, hosts)?);
+    }
+    let all_slots = slots(plan.programs.iter().flat_map(|program| &program.hosts));
+    let (size, own_slots) = (plan.size(), mapping.per_host.unwrap_or_else(usable_cores));
+    if all_slots.is_none() && mapping.is_capped && size > own_slots {
+        return Err(format!("{size} ranks do not fit on one host that takes {own_slots}"));
+    }
+    let universe = last(parts, |part| part.usize).map(|universe| match universe {
+        Universe::Size(size) => size.to_string(),
+        Universe::Slots => all_slots.unwrap_or(own_slots).to_string(),
+        Universe::Unlimited => String::new(),
+    });
+    // Ranks need these to spawn others.
+    let variables = [
+        ("MPIEXEC_UNIVERSE_SIZE", universe),
+        (settings::LAUNCHER_EXEC.variable, launcher_exec(parts)),
+        (settings::INTERFACE.variable, last(parts, |part| part.iface.clone())),
+    ];
+    for (name, value) in variables.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        plan.programs.iter_mut().for_each(|it| it.environment.push((name.into(), (&value).into())));
     }
     plan.label = parts.iter().any(|part| part.label);
     plan.trace = last(parts, |part| part.trace.clone());
     plan.timeout = timeout(parts)?.filter(|limit| !limit.is_zero());
-    let mapped_to = if let Mapping::Unit(unit) = mapping { Some(unit) } else { None };
-    // As in Open MPI, a rank is bound to what it is mapped to.
-    plan.binding = binding(last(parts, |part| part.bind_to).or(mapped_to));
-    plan.mapping = binding(mapped_to);
+    plan.affinity = mapping.affinity;
     if last(parts, |part| part.stdin.clone()).is_some_and(|rank| rank == "none") {
         plan.input = Input::Nobody;
     }
-    plan.cluster = cluster(parts, &lists, &plan, mapping)?;
+    plan.cluster = cluster(parts, &plan, &mapping)?;
     Ok(plan)
-}
-
-fn binding(unit: Option<Unit>) -> Binding {
-    match unit {
-        None | Some(Unit::None) => Binding::None,
-        Some(Unit::Hwthread) => Binding::Thread,
-        Some(Unit::Core) => Binding::Core,
-        Some(Unit::Socket) => Binding::Socket,
-        Some(Unit::Numa) => Binding::Numa,
-    }
 }
 
 fn timeout(parts: &[Part]) -> Result<Option<Duration>, String> {
@@ -118,7 +126,7 @@ fn timeout(parts: &[Part]) -> Result<Option<Duration>, String> {
     options::seconds(&text).map(Some).map_err(|why| format!("MPIEXEC_TIMEOUT is {text:?}; {why}"))
 }
 
-fn program(part: &Part, parts: &[Part], ranks: usize) -> Result<Program, String> {
+fn program(part: &Part, parts: &[Part], ranks: usize, hosts: Vec<Entry>) -> Result<Program, String> {
     let listed: Vec<&String> =
         parts.iter().flat_map(|part| &part.genvlist).chain(&part.envlist).collect();
     let mut environment: Variables = listed.iter().filter_map(inherited).collect();
@@ -144,6 +152,7 @@ fn program(part: &Part, parts: &[Part], ranks: usize) -> Result<Program, String>
         environment,
         clear_environment: passes_none || !listed.is_empty(),
         directory: part.wdir.clone().or_else(|| parts[0].wdir.clone()),
+        hosts,
     })
 }
 
@@ -161,60 +170,39 @@ fn split_assignment(word: &OsStr) -> (OsString, Option<OsString>) {
     (halves.next().unwrap_or_default().into(), halves.next().map(Into::into))
 }
 
-/// The hosts that a part names, each with as many slots as `per_host` says if it does.
-fn entries(part: &Part, per_host: Option<usize>, mapping: Mapping) -> Result<Vec<Entry>, String> {
-    let mut entries = match &part.hostfile {
-        Some(file) => hosts::read(file)?,
-        None => part.hosts.iter().map(|text| hosts::entry(text)).collect::<Result<_, _>>()?,
-    };
-    let Some(slots) = per_host else { return Ok(entries) };
-    let mut seen = HashSet::new();
-    entries.retain(|entry| seen.insert(entry.host.to_ascii_lowercase()));
-    for entry in &mut entries {
-        entry.set_slots(slots)?;
-        if let Mapping::PerNode(_) = mapping {
-            entry.max_slots = Some(slots);
-        }
+fn named_hosts(part: &Part) -> Result<Vec<Entry>, String> {
+    match &part.hostfile {
+        Some(file) => hosts::read(file),
+        None => part.hosts.iter().map(|text| hosts::entry(text)).collect(),
     }
-    Ok(entries)
 }
 
-/// Where the ranks go, unless that is this host alone. A later program's own hosts are for it alone.
-fn cluster(
-    parts: &[Part],
-    lists: &[Vec<Entry>],
-    plan: &Plan,
-    mapping: Mapping,
-) -> Result<Option<Cluster>, String> {
-    let Some(common) = lists.iter().find(|list| !list.is_empty()) else {
-        return match mapping {
-            Mapping::PerNode(ranks) if plan.size() > ranks => {
-                Err(format!("{} ranks do not fit on one host that takes {ranks}", plan.size()))
-            }
-            _ => Ok(None),
-        };
-    };
-    let is_by_node = mapping == Mapping::Node;
-    let mut in_common = Turns::new(common, is_by_node);
-    let mut placement = Placement::new(lists.iter().flatten());
-    for (list, program) in lists.iter().zip(&plan.programs) {
-        match list.is_empty() || std::ptr::eq(list, common) {
-            true => placement.place(&mut in_common, program.ranks)?,
-            false => placement.place(&mut Turns::new(list, is_by_node), program.ranks)?,
-        }
+fn slots<'a>(hosts: impl IntoIterator<Item = &'a Entry>) -> Option<usize> {
+    hosts.into_iter().map(|entry| entry.slots).reduce(usize::saturating_add)
+}
+
+fn set_slots(entries: &mut Vec<Entry>, mapping: &Mapping) -> Result<(), String> {
+    if mapping.per_host.is_some() || mapping.is_capped {
+        *entries = hosts::merged(std::mem::take(entries));
     }
-    let Placement { hosts, host_of_rank, .. } = placement;
-    let remote_shell: Vec<OsString> = match last(parts, |part| part.launcher_exec.clone()) {
-        Some(command) if Path::new(&command).is_file() => vec![command.into()],
-        Some(command) => {
-            let words = shlex::split(&command).ok_or("-launcher-exec has an unclosed quote")?;
-            words.into_iter().map(Into::into).collect()
-        }
-        None => Vec::new(),
-    };
-    if matches!(&hosts[..], [only] if is_this_host(only)) && remote_shell.is_empty() {
+    for entry in entries {
+        entry.set_slots(mapping.per_host.unwrap_or(entry.slots))?;
+        entry.max_slots = mapping.is_capped.then_some(entry.slots).or(entry.max_slots);
+    }
+    Ok(())
+}
+
+fn launcher_exec(parts: &[Part]) -> Option<String> {
+    let named = last(parts, |part| part.launcher.clone()).map(|it| it.replace("slurm", "srun"));
+    last(parts, |part| part.launcher_exec.clone()).or(named)
+}
+
+/// Where the ranks go, unless that is this host alone.
+fn cluster(parts: &[Part], plan: &Plan, mapping: &Mapping) -> Result<Option<Cluster>, String> {
+    let choose = |hosts: &[String]| RemoteShell::choose(launcher_exec(parts).as_deref(), hosts);
+    let Some(cluster) = Cluster::place(&plan.programs, mapping.order, choose)? else {
         return Ok(None);
-    }
+    };
     if plan.trace.is_some() {
         return Err("--trace is supported only for a job on this host alone".into());
     }
@@ -223,11 +211,5 @@ fn cluster(
     let words = is_subcommand.then_some("run").into_iter().chain([AGENT]).map(OsString::from);
     let agent = [own.into()].into_iter().chain(words).collect();
     let interface = last(parts, |part| part.iface.clone()).or_else(|| settings::INTERFACE.text());
-    Ok(Some(Cluster {
-        hosts,
-        layout: host_of_rank.into_iter().collect(),
-        remote_shell,
-        agent,
-        interface,
-    }))
+    Ok(Some(Cluster { agent, interface, ..cluster }))
 }

@@ -4,13 +4,14 @@
 //! into one part for each program and respells the options; clap does the rest.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser};
+use transom_launch::hosts::lines_of;
 
-use super::mapping::{self, Mapping};
+use super::mapping::{self, BindTo, MapBy, RankBy};
 use crate::installation::Abi;
 
 const PER_PROGRAM: &str = "Options for one program";
@@ -25,7 +26,7 @@ const WHOLE_JOB: &str = "Options for the whole job";
     after_help = "Long options may be typed with one dash, as in `-np 4`."
 )]
 pub(super) struct Part {
-    /// The number of ranks [default: 1]
+    /// The number of ranks [default: one for each slot, or 1]
     #[arg(short = 'n', long = "np", alias = "c", value_name = "N", value_parser = count,
         allow_hyphen_values = true, help_heading = PER_PROGRAM)]
     pub ranks: Option<usize>,
@@ -57,9 +58,21 @@ pub(super) struct Part {
     /// Start each line of output with its rank
     #[arg(short = 'l', long, aliases = ["prepend-rank", "tag-output"], help_heading = WHOLE_JOB)]
     pub label: bool,
-    /// Tie each rank to some processors [default: none]
-    #[arg(long, value_name = "UNIT", ignore_case = true, help_heading = WHOLE_JOB)]
-    pub bind_to: Option<Unit>,
+    /// Send each rank's output to a file, in whose name %r is the rank and %h its host
+    #[arg(long, value_name = "PATTERN", help_heading = WHOLE_JOB)]
+    pub outfile_pattern: Option<OsString>,
+    /// The same for its errors
+    #[arg(long, value_name = "PATTERN", help_heading = WHOLE_JOB)]
+    pub errfile_pattern: Option<OsString>,
+    /// Also write each rank's output to DIR/1/rank.N/stdout and stderr
+    #[arg(long, value_name = "DIR[:nocopy]", help_heading = WHOLE_JOB)]
+    pub output_filename: Option<OsString>,
+    /// Read the programs and their options from a file, one to a line
+    #[arg(long, alias = "app", value_name = "FILE", help_heading = WHOLE_JOB)]
+    configfile: Option<PathBuf>,
+    /// MPI_UNIVERSE_SIZE: a number, SYSTEM for the slots, or INFINITE for none
+    #[arg(long, value_name = "SIZE", value_parser = universe, help_heading = WHOLE_JOB)]
+    pub usize: Option<Universe>,
     /// End the job after this long [default: MPIEXEC_TIMEOUT, or never]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = WHOLE_JOB)]
     pub timeout: Option<Duration>,
@@ -78,46 +91,69 @@ pub(super) struct Part {
     /// Ranks on each host, which gives the number of ranks if -n does not
     #[arg(long, aliases = ["N", "npernode", "perhost"], value_name = "N", value_parser = count, help_heading = WHOLE_JOB)]
     pub ppn: Option<usize>,
-    /// How ranks are dealt out: slot, node, ppr:N:node, or a unit of --bind-to [default: slot]
-    #[arg(long, value_name = "POLICY", value_parser = mapping::parse, help_heading = WHOLE_JOB)]
-    pub map_by: Option<Mapping>,
+    /// How ranks are dealt out: slot, node, UNIT or ppr:N:UNIT, and perhaps :PE=CORES [default: slot]
+    #[arg(long, value_name = "POLICY", value_parser = mapping::map_by, help_heading = WHOLE_JOB)]
+    pub map_by: Option<MapBy>,
+    /// How they are then numbered: slot, node, fill, span or UNIT [default: as they were dealt out]
+    #[arg(long, value_name = "POLICY", value_parser = mapping::rank_by, help_heading = WHOLE_JOB)]
+    pub rank_by: Option<RankBy>,
+    /// Tie each rank to hwthread, core, l2cache, l3cache, socket or numa, or to N of them [default: none]
+    #[arg(long, value_name = "UNIT[:N]", value_parser = mapping::bind_to, help_heading = WHOLE_JOB)]
+    pub bind_to: Option<BindTo>,
+    /// Print the processors of each rank
+    #[arg(long, help_heading = WHOLE_JOB)]
+    pub report_bindings: bool,
     /// The hosts to run on, each taking its slots in turn
     #[arg(long, aliases = ["host", "H", "hostlist"], value_name = "HOST[:SLOTS],...", value_delimiter = ',', help_heading = WHOLE_JOB)]
     pub hosts: Vec<String>,
     /// A file of hosts, one to a line: HOST[:SLOTS] or HOST slots=SLOTS [max_slots=N]
     #[arg(short = 'f', long, aliases = ["machinefile", "machine"], conflicts_with = "hosts", value_name = "FILE", help_heading = WHOLE_JOB)]
     pub hostfile: Option<PathBuf>,
-    /// What runs a command on a host, given the two as arguments [default: ssh]
+    /// What runs a command on a host, given the two as arguments [default: srun in Slurm, else ssh]
     #[arg(long, alias = "bootstrap-exec", value_name = "COMMAND", help_heading = WHOLE_JOB)]
     pub launcher_exec: Option<String>,
     /// The network interface on which ranks listen [default: TRANSOM_INTERFACE, or that of the host's name]
     #[arg(long, value_name = "NAME", help_heading = WHOLE_JOB)]
     pub iface: Option<String>,
 
+    // Other spellings of the above.
+    #[arg(long, hide = true, alias = "bootstrap", value_parser = ["ssh", "slurm"])]
+    pub launcher: Option<String>,
+    #[arg(long, hide = true, value_parser = count)]
+    pub npersocket: Option<usize>,
+    #[arg(long, hide = true, alias = "cpus-per-rank", value_parser = count)]
+    pub cpus_per_proc: Option<usize>,
+    #[arg(long, hide = true)]
+    pub use_hwthread_cpus: bool,
+    #[arg(long, hide = true)]
+    pub oversubscribe: bool,
+
     // What follows asks for what is always so, or tunes parts that Transom does not have.
     // `mapping` refuses what would place ranks.
-    #[arg(long, hide = true, aliases = ["allow-run-as-root", "envall", "genvall", "use-hwthread-cpus", "quiet", "q"])]
-    oversubscribe: bool,
-    #[arg(long, hide = true, alias = "bootstrap", value_parser = ["ssh"])]
-    launcher: Option<String>,
-    #[arg(long, hide = true, value_parser = mapping::parse)]
-    pub rank_by: Option<Mapping>,
+    #[arg(long, hide = true, aliases = ["envall", "genvall", "quiet", "q"])]
+    allow_run_as_root: bool,
     #[arg(long, hide = true, num_args = 2, aliases = ["gmca", "prtemca", "pmixmca"], allow_hyphen_values = true)]
     pub mca: Vec<OsString>,
 
     /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, action = ArgAction::Append)]
+    #[arg(value_name = "PROGRAM", required_unless_present = "configfile", action = ArgAction::Append)]
     pub command: Vec<OsString>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub(super) enum Unit {
-    None,
-    Hwthread,
-    Core,
-    #[value(alias = "package")]
-    Socket,
-    Numa,
+/// How many processes a job should expect to be able to start.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Universe {
+    Size(usize),
+    Slots,
+    Unlimited,
+}
+
+fn universe(text: &str) -> Result<Universe, &'static str> {
+    match &*text.trim().to_ascii_lowercase() {
+        "system" => Ok(Universe::Slots),
+        "infinite" => Ok(Universe::Unlimited),
+        text => count(text).map(Universe::Size).or(Err("expected a number, SYSTEM or INFINITE")),
+    }
 }
 
 pub(super) fn count(text: &str) -> Result<usize, &'static str> {
@@ -136,13 +172,45 @@ pub(super) fn parse(name: &str, words: &[OsString]) -> Result<Vec<Part>, clap::E
     let mut grammar = Part::command().bin_name(name).no_binary_name(true).override_usage(usage);
     grammar.build();
     let mut parts = Vec::new();
+    let (mut first, is_only) = respell_part(&mut grammar, &mut words.iter())?;
+    let part = Part::from_arg_matches(&grammar.try_get_matches_from_mut(&first)?)?;
+    let mut words = words.to_vec();
+    if let Some(file) = part.configfile.filter(|_| is_only && part.command.is_empty()) {
+        let at = first.windows(2).rposition(|it| it[0] == "--configfile" && it[1] == *file);
+        first.drain(at.map_or(0..0, |at| at..at + 2));
+        let read = words_in(&file).map_err(|why| grammar.error(ErrorKind::InvalidValue, why))?;
+        words = [first, read].concat();
+    }
     let mut words = words.iter();
     loop {
         let (part, is_last) = respell_part(&mut grammar, &mut words)?;
-        parts.push(Part::from_arg_matches(&grammar.try_get_matches_from_mut(part)?)?);
+        let part = Part::from_arg_matches(&grammar.try_get_matches_from_mut(part)?)?;
+        if part.configfile.is_some() {
+            let mistake = "-configfile gives all the programs, and is given only once";
+            return Err(grammar.error(ErrorKind::ArgumentConflict, mistake));
+        }
+        parts.push(part);
         if is_last {
             return Ok(parts);
         }
+    }
+}
+
+/// The command line in a file (section 11.5): a line for each program, with a shell's quotes,
+/// comments and continued lines.
+fn words_in(file: &Path) -> Result<Vec<OsString>, String> {
+    let (name, lines) = (file.display(), lines_of("configuration file", file)?);
+    let lines = lines.iter().map(|line| line.trim()).filter(|line| !line.starts_with('#'));
+    let mut programs = Vec::new();
+    for line in lines.collect::<Vec<_>>().join("\n").replace("\\\n", " ").lines() {
+        let mut words = shlex::split(line)
+            .ok_or(format!("in the configuration file {name}, {line:?} has an unclosed quote"))?;
+        words.pop_if(|last| last == ":");
+        programs.extend((!words.is_empty()).then_some(words));
+    }
+    match programs.is_empty() {
+        true => Err(format!("the configuration file {name} names no program")),
+        false => Ok(programs.join(&":".to_owned()).into_iter().map(Into::into).collect()),
     }
 }
 

@@ -85,7 +85,8 @@ impl Communicator {
         };
         // Processes of one job can always reach each other; others need an introduction.
         if ours.iter().chain(&theirs).any(|name: &Name| name.job != ours[0].job) {
-            let card = block_on(steps.agree(host().card().map_err(Error::from)))?;
+            let leaders = block_on(steps.broadcast_value(host().address(), leader))?;
+            let card = block_on(steps.agree(host().card(leaders).map_err(Error::from)))?;
             let cards = block_on(steps.all_gather_value(card))?;
             values(&swap(cards.as_bytes())?).iter().for_each(|card| _ = host().meet(card));
             // Nobody may call before the other side knows its key.

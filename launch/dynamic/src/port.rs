@@ -107,6 +107,11 @@ pub fn connect(
             bail!(Port, "nobody accepted within {limit:?}; the hint `timeout` gives more seconds");
         }
         let action = format!("connect to the port, which is at {address}");
-        called.map(Wire).map_err(|cause| failure(&action, cause))
+        let channel = called.map_err(|cause| failure(&action, cause))?;
+        // The other side can call back the way that this call has taken.
+        if let Some(interface) = channel.interface() {
+            host().listen_on(net::chosen_interface()?.unwrap_or(interface))?;
+        }
+        Ok(Wire(channel))
     })
 }

@@ -5,15 +5,20 @@
 //! They would end with the root, so at its exit it waits for them.
 
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 use std::thread::JoinHandle;
 
 use transom_comm::{
-    Communicator, Error, ErrorClass, Info, Process, Rank, Result, bail, host, settings, world,
+    Communicator, Error, ErrorClass, Info, Process, Rank, Result, host, settings, world,
 };
-use transom_launch::{Detached, Input, PARENT_VARIABLE, Plan, Program, Unsuccessful, is_this_host};
+use transom_launch::hosts::{self, Order};
+use transom_launch::{
+    Cluster, Detached, Input, PARENT_VARIABLE, Plan, Program, RemoteShell, Unsuccessful, own_name,
+};
+use transom_transport::net::{chosen_interface, interface_for};
 use transom_transport::{Helper, locked};
 
 use crate::port::{await_caller, close_port, connect, open_port};
@@ -32,21 +37,25 @@ enum Children {
     Ended(u8, String),
 }
 
-/// `ranks` copies of `command`, with the standard's hints `wdir`, `path` and `host` applied.
+/// `ranks` copies of `command`, with the standard's hints `wdir`, `path` and `host` applied,
+/// and `hostfile` as in MPICH and Open MPI.
 pub fn program(
     command: OsString,
     arguments: Vec<OsString>,
     ranks: usize,
     hints: &Info,
 ) -> Result<Program> {
-    if let Some(name) = hints.get("host").filter(|name| !is_this_host(name.trim())) {
-        bail!(Spawn, "cannot spawn on {name:?}: only the root's own host is supported");
-    }
+    let hosts = match (hints.get("host").or(hints.get("hosts")), hints.get("hostfile")) {
+        (Some(list), _) => list.split(',').map(hosts::entry).collect(),
+        (None, Some(file)) => hosts::read(file.as_ref()),
+        (None, None) => Ok(Vec::new()),
+    };
+    let hosts = hosts.map_err(|why| Error::new(ErrorClass::Spawn, why))?;
     let folders = hints.get("path").into_iter().flat_map(std::env::split_paths);
     let mut files = folders.flat_map(|folder| std::path::absolute(folder.join(&command)));
     let path = files.find(|file| file.is_file()).map_or(command.clone(), Into::into);
     let directory = hints.get("wdir").map(Into::into);
-    Ok(Program { ranks, path, arguments, directory, ..Program::default() })
+    Ok(Program { ranks, path, arguments, directory, hosts, ..Program::default() })
 }
 
 /// Starts the `programs` that `root` names as one job, and connects to it. Collective.
@@ -57,8 +66,8 @@ pub fn spawn(
 ) -> Result<Communicator> {
     let children = Arc::new(Mutex::new(Children::Starting));
     let made = communicator.connect_through(root, || {
-        let (programs, port) = (programs()?, open_port()?);
-        let line = launch(programs, &port, children.clone()).and_then(|()| {
+        let (plan, port) = (place(programs()?)?, open_port()?);
+        let line = launch(plan, &port, children.clone()).and_then(|()| {
             await_caller(&port, || match &*locked(&children) {
                 Children::Ended(_, reason) => Some(Error::new(ErrorClass::Spawn, reason)),
                 _ => None,
@@ -74,14 +83,38 @@ pub fn spawn(
     Ok(made)
 }
 
-fn launch(mut programs: Vec<Program>, port: &str, children: Arc<Mutex<Children>>) -> Result<()> {
-    static AT_EXIT: Once = Once::new();
-    let interface = host().interface().map(|ip| (settings::INTERFACE.variable, ip.to_string()));
-    for (name, value) in interface.into_iter().chain([(PARENT_VARIABLE, port.into())]) {
-        programs.iter_mut().for_each(|it| it.environment.push((name.into(), (&value).into())));
+/// Decides where the programs run, and sees to it that they can reach this process from there.
+fn place(mut programs: Vec<Program>) -> Result<Plan> {
+    let refuse = |why| Error::new(ErrorClass::Spawn, why);
+    if programs.iter().any(|program| !program.hosts.is_empty()) {
+        let here = hosts::entry(&own_name()).map_err(refuse)?;
+        programs
+            .iter_mut()
+            .filter(|it| it.hosts.is_empty())
+            .for_each(|it| it.hosts.push(here.clone()));
     }
+    let cluster = Cluster::place(&programs, Order::default(), |it| RemoteShell::choose(None, it));
     let mut plan = Plan::default();
-    (plan.programs, plan.input) = (programs, Input::Nobody);
+    (plan.cluster, plan.programs, plan.input) = (cluster.map_err(refuse)?, programs, Input::Nobody);
+    if let Some(cluster) = &mut plan.cluster {
+        let by_name = || interface_for(&own_name(), cluster.is_local());
+        host().listen_on(chosen_interface()?.map_or_else(by_name, Ok)?)?;
+        // An address is this host's alone.
+        let is_name = |text: &String| text.trim().parse::<IpAddr>().is_err();
+        cluster.interface = settings::INTERFACE.text().filter(is_name);
+        let value = cluster.interface.clone().unwrap_or_default();
+        set(&mut plan, settings::INTERFACE.variable, &value);
+    }
+    Ok(plan)
+}
+
+fn set(plan: &mut Plan, variable: &str, value: &str) {
+    plan.programs.iter_mut().for_each(|it| it.environment.push((variable.into(), value.into())));
+}
+
+fn launch(mut plan: Plan, port: &str, children: Arc<Mutex<Children>>) -> Result<()> {
+    static AT_EXIT: Once = Once::new();
+    set(&mut plan, PARENT_VARIABLE, port);
     let failed =
         |cause| Error::new(ErrorClass::Spawn, format_args!("cannot start the job: {cause}"));
     let job = Detached::start(plan).map_err(failed)?;

@@ -18,7 +18,6 @@ use transom_transport::net::{self, KeyPair, SILENCE};
 use transom_transport::{Helper, Job, Layout, Process, RankState, WrappedIdentity};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::is_this_host;
 use super::wire::{self, Attendance, Down, Listening, Orders, Up};
 use crate::output::Output;
 use crate::{Error, Failure, supervisor};
@@ -56,8 +55,8 @@ pub fn serve_as_agent() -> ExitCode {
             let host = orders.plan.cluster.iter().map(|it| &*it.hosts[orders.host]).collect();
             Some(Failure::Host { host, status: error.status(), reason: error.to_string() })
         });
-    let _ = output.finish();
-    tell(&Up::Done(failure));
+    let lost = output.finish().err();
+    tell(&Up::Done(failure.or(lost)));
     ExitCode::SUCCESS
 }
 
@@ -68,7 +67,9 @@ pub(crate) enum Command {
 }
 
 pub(crate) struct Uplink {
-    /// The ranks of this host.
+    /// The number of this host.
+    pub host: usize,
+    /// Its ranks.
     pub ranks: Vec<usize>,
     /// What rank 0 reads.
     pub input: Option<PipeReader>,
@@ -96,7 +97,7 @@ impl Uplink {
         Helper::Login.spawn(|| every_beat(count_missed_beat))?;
 
         let cluster = plan.cluster.clone().unwrap_or_default();
-        let (size, all_are_here) = (plan.size(), cluster.hosts.iter().all(|it| is_this_host(it)));
+        let (size, all_are_here) = (plan.size(), cluster.is_local());
         let refuse = |reason: String| Error::Job { size, reason };
         let spread = (cluster.hosts.len() > 1).then(|| {
             let interface = match &cluster.interface {
@@ -106,6 +107,7 @@ impl Uplink {
             interface.map(|interface| (*host, interface)).map_err(|it| refuse(it.to_string()))
         });
         Ok(Uplink {
+            host: *host,
             ranks: cluster.layout.ranks_on(*host).collect(),
             layout: cluster.layout,
             keys: KeyPair::new()?,

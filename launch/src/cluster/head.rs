@@ -13,11 +13,11 @@ use transom_transport::net::{Address, KeyPair, SILENCE};
 use transom_transport::{Helper, Identity};
 use zerocopy::IntoBytes;
 
-use super::Cluster;
 use super::agent::BEAT;
 use super::deadlock::Detector;
 use super::login::Login;
 use super::wire::{Attendance, Down, Listening, Orders, Up};
+use super::{Cluster, RemoteShell};
 use crate::signals::{Demand, Signals};
 use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
 
@@ -51,7 +51,7 @@ struct Head<'a> {
 pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Error> {
     let (mut signals, (news, inbox), (input_taken, taken)) =
         (Signals::watch()?, channel(), channel());
-    let (portable, started) = (portable(plan)?, Instant::now());
+    let (portable, started) = (portable(plan, cluster)?, Instant::now());
     let mut hosts = Vec::new();
     for host in 0..cluster.hosts.len() {
         let login = match Login::start(cluster, host, news.clone()) {
@@ -104,11 +104,19 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
 }
 
 /// The plan with this process's directory and variables, which a login would not have.
-fn portable(plan: &Plan) -> io::Result<Plan> {
+fn portable(plan: &Plan, cluster: &Cluster) -> io::Result<Plan> {
+    // Slurm sets these for each host.
+    let of_step: &[&str] = match cluster.remote_shell {
+        RemoteShell::Srun => &["SLURM", "CUDA_VISIBLE_", "ROCR_VISIBLE_", "SLINGSHOT_"],
+        _ => &["SLURMD_NODENAME"],
+    };
     let is_of_host = |name: &OsString| {
         let name = name.to_string_lossy();
         ["HOSTNAME", "DISPLAY", "PWD", PARENT_VARIABLE].contains(&&*name)
-            || ["SSH_", "PMI_", "PMIX_", "TRANSOM_JOB"].iter().any(|start| name.starts_with(start))
+            || ["SSH_", "PMI_", "PMIX_", "TRANSOM_JOB"]
+                .iter()
+                .chain(of_step)
+                .any(|start| name.starts_with(start))
     };
     let mut plan = Plan { timeout: None, ..plan.clone() };
     for program in &mut plan.programs {

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,11 +13,12 @@ use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::Pid;
-use transom_transport::{Helper, locked};
+use serde::{Deserialize, Serialize};
+use transom_transport::{Helper, locked, settings};
 
 use super::wire::{self, Down, Up};
 use super::{Cluster, is_this_host};
-use crate::Failure;
+use crate::{Failure, allocation};
 
 /// A host's number and what its agent has said, or `None` once it can say no more.
 pub(super) type News = (usize, Option<Up>);
@@ -34,6 +36,8 @@ impl Login {
         let mut command = Command::new(&words[0]);
         // In a group of its own, so that the terminal's signals reach ranks only through us.
         command.args(&words[1..]).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // These would have `srun` change what the agent writes.
+        command.env_remove("SLURM_LABELIO").env_remove("SLURM_STDOUTMODE");
         // SAFETY: setting the mask is one system call.
         unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
         let mut child = command.spawn().map_err(|cause| {
@@ -69,12 +73,66 @@ impl Drop for Login {
     }
 }
 
+/// What runs a command on a host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum RemoteShell {
+    /// `ssh`, or nothing for a name of this machine.
+    #[default]
+    Ssh,
+    /// A step of Slurm for each host.
+    Srun,
+    /// These words, with the host and the command as further arguments.
+    Command(Vec<OsString>),
+}
+
+impl RemoteShell {
+    /// What `TRANSOM_LAUNCHER_EXEC` says, unless a `command` is given. Without either, it is `srun`
+    /// for hosts that Slurm has granted.
+    pub fn choose(command: Option<&str>, hosts: &[String]) -> Result<RemoteShell, String> {
+        let command = command.map(Into::into).or_else(|| settings::LAUNCHER_EXEC.text());
+        Ok(match command.as_deref().map(str::trim) {
+            None if allocation::are_slurms(hosts) => RemoteShell::Srun,
+            None | Some("" | "ssh") => RemoteShell::Ssh,
+            Some("srun") => RemoteShell::Srun,
+            Some(command) if Path::new(command).is_file() => {
+                RemoteShell::Command(vec![command.into()])
+            }
+            Some(command) => {
+                let words = shlex::split(command).filter(|words| !words.is_empty());
+                let words = words.ok_or("-launcher-exec has an unclosed quote, or no command")?;
+                RemoteShell::Command(words.into_iter().map(Into::into).collect())
+            }
+        })
+    }
+}
+
+/// The step takes all that the job has on the host, beside any other step, and binds nothing.
+const SRUN: [&str; 13] = [
+    "srun",
+    "--nodes=1",
+    "--ntasks=1",
+    "--ntasks-per-node=1",
+    "--overlap",
+    "--whole",
+    "--cpu-bind=none",
+    "--mpi=none",
+    "--export=ALL",
+    "--input=all",
+    "--unbuffered",
+    "--quiet",
+    "--nodelist",
+];
+
 fn command_line(cluster: &Cluster, host: &str) -> io::Result<Vec<OsString>> {
-    let mut words = match &cluster.remote_shell[..] {
-        [] if is_this_host(host) => return Ok(cluster.agent.clone()),
+    let mut words = match &cluster.remote_shell {
+        RemoteShell::Ssh if is_this_host(host) => return Ok(cluster.agent.clone()),
         // A prompt for each host could not be answered.
-        [] => ["ssh", "-x", "-T", "-o", "BatchMode=yes"].map(OsString::from).into(),
-        given => given.to_vec(),
+        RemoteShell::Ssh => ["ssh", "-x", "-T", "-o", "BatchMode=yes"].map(OsString::from).into(),
+        RemoteShell::Srun => {
+            let srun = SRUN.into_iter().chain([host]).map(OsString::from);
+            return Ok(srun.chain(cluster.agent.iter().cloned()).collect());
+        }
+        RemoteShell::Command(given) => given.clone(),
     };
     words.push(host.into());
     for word in &cluster.agent {

@@ -5,23 +5,32 @@
 //! sinks. Nothing here blocks while the job runs: a full sink holds back the
 //! ranks that write to it, and the launcher goes on supervising.
 
+mod files;
 mod sink;
 mod stream;
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use nix::poll::{PollFd, PollFlags};
 
-use crate::Failure;
+use crate::{Failure, Plan};
+pub(crate) use files::Writer;
+pub use files::{OutputFiles, create_output_file};
 use sink::{Sink, Target};
 use stream::Stream;
 
 /// The output of a job.
 pub(crate) struct Output {
-    /// The first takes standard output and the last standard error.
+    /// The first takes standard output.
     sinks: Vec<Sink>,
+    /// The one that takes standard error.
+    errors: usize,
+    /// Those after it.
+    files: HashMap<PathBuf, usize>,
     streams: Vec<Stream>,
     /// A rank's standard output is dropped up to and including these bytes.
     start_mark: Option<&'static [u8]>,
@@ -36,8 +45,9 @@ pub(crate) enum Channel {
 
 impl Output {
     fn to(targets: impl IntoIterator<Item = Target>) -> Output {
-        let sinks = targets.into_iter().map(Sink::new).collect();
-        Output { sinks, streams: Vec::new(), start_mark: None }
+        let sinks: Vec<_> = targets.into_iter().map(Sink::new).collect();
+        let (errors, files) = (sinks.len() - 1, HashMap::new());
+        Output { sinks, errors, files, streams: Vec::new(), start_mark: None }
     }
 
     /// Output that goes to the launcher's own descriptors.
@@ -74,15 +84,32 @@ impl Output {
     }
 
     /// Makes the standard output and standard error of the next rank.
-    pub(crate) fn connect(&mut self, rank: usize, label: bool) -> io::Result<[OwnedFd; 2]> {
-        let mut connect = |sink: usize, start_mark| {
+    pub(crate) fn connect(&mut self, writer: Writer<'_>, plan: &Plan) -> io::Result<[OwnedFd; 2]> {
+        let (rank, errors, start_mark) = (writer.rank, self.errors, self.start_mark);
+        let mut connect = |own: usize, files: &Option<OutputFiles>, start_mark| {
+            let (sink, copy) = match files {
+                None => (own, None),
+                Some(files) if files.is_shown => (own, Some(self.file(files, writer)?)),
+                Some(files) => (self.file(files, writer)?, None),
+            };
             let (ours, theirs) = self.sinks[sink].open_channel()?;
-            let label = if label { format!("[{rank}] ") } else { String::new() };
-            let place = stream::Place { id: self.streams.len(), rank, sink };
+            let label = if plan.label { format!("[{rank}] ") } else { String::new() };
+            let place = stream::Place { id: self.streams.len(), rank, sink, copy };
             self.streams.push(Stream::new(ours, place, label, start_mark)?);
             io::Result::Ok(theirs)
         };
-        Ok([connect(0, self.start_mark)?, connect(self.sinks.len() - 1, None)?])
+        Ok([connect(0, &plan.output[0], start_mark)?, connect(errors, &plan.output[1], None)?])
+    }
+
+    /// The sink of the file that `writer` has.
+    fn file(&mut self, files: &OutputFiles, writer: Writer<'_>) -> io::Result<usize> {
+        let path = files.path(writer).map_err(io::Error::other)?;
+        if let Some(&sink) = self.files.get(&path) {
+            return Ok(sink);
+        }
+        self.sinks.push(Sink::new(Target::File(create_output_file(&path)?)));
+        self.files.insert(path, self.sinks.len() - 1);
+        Ok(self.sinks.len() - 1)
     }
 
     /// The descriptors to wait for.
@@ -105,7 +132,7 @@ impl Output {
     /// Passes on whatever may go now.
     pub(crate) fn advance(&mut self, now: Instant) {
         for stream in &mut self.streams {
-            stream.pass_on(&mut self.sinks[stream.place.sink], now);
+            stream.pass_on(&mut self.sinks, now);
         }
         self.sinks.iter_mut().for_each(Sink::write_what_fits);
     }
@@ -126,7 +153,7 @@ impl Output {
         let sinks = &mut self.sinks;
         self.streams.sort_by_key(|stream| !sinks[stream.place.sink].is_held_by(stream.place.id));
         for stream in &mut self.streams {
-            stream.drain(&mut sinks[stream.place.sink]);
+            stream.drain(sinks);
         }
         let finished: Vec<_> = sinks.iter_mut().map(Sink::finish).collect();
         (finished.into_iter().collect::<io::Result<_>>())
@@ -136,15 +163,11 @@ impl Output {
     /// Adds a report of the launcher's to the standard error of a job that goes on.
     pub(crate) fn warn(&mut self, report: &str) {
         let no_stream = self.streams.len();
-        if let Some(sink) = self.sinks.last_mut() {
-            sink.push(no_stream, "", format!("{report}\n").as_bytes());
-        }
+        self.sinks[self.errors].push(no_stream, "", format!("{report}\n").as_bytes());
     }
 
     /// Makes sure that the launcher's own report, if it has one, starts a line.
     pub(crate) fn end_last_error_line(&mut self) {
-        if let Some(sink) = self.sinks.last_mut() {
-            sink.end_with_newline = true;
-        }
+        self.sinks[self.errors].end_with_newline = true;
     }
 }

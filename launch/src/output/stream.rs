@@ -28,6 +28,8 @@ pub(super) struct Place {
     pub(super) id: usize,
     pub(super) rank: usize,
     pub(super) sink: usize,
+    /// A sink of its own that gets the same.
+    pub(super) copy: Option<usize>,
 }
 
 pub(super) struct Stream {
@@ -112,8 +114,9 @@ impl Stream {
         }
     }
 
-    /// Gives `sink` what may go now.
-    pub(super) fn pass_on(&mut self, sink: &mut Sink, now: Instant) {
+    /// Gives its sinks what may go now.
+    pub(super) fn pass_on(&mut self, sinks: &mut [Sink], now: Instant) {
+        let sink = &sinks[self.place.sink];
         if sink.is_closed() {
             // The rank meets the broken pipe itself, as it would without a launcher.
             self.source = None;
@@ -121,12 +124,12 @@ impl Stream {
         if !self.held.is_empty() && !self.awaits_mark() {
             let len = self.ready_bytes(sink, now.duration_since(self.held_since));
             if len > 0 {
-                self.push(sink, len);
+                self.push(sinks, len);
                 self.held_since = now;
             }
         }
         if self.source.is_none() {
-            sink.release(self.place.id);
+            sinks[self.place.sink].release(self.place.id);
         }
     }
 
@@ -155,20 +158,22 @@ impl Stream {
         }
     }
 
-    fn push(&mut self, sink: &mut Sink, len: usize) {
-        sink.push(self.place.id, &self.label, &self.held[..len]);
+    fn push(&mut self, sinks: &mut [Sink], len: usize) {
+        for sink in self.place.copy.into_iter().chain([self.place.sink]) {
+            sinks[sink].push(self.place.id, &self.label, &self.held[..len]);
+        }
         self.held.drain(..len);
         self.complete = 0;
     }
 
     /// Passes on all that has been written, now that the job is over.
-    pub(super) fn drain(&mut self, sink: &mut Sink) {
+    pub(super) fn drain(&mut self, sinks: &mut [Sink]) {
         // The limit is for a process that left the job and writes on.
         let limit = self.held.len() + HELD_LIMIT;
         while self.held.len() < limit && self.read(Instant::now()) {}
         self.source = None;
         if !self.awaits_mark() {
-            self.push(sink, self.held.len());
+            self.push(sinks, self.held.len());
         }
     }
 }

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use transom_tests::{Abi, CProgram, Finished};
 
-use crate::spread;
+use crate::{sorted_lines, spread};
 
 fn alone(program: &CProgram) -> Command {
     let mut command = Command::new("timeout");
@@ -25,6 +25,30 @@ fn children_share_windows_and_files_and_are_waited_for() {
             assert_eq!(output, "a child is done\n".repeat(3));
         }
     }
+}
+
+/// The parents first spawn on their own host, and so already listen on Unix sockets.
+#[test]
+fn children_run_on_the_hosts_that_are_named() {
+    let program = CProgram::build("dynamic", Abi::Standard);
+    let shell = r#"sh -c 'echo "$0" >>logins; cd /; exec env -i sh -c "$*"'"#;
+    for (mut command, hosts, logins) in [
+        (alone(&program), "127.0.0.5:2,127.0.0.6", &["127.0.0.5", "127.0.0.6"][..]),
+        (program.command(2), "127.0.0.5", &["127.0.0.5"]),
+    ] {
+        command.env("TRANSOM_LAUNCHER_EXEC", shell).args(["spawn", hosts]);
+        assert_eq!(Finished::of(&mut command).expect_success(), "a child is done\n".repeat(6));
+        let log = program.folder().join("logins");
+        assert_eq!(sorted_lines(Command::new("cat").arg(&log)), logins);
+        std::fs::remove_file(log).unwrap();
+    }
+    let mut refused = alone(&program);
+    let job =
+        Finished::of(refused.env("TRANSOM_LAUNCHER_EXEC", "false").args(["spawn", "127.0.0.5"]));
+    assert!(
+        job.status != 0 && job.stderr.contains("lost host 127.0.0.5: cannot log in"),
+        "{job:?}"
+    );
 }
 
 #[test]

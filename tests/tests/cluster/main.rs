@@ -1,5 +1,6 @@
 //! Jobs on several hosts, under a scheduler, and with dynamic processes. All hosts are loopback.
 
+mod allocations;
 mod dynamic;
 mod encryption;
 mod faults;

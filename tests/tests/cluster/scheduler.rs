@@ -124,6 +124,13 @@ fn ranks_find_each_other_with_any_mapping_or_none() {
 }
 
 #[test]
+fn a_later_session_still_finds_its_peers() {
+    let program = behaviour();
+    let output = outputs(step(3, "(vector,(0,3,1))", |_| task(&program, "later")));
+    assert_eq!(output, "rank 2 hears from rank 1\n");
+}
+
+#[test]
 fn a_dead_rank_ends_the_step() {
     let program = behaviour();
     let (ranks, _) = step(3, ONE_HOST, |_| task(&program, "die"));

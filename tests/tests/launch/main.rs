@@ -3,6 +3,7 @@
 mod building;
 mod commands;
 mod ending;
+mod files;
 mod joining;
 mod options;
 mod output;

@@ -96,7 +96,15 @@ fn ranks_are_bound_only_on_request() {
         let processors: Vec<usize> = bound.lines().map(|line| line.parse().unwrap()).collect();
         assert_eq!(processors[0] != processors[1], own.contains([',', '-']));
     }
-    for unit in ["none", "core", "SOCKET", "numa"] {
+    if let [first, second, ..] = transom_transport::cpus::allowed().unwrap()[..] {
+        let pair = format!("{first}{}{second}", if second == first + 1 { '-' } else { ',' });
+        for options in ["-bind-to hwthread:2", "--map-by slot:PE=2:HWTCPUS"] {
+            let job = Finished::of(&mut shells(&format!("--report-bindings {options}"), allowed));
+            assert!(job.stderr.contains(&format!("rank 0 is bound to CPUs {pair}: [B")), "{job:?}");
+            assert_eq!(job.expect_success().trim(), pair);
+        }
+    }
+    for unit in ["none", "core:2", "l3cache:overload-allowed", "core", "SOCKET", "numa"] {
         Finished::of(&mut mpiexec(&format!("-n 3 --bind-to {unit} true"))).expect_success();
     }
 }
@@ -117,12 +125,16 @@ fn mistakes_get_one_message_that_names_them() {
         ("--frobnicate true", 2, "unknown option '--frobnicate'"),
         ("-l=1 true", 2, "takes no value"),
         ("-bind-to moon true", 2, "'moon'"),
-        ("--map-by ppr:2:socket true", 2, "expected slot, node"),
-        ("--map-by core:PE=2 true", 2, "expected slot, node"),
+        ("--map-by ppr:2:moon true", 2, "expected slot, node"),
+        ("--map-by core:PE=0 true", 2, "at least 1"),
+        ("--map-by core:PE-LIST=1 true", 2, "is none of"),
+        ("--map-by slot:PE=2 --bind-to socket true", 2, "contradicts"),
+        ("--map-by slot:PE=9999 true", 1, "do not fit where they are mapped"),
+        ("-usize many true", 2, "SYSTEM or INFINITE"),
         ("--map-by ppr:2:node -n 3 true", 2, "do not fit"),
         ("--map-by ppr:2:node -ppn 3 true", 2, "either"),
         ("--map-by node true : --map-by slot true", 2, "the same for all"),
-        ("--map-by slot --rank-by node true", 2, "numbered as they are mapped"),
+        ("--rank-by moon true", 2, "expected slot, node, fill"),
         ("--mca rmaps_base_mapping_policy node true", 2, "would place ranks"),
         ("--mca orte_default_hostfile hosts true", 2, "would place ranks"),
         ("-hosts localhost -f hosts true", 2, "cannot be used with"),

@@ -1,6 +1,7 @@
 //! A socket whose ends have proved themselves, and whole messages over it for those who may block.
 
 use std::io::{self, Read};
+use std::net::IpAddr;
 
 use socket2::Socket;
 
@@ -31,6 +32,11 @@ impl Channel {
     /// One that the program has connected, and so has no secret.
     pub fn clear(socket: Socket) -> Channel {
         Channel { socket, sealer: None, opener: None }
+    }
+
+    /// The address of this end, unless it is a Unix socket.
+    pub fn interface(&self) -> Option<IpAddr> {
+        Some(self.socket.local_addr().ok()?.as_socket()?.ip())
     }
 
     /// Its halves, whose calls block.

@@ -8,18 +8,21 @@ use std::path::Path;
 
 const LONGEST_FILE: u64 = 16 << 20;
 /// The most ranks that are placed on hosts.
-const MOST_RANKS: usize = 1 << 20;
+pub(crate) const MOST_RANKS: usize = 1 << 20;
 
 /// A host, and how many ranks it takes before the next has its turn.
-#[derive(Debug, PartialEq)]
-pub(super) struct Entry {
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// Its name or address.
     pub host: String,
+    /// That number.
     pub slots: usize,
     /// The most ranks that it takes in all turns together.
     pub max_slots: Option<usize>,
 }
 
 impl Entry {
+    /// Changes its slots, within its limit.
     pub fn set_slots(&mut self, slots: usize) -> Result<(), String> {
         match self.max_slots {
             Some(most) if slots > most => Err(format!(
@@ -35,7 +38,7 @@ impl Entry {
 }
 
 /// `HOST`, `HOST:SLOTS` or `HOST slots=SLOTS`, and perhaps `max_slots=N`.
-pub(super) fn entry(text: &str) -> Result<Entry, String> {
+pub fn entry(text: &str) -> Result<Entry, String> {
     let tight = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
     let tight = tight.split(':').map(str::trim).collect::<Vec<_>>().join(":");
     let mut words = tight.split_whitespace();
@@ -69,18 +72,24 @@ pub(super) fn entry(text: &str) -> Result<Entry, String> {
     entry.set_slots(number(slots.or(most).unwrap_or("1"))?).map(|()| entry)
 }
 
-/// The entries of a host file, one to a line.
-pub(super) fn read(path: &Path) -> Result<Vec<Entry>, String> {
+/// The lines of a short text file, each without its line end. `what` is for messages.
+pub fn lines_of(what: &str, path: &Path) -> Result<Vec<String>, String> {
     let (name, mut bytes) = (path.display(), Vec::new());
     let read =
         File::open(path).and_then(|file| file.take(LONGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| format!("cannot read the host file {name}: {cause}"))? as u64
+    if read.map_err(|cause| format!("cannot read the {what} {name}: {cause}"))? as u64
         > LONGEST_FILE
     {
-        return Err(format!("the host file {name} is longer than {} MiB", LONGEST_FILE >> 20));
+        return Err(format!("the {what} {name} is longer than {} MiB", LONGEST_FILE >> 20));
     }
     let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
-    let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default());
+    Ok(text.split(['\n', '\r']).map(Into::into).collect())
+}
+
+/// The entries of a host file, one to a line.
+pub fn read(path: &Path) -> Result<Vec<Entry>, String> {
+    let (name, lines) = (path.display(), lines_of("host file", path)?);
+    let lines = lines.iter().map(|line| line.split('#').next().unwrap_or_default());
     let entries =
         (1..).zip(lines).filter(|(_, line)| !line.trim().is_empty()).map(|(number, line)| {
             entry(line).map_err(|why| format!("in line {number} of the host file {name}, {why}"))
@@ -93,33 +102,60 @@ pub(super) fn read(path: &Path) -> Result<Vec<Entry>, String> {
     }
 }
 
+/// One entry for each host, with all the slots that it had.
+pub fn merged(entries: Vec<Entry>) -> Vec<Entry> {
+    let (mut places, mut all) = (HashMap::new(), Vec::<Entry>::new());
+    for entry in entries {
+        let place = *places.entry(entry.host.to_ascii_lowercase()).or_insert(all.len());
+        match all.get_mut(place) {
+            Some(first) => first.slots = first.slots.saturating_add(entry.slots),
+            None => all.push(entry),
+        }
+    }
+    all
+}
+
+/// How hosts take ranks.
+#[derive(Clone, Copy)]
+pub struct Order {
+    /// The most that one takes before the next has its turn, if it has the slots.
+    pub turn: usize,
+    /// If ranks are then numbered anew: how many numbers a host takes in each turn.
+    pub renumbering: Option<usize>,
+}
+
+impl Default for Order {
+    fn default() -> Order {
+        Order { turn: usize::MAX, renumbering: None }
+    }
+}
+
 /// The order in which a list's entries take ranks. It starts again when all slots are taken.
-pub(super) struct Turns<'a> {
+pub(crate) struct Turns<'a> {
     /// Those that may have room.
     entries: Vec<&'a Entry>,
-    /// What is left of this round: each entry with its free slots.
+    /// What is left of this round: each entry with the slots that it has filled.
     round: VecDeque<(&'a Entry, usize)>,
-    /// Whether an entry takes one rank at a time, instead of all its slots.
-    is_by_node: bool,
+    turn: usize,
 }
 
 impl<'a> Turns<'a> {
-    pub fn new(entries: &'a [Entry], is_by_node: bool) -> Self {
-        Turns { entries: entries.iter().collect(), round: VecDeque::new(), is_by_node }
+    pub fn new(entries: &'a [Entry], turn: usize) -> Self {
+        Turns { entries: entries.iter().collect(), round: VecDeque::new(), turn }
     }
 
     fn next(&mut self, has_room: impl Fn(&Entry) -> bool) -> Option<&'a Entry> {
         loop {
             if self.round.is_empty() {
                 self.entries.retain(|entry| has_room(entry));
-                self.round.extend(self.entries.iter().map(|&entry| (entry, entry.slots)));
+                self.round.extend(self.entries.iter().map(|&entry| (entry, 0)));
             }
-            let (entry, free) = self.round.pop_front()?;
+            let (entry, filled) = self.round.pop_front()?;
             if has_room(entry) {
-                match (free - 1, self.is_by_node) {
-                    (0, _) => {}
-                    (free, true) => self.round.push_back((entry, free)),
-                    (free, false) => self.round.push_front((entry, free)),
+                match filled + 1 {
+                    filled if filled == entry.slots => {}
+                    filled if filled % self.turn == 0 => self.round.push_back((entry, filled)),
+                    filled => self.round.push_front((entry, filled)),
                 }
                 return Some(entry);
             }
@@ -127,9 +163,17 @@ impl<'a> Turns<'a> {
     }
 }
 
+/// Has the `hosts` of some ranks take `turn` of them at a time. Each keeps as many as it had.
+pub(crate) fn renumber(hosts: &mut [usize], turn: usize) {
+    let mut counts = HashMap::new();
+    hosts.sort_by_cached_key(|&host| {
+        (*counts.entry(host).and_modify(|count| *count += 1).or_insert(0) / turn, host)
+    });
+}
+
 /// The ranks that have been placed so far.
 #[derive(Default)]
-pub(super) struct Placement {
+pub(crate) struct Placement {
     /// The different hosts that have a rank.
     pub hosts: Vec<String>,
     /// The index of each rank's.
@@ -160,9 +204,7 @@ impl Placement {
             let has_room = |it: &Entry| self.room.get(&it.host.to_ascii_lowercase()) != Some(&0);
             let Some(Entry { host, .. }) = turns.next(has_room) else {
                 let rank = self.host_of_rank.len();
-                return Err(format!(
-                    "no host has room for rank {rank}, by max_slots or ppr:N:node"
-                ));
+                return Err(format!("no host has room for rank {rank}, by max_slots or --map-by"));
             };
             let name = host.to_ascii_lowercase();
             self.room.entry(name.clone()).and_modify(|room| *room -= 1);
@@ -199,24 +241,34 @@ mod tests {
     }
 
     /// The first letter of each rank's host.
-    fn place(list: &str, is_by_node: bool, ranks: usize) -> Result<String, String> {
+    fn place(list: &str, turn: usize, ranks: usize) -> Result<String, String> {
         let entries: Vec<_> = list.split(',').map(|text| entry(text).unwrap()).collect();
         let mut placement = Placement::new(&entries);
-        placement.place(&mut Turns::new(&entries, is_by_node), ranks)?;
+        placement.place(&mut Turns::new(&entries, turn), ranks)?;
         assert!(!placement.hosts.contains(&"unused".into()));
         Ok(placement.host_of_rank.iter().map(|&host| &placement.hosts[host][..1]).collect())
     }
 
     #[test]
     fn ranks_fill_the_slots_and_then_start_again() {
-        assert_eq!(place("a:2,b,A,unused", false, 4).unwrap(), "aaba");
-        assert_eq!(place("a:2,b", false, 5).unwrap(), "aabaa");
-        assert_eq!(place("a:3,b,c:2", true, 8).unwrap(), "abcacaab");
+        assert_eq!(place("a:2,b,A,unused", usize::MAX, 4).unwrap(), "aaba");
+        assert_eq!(place("a:2,b", usize::MAX, 5).unwrap(), "aabaa");
+        assert_eq!(place("a:3,b,c:2", 1, 8).unwrap(), "abcacaab");
+        assert_eq!(place("a:4,b:3", 2, 7).unwrap(), "aabbaab");
+    }
+
+    #[test]
+    fn new_numbers_leave_each_host_its_share() {
+        for (turn, expected) in [(1, [0, 1, 0, 1, 0]), (2, [0, 0, 1, 1, 0]), (9, [0, 0, 0, 1, 1])] {
+            let mut hosts = [0, 1, 1, 0, 0];
+            renumber(&mut hosts, turn);
+            assert_eq!(hosts, expected);
+        }
     }
 
     #[test]
     fn a_full_host_has_no_more_turns() {
-        assert_eq!(place("a:2 max_slots=3,b", false, 7).unwrap(), "aababbb");
-        assert!(place("a max_slots=2,b:1 max_slots=2", true, 5).unwrap_err().contains("rank 4"));
+        assert_eq!(place("a:2 max_slots=3,b", usize::MAX, 7).unwrap(), "aababbb");
+        assert!(place("a max_slots=2,b:1 max_slots=2", 1, 5).unwrap_err().contains("rank 4"));
     }
 }
