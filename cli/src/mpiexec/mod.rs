@@ -126,7 +126,12 @@ fn timeout(parts: &[Part]) -> Result<Option<Duration>, String> {
     options::seconds(&text).map(Some).map_err(|why| format!("MPIEXEC_TIMEOUT is {text:?}; {why}"))
 }
 
-fn program(part: &Part, parts: &[Part], ranks: usize, hosts: Vec<Entry>) -> Result<Program, String> {
+fn program(
+    part: &Part,
+    parts: &[Part],
+    ranks: usize,
+    hosts: Vec<Entry>,
+) -> Result<Program, String> {
     let listed: Vec<&String> =
         parts.iter().flat_map(|part| &part.genvlist).chain(&part.envlist).collect();
     let mut environment: Variables = listed.iter().filter_map(inherited).collect();
