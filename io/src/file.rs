@@ -164,15 +164,26 @@ impl File {
 
     /// Collective: cuts or extends the file to `size` bytes.
     pub fn set_size(&self, size: u64) -> Result<()> {
-        self.resize("set_size", size, Storage::set_size)
+        let Open { communicator, storage, placement, .. } = &*self.open;
+        // A weak cache may hold on to the length that its own host's writes have reached.
+        let speaks_for_host =
+            storage.file_system.is_weak() && placement.near()[0] == communicator.rank();
+        self.resize("set_size", size, speaks_for_host, Storage::set_size)
     }
 
     /// Collective: reserves space for the first `size` bytes, extending the file if need be.
     pub fn preallocate(&self, size: u64) -> Result<()> {
-        self.resize("preallocate", size, Storage::preallocate)
+        self.resize("preallocate", size, false, Storage::preallocate)
     }
 
-    fn resize(&self, name: &str, size: u64, change: fn(&Storage, u64) -> Result<()>) -> Result<()> {
+    /// Rank 0 makes the change, and so does any rank that `joins`.
+    fn resize(
+        &self,
+        name: &str,
+        size: u64,
+        joins: bool,
+        change: fn(&Storage, u64) -> Result<()>,
+    ) -> Result<()> {
         let _turn = self.take_turn();
         self.independent_worker.wait();
         let checked = self.check_writable().and(self.check_seekable()).and_then(|()| match size {
@@ -180,7 +191,9 @@ impl File {
             _ => bail!(Arg, "no file can have {size} bytes"),
         });
         self.agree(Call::with(name, "size", size), checked)?;
-        self.on_rank_zero(|| change(&self.open.storage, size))
+        let Open { communicator, storage, .. } = &*self.open;
+        let acts = joins || communicator.rank() == 0;
+        agreement::conclude(communicator, if acts { change(storage, size) } else { Ok(()) })
     }
 
     /// Collective: makes everything that has been written durable.
