@@ -145,7 +145,7 @@ fn parse_lustre(bytes: &[u8]) -> Option<Vec<Striping>> {
 fn parse_component(bytes: &[u8], start: u64) -> Option<Striping> {
     let Header { magic, unit, count, .. } = field(bytes, 0)?;
     let targets = size_of::<Header>() + if magic == POOLED { 16 } else { 0 };
-    // A component has targets, and a true count, only once it has been written to.
+    // Until it is written to, a component has no targets, and its count may stand for all.
     let first_target = field::<u32>(bytes, targets + 20).map_or(ANY, |index| index as u16);
     let count = if count > MOST_STRIPES { 0 } else { count };
     (matches!(magic, PLAIN | POOLED) && unit > 0).then_some(Striping {
