@@ -9,7 +9,7 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all test test-aarch64 install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test
+.PHONY: all test test-aarch64 test-flang install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test
 
 all:
 	scripts/stage "$$PROFILE"
@@ -20,6 +20,10 @@ test:
 
 test-aarch64:
 	scripts/test-aarch64 $(TESTS)
+
+test-flang:
+	scripts/setup flang-new-19:flang-19
+	MPICH_FC=flang-new-19 cargo test --workspace --test fortran -- --ignored flang
 
 # A shell does not expand the tilde in PREFIX=~/DIR for make.
 install:

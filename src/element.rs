@@ -44,6 +44,17 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
         None
     }
 
+    /// What it is in a checkpoint.
+    #[doc(hidden)]
+    fn saved() -> crate::Result<Saved> {
+        match Self::NUMBER.and_then(transom_array::Scalar::of) {
+            Some(scalar) => Ok(Saved { element: scalar.into(), shape: Vec::new() }),
+            None => {
+                transom_comm::bail!(Type, "NumPy has no type for {}", std::any::type_name::<Self>())
+            }
+        }
+    }
+
     /// The value whose bytes are all zero.
     #[inline]
     fn zeroed() -> Self {
@@ -110,6 +121,11 @@ unsafe impl<T: Element, const N: usize> Element for [T; N] {
     fn stored() -> Option<raw::Datatype> {
         Some(T::stored()?.contiguous(N).expect(FITS))
     }
+
+    fn saved() -> crate::Result<Saved> {
+        T::saved()
+            .map(|Saved { element, shape }| Saved { element, shape: [vec![N], shape].concat() })
+    }
 }
 
 /// Describes `T` on the first call only. A `static` would be shared by all types of a generic.
@@ -131,13 +147,20 @@ pub struct Field<T> {
     offset: usize,
     datatype: raw::Datatype,
     stored: fn() -> Option<raw::Datatype>,
+    saved: fn() -> crate::Result<Saved>,
     of: PhantomData<T>,
 }
 
 impl<T> Field<T> {
     /// `_select` only names the field's type.
     pub fn new<F: Element>(offset: usize, _select: fn(&T) -> *const F) -> Self {
-        Field { offset, datatype: F::datatype().into_raw(), stored: F::stored, of: PhantomData }
+        Field {
+            offset,
+            datatype: F::datatype().into_raw(),
+            stored: F::stored,
+            saved: F::saved,
+            of: PhantomData,
+        }
     }
 }
 
@@ -167,4 +190,23 @@ pub fn stored_structure<T>(fields: Vec<Field<T>>, is_fixed: bool) -> Option<raw:
     let extent = if is_fixed { size_of::<T>() } else { end.next_multiple_of(align_of::<T>()) };
     let stored = raw::Datatype::structure(&vec![1; types.len()], &offsets, &types);
     Some(stored.and_then(|stored| stored.resized(0, extent as isize)).expect(FITS))
+}
+
+/// A type in NumPy's terms: an array of numbers or records, which may have no axes.
+pub struct Saved {
+    pub(crate) element: transom_array::Element,
+    pub(crate) shape: Vec<usize>,
+}
+
+/// A struct with these fields, as a record.
+pub fn saved_structure<T>(fields: Vec<Field<T>>, names: &[&str]) -> crate::Result<Saved> {
+    let field = |(field, name): (Field<T>, &&str)| {
+        let Saved { element, shape } = (field.saved)()?;
+        Ok(transom_array::Field { name: name.to_string(), offset: field.offset, element, shape })
+    };
+    let fields = fields.into_iter().zip(names).map(field).collect::<crate::Result<_>>()?;
+    Ok(Saved {
+        element: transom_array::Element::record(fields, size_of::<T>())?,
+        shape: Vec::new(),
+    })
 }

@@ -72,5 +72,7 @@ pub mod topology {
 pub mod __derive {
     pub use transom_datatype::Datatype as RawDatatype;
 
-    pub use crate::element::{Field, NotArray, stored_structure, structure};
+    pub use crate::element::{
+        Field, NotArray, Saved, saved_structure, stored_structure, structure,
+    };
 }

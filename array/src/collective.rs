@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use siphasher::sip::SipHasher13;
 use transom_comm::{Communicator, Result, bail};
+use transom_transport::digest::digest;
 
 /// A copy of `parent` whose collective calls mix with none of the program's.
 pub(crate) fn own_communicator(parent: &Communicator) -> Result<Communicator> {
@@ -21,8 +21,7 @@ pub(crate) fn check_same(
     description: &[u8],
     what: &str,
 ) -> Result<()> {
-    let hash = SipHasher13::new().hash(description);
-    let hashes = communicator.all_gather_value(hash)?;
+    let hashes = communicator.all_gather_value(digest(description))?;
     match hashes.iter().position(|&other| other != hashes[0]) {
         Some(rank) => bail!(NotSame, "ranks 0 and {rank} give a different {what}"),
         None => Ok(()),

@@ -5,6 +5,7 @@
 
 use transom_comm::{Rank, Result, bail};
 use transom_datatype::Order;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The most axes that an array may have.
 pub const MAX_AXES: usize = 7;
@@ -30,7 +31,8 @@ pub struct Axis {
 }
 
 /// The indices that a rank owns along one axis: `len` in all, in blocks that start `stride` apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Span {
     /// The first index.
     pub start: usize,
@@ -98,6 +100,7 @@ impl Decomposition {
 
     /// Checks it, and fills in the grid that cuts the least surface among `ranks` ranks.
     pub fn resolve(mut self, ranks: usize) -> Result<Decomposition> {
+        check_axes(self.axes.len())?;
         check_shape(&self.shape())?;
         for (index, axis) in self.axes.iter().enumerate() {
             match axis.cycle {
@@ -173,11 +176,17 @@ impl Decomposition {
     }
 }
 
-/// Refuses a shape that no array has.
-pub(crate) fn check_shape(shape: &[usize]) -> Result<()> {
-    if !(1..=MAX_AXES).contains(&shape.len()) {
-        bail!(Dims, "an array has 1 to {MAX_AXES} dimensions, not {}", shape.len());
+/// Refuses a number of axes that no distributed array has.
+pub(crate) fn check_axes(axes: usize) -> Result<()> {
+    if !(1..=MAX_AXES).contains(&axes) {
+        bail!(Dims, "an array has 1 to {MAX_AXES} dimensions, not {axes}");
     }
+    Ok(())
+}
+
+/// Refuses a shape that no array has. That of a scalar is empty.
+pub(crate) fn check_shape(shape: &[usize]) -> Result<()> {
+    check_axes(shape.len().max(1))?;
     byte_len(shape, 1).map(drop)
 }
 
@@ -204,8 +213,11 @@ pub fn strides(shape: &[usize], order: Order) -> Vec<usize> {
     strides
 }
 
-/// A shape as people write it: `33×41×25`.
+/// A shape as people write it: `33×41×25`, or `()` for a scalar.
 pub fn product_text(lens: &[usize]) -> String {
+    if lens.is_empty() {
+        return "()".into();
+    }
     lens.iter().map(usize::to_string).collect::<Vec<_>>().join("×")
 }
 

@@ -67,7 +67,7 @@ impl Scalar {
     }
 
     /// Its type string, in this machine's byte order.
-    pub(crate) fn type_string(self) -> String {
+    pub fn type_string(self) -> String {
         let order = if self.bytes == 1 { '|' } else { NATIVE_ORDER };
         format!("{order}{}{}", KINDS[self.kind as usize].1, self.bytes)
     }

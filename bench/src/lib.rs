@@ -3,6 +3,7 @@
 //! Every figure is measured in turn with its floor, and the median ratio counts.
 //! The programs in `c/` do the same through the C API.
 
+mod arrays;
 mod checkpoint;
 mod disk;
 mod export;
@@ -39,6 +40,8 @@ enum Suite {
     Messages,
     /// Time one-sided operations by size, kind of window and mode, and halo exchange
     Rma,
+    /// Time the halo exchange of distributed arrays, beside messages: on one host, or under `mpiexec -hosts a,b`
+    Halo,
     /// Compare the packing of datatypes with loops written by hand
     Packing,
     /// Time messages between two hosts, beside bare TCP: on loopback, or under `mpiexec -hosts a,b`
@@ -51,6 +54,7 @@ enum Suite {
 pub fn run(args: Args) -> Result<()> {
     match (&args.suite, transom_launch::refuse_launcher()) {
         (Some(Suite::Io(io)), Err(_)) => return io::run_in_job(io, &args.export),
+        (Some(Suite::Halo), Err(_)) => return arrays::between_hosts(&args.export),
         (Some(Suite::Hosts), _) => {}
         (_, refusal) => refusal?,
     }
@@ -62,6 +66,7 @@ pub fn run(args: Args) -> Result<()> {
         }
         Some(Suite::Messages) => job::run(2, &[], messages::all_rows)?,
         Some(Suite::Hosts) => return hosts::run(&args.export),
+        Some(Suite::Halo) => job::run(2, &[], |_| arrays::rows())?,
         Some(Suite::Rma) => rma::run()?,
         Some(Suite::Packing) => job::run(1, &[], |_| packing::rows())?,
         Some(Suite::Io(args)) => io::run(&args)?,

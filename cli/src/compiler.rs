@@ -7,12 +7,14 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use clap::{Arg, ArgAction, ValueEnum, value_parser};
 
 use crate::complain;
 use crate::installation::{Abi, Installation};
+use crate::modules::{self, Fortran};
 
 /// A language that has a compiler wrapper.
 pub struct Language {
@@ -51,9 +53,6 @@ pub const FORTRAN: Language = Language {
     variables: &["MPICH_FC", "MPICH_F90", "MPICH_F77", "OMPI_FC"],
     is_fortran: true,
 };
-
-/// The procedures of the Fortran modules. It is installed only where there is a Fortran compiler.
-const MODULE_LIBRARY: &str = "transom_fortran";
 
 /// With any of these the compiler does not link, and may warn of linker flags.
 const NO_LINK: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
@@ -170,14 +169,14 @@ impl Request<'_> {
             }
             Some(Query::Version) => version(),
             Some(query) => {
-                let words = self.answer(query, &Installation::find(self.abi)?);
+                let words = self.answer(query, &self.files()?);
                 words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
             }
             None => {
                 if self.arguments == ["-v"] {
                     let _ = writeln!(io::stdout(), "{}", version());
                 }
-                let words = self.command(&Installation::find(self.abi)?, self.links());
+                let words = self.command(&self.files()?, self.links());
                 let error = Command::new(&words[0]).args(&words[1..]).exec();
                 return Err(format!("cannot run the compiler {}: {error}", words[0].display()));
             }
@@ -185,14 +184,25 @@ impl Request<'_> {
         writeln!(io::stdout(), "{answer}").map_err(|error| error.to_string())
     }
 
-    fn answer(&self, query: Query, files: &Installation) -> Vec<OsString> {
+    fn files(&self) -> Result<Files, String> {
+        let installed = Installation::find(self.abi)?;
+        let fortran =
+            self.language.is_fortran.then(|| Fortran::prepare(&self.compiler, &installed));
+        Ok(Files { installed, fortran: fortran.unwrap_or_default() })
+    }
+
+    fn answer(&self, query: Query, files: &Files) -> Vec<OsString> {
         match query {
             Query::CompileCommand => self.command(files, false),
-            Query::CompileFlags => self.compile_flags(files),
-            Query::LinkFlags => self.link_flags(files),
-            Query::HeaderFolder => vec![files.headers.clone().into()],
-            Query::LibraryFolder => vec![files.libraries.clone().into()],
-            Query::Library => vec![files.library.into()],
+            Query::CompileFlags => files.compile_flags(),
+            Query::LinkFlags => files.link_flags(),
+            Query::HeaderFolder => {
+                files.folders(&files.installed.headers).map(Into::into).collect()
+            }
+            Query::LibraryFolder => {
+                files.folders(&files.installed.libraries).map(Into::into).collect()
+            }
+            Query::Library => files.libraries().map(Into::into).collect(),
             _ => self.command(files, !self.only_compiles()),
         }
     }
@@ -211,41 +221,48 @@ impl Request<'_> {
     }
 
     /// Our header's folder comes first: the user's flags may name one with another `mpi.h`.
-    fn command(&self, files: &Installation, link: bool) -> Vec<OsString> {
-        let libraries = if link { self.link_flags(files) } else { Vec::new() };
-        [self.compiler.clone(), self.compile_flags(files), self.arguments.clone(), libraries]
-            .concat()
-    }
-
-    fn compile_flags(&self, files: &Installation) -> Vec<OsString> {
-        // With `mpif.h`, one routine takes buffers of several types, which gfortran refuses by default.
-        let lenient = self.language.is_fortran.then(|| "-fallow-argument-mismatch".into());
-        [joined("-I", &files.headers)].into_iter().chain(lenient).collect()
-    }
-
-    fn link_flags(&self, files: &Installation) -> Vec<OsString> {
-        let mut flags = link_flags(files);
-        if self.language.is_fortran
-            && files.libraries.join(format!("lib{MODULE_LIBRARY}.a")).exists()
-        {
-            flags.insert(flags.len() - 1, joined("-l", MODULE_LIBRARY));
-        }
-        flags
+    fn command(&self, files: &Files, link: bool) -> Vec<OsString> {
+        let libraries = if link { files.link_flags() } else { Vec::new() };
+        [self.compiler.clone(), files.compile_flags(), self.arguments.clone(), libraries].concat()
     }
 }
 
-fn link_flags(files: &Installation) -> Vec<OsString> {
-    let folder = &files.libraries;
-    let mut flags = vec![joined("-L", folder)];
-    // `-Wl` splits its value at commas.
-    if folder.as_os_str().as_encoded_bytes().contains(&b',') {
-        flags.extend(["-Xlinker".into(), joined("-rpath=", folder)]);
-    } else {
-        flags.push(joined("-Wl,-rpath,", folder));
+/// What a program is built with.
+struct Files {
+    installed: Installation,
+    fortran: Fortran,
+}
+
+impl Files {
+    /// The modules' folder comes first, since an older installation has left modules in the other.
+    fn folders<'a>(&'a self, installed: &'a PathBuf) -> impl Iterator<Item = &'a PathBuf> {
+        self.fortran.modules.iter().chain([installed])
     }
-    // With this LD_LIBRARY_PATH can put another library of the same ABI in place of ours.
-    flags.extend(["-Wl,--enable-new-dtags".into(), joined("-l", files.library)]);
-    flags
+
+    fn libraries(&self) -> impl Iterator<Item = &str> {
+        self.fortran.modules.iter().map(|_| modules::LIBRARY).chain([self.installed.library])
+    }
+
+    fn compile_flags(&self) -> Vec<OsString> {
+        // With `mpif.h`, one routine takes buffers of several types, which gfortran refuses by default.
+        let lenient = self.fortran.is_gnu.then(|| "-fallow-argument-mismatch".into());
+        self.folders(&self.installed.headers).map(|it| joined("-I", it)).chain(lenient).collect()
+    }
+
+    fn link_flags(&self) -> Vec<OsString> {
+        let folder = &self.installed.libraries;
+        let mut flags: Vec<_> = self.folders(folder).map(|it| joined("-L", it)).collect();
+        // `-Wl` splits its value at commas.
+        if folder.as_os_str().as_encoded_bytes().contains(&b',') {
+            flags.extend(["-Xlinker".into(), joined("-rpath=", folder)]);
+        } else {
+            flags.push(joined("-Wl,-rpath,", folder));
+        }
+        // With this LD_LIBRARY_PATH can put another library of the same ABI in place of ours.
+        flags.push("-Wl,--enable-new-dtags".into());
+        flags.extend(self.libraries().map(|it| joined("-l", it)));
+        flags
+    }
 }
 
 fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {

@@ -16,6 +16,7 @@ pub(crate) enum Abi {
 
 /// The installed files of one ABI.
 pub(crate) struct Installation {
+    pub(crate) prefix: PathBuf,
     pub(crate) headers: PathBuf,
     pub(crate) libraries: PathBuf,
     /// The library's name for `-l`.
@@ -38,6 +39,6 @@ impl Installation {
                 file.display()
             ));
         }
-        Ok(Installation { headers, libraries, library })
+        Ok(Installation { prefix: prefix.into(), headers, libraries, library })
     }
 }

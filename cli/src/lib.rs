@@ -2,6 +2,7 @@
 
 pub mod compiler;
 mod installation;
+mod modules;
 pub mod mpiexec;
 
 use std::fmt::Display;

@@ -1,13 +1,14 @@
 //! Checkpoints of arrays.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use ndarray::Dimension;
-use transom_array::checkpoint::{self, Contents, Pieces};
+use ndarray::{ArrayViewMut, AsArray, Dimension, aview0, aview1};
+use transom_array::checkpoint::{self, Contents, Manifest, Pieces, Room, Target, add_block};
+use transom_array::{Piece, Share};
 
-use super::{Array, Number};
-use crate::{Communicator, Error, Result};
+use super::{Array, Number, pieces};
+use crate::{Communicator, Element, Error, Result};
 
 /// A folder of checkpoints, which this job alone may use until it drops the value.
 ///
@@ -49,7 +50,21 @@ pub struct Save<'a> {
 #[must_use = "nothing is restored until it is read"]
 pub struct Restore<'a> {
     checkpoints: &'a mut Checkpoints,
-    arrays: Result<Pieces>,
+    step: Option<u64>,
+    wanted: Result<Wanted<'a>>,
+}
+
+#[derive(Default)]
+struct Wanted<'a> {
+    pieces: Pieces,
+    lists: Vec<(String, crate::element::Saved, &'a mut dyn Room)>,
+}
+
+/// A checkpoint in the folder, as its manifest describes it. Its arrays have not been checked.
+#[derive(Clone, Debug)]
+pub struct Saved {
+    folder: PathBuf,
+    manifest: Manifest,
 }
 
 /// The checkpoint that a job has restarted from.
@@ -81,7 +96,18 @@ impl Checkpoints {
 
     /// Begins to describe a restart.
     pub fn restore(&mut self) -> Restore<'_> {
-        Restore { checkpoints: self, arrays: Ok(Pieces::new()) }
+        Restore { checkpoints: self, step: None, wanted: Ok(Wanted::default()) }
+    }
+
+    /// Collective: the checkpoints, from the oldest, but for those whose manifest is damaged.
+    pub fn list(&mut self) -> Result<Vec<Saved>> {
+        let _call = transom_comm::Call::enter("Checkpoints::list");
+        Ok(self
+            .inner
+            .list()?
+            .into_iter()
+            .map(|(folder, manifest)| Saved { folder, manifest })
+            .collect())
     }
 
     /// Waits for the save in the background, if there is one, and tells how it went.
@@ -102,12 +128,53 @@ impl fmt::Debug for Checkpoints {
 impl<'a> Save<'a> {
     /// Adds an array, to be saved as `NAME.npy`. A name has letters, digits, `_`, `-` and `.`.
     pub fn array<T: Number, D: Dimension>(self, name: &str, array: &'a Array<T, D>) -> Self {
-        let contents = self.contents.and_then(|mut contents| {
-            // SAFETY: the array is borrowed until `self` is written, and is only read.
-            contents.arrays.push((name.into(), unsafe { array.piece() }?));
-            Ok(contents)
-        });
-        Save { contents, ..self }
+        // SAFETY: the array is borrowed until `self` is written, and is only read.
+        self.with(name, Ok(unsafe { array.piece() }))
+    }
+
+    /// Adds a block of the program's own, which lies at `start` in an array of `shape`. It may be any view.
+    ///
+    /// A rank gives the name again for each further block, and an empty one if it has none.
+    /// The blocks of all ranks must hold each element once.
+    pub fn block<T: Element, D: Dimension>(
+        self,
+        name: &str,
+        shape: &[usize],
+        start: &[usize],
+        block: impl AsArray<'a, T, D>,
+    ) -> Self {
+        // SAFETY: as in `array`.
+        self.with(name, unsafe {
+            pieces::of_box(block.into().raw_view(), shape, start, Share::Boxes)
+        })
+    }
+
+    /// Adds data that every rank holds. Rank 0's is saved.
+    pub fn replicated<T: Element, D: Dimension>(
+        self,
+        name: &str,
+        data: impl AsArray<'a, T, D>,
+    ) -> Self {
+        // SAFETY: as in `array`.
+        self.with(name, unsafe { pieces::of_whole(data.into().raw_view(), Share::Replicated) })
+    }
+
+    /// The same for one number or struct.
+    pub fn value<T: Element>(self, name: &str, value: &'a T) -> Self {
+        self.replicated(name, aview0(value))
+    }
+
+    /// Adds this rank's part of a list, such as its particles. Ranks may have any number of them.
+    pub fn records<T: Element>(self, name: &str, records: &'a [T]) -> Self {
+        // SAFETY: as in `array`.
+        self.with(name, unsafe { pieces::of_whole(aview1(records).raw_view(), Share::List) })
+    }
+
+    fn with(self, name: &str, piece: Result<Piece>) -> Self {
+        let add = |mut contents: Contents| {
+            add_block(&mut contents.arrays, name, piece?).map(|()| contents)
+        };
+        Save { contents: self.contents.and_then(add), ..self }
     }
 
     /// Adds a note, such as the simulated time. Rank 0's notes are saved, up to 1 MiB in all.
@@ -121,7 +188,8 @@ impl<'a> Save<'a> {
     /// Collective: returns once the checkpoint is durable and the oldest are removed.
     pub fn write(self) -> Result<()> {
         let _call = transom_comm::Call::enter("Save::write");
-        self.checkpoints.inner.save(self.contents?)
+        let checkpoints = &mut self.checkpoints.inner;
+        checkpoints.save(checkpoints.agree(self.contents)?)
     }
 
     /// Collective: returns once the arrays are copied in memory, and saves the copy in a thread.
@@ -129,19 +197,80 @@ impl<'a> Save<'a> {
     /// [`Checkpoints::wait`] tells how that went. The copy's memory is kept for the next save.
     pub fn write_in_background(self) -> Result<()> {
         let _call = transom_comm::Call::enter("Save::write_in_background");
-        self.checkpoints.inner.save_in_background(self.contents?)
+        let checkpoints = &mut self.checkpoints.inner;
+        checkpoints.save_in_background(checkpoints.agree(self.contents)?)
     }
 }
 
 impl<'a> Restore<'a> {
     /// Adds an array, which must have the shape and type that were saved under `name`.
     pub fn array<T: Number, D: Dimension>(self, name: &str, array: &'a mut Array<T, D>) -> Self {
-        let arrays = self.arrays.and_then(|mut arrays| {
-            // SAFETY: the array is borrowed mutably until `self` is read.
-            arrays.push((name.into(), unsafe { array.piece() }?));
-            Ok(arrays)
+        // SAFETY: the array is borrowed mutably until `self` is read.
+        self.with(name, Ok(unsafe { array.piece() }))
+    }
+
+    /// Adds a block, as [`Save::block`] does. The blocks need not be those that were saved.
+    pub fn block<T: Element, D: Dimension>(
+        self,
+        name: &str,
+        shape: &[usize],
+        start: &[usize],
+        block: impl Into<ArrayViewMut<'a, T, D>>,
+    ) -> Self {
+        // SAFETY: as in `array`.
+        self.with(name, unsafe { pieces::of_box(writable(block), shape, start, Share::Boxes) })
+    }
+
+    /// Adds any one box of an array of `shape`, whatever the other ranks read of it.
+    ///
+    /// The whole file is still checked. Reading only parts does not count as a restart.
+    pub fn part<T: Element, D: Dimension>(
+        self,
+        name: &str,
+        shape: &[usize],
+        start: &[usize],
+        part: impl Into<ArrayViewMut<'a, T, D>>,
+    ) -> Self {
+        // SAFETY: as in `array`.
+        self.with(name, unsafe { pieces::of_box(writable(part), shape, start, Share::Part) })
+    }
+
+    /// Adds data that every rank gets whole.
+    pub fn replicated<T: Element, D: Dimension>(
+        self,
+        name: &str,
+        data: impl Into<ArrayViewMut<'a, T, D>>,
+    ) -> Self {
+        // SAFETY: as in `array`.
+        self.with(name, unsafe { pieces::of_whole(writable(data), Share::Replicated) })
+    }
+
+    /// The same for one number or struct.
+    pub fn value<T: Element>(self, name: &str, value: &'a mut T) -> Self {
+        self.replicated(
+            name,
+            ndarray::aview_mut1(std::slice::from_mut(value)).index_axis_move(ndarray::Axis(0), 0),
+        )
+    }
+
+    /// Adds a list. On as many ranks as saved it, each gets its own records back; otherwise even shares.
+    pub fn records<T: Element>(self, name: &str, records: &'a mut Vec<T>) -> Self {
+        let wanted = self.wanted.and_then(|mut wanted| {
+            wanted.lists.push((name.into(), T::saved()?, pieces::room_in(records)));
+            Ok(wanted)
         });
-        Restore { arrays, ..self }
+        Restore { wanted, ..self }
+    }
+
+    /// Chooses the checkpoint of `step` in place of the newest. It is an error if none is sound.
+    pub fn step(self, step: u64) -> Self {
+        Restore { step: Some(step), ..self }
+    }
+
+    fn with(self, name: &str, piece: Result<Piece>) -> Self {
+        let add =
+            |mut wanted: Wanted<'a>| add_block(&mut wanted.pieces, name, piece?).map(|()| wanted);
+        Restore { wanted: self.wanted.and_then(add), ..self }
     }
 
     /// Collective: fills the arrays from the newest sound checkpoint, with a warning on standard
@@ -150,7 +279,49 @@ impl<'a> Restore<'a> {
     /// It fails if all are damaged, and the arrays may then hold anything. Halos are not restored.
     pub fn read(self) -> Result<Option<Restored>> {
         let _call = transom_comm::Call::enter("Restore::read");
-        Ok(self.checkpoints.inner.restore(&self.arrays?)?.map(|inner| Restored { inner }))
+        let checkpoints = &mut self.checkpoints.inner;
+        let Wanted { pieces, lists } = checkpoints.agree(self.wanted)?;
+        let pieces = pieces.into_iter().map(|(name, piece)| (name, Target::Piece(piece)));
+        let lists = (lists.into_iter()).map(|(name, item, room)| {
+            (name, Target::List { element: item.element, row: item.shape, room })
+        });
+        Ok(checkpoints
+            .restore(self.step, &mut pieces.chain(lists).collect())?
+            .map(|inner| Restored { inner }))
+    }
+}
+
+/// A raw view that keeps the right to write.
+fn writable<'a, T: 'a, D: Dimension>(
+    view: impl Into<ArrayViewMut<'a, T, D>>,
+) -> ndarray::RawArrayView<T, D> {
+    view.into().raw_view_mut().raw_view()
+}
+
+impl Saved {
+    /// The step that it was saved at.
+    pub fn step(&self) -> u64 {
+        self.manifest.step
+    }
+
+    /// The note that was saved under `key`.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.manifest.metadata.get(key).map(String::as_str)
+    }
+
+    /// Its own folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The names of its arrays.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.manifest.arrays.iter().map(|entry| entry.name.as_str())
+    }
+
+    /// The lengths of the array of that name.
+    pub fn shape(&self, name: &str) -> Option<&[usize]> {
+        Some(&self.manifest.entry(name).ok()?.shape)
     }
 }
 

@@ -20,10 +20,11 @@ mod decomposition;
 mod distributed;
 pub mod npy;
 mod number;
+mod pieces;
 
-pub use checkpoint::{Checkpoints, Restore, Restored, Save};
+pub use checkpoint::{Checkpoints, Restore, Restored, Save, Saved};
 pub use decomposition::Decomposition;
-pub use distributed::{Array, HaloExchange};
+pub use distributed::{AnyArray, Array, HaloExchange, exchange_halos};
 /// The crate that local data is viewed through.
 pub use ndarray;
 pub use number::Number;

@@ -3,7 +3,7 @@
 use transom_array::{Kind, Scalar};
 
 /// A primitive integer of up to 64 bits, a float, or a `num_complex::Complex` of floats.
-pub trait Number: sealed::Sealed + Copy + Send + Sync + 'static {}
+pub trait Number: sealed::Sealed + crate::Element {}
 
 mod sealed {
     /// Only for types of which every bit pattern is valid, since files and peers supply the bits.

@@ -5,8 +5,8 @@
 
 #![allow(clippy::too_many_arguments, reason = "the standard chooses the parameters")]
 
+pub mod arrays;
 pub mod attributes;
-pub mod checkpoints;
 pub mod collectives;
 pub mod communicators;
 pub mod constructors;

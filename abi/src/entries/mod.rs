@@ -72,9 +72,9 @@ macro_rules! checked {
     }};
 }
 
+pub mod arrays;
 #[rustfmt::skip]
 pub mod attributes;
-pub mod checkpoints;
 #[rustfmt::skip]
 pub mod collectives;
 #[rustfmt::skip]

@@ -1,7 +1,8 @@
-//! The two forms in which gfortran describes an array.
+//! The two forms in which compilers describe an array.
 //!
-//! The routines take its own form, as MPICH's do and as a profiler that replaces one does. A
+//! The routines take gfortran's own form, as MPICH's do and as a profiler that replaces one does. A
 //! `bind(c)` procedure gets the form of `ISO_Fortran_binding.h`, converts it, and calls the routine.
+//! flang passes that form to every procedure, so the routines tell the two apart.
 
 use std::mem::MaybeUninit;
 use std::ptr::{from_ref, with_exposed_provenance};
@@ -26,6 +27,17 @@ pub struct Descriptor {
     pub span: isize,
 }
 
+/// Whether the descriptor at `place` is a [`CDescriptor`]. Where gfortran's own has the size of an
+/// element, that has a type that is never zero, in a byte that no real size reaches.
+///
+/// # Safety
+/// It must have one of the two forms.
+#[inline(always)]
+pub unsafe fn has_c_form(place: usize) -> bool {
+    // SAFETY: both have three words.
+    unsafe { with_exposed_provenance::<usize>(place).add(2).read() >> 40 != 0 }
+}
+
 #[repr(C)]
 pub struct Dimension {
     pub stride: isize,
@@ -33,22 +45,34 @@ pub struct Dimension {
     pub upper: isize,
 }
 
-/// `CFI_cdesc_t`. One [`CDimension`] for each rank follows it.
+/// `CFI_cdesc_t`, as far as gfortran and flang agree on it. One [`CDimension`] for each rank follows it.
 #[repr(C)]
-struct CDescriptor {
-    base: usize,
-    element_bytes: usize,
+pub struct CDescriptor {
+    pub base: usize,
+    pub element_bytes: usize,
     _version: i32,
-    rank: u8,
-    _attribute: i8,
-    _type: i16,
+    pub rank: u8,
+    _type_and_attribute: [u8; 3],
 }
 
 #[repr(C)]
-struct CDimension {
-    _lower: isize,
-    extent: isize,
-    stride_bytes: isize,
+pub struct CDimension {
+    pub lower: isize,
+    pub extent: isize,
+    pub stride_bytes: isize,
+}
+
+/// The descriptor at `place`, and its dimensions.
+///
+/// # Safety
+/// It must be one, which the compiler has made for this call.
+#[inline(always)]
+pub unsafe fn c_descriptor<'a>(place: usize) -> (&'a mut CDescriptor, &'a mut [CDimension]) {
+    let start = std::ptr::with_exposed_provenance_mut::<CDescriptor>(place);
+    // SAFETY: the caller's promise.
+    unsafe {
+        (&mut *start, std::slice::from_raw_parts_mut(start.add(1).cast(), (*start).rank.into()))
+    }
 }
 
 /// A [`CDescriptor`] in gfortran's own form.

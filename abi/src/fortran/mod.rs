@@ -10,7 +10,7 @@
 
 mod arguments;
 mod callbacks;
-mod descriptors;
+pub(crate) mod descriptors;
 #[rustfmt::skip]
 mod routines;
 mod sections;

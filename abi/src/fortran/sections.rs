@@ -8,7 +8,7 @@ use std::ptr::with_exposed_provenance;
 use smallvec::SmallVec;
 use transom_datatype::{Constructor, Primitive};
 
-use super::descriptors::{Descriptor, Dimension};
+use super::descriptors::{CDimension, Descriptor, Dimension, c_descriptor, has_c_form};
 use super::sentinels::f08_choice;
 use crate::prelude::*;
 
@@ -17,18 +17,29 @@ type Axis = (usize, isize);
 
 #[derive(Clone, Copy)]
 pub struct Section<'a> {
-    descriptor: &'a Descriptor,
+    base: usize,
+    element_bytes: usize,
+    /// The bytes that a stride of one stands for in `dimensions`.
+    unit: isize,
+    /// One of the two is empty.
     dimensions: &'a [Dimension],
+    c_dimensions: &'a [CDimension],
 }
 
 #[inline(always)]
 pub unsafe fn section<'a>(place: usize) -> Section<'a> {
-    let descriptor = with_exposed_provenance::<Descriptor>(place);
     // SAFETY: the caller's promise that this is a descriptor, which lasts for the call.
     unsafe {
-        let dimensions =
-            std::slice::from_raw_parts(descriptor.add(1).cast(), (*descriptor).rank.into());
-        Section { descriptor: &*descriptor, dimensions }
+        if has_c_form(place) {
+            let (descriptor, c_dimensions) = c_descriptor(place);
+            let (base, element_bytes) = (descriptor.base, descriptor.element_bytes);
+            return Section { base, element_bytes, unit: 1, dimensions: &[], c_dimensions };
+        }
+        let descriptor = with_exposed_provenance::<Descriptor>(place);
+        let Descriptor { base, element_bytes, rank, span, .. } = *descriptor;
+        let dimensions = std::slice::from_raw_parts(descriptor.add(1).cast(), rank.into());
+        let unit = if span == 0 { element_bytes as isize } else { span };
+        Section { base, element_bytes, unit, dimensions, c_dimensions: &[] }
     }
 }
 
@@ -36,22 +47,24 @@ impl Section<'_> {
     /// The C address of its first element.
     #[inline(always)]
     pub fn start(self) -> usize {
-        f08_choice(self.descriptor.base)
+        f08_choice(self.base)
     }
 
     /// The last axis of an assumed-size array has no length, and counts as empty.
     #[inline]
     fn axes(self) -> impl Iterator<Item = Axis> {
-        let Descriptor { span, element_bytes, .. } = *self.descriptor;
-        let unit = if span == 0 { element_bytes as isize } else { span };
-        self.dimensions
+        let own = |it: &Dimension| (it.upper - it.lower + 1, it.stride);
+        let all = self
+            .dimensions
             .iter()
-            .map(move |it| ((it.upper - it.lower + 1).max(0) as usize, it.stride * unit))
+            .map(own)
+            .chain(self.c_dimensions.iter().map(|it| (it.extent, it.stride_bytes)));
+        all.map(move |(len, stride)| (len.max(0) as usize, stride * self.unit))
     }
 
     #[inline]
     pub fn is_contiguous(self) -> bool {
-        let mut bytes = self.descriptor.element_bytes;
+        let mut bytes = self.element_bytes;
         let mut has_gaps = false;
         for (len, stride) in self.axes() {
             has_gaps |= len != 1 && stride != bytes as isize;
@@ -72,7 +85,7 @@ impl Section<'_> {
     }
 
     fn bytes(self) -> usize {
-        self.axes().map(|(len, _)| len).product::<usize>() * self.descriptor.element_bytes
+        self.axes().map(|(len, _)| len).product::<usize>() * self.element_bytes
     }
 
     /// The whole section, given the type of one element.
@@ -85,16 +98,15 @@ impl Section<'_> {
 
     /// Its bytes, in the order of its elements. The array must outlast the buffer.
     pub unsafe fn buffer(self) -> Result<Buffer> {
-        let (count, old) = (self.descriptor.element_bytes, Datatype::of(Primitive::Byte));
+        let (count, old) = (self.element_bytes, Datatype::of(Primitive::Byte));
         let datatype = self.datatype(Datatype::build(Constructor::Contiguous { count, old })?)?;
         // SAFETY: the type covers exactly the section's elements.
-        Ok(unsafe { Buffer::new(self.descriptor.base, 1, datatype) })
+        Ok(unsafe { Buffer::new(self.base, 1, datatype) })
     }
 
     /// One datatype for `count` items of `item`, laid over the elements.
     fn overlay(self, count: usize, item: Datatype) -> Result<Datatype> {
-        let (span, element_bytes, bytes) =
-            (item.span(count)?, self.descriptor.element_bytes, self.bytes());
+        let (span, element_bytes, bytes) = (item.span(count)?, self.element_bytes, self.bytes());
         if span.start < 0 || span.end as usize > bytes {
             bail!(
                 Buffer,
@@ -118,7 +130,7 @@ impl Section<'_> {
     /// The same for any count and type, at the cost of an entry for each scalar.
     fn overlay_scalars(self, count: usize, item: &Datatype) -> Result<Datatype> {
         let (axes, element_bytes): (SmallVec<[Axis; 4]>, _) =
-            (self.axes().collect(), self.descriptor.element_bytes);
+            (self.axes().collect(), self.element_bytes);
         let (mut displacements, mut types) = (Vec::new(), Vec::new());
         let (mut position, end) = (0, item.checked_len(count)?);
         let mut scalars =

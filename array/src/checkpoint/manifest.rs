@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use transom_comm::{Error, ErrorClass, Result, bail};
 
 use crate::decomposition::{byte_len, check_shape};
-use crate::{Scalar, disk};
+use crate::{Element, disk};
 
-/// The format that this release writes, and the newest that it reads.
-const FORMAT: u64 = 1;
+/// The newest format that this release reads. It writes the oldest that can hold the arrays.
+const FORMAT: u64 = 2;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_NAME_BYTES: usize = 128;
 /// What stands before and after the checksum's eight digits.
@@ -38,7 +38,7 @@ pub struct Entry {
     pub name: String,
     /// The type of its elements.
     #[serde(rename = "type", with = "type_string")]
-    pub scalar: Scalar,
+    pub element: Element,
     /// Its lengths.
     pub shape: Vec<usize>,
     /// The length of its file.
@@ -48,8 +48,14 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn file_name(&self) -> String {
+    /// The name of its file.
+    pub fn file_name(&self) -> String {
         format!("{}.npy", self.name)
+    }
+
+    /// The oldest format that can hold it.
+    fn format(&self) -> u64 {
+        if self.element.scalar().is_some() && !self.shape.is_empty() { 1 } else { 2 }
     }
 }
 
@@ -60,12 +66,25 @@ impl Manifest {
         metadata: BTreeMap<String, String>,
         arrays: Vec<Entry>,
     ) -> Result<Manifest> {
-        let manifest = Manifest { format: FORMAT, step, metadata, arrays };
+        let format = arrays.iter().map(Entry::format).fold(1, u64::max);
+        let manifest = Manifest { format, step, metadata, arrays };
         manifest.check_arrays()?;
         if manifest.to_bytes().len() + 10 * manifest.arrays.len() > MAX_BYTES {
             bail!(Arg, "a checkpoint's metadata and list of arrays must fit in {MAX_BYTES} bytes");
         }
         Ok(manifest)
+    }
+
+    /// The array of that name.
+    pub fn entry(&self, name: &str) -> Result<&Entry> {
+        self.arrays.iter().find(|entry| entry.name == name).ok_or_else(|| {
+            let names: Vec<&str> = self.arrays.iter().map(|entry| entry.name.as_str()).collect();
+            let message = format!(
+                "the checkpoint of step {} has no array {name:?}, only {names:?}",
+                self.step
+            );
+            Error::new(ErrorClass::Arg, message)
+        })
     }
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {
@@ -103,7 +122,7 @@ impl Manifest {
             serde_json::from_slice(bytes).map(|any: AnyFormat| any.format).map_err(invalid);
         let newer = format.as_ref().ok().filter(|&&format| format > FORMAT).map(|format| {
             format!(
-                "format {format} is newer than this release of Transom, which reads format {FORMAT}"
+                "format {format} is newer than this release of Transom, which reads up to format {FORMAT}"
             )
         });
         let rest = bytes.get(ENVELOPE.0.len() + 8 + ENVELOPE.1.len()..).unwrap_or_default();
@@ -111,7 +130,7 @@ impl Manifest {
             (false, None) => bail!(Io, "its checksum is wrong"),
             (false, Some(newer)) => bail!(Io, "its checksum is wrong, and its {newer}"),
             (true, Some(newer)) => bail!(UnsupportedDatarep, "its {newer}"),
-            (true, None) if format? != FORMAT => bail!(Io, "there is no format 0"),
+            (true, None) if format? == 0 => bail!(Io, "there is no format 0"),
             (true, None) => {}
         }
         let manifest: Manifest = serde_json::from_slice(bytes).map_err(invalid)?;
@@ -122,7 +141,7 @@ impl Manifest {
         check_names(self.arrays.iter().map(|entry| entry.name.as_str()))?;
         self.arrays.iter().try_for_each(|entry| {
             check_shape(&entry.shape)?;
-            byte_len(&entry.shape, entry.scalar.bytes).map(drop)
+            byte_len(&entry.shape, entry.element.bytes()).map(drop)
         })
     }
 }
@@ -156,31 +175,30 @@ mod type_string {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};
 
-    use crate::Scalar;
+    use crate::Element;
 
-    pub fn serialize<S: Serializer>(scalar: &Scalar, out: S) -> Result<S::Ok, S::Error> {
-        out.serialize_str(&scalar.type_string())
+    pub fn serialize<S: Serializer>(element: &Element, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(&element.description())
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Scalar, D::Error> {
-        let parsed = Scalar::parse(&String::deserialize(input)?);
-        let native = parsed.filter(|&(_, is_foreign)| !is_foreign);
-        native.map(|(scalar, _)| scalar).ok_or_else(|| D::Error::custom("unsupported element type"))
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Element, D::Error> {
+        let element = Element::parse(&String::deserialize(input)?);
+        element.map_err(|_| D::Error::custom("unsupported element type"))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Kind;
     use crate::testing::mutate;
+    use crate::{Kind, Scalar};
 
     const SEALED: usize = ENVELOPE.0.len() + 8 + ENVELOPE.1.len();
 
     fn sample() -> Manifest {
-        let scalar = Scalar { kind: Kind::Float, bytes: 8 };
+        let element = Scalar { kind: Kind::Float, bytes: 8 }.into();
         let entry =
-            Entry { name: "heat".into(), scalar, shape: vec![3, 400], bytes: 9728, crc32: 7 };
+            Entry { name: "heat".into(), element, shape: vec![3, 400], bytes: 9728, crc32: 7 };
         Manifest::new(12, [("time\n".into(), "\"½\"".into())].into(), vec![entry]).unwrap()
     }
 
@@ -202,7 +220,7 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_told_from_damage() {
-        let error = edited("\"format\": 1", "\"format\": 2, \"step\": {}").unwrap_err();
+        let error = edited("\"format\": 1", "\"format\": 3, \"step\": {}").unwrap_err();
         assert_eq!(error.class(), ErrorClass::UnsupportedDatarep);
     }
 

@@ -6,6 +6,7 @@
 mod checksum;
 mod inspect;
 mod lease;
+mod lists;
 mod lock;
 mod manifest;
 mod restore;
@@ -24,10 +25,11 @@ use transom_comm::{
 };
 
 use crate::collective::{check_same, own_communicator, path_from_first_rank};
-use crate::{Piece, product_text};
-pub use inspect::{Listed, list};
+use crate::{Element, Piece, Share, cover, product_text};
+pub use inspect::{Listed, find, list};
+pub use lists::{Room, counts_name};
 pub use manifest::{Entry, Manifest};
-pub use restore::Restored;
+pub use restore::{Restored, Target, Targets};
 use store::Store;
 
 /// One more than is needed, so that there is one to fall back on.
@@ -35,6 +37,23 @@ const KEPT_BY_DEFAULT: usize = 2;
 
 /// This rank's piece of each array, under the array's name.
 pub type Pieces = Vec<(String, Piece)>;
+
+/// Adds a piece to `pieces` or, if it is a box, to the boxes that have its name already.
+pub fn add_block(pieces: &mut Pieces, name: &str, piece: Piece) -> Result<()> {
+    match pieces.iter_mut().rfind(|(other, _)| other == name) {
+        Some((_, known)) if [known.share, piece.share] == [Share::Boxes; 2] => {
+            known.absorb(piece).map_err(about(name))
+        }
+        _ => {
+            pieces.push((name.into(), piece));
+            Ok(())
+        }
+    }
+}
+
+fn about(name: &str) -> impl Fn(Error) -> Error {
+    move |error| Error::new(error.class(), format!("array {name:.200?}: {error}"))
+}
 
 /// What to save.
 #[derive(Clone, Debug, Default)]
@@ -130,22 +149,27 @@ impl Checkpoints {
         Ok(())
     }
 
+    /// Gives all ranks the error of any. Collective.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.communicator.agree(outcome)
+    }
+
     /// Checks a box that the program has chosen for this rank against those of the others,
     /// and gives all ranks the error of any. Collective.
     pub fn check_box(&self, name: &str, piece: Result<Piece>) -> Result<Piece> {
-        self.check_arrays(0, &vec![(name.into(), self.communicator.agree(piece.clone())?)])?;
-        piece.and_then(|piece| piece.check_cover(&self.communicator).map(|()| piece))
+        let piece = self.agree(piece)?;
+        self.check_arrays(None, &[Described::of(name, &piece)]).map(|()| piece)
     }
 
     /// Returns once a new checkpoint is durable. Collective.
-    pub fn save(&mut self, contents: Contents) -> Result<()> {
-        let manifest = self.prepare(&contents)?;
+    pub fn save(&mut self, mut contents: Contents) -> Result<()> {
+        let (manifest, _counts) = self.prepare(&mut contents)?;
         self.folder.save(manifest, &contents.arrays, self.keep)
     }
 
     /// Copies the arrays and returns; a thread saves the copy. Collective.
-    pub fn save_in_background(&mut self, contents: Contents) -> Result<()> {
-        let manifest = self.prepare(&contents)?;
+    pub fn save_in_background(&mut self, mut contents: Contents) -> Result<()> {
+        let (manifest, _counts) = self.prepare(&mut contents)?;
         let (start, started) = std::sync::mpsc::channel();
         let (folder, keep) = (self.folder.clone(), self.keep);
         let spawned = self.copy(&contents.arrays).and_then(|(pieces, room)| {
@@ -179,43 +203,96 @@ impl Checkpoints {
         outcome.map(drop)
     }
 
-    /// Fills `arrays` from the newest sound checkpoint, or returns `None` if there are no
-    /// checkpoints. After an error they may hold anything. Collective.
-    pub fn restore(&mut self, arrays: &Pieces) -> Result<Option<Restored>> {
+    /// The checkpoints whose manifests are sound, from the oldest. Collective.
+    pub fn list(&mut self) -> Result<Vec<(PathBuf, Manifest)>> {
         self.wait()?;
-        self.check_arrays(0, arrays)?;
-        Arc::get_mut(&mut self.folder).expect("no thread is left to share it").restore(arrays)
+        self.folder.list()
     }
 
-    fn prepare(&mut self, contents: &Contents) -> Result<Manifest> {
+    /// Fills `targets` from the newest sound checkpoint, or from that of `step`. Returns `None` if
+    /// there are no checkpoints and no step is named. After an error they may hold anything. Collective.
+    pub fn restore(
+        &mut self,
+        step: Option<u64>,
+        targets: &mut Targets,
+    ) -> Result<Option<Restored>> {
         self.wait()?;
-        self.check_arrays(contents.step, &contents.arrays)?;
-        self.communicator.agree(save::draft_manifest(contents))
+        let described = targets.iter().map(|(name, target)| match target {
+            Target::Piece(piece) => Described::of(name, piece),
+            Target::List { element, row, .. } => {
+                Described { name, element, shape: row, piece: None }
+            }
+        });
+        self.check_arrays(step, &described.collect::<Vec<_>>())?;
+        Arc::get_mut(&mut self.folder)
+            .expect("no thread is left to share it")
+            .restore(step, targets)
     }
 
-    fn check_arrays(&self, step: u64, arrays: &Pieces) -> Result<()> {
-        let mut description = step.to_le_bytes().to_vec();
-        for (name, Piece { scalar, shape, order, .. }) in arrays {
-            let (scalar, shape) = (scalar.type_string(), product_text(shape));
-            description.extend(format!("{name}/{scalar}/{shape}/{}/", *order as u8).bytes());
+    /// Turns the pieces into ones that hold each element once. They borrow the counts of lists.
+    fn prepare(&mut self, contents: &mut Contents) -> Result<(Manifest, Vec<Vec<i64>>)> {
+        self.wait()?;
+        let described = contents.arrays.iter().map(|(name, piece)| Described::of(name, piece));
+        self.check_arrays(Some(contents.step), &described.collect::<Vec<_>>())?;
+        for (name, piece) in &mut contents.arrays {
+            match piece.share {
+                Share::Replicated if self.communicator.rank() > 0 => piece.blocks.clear(),
+                Share::Part => {
+                    bail!(Arg, "{name:?} is only a part of an array, so it cannot be saved")
+                }
+                _ => {}
+            }
         }
-        check_same(&self.communicator, &description, "step or list of arrays for a checkpoint")?;
-        manifest::check_names(arrays.iter().map(|(name, _)| name.as_str()))
+        let counts = lists::line_up(&self.communicator, &mut contents.arrays)?;
+        Ok((self.agree(save::draft_manifest(contents))?, counts))
+    }
+
+    fn check_arrays(&self, step: Option<u64>, arrays: &[Described]) -> Result<()> {
+        let mut description = format!("{step:?}");
+        for Described { name, element, shape, piece } in arrays {
+            let kind = piece.map(|piece| (piece.order as u8, piece.share as u8));
+            description +=
+                &format!("{name}/{}/{}/{kind:?}/", element.description(), product_text(shape));
+        }
+        let what = "step, or list of arrays with their shapes and types, for a checkpoint";
+        check_same(&self.communicator, description.as_bytes(), what)?;
+        manifest::check_names(arrays.iter().map(|array| array.name))?;
+        arrays.iter().try_for_each(|array| match array.piece {
+            Some(piece) if piece.share == Share::Boxes => {
+                cover::check(&self.communicator, piece).map_err(about(array.name))
+            }
+            _ => Ok(()),
+        })
     }
 
     fn copy(&mut self, arrays: &Pieces) -> Result<(Pieces, MmapMut)> {
-        let needed = arrays.iter().map(|(_, piece)| piece.len() * piece.scalar.bytes).sum();
+        let needed = arrays.iter().map(|(_, piece)| piece.packed_len()).sum();
         let mut room = match self.room.take().filter(|room| room.len() >= needed) {
             Some(room) => room,
             None => new_room(needed)?,
         };
         let mut rest = &mut room[..];
         let mut copy = |(name, piece): &(String, Piece)| {
-            let place = rest.split_off_mut(..piece.len() * piece.scalar.bytes).unwrap_or_default();
+            let place = rest.split_off_mut(..piece.packed_len()).unwrap_or_default();
             // SAFETY: the room goes with the copies, and is not used again until they are saved.
             Ok((name.clone(), unsafe { piece.copied_to(place) }?))
         };
         Ok((arrays.iter().map(&mut copy).collect::<Result<_>>()?, room))
+    }
+}
+
+/// What the ranks must agree on about an array.
+struct Described<'a> {
+    name: &'a str,
+    element: &'a Element,
+    shape: &'a [usize],
+    piece: Option<&'a Piece>,
+}
+
+impl<'a> Described<'a> {
+    fn of(name: &'a str, piece: &'a Piece) -> Self {
+        let shape = &piece.shape[usize::from(piece.share == Share::List)..];
+        Described { name, element: &piece.element, shape, piece: Some(piece) }
     }
 }
 

@@ -11,10 +11,28 @@ use transom_comm::{Error, ErrorClass, Result, bail};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::store::{self, MANIFEST};
-use super::{Entry, Folder, Manifest, Pieces, checksum, inspect};
+use super::{Entry, Folder, Manifest, Room, checksum, inspect};
 use crate::collective::on_first_rank;
 use crate::npy::{self, Header};
-use crate::{Piece, product_text};
+use crate::{Element, Piece, Share, product_text};
+
+/// Where an array of a checkpoint goes.
+pub enum Target<'a> {
+    /// To memory that has its shape.
+    Piece(Piece),
+    /// To memory that is found once the number of rows is known.
+    List {
+        /// What the rows are made of.
+        element: Element,
+        /// The shape of one.
+        row: Vec<usize>,
+        /// Where they go.
+        room: &'a mut dyn Room,
+    },
+}
+
+/// The target of each array that is to be restored, under the array's name.
+pub type Targets<'a> = Vec<(String, Target<'a>)>;
 
 /// The checkpoint that a job has restarted from.
 #[derive(Clone, Debug)]
@@ -28,12 +46,12 @@ pub struct Restored {
 }
 
 /// Why a checkpoint was not restored.
-enum Refusal {
+pub(super) enum Refusal {
     Damaged(Error),
     Other(Error),
 }
 
-type Restoring<T> = std::result::Result<T, Refusal>;
+pub(super) type Restoring<T> = std::result::Result<T, Refusal>;
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Refusal {
@@ -42,72 +60,167 @@ impl From<Error> for Refusal {
 }
 
 /// Sorts a failure to get at one of a checkpoint's files.
-fn unless_missing(error: Error) -> Refusal {
+pub(super) fn unless_missing(error: Error) -> Refusal {
     match error.class() {
         ErrorClass::NoSuchFile | ErrorClass::BadFile => Refusal::Damaged(error),
         _ => Refusal::Other(error),
     }
 }
 
+/// Sorts what is wrong with the manifest at `path`, which has been read as `bytes`.
+pub(super) fn parse_manifest(path: &Path, bytes: Result<Vec<u8>>) -> Restoring<Manifest> {
+    Manifest::of_file(path, &bytes.map_err(unless_missing)?).map_err(|error| match error.class() {
+        ErrorClass::UnsupportedDatarep => Refusal::Other(error),
+        _ => Refusal::Damaged(error),
+    })
+}
+
+/// A walk from the newest checkpoint back to one that is sound and has the step that is wanted.
+pub(super) struct Search<'a> {
+    root: &'a Path,
+    step: Option<u64>,
+    other_steps: Vec<u64>,
+    skipped: Vec<Error>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(root: &'a Path, step: Option<u64>) -> Self {
+        Search { root, step, other_steps: Vec::new(), skipped: Vec::new() }
+    }
+
+    /// Gives `None` for a checkpoint of another step.
+    pub fn try_one(
+        &mut self,
+        folder: &Path,
+        manifest: Restoring<Manifest>,
+        read: impl FnOnce(&Manifest) -> Restoring<()>,
+    ) -> Restoring<Option<Restored>> {
+        let outcome = manifest.and_then(|manifest| {
+            if self.step.is_some_and(|step| step != manifest.step) {
+                self.other_steps.insert(0, manifest.step);
+                return Ok(None);
+            }
+            read(&manifest)?;
+            Ok(Some(Restored { folder: folder.into(), manifest, skipped: self.skipped.clone() }))
+        });
+        if let Err(Refusal::Damaged(error)) = &outcome {
+            self.skipped.push(error.clone());
+        }
+        outcome
+    }
+
+    /// Fails unless there was nothing to find.
+    pub fn give_up(self) -> Result<()> {
+        let root = self.root.display();
+        match (self.step, self.skipped.first()) {
+            (None, None) => Ok(()),
+            // Starting afresh would soon prune what a user might still repair.
+            (None, Some(newest)) => {
+                bail!(Io, "no checkpoint in {root} is sound; in the newest, {newest}")
+            }
+            (Some(step), Some(newest)) => {
+                bail!(Io, "no sound checkpoint in {root} has step {step}: {newest}")
+            }
+            (Some(step), None) => {
+                bail!(
+                    NoSuchFile,
+                    "no checkpoint in {root} has step {step}; there are {:?}",
+                    self.other_steps
+                )
+            }
+        }
+    }
+}
+
 impl Folder {
-    pub(super) fn restore(&mut self, arrays: &Pieces) -> Result<Option<Restored>> {
-        let numbers = on_first_rank(&self.communicator, || {
+    fn numbers(&self) -> Result<Vec<u64>> {
+        let bytes = on_first_rank(&self.communicator, || {
             Ok(store::checkpoints_in(&self.root)?.as_bytes().into())
         })?;
-        let mut skipped = Vec::new();
-        for number in numbers.chunks(size_of::<u64>()).flat_map(u64::read_from_bytes).rev() {
+        Ok(bytes.chunks(size_of::<u64>()).flat_map(u64::read_from_bytes).collect())
+    }
+
+    fn manifest_in(&self, folder: &Path) -> Restoring<Manifest> {
+        let path = folder.join(MANIFEST);
+        parse_manifest(&path, on_first_rank(&self.communicator, || Manifest::read_bytes(&path)))
+    }
+
+    pub(super) fn list(&self) -> Result<Vec<(PathBuf, Manifest)>> {
+        let folders =
+            self.numbers()?.into_iter().map(|number| store::folder_of(&self.root, number));
+        let read = |folder: PathBuf| match self.manifest_in(&folder) {
+            Ok(manifest) => Some(Ok((folder, manifest))),
+            Err(Refusal::Damaged(_)) => None,
+            Err(Refusal::Other(error)) => Some(Err(error)),
+        };
+        folders.filter_map(read).collect()
+    }
+
+    pub(super) fn restore(
+        &mut self,
+        step: Option<u64>,
+        targets: &mut Targets,
+    ) -> Result<Option<Restored>> {
+        let is_part = |(_, target): &(_, Target)| matches!(target, Target::Piece(it) if it.share == Share::Part);
+        let is_restart = targets.is_empty() || !targets.iter().all(is_part);
+        let (mut search, mut newer) = (Search::new(&self.root, step), Vec::new());
+        for number in self.numbers()?.into_iter().rev() {
             let folder = store::folder_of(&self.root, number);
-            match self.restore_from(&folder, arrays) {
-                Ok(manifest) => {
-                    self.known_step.fetch_max(manifest.step, Relaxed);
-                    return Ok(Some(Restored { folder, manifest, skipped }));
+            let read = |manifest: &Manifest| self.restore_from(&folder, manifest, targets);
+            match search.try_one(&folder, self.manifest_in(&folder), read) {
+                Ok(None) => newer.push(number),
+                Ok(Some(restored)) if !is_restart => return Ok(Some(restored)),
+                Ok(Some(restored)) => {
+                    self.known_step.fetch_max(restored.manifest.step, Relaxed);
+                    self.store.iter_mut().for_each(|store| store.passed_over.extend(&newer));
+                    return Ok(Some(restored));
                 }
                 Err(Refusal::Other(error)) => return Err(error),
                 Err(Refusal::Damaged(error)) => {
                     self.warn(format_args!("skipping a damaged checkpoint: {error}"));
-                    if let Some(store) = &mut self.store {
-                        store.damaged.insert(number);
-                    }
-                    skipped.push(error);
+                    self.store.iter_mut().for_each(|store| store.damaged.extend([number]));
                 }
             }
         }
-        match skipped.first() {
-            // Starting afresh would soon prune what a user might still repair.
-            Some(newest) => bail!(
-                Io,
-                "no checkpoint in {} is sound; in the newest, {newest}",
-                self.root.display()
-            ),
-            None => Ok(None),
-        }
+        search.give_up().map(|()| None)
     }
 
-    fn restore_from(&self, folder: &Path, arrays: &Pieces) -> Restoring<Manifest> {
-        let path = folder.join(MANIFEST);
-        let bytes = on_first_rank(&self.communicator, || Manifest::read_bytes(&path));
-        let manifest = Manifest::of_file(&path, &bytes.map_err(unless_missing)?);
-        let manifest = manifest.map_err(|error| match error.class() {
-            ErrorClass::UnsupportedDatarep => Refusal::Other(error),
-            _ => Refusal::Damaged(error),
-        })?;
-        let entries = arrays.iter().map(|(name, piece)| entry_for(folder, &manifest, name, piece));
+    fn restore_from(
+        &self,
+        folder: &Path,
+        manifest: &Manifest,
+        targets: &mut Targets,
+    ) -> Restoring<()> {
+        let entries =
+            targets.iter().map(|(name, target)| entry_for(folder, manifest, name, target));
         let entries: Vec<&Entry> = entries.collect::<Result<_>>()?;
-        for (entry, (_, piece)) in entries.into_iter().zip(arrays) {
-            self.read_array(&folder.join(entry.file_name()), entry, piece)?;
-        }
-        Ok(manifest)
+        entries.into_iter().zip(targets).try_for_each(|(entry, (_, target))| match target {
+            Target::Piece(piece) => self.read_array(folder, entry, piece),
+            Target::List { element, room, .. } => {
+                self.read_list(folder, manifest, entry, element, *room)
+            }
+        })
     }
 
-    /// The checksum is taken of what arrived in memory, so it covers the way there too.
-    fn read_array(&self, path: &Path, entry: &Entry, piece: &Piece) -> Restoring<()> {
-        let (communicator, mut len) = (&self.communicator, 0);
-        let read = || Header::read_start(path).inspect(|found| len = found.1).map(|found| found.0);
-        let start = on_first_rank(communicator, read).map_err(unless_missing)?;
-        let len = communicator.broadcast_value(len, 0)?;
-        let header = inspect::check_header(path, entry, &start, len).map_err(Refusal::Damaged)?;
+    /// The header of the file of `entry`, if it and the file's length are what the manifest says.
+    pub(super) fn header_in(&self, folder: &Path, entry: &Entry) -> Restoring<Header> {
+        let (path, mut len) = (folder.join(entry.file_name()), 0);
+        let read = || Header::read_start(&path).inspect(|found| len = found.1).map(|found| found.0);
+        let start = on_first_rank(&self.communicator, read).map_err(unless_missing)?;
+        let len = self.communicator.broadcast_value(len, 0)?;
+        inspect::check_header(&path, entry, &start, len).map_err(Refusal::Damaged)
+    }
+
+    /// Where the ranks get each element once, the checksum is taken of what arrived in memory, so
+    /// it covers the way there too.
+    pub(super) fn read_array(&self, folder: &Path, entry: &Entry, piece: &Piece) -> Restoring<()> {
+        let (communicator, path) = (&self.communicator, &folder.join(entry.file_name()));
+        let header = self.header_in(folder, entry)?;
         npy::read_elements(communicator, path, &header, piece)?;
-        let found = checksum::of_array(communicator, &header, piece)?;
+        let found = match piece.share {
+            Share::Replicated | Share::Part => checksum::of_file(communicator, &header, path)?,
+            _ => checksum::of_array(communicator, &header, piece)?,
+        };
         inspect::check_sum(path, entry, found).map_err(Refusal::Damaged)
     }
 }
@@ -116,26 +229,30 @@ fn entry_for<'a>(
     folder: &Path,
     manifest: &'a Manifest,
     name: &str,
-    piece: &Piece,
+    target: &Target,
 ) -> Result<&'a Entry> {
-    let folder = folder.display();
-    let Some(entry) = manifest.arrays.iter().find(|entry| entry.name == name) else {
-        let names: Vec<&str> = manifest.arrays.iter().map(|entry| entry.name.as_str()).collect();
-        bail!(Arg, "{folder} has no array {name:?}, only {names:?}");
+    let (folder, entry) = (folder.display(), manifest.entry(name)?);
+    let (element, misfit) = match target {
+        Target::Piece(Piece { element, shape, .. }) => {
+            (element, (entry.shape != *shape).then(|| product_text(shape)))
+        }
+        Target::List { element, row, .. } => (
+            element,
+            (entry.shape.get(1..) != Some(row)).then(|| format!("rows of {}", product_text(row))),
+        ),
     };
-    if entry.shape != piece.shape {
-        let (saved, wanted) = (product_text(&entry.shape), product_text(&piece.shape));
+    if let Some(wanted) = misfit {
+        let saved = product_text(&entry.shape);
         bail!(
             Dims,
             "array {name:?} in {folder} has the shape {saved}, but the program's has {wanted}"
         );
     }
-    if entry.scalar != piece.scalar {
+    if entry.element != element.packed() {
         bail!(
             Type,
-            "array {name:?} in {folder} holds {}, but the program's holds {}",
-            entry.scalar,
-            piece.scalar
+            "array {name:?} in {folder} holds {}, but the program's holds {element}",
+            entry.element
         );
     }
     Ok(entry)

@@ -21,7 +21,7 @@ const SUMMED_BESIDE: usize = 1 << 20;
 pub(super) fn draft_manifest(contents: &Contents) -> Result<Manifest> {
     let entry = |(name, piece): &(String, Piece)| Entry {
         name: name.clone(),
-        scalar: piece.scalar,
+        element: piece.element.packed(),
         shape: piece.shape.clone(),
         bytes: Header::of(piece).file_len(),
         crc32: 0,
@@ -103,7 +103,7 @@ fn checksum_beside(
         };
         Helper::Checksum.spawn(move || checksum::share_of(&header, &piece, &pause)).ok()
     };
-    let thread = (piece.len() * piece.scalar.bytes >= SUMMED_BESIDE).then(start).flatten();
+    let thread = (piece.packed_len() >= SUMMED_BESIDE).then(start).flatten();
     // The thread reads the piece, so nothing may unwind past its join.
     let written = or_abort("a save", write);
     is_writing.store(false, Relaxed);

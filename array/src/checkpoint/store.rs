@@ -81,6 +81,8 @@ pub(super) struct Store {
     lock: Lock,
     /// Checkpoints that a restart found damaged, which must not count among those kept.
     pub(super) damaged: BTreeSet<u64>,
+    /// Nor must those that it has passed over for an earlier step.
+    pub(super) passed_over: BTreeSet<u64>,
 }
 
 impl Store {
@@ -96,7 +98,7 @@ impl Store {
                 .take_while(|above| is_ours(above, lock.file()))
                 .try_for_each(sync_folder)?;
         }
-        Ok(Store { root, lock, damaged: BTreeSet::new() })
+        Ok(Store { root, lock, damaged: BTreeSet::new(), passed_over: BTreeSet::new() })
     }
 
     pub(super) fn root(&self) -> &Path {
@@ -145,7 +147,7 @@ impl Store {
             if found.step > known_step && !is_damaged {
                 later = later.max(Some(found.step));
             } else if kept < keep {
-                kept += usize::from(!is_damaged);
+                kept += usize::from(!is_damaged && !self.passed_over.contains(&number));
             } else {
                 fs::rename(&manifest, folder.join(RETIRED))
                     .map_err(failed_to("rename", &manifest))?;

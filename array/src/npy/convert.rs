@@ -5,7 +5,6 @@
 
 use transom_comm::{Result, bail};
 
-use super::Header;
 use crate::{Kind, Scalar};
 
 #[derive(Clone, Copy)]
@@ -27,13 +26,13 @@ pub(super) fn check(from: Scalar, to: Scalar) -> Result<()> {
 
 /// Converts the elements in `raw`, which it may overwrite, and appends them to `into`.
 pub(super) fn convert(
-    header: &Header,
+    from: Scalar,
+    is_foreign: bool,
     raw: &mut [u8],
     to: Scalar,
     into: &mut Vec<u8>,
 ) -> Result<()> {
-    let from = header.scalar;
-    if header.is_foreign {
+    if is_foreign {
         let part = if from.kind == Kind::Complex { from.bytes / 2 } else { from.bytes };
         raw.chunks_exact_mut(part).for_each(<[u8]>::reverse);
     }

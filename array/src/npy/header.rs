@@ -6,7 +6,8 @@ use transom_comm::{Error, ErrorClass, Result};
 use transom_datatype::Order;
 
 use crate::decomposition::byte_len;
-use crate::{Piece, Scalar, disk};
+use crate::literal::{Literal, tuple_text};
+use crate::{Element, Piece, Scalar, disk};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Far more than a numeric array needs; NumPy itself refuses more than 10,000 bytes.
@@ -20,7 +21,7 @@ const GROWTH_DIGITS: usize = 21;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Header {
     /// The type of the elements.
-    pub scalar: Scalar,
+    pub element: Element,
     /// Whether their byte order is not this machine's.
     pub is_foreign: bool,
     /// How they lie in the file.
@@ -34,23 +35,22 @@ pub struct Header {
 impl Header {
     /// The header that `numpy.save` writes for the array of `piece`.
     pub(crate) fn of(piece: &Piece) -> Header {
-        let Piece { scalar, order, shape, .. } = piece.clone();
-        let lens: Vec<String> = shape.iter().map(usize::to_string).collect();
-        let tuple = lens.join(", ") + if lens.len() == 1 { "," } else { "" };
+        let (element, order, shape) = (piece.element.packed(), piece.order, piece.shape.clone());
         let (is_fortran, slowest) = match order {
-            Order::C => ("False", lens.first()),
-            Order::Fortran => ("True", lens.last()),
+            Order::C => ("False", shape.first()),
+            Order::Fortran => ("True", shape.last()),
         };
-        let descr = scalar.type_string();
+        let (descr, tuple) = (element.literal(), tuple_text(&shape));
         let text =
-            format!("{{'descr': '{descr}', 'fortran_order': {is_fortran}, 'shape': ({tuple}), }}");
+            format!("{{'descr': {descr}, 'fortran_order': {is_fortran}, 'shape': {tuple}, }}");
         let mut bytes = [MAGIC, &[1, 0, 0, 0], text.as_bytes()].concat();
-        let least = bytes.len() + GROWTH_DIGITS - slowest.map_or(0, String::len) + 2;
+        let least =
+            bytes.len() + slowest.map_or(0, |len| GROWTH_DIGITS - len.to_string().len()) + 2;
         bytes.resize(least.next_multiple_of(ALIGNMENT) - 1, b' ');
         bytes.push(b'\n');
         let len = bytes.len() as u16 - 10;
         bytes[8..10].copy_from_slice(&len.to_le_bytes());
-        Header { scalar, is_foreign: false, order, shape, bytes }
+        Header { element, is_foreign: false, order, shape, bytes }
     }
 
     /// Reads the header of a file, and checks that all the elements are there. Local.
@@ -77,9 +77,14 @@ impl Header {
         Ok(header)
     }
 
+    /// Where the first element lies.
+    pub fn data_offset(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The length of a file with this header and all its elements.
     pub(crate) fn file_len(&self) -> u64 {
-        (self.bytes.len() + self.shape.iter().product::<usize>() * self.scalar.bytes) as u64
+        (self.bytes.len() + self.shape.iter().product::<usize>() * self.element.bytes()) as u64
     }
 
     /// Reads the start of a file. An error completes a sentence that begins with the file's name.
@@ -108,72 +113,43 @@ impl Header {
             return Err(format!("claims a header of {end} bytes; the limit is {MAX_BYTES}"));
         }
         let text = String::from_utf8_lossy(rest.get(..len).ok_or_else(cut_short)?);
-        let (descr, order, shape) = Literal(&text).dictionary().ok_or("has a damaged header")?;
-        let Some((scalar, is_foreign)) = descr.and_then(Scalar::parse) else {
-            let name = descr.map_or("records".into(), |descr| {
-                format!("values of type {:.20}", format!("{descr:?}"))
-            });
-            return Err(format!("holds {name}; only plain numbers are supported"));
-        };
-        byte_len(&shape, scalar.bytes).map_err(|_| "claims an array too large to address")?;
-        Ok(Header { scalar, is_foreign, order, shape, bytes: start[..end].to_vec() })
+        let (descr, order, shape) = dictionary(Literal(&text)).ok_or("has a damaged header")?;
+        let (element, is_foreign) = descr?;
+        byte_len(&shape, element.bytes()).map_err(|_| "claims an array too large to address")?;
+        Ok(Header { element, is_foreign, order, shape, bytes: start[..end].to_vec() })
     }
 }
 
-/// What is left to read of a Python literal.
-struct Literal<'a>(&'a str);
+/// A type and whether its byte order is foreign, or what to say of a type that is not supported.
+type Descr = std::result::Result<(Element, bool), String>;
 
-impl<'a> Literal<'a> {
-    /// The type string, which a record type does not have, the order and the shape.
-    fn dictionary(mut self) -> Option<(Option<&'a str>, Order, Vec<usize>)> {
-        let (mut descr, mut order, mut shape) = (None, None, None);
-        self.take("{")?;
-        while self.take("}").is_none() {
-            let key = self.string()?;
-            self.take(":")?;
-            match key {
-                "descr" if self.take("[").is_some() => return Some((None, Order::C, Vec::new())),
-                "descr" => descr = Some(self.string()?),
-                "fortran_order" if self.take("True").is_some() => order = Some(Order::Fortran),
-                "fortran_order" => order = Some(self.take("False").map(|()| Order::C)?),
-                "shape" => shape = Some(self.tuple()?),
-                _ => return None,
+fn dictionary(mut literal: Literal) -> Option<(Descr, Order, Vec<usize>)> {
+    let (mut descr, mut order, mut shape) = (None, None, None);
+    let unsupported = |what: &str| format!("holds {what}; only plain numbers are supported");
+    literal.take("{")?;
+    while literal.take("}").is_none() {
+        let key = literal.string()?;
+        literal.take(":")?;
+        match key {
+            "descr" if literal.is_at('[') => match Element::read(&mut literal, 0) {
+                Some(record) => descr = Some(Ok((record, false))),
+                None => return Some((Err(unsupported("records")), Order::C, Vec::new())),
+            },
+            "descr" => {
+                let text = literal.string()?;
+                let known =
+                    Scalar::parse(text).map(|(scalar, is_foreign)| (scalar.into(), is_foreign));
+                let what = || format!("values of type {:.20}", format!("{text:?}"));
+                descr = Some(known.ok_or_else(|| unsupported(&what())));
             }
-            self.separator('}')?;
+            "fortran_order" if literal.take("True").is_some() => order = Some(Order::Fortran),
+            "fortran_order" => order = Some(literal.take("False").map(|()| Order::C)?),
+            "shape" => shape = Some(literal.tuple()?),
+            _ => return None,
         }
-        self.0.trim().is_empty().then_some((Some(descr?), order?, shape?))
+        literal.separator('}')?;
     }
-
-    fn tuple(&mut self) -> Option<Vec<usize>> {
-        let mut lens = Vec::new();
-        self.take("(")?;
-        while self.take(")").is_none() {
-            let text = self.0.trim_start();
-            let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-            lens.push(digits.parse().ok()?);
-            // Python 2 wrote long integers so.
-            self.0 = rest.strip_prefix('L').unwrap_or(rest);
-            self.separator(')')?;
-        }
-        Some(lens)
-    }
-
-    fn string(&mut self) -> Option<&'a str> {
-        let quote = ["'", "\""].into_iter().find(|quote| self.take(quote).is_some())?;
-        let (text, rest) = self.0.split_once(quote)?;
-        self.0 = rest;
-        Some(text)
-    }
-
-    /// A comma, which may be left out before `close`.
-    fn separator(&mut self, close: char) -> Option<()> {
-        self.take(",").or(self.0.trim_start().starts_with(close).then_some(()))
-    }
-
-    fn take(&mut self, word: &str) -> Option<()> {
-        self.0 = self.0.trim_start().strip_prefix(word)?;
-        Some(())
-    }
+    literal.0.trim().is_empty().then_some((descr?, order?, shape?))
 }
 
 #[cfg(test)]
@@ -192,7 +168,7 @@ mod tests {
             "{\"shape\":(3L,4L,),\r\n\"fortran_order\":True,\"descr\":\">i2\"}",
         ] {
             let header = Header::parse(&file(text)).unwrap();
-            assert_eq!(header.scalar.to_string(), "int16");
+            assert_eq!(header.element.to_string(), "int16");
             assert_eq!((header.order, header.shape), (Order::Fortran, vec![3, 4]));
         }
     }
@@ -208,7 +184,7 @@ mod tests {
             (with("'<f8'", "(-1,)"), "damaged"),
             (with("'<f8'", "(1 2)"), "damaged"),
             (with("'|O'", "(1,)"), "values of type \"|O\""),
-            (with("[('a', '<f8')]", "(1,)"), "records"),
+            (with("[('a', '|O')]", "(1,)"), "records"),
             ([MAGIC, &[2, 0, 255, 255, 255, 255]].concat(), "the limit is"),
             ([MAGIC, &[4, 0, 0, 0]].concat(), "version 4.0"),
         ] {

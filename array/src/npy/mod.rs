@@ -14,6 +14,7 @@ use transom_io::{Access, Direction, File, Mode, Position};
 
 use crate::collective::{on_first_rank, path_from_first_rank};
 use crate::disk::failed_to;
+use crate::piece::Mapping;
 use crate::{Piece, product_text};
 pub use header::Header;
 
@@ -23,21 +24,29 @@ const CONVERTED_AT_ONCE: usize = 256 << 10;
 /// Reads a file's header, and checks that the file is whole. Collective.
 pub fn header(communicator: &Communicator, path: &Path) -> Result<Header> {
     let bytes = on_first_rank(communicator, || Ok(Header::read(path)?.bytes))?;
-    Header::parse(&bytes).map_err(|reason| Error::new(ErrorClass::Intern, reason))
+    let header = Header::parse(&bytes).map_err(|reason| Error::new(ErrorClass::Intern, reason))?;
+    if header.element.scalar().is_none() {
+        bail!(Io, "{} holds records; only plain numbers are supported", path.display());
+    }
+    Ok(header)
 }
 
 /// Fills `piece` from a file of the same shape, of any order and numeric type. Collective.
 pub fn read(communicator: &Communicator, path: &Path, piece: &Piece) -> Result<()> {
     let header = header(communicator, path)?;
     if header.shape != piece.shape {
-        let (found, wanted) = (product_text(&header.shape), product_text(&piece.shape));
+        let (found, wanted) =
+            (product_text(&header.shape).replace("()", ""), product_text(&piece.shape));
         bail!(Dims, "{} holds an array of shape ({found}), not ({wanted})", path.display());
     }
-    convert::check(header.scalar, piece.scalar).map_err(in_file(path))?;
+    let Some((from, to)) = header.element.scalar().zip(piece.element.scalar()) else {
+        bail!(Type, "{} holds numbers, not {}", path.display(), piece.element);
+    };
+    convert::check(from, to).map_err(in_file(path))?;
     read_elements(communicator, path, &header, piece)
 }
 
-/// Fills `piece` from the file at `path`, which has `header`. Collective.
+/// Fills `piece` from the file at `path`, which has `header` and, if records, the same. Collective.
 pub(crate) fn read_elements(
     communicator: &Communicator,
     path: &Path,
@@ -50,21 +59,22 @@ pub(crate) fn read_elements(
     })?;
     with_file(communicator, &name, Mode::READ_ONLY, &Info::default(), |file| {
         let memory = view(communicator, file, header, piece)?;
-        if header.scalar == piece.scalar && !header.is_foreign {
+        let scalars = header.element.scalar().zip(piece.element.scalar());
+        let Some((from, to)) = scalars.filter(|(from, to)| from != to || header.is_foreign) else {
             return read_all(communicator, file, 0, memory);
-        }
+        };
         let most = communicator.all_gather_value(piece.len())?.into_iter().max().unwrap_or(0);
         let (mut raw, mut converted) = (Vec::new(), Vec::new());
         for first in (0..most).step_by(CONVERTED_AT_ONCE).map(|first| first.min(piece.len())) {
-            raw.resize((piece.len() - first).min(CONVERTED_AT_ONCE) * header.scalar.bytes, 0u8);
+            raw.resize((piece.len() - first).min(CONVERTED_AT_ONCE) * from.bytes, 0u8);
             // SAFETY: the vector is left alone until the blocking read has returned.
             let buffer =
                 unsafe { Buffer::of_bytes(raw.as_mut_ptr().expose_provenance(), raw.len()) };
-            read_all(communicator, file, first * header.scalar.bytes, buffer)?;
+            read_all(communicator, file, first * from.bytes, buffer)?;
             converted.clear();
-            let outcome = convert::convert(header, &mut raw, piece.scalar, &mut converted);
+            let outcome = convert::convert(from, header.is_foreign, &mut raw, to, &mut converted);
             communicator.agree(outcome.map_err(in_file(path)))?;
-            memory.unpack(first * piece.scalar.bytes, &converted);
+            memory.unpack(first * to.bytes, &converted);
         }
         Ok(())
     })
@@ -134,8 +144,8 @@ fn view(
     header: &Header,
     piece: &Piece,
 ) -> Result<Buffer> {
-    let types = || Ok((piece.file_type(header.scalar, header.order)?, piece.memory(header.order)?));
-    let (places, memory) = communicator.agree(types())?;
+    let Mapping { memory, places } =
+        communicator.agree(piece.mapping(header.element.bytes(), header.order))?;
     let (start, byte) = (header.bytes.len() as u64, Datatype::of(Primitive::Byte));
     file.set_view(Some(start), byte, places, "native", &Info::default())?;
     Ok(memory)

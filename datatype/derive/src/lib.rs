@@ -2,9 +2,10 @@
 
 use proc_macro::TokenStream;
 use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Meta, Token, parse_macro_input, parse_quote};
+use syn::{Data, DeriveInput, Error, Member, Meta, Token, parse_macro_input, parse_quote};
 
 /// Lets a struct of elements be sent, received and stored. Its padding is never touched.
 #[proc_macro_derive(Element)]
@@ -31,6 +32,10 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
         }
     });
     let fields: Vec<_> = fields.collect();
+    let names = data.fields.members().map(|member| match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(place) => format!("f{}", place.index),
+    });
     let is_fixed = attrs.iter().filter(|attribute| attribute.path().is_ident("repr")).any(|repr| {
         let hints = repr.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated);
         hints.is_ok_and(|hints| hints.iter().any(|hint| hint.path().is_ident("C")))
@@ -46,6 +51,10 @@ pub fn derive_element(input: TokenStream) -> TokenStream {
 
             fn stored() -> ::core::option::Option<::transom::__derive::RawDatatype> {
                 ::transom::__derive::stored_structure::<Self>(::std::vec![#(#fields),*], #is_fixed)
+            }
+
+            fn saved() -> ::transom::Result<::transom::__derive::Saved> {
+                ::transom::__derive::saved_structure::<Self>(::std::vec![#(#fields),*], &[#(#names),*])
             }
         }
 

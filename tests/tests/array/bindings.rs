@@ -17,6 +17,14 @@ fn a_c_program_restarts_on_other_numbers_of_ranks() {
 }
 
 #[test]
+fn c_has_halos_transposes_and_all_that_checkpoints_hold() {
+    for abi in Abi::ALL {
+        let program = CProgram::build("array_everything", abi);
+        assert_eq!([3, 3, 2].map(|ranks| program.run(ranks)), ["fresh\n", "own\n", "even\n"]);
+    }
+}
+
+#[test]
 fn mistakes_in_c_reach_every_rank() {
     run_on_both_abis("array_mistakes", &[2]);
 }

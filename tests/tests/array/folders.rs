@@ -121,10 +121,10 @@ fn pruning_spares_what_transom_did_not_write() {
 fn a_newer_format_is_an_error_and_not_damage() {
     let saver = Saver::new(Abi::Standard);
     saver.run(2, "2 save 1 save 2");
-    let rest = "\n  \"format\": 2\n}\n";
+    let rest = "\n  \"format\": 3\n}\n";
     let manifest = format!("{{\n  \"crc32\": \"{:08x}\",{rest}", crc32fast::hash(rest.as_bytes()));
     fs::write(saver.file(2, "manifest.json"), manifest).unwrap();
-    assert_eq!(saver.run(2, "2 restore").matches("format 2 is newer than this release").count(), 2);
+    assert_eq!(saver.run(2, "2 restore").matches("format 3 is newer than this release").count(), 2);
 }
 
 /// Every release must read this checkpoint, and it must never be rewritten.

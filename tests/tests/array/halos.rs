@@ -17,6 +17,10 @@ pub struct Case {
 
 impl Case {
     pub fn random_shape(random: &mut fastrand::Rng) -> Vec<usize> {
+        // Some have faces that are large enough to be read in place.
+        if random.u8(..8) == 0 {
+            return (0..3).map(|_| random.usize(30..50)).collect();
+        }
         let axes = random.usize(1..=7);
         let mut shape: Vec<_> =
             (0..axes).map(|_| random.usize(2..=[40, 13, 9, 5, 3, 3, 2][axes - 1])).collect();
@@ -26,10 +30,11 @@ impl Case {
     }
 
     pub fn random(shape: Vec<usize>, random: &mut fastrand::Rng) -> Case {
-        let modes = [Synchronization::Fence, Synchronization::Pscw, Synchronization::Lock];
+        use Synchronization::{Fence, Lock, Notify, Pscw};
+        let modes = [Fence, Pscw, Lock, Notify, Notify];
         let mut decomposition = Decomposition::new(&shape[..])
             .order([Order::C, Order::Fortran][random.usize(..2)])
-            .synchronization(modes[random.usize(..3)]);
+            .synchronization(modes[random.usize(..5)]);
         let (mut halos, mut periodic, corners) = (Vec::new(), Vec::new(), random.bool());
         for axis in 0..shape.len() {
             halos.push(random.usize(..=if shape.len() > 4 { 1 } else { 2 }));
@@ -71,30 +76,45 @@ impl Case {
     }
 }
 
+impl Case {
+    pub fn array(&self, world: &Communicator) -> Result<Array<i64, IxDyn>> {
+        let mut array = Array::<i64, _>::new(world, &self.decomposition)?;
+        array.with_halos_mut().fill(UNTOUCHED);
+        Ok(array)
+    }
+
+    pub fn fill(&self, array: &mut Array<i64, IxDyn>, round: i64) {
+        array.fill_with(|index| 3 * self.value_at(index.slice()) + round);
+    }
+
+    pub fn check_halos(&self, array: &Array<i64, IxDyn>, round: i64) {
+        let owned: Vec<Vec<usize>> =
+            (0..self.shape.len()).map(|axis| array.indices(axis).collect()).collect();
+        for (index, &value) in array.with_halos().indexed_iter() {
+            let expected = self.expected(index.slice(), &owned).map(|value| 3 * value + round);
+            assert_eq!(
+                value,
+                expected.unwrap_or(UNTOUCHED),
+                "{index:?} of {:?}",
+                self.decomposition
+            );
+        }
+    }
+}
+
 fn check_random_arrays(world: &Communicator) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(world.size() as u64);
     for _ in 0..40 {
         let case = Case::random(Case::random_shape(&mut random), &mut random);
-        let mut array = Array::<i64, _>::new(world, &case.decomposition)?;
-        let owned: Vec<Vec<usize>> =
-            (0..case.shape.len()).map(|axis| array.indices(axis).collect()).collect();
+        let mut array = case.array(world)?;
         let held = world.all_reduce_value(array.local().len(), transom::op::Sum)?;
         assert_eq!(held, case.shape.iter().product::<usize>());
-        array.with_halos_mut().fill(UNTOUCHED);
-        for round in 0..2 {
-            array.fill_with(|index| 2 * case.value_at(index.slice()) + round);
+        for round in 0..3 {
+            case.fill(&mut array, round);
             let exchange = array.begin_halo_exchange()?;
-            assert!(exchange.local().iter().all(|value| value % 2 == round));
+            assert!(exchange.local().iter().all(|value| value % 3 == round));
             exchange.end()?;
-            for (index, &value) in array.with_halos().indexed_iter() {
-                let expected = case.expected(index.slice(), &owned).map(|value| 2 * value + round);
-                assert_eq!(
-                    value,
-                    expected.unwrap_or(UNTOUCHED),
-                    "{index:?} of {:?}",
-                    case.decomposition
-                );
-            }
+            case.check_halos(&array, round);
         }
     }
     Ok(())

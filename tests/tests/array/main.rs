@@ -2,9 +2,13 @@
 
 mod benchmark;
 mod bindings;
+mod contents;
 mod disk_faults;
 mod folders;
 mod halos;
 mod power_cut;
+mod python;
 mod restarts;
 mod support;
+mod transfers;
+mod tutorial;

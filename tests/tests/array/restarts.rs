@@ -11,7 +11,7 @@ use crate::halos::Case;
 use crate::support::Saver;
 
 /// Gives the launcher and its ranks one temporary folder.
-fn with_folder(body: impl FnOnce(&Path)) {
+pub fn with_folder(body: impl FnOnce(&Path)) {
     let mut owner = None;
     let path =
         transom::once(|| owner.insert(tempfile::tempdir().unwrap()).path().display().to_string());

@@ -14,7 +14,9 @@ impl Program {
     fn build(source: &str, abi: Abi, flags: &[&str]) -> Program {
         let folder = TempDir::new().unwrap();
         let mut mpifort = installed("mpifort");
-        mpifort.args([abi.option(), "-g", "-ffree-line-length-none", "-o", "program"]).args(flags);
+        mpifort.args([abi.option(), "-g", "-o", "program"]).args(flags);
+        // flang has no limit on lines, and no such option.
+        mpifort.args(std::env::var_os("MPICH_FC").is_none().then_some("-ffree-line-length-none"));
         Finished::of(mpifort.arg(source_folder().join(source)).current_dir(&folder))
             .expect_success();
         Program(folder)
@@ -53,6 +55,28 @@ fn calls_that_keep_a_buffer_take_a_component_of_an_array_as_it_lies() {
         program.run(&["-n", "2"], &[]).expect_success();
         program.run(&["-hosts", "127.0.0.2,127.0.0.3", "-n", "2"], &[]).expect_success();
     }
+}
+
+fn arrays_and_checkpoints_work(abi: Abi) {
+    let program = Program::build("tests/fortran/arrays.F90", abi, &["-O2"]);
+    let run = |ranks| program.run(&["-n", ranks], &[]).expect_success();
+    assert_eq!(["3", "3", "2"].map(run), ["fresh\n", "own\n", "even\n"]);
+}
+
+#[test]
+fn the_transom_module_needs_nothing_compiled_first() {
+    Abi::ALL.into_iter().for_each(arrays_and_checkpoints_work);
+}
+
+#[test]
+#[ignore = "make test-flang installs that compiler, and names it"]
+fn flang_gets_modules_of_its_own() {
+    let version = Finished::of(installed("mpifort").arg("--version")).expect_success();
+    assert!(version.contains("flang"), "{version}");
+    the_transom_module_needs_nothing_compiled_first();
+    the_header_and_the_mpi_module_convert_their_arguments();
+    mpi_f08_takes_array_sections();
+    calls_that_keep_a_buffer_take_a_component_of_an_array_as_it_lies();
 }
 
 #[test]
@@ -133,14 +157,26 @@ fn prebuilt_programs_get_our_libraries_under_mpichs_names() {
 }
 
 #[test]
-fn installing_needs_no_fortran_compiler() {
+fn a_compiler_that_comes_after_the_installation_gets_its_modules_on_first_use() {
     let (folder, build) = (TempDir::new().unwrap(), prefix().parent().unwrap());
     let mut install = Command::new(source_folder().join("scripts/install"));
     let ended = Finished::of(install.arg(build).arg(folder.path()).env("FC", "no-such-compiler"));
-    assert!(
-        ended.status == 0 && ended.stderr.contains("mpi and mpi_f08 are left out"),
-        "{ended:?}"
-    );
+    assert!(ended.status == 0 && ended.stderr.contains("modules on first use"), "{ended:?}");
     let has = |file: &str| Path::exists(&folder.path().join(file));
-    assert!(has("include/mpif.h") && has("lib/mpich/libmpifort.so.12") && !has("include/mpi.mod"));
+    assert!(has("include/mpif.h") && has("lib/mpich/libmpifort.so.12") && !has("lib/transom"));
+
+    let start = |name: &str| {
+        let mut mpifort = Command::new(folder.path().join("bin/mpifort"));
+        mpifort.arg(source_folder().join("examples/fortran/ink.f90")).args(["-o", name]);
+        mpifort
+            .current_dir(&folder)
+            .env("XDG_CACHE_HOME", folder.path().join("cache"))
+            .spawn()
+            .unwrap()
+    };
+    assert!(["one", "two"].map(start).into_iter().all(|mut it| it.wait().unwrap().success()));
+    assert_eq!(fs::read_dir(folder.path().join("cache/transom")).unwrap().count(), 1);
+    let output = Finished::of(installed("mpiexec").args(["-n", "2", "./one"]).current_dir(&folder))
+        .expect_success();
+    assert_eq!(output, "Fortran went from step 0 to 10\n");
 }

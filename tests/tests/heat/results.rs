@@ -42,7 +42,7 @@ fn every_split_and_mode_gives_the_serial_answer_in_the_same_bytes() {
                 .all(|(found, expected)| (found - expected).abs() < 1e-11)
         );
         for ranks in rank_counts {
-            for mode in ["fence", "pscw", "lock"] {
+            for mode in ["notify", "fence", "pscw", "lock"] {
                 let result =
                     bench.result(&format!("-n {ranks} --sync {mode} --input in.npy --steps 5"));
                 assert!(result == alone, "{shape:?} on {ranks} ranks by {mode}");

@@ -205,7 +205,7 @@ fn declaration(
     let Parameter { name, direction, kind, is_array, word, .. } = parameter;
     let (large, is_f08) = (routine.function.large, binding == Binding::F08);
     let anything = format!(
-        "      !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n      type(*), dimension(*) :: {name}\n"
+        "      !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n      type(*), dimension(*) :: {name}\n      !DIR$ IGNORE_TKR {name}\n"
     );
     let list = if *is_array { "(*)" } else { "" };
     let (fortran_type, shape) = match kind {

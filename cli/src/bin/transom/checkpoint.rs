@@ -1,4 +1,4 @@
-//! `transom checkpoint`: shows and checks a folder of checkpoints, with no job.
+//! `transom checkpoint`: shows, checks and exports a folder of checkpoints, with no job.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -23,6 +23,12 @@ pub enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+    /// Write DIR/checkpoints.xdmf, with which ParaView and VisIt open the arrays as a series, in place
+    Export {
+        /// A folder of checkpoints, or one of them
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 impl Command {
@@ -30,6 +36,7 @@ impl Command {
         match self {
             Command::List { folder } => list(folder, &mut io::stdout()),
             Command::Verify { folder } => verify(folder, &mut io::stdout()),
+            Command::Export { folder } => crate::xdmf::export(folder, &mut io::stdout()),
         }
     }
 }
@@ -56,7 +63,7 @@ fn describe(listed: &Listed, manifest: &Manifest, out: &mut impl Write) -> io::R
     writeln!(out, "{}  step {}", name_of(listed), manifest.step)?;
     for entry in &manifest.arrays {
         let (shape, size) = (product_text(&entry.shape), HumanBytes(entry.bytes));
-        writeln!(out, "  {}.npy  {shape} {}, {size}", entry.name, entry.scalar)?;
+        writeln!(out, "  {}.npy  {shape} {}, {size}", entry.name, entry.element)?;
     }
     // Escaped, since a note could hold a newline or a terminal's control codes.
     (manifest.metadata.iter())

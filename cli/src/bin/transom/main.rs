@@ -4,6 +4,7 @@ mod checkpoint;
 mod doctor;
 mod heat;
 mod reference;
+mod xdmf;
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -32,7 +33,7 @@ enum Command {
         /// The process id of the job's launcher, or of any of its ranks
         pid: u32,
     },
-    /// Show or check a folder of checkpoints
+    /// Show, check or export a folder of checkpoints
     #[command(subcommand)]
     Checkpoint(checkpoint::Command),
     /// Say what this machine allows, and which paths Transom will take

@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE.npy")]
     output: Option<PathBuf>,
     /// How ranks keep in step while they exchange halos
-    #[arg(long, default_value = "pscw")]
+    #[arg(long, default_value = "notify")]
     pub sync: Mode,
     /// Resume from this folder, and save to it on SIGTERM and as --every says
     #[arg(long, value_name = "DIR")]
@@ -45,6 +45,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Mode {
+    Notify,
     /// Fences, in which all ranks take part
     Fence,
     /// Post, start, complete and wait, among neighbours
@@ -75,6 +76,7 @@ impl Args {
 impl From<Mode> for Synchronization {
     fn from(mode: Mode) -> Self {
         match mode {
+            Mode::Notify => Synchronization::Notify,
             Mode::Fence => Synchronization::Fence,
             Mode::Pscw => Synchronization::Pscw,
             Mode::Lock => Synchronization::Lock,
