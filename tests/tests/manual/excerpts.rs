@@ -1,9 +1,9 @@
-//! Each block of source code is an excerpt of a program in this folder, which a test runs.
+//! Each block of source code is an excerpt of a program that a test runs.
 
 use std::fs;
 use std::process::Command;
 
-use transom_tests::{Abi, CProgram, Finished, installed, source_folder};
+use transom_tests::{Abi, CProgram, Finished, installed, python, source_folder};
 
 use crate::page::Page;
 
@@ -15,18 +15,19 @@ fn unindented(text: &str) -> String {
 fn every_block_of_code_is_in_a_program() {
     for page in Page::all() {
         for (language, block) in page.blocks() {
-            let file = match language {
-                "rust" => "programs.rs",
-                "c" => "checkpoints.c",
-                "fortran" => "section.f90",
+            let files: &[&str] = match language {
+                "rust" => &["programs.rs", "../../../examples/ink.rs"],
+                "c" => &["checkpoints.c", "../../c/array_everything.c", "../../../examples/c/ink.c"],
+                "fortran" => &["section.f90", "../../../examples/fortran/ink.f90"],
+                "python" => &["package.py", "../../../examples/python/ink.py"],
                 "sh" | "text" | "json" => continue,
                 _ => panic!("{}: nothing runs a block of {language:?}", page.name),
             };
-            let path = source_folder().join("tests/tests/manual").join(file);
-            let program = unindented(&fs::read_to_string(path).unwrap());
+            let read = |file| fs::read_to_string(source_folder().join("tests/tests/manual").join(file));
+            let programs: String = files.iter().map(|file| unindented(&read(file).unwrap())).collect();
             for paragraph in block.replace("/* ... */", "").split("\n\n") {
-                let is_there = program.contains(&unindented(paragraph));
-                assert!(is_there, "{file} lacks this of {}:\n{paragraph}", page.name);
+                let is_there = programs.contains(&unindented(paragraph));
+                assert!(is_there, "{files:?} lack this of {}:\n{paragraph}", page.name);
             }
         }
     }
@@ -37,6 +38,13 @@ fn the_c_program_saves_and_restores() {
     let program = CProgram::build("../tests/manual/checkpoints", Abi::Standard);
     assert_eq!(program.run(2), "step -1 holds 7\n");
     assert_eq!(program.run(3), "step 0 holds 7\n");
+}
+
+#[test]
+fn the_python_program_saves_and_loads() {
+    let (folder, script) = (tempfile::tempdir().unwrap(), source_folder().join("tests/tests/manual/package.py"));
+    let output = Finished::of(python(Some(2)).arg(script).current_dir(&folder)).expect_success();
+    assert_eq!(output, "100 leapfrog 55.0 [0]\n".repeat(2));
 }
 
 #[test]

@@ -45,6 +45,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Mode {
+    /// No epoch: one message for each neighbour
     Notify,
     /// Fences, in which all ranks take part
     Fence,
