@@ -53,7 +53,11 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("cargo run --release --example NAME", "Cargo.toml", "test = true"),
     ("cargo run --release -- heat", "cli/Cargo.toml", "default-run = \"transom\""),
     ("mpiexec -n 4 python script.py", "scripts/check-installs", "-n 4 python script.py"),
-    ("mpiexec -n 5 python examples/python/ink.py", "tests/tests/array/tutorial.rs", "python/ink.py"),
+    (
+        "mpiexec -n 5 python examples/python/ink.py",
+        "tests/tests/array/tutorial.rs",
+        "python/ink.py",
+    ),
     ("mpiexec -hosts", "tests/tests/heat/results.rs", "-hosts"),
     ("mpiexec -f", "tests/tests/cluster/launching.rs", "\"-f\""),
     ("srun --mpi=pmi2", "tests/tests/cluster/scheduler.rs", "PMI_FD"),

@@ -17,14 +17,18 @@ fn every_block_of_code_is_in_a_program() {
         for (language, block) in page.blocks() {
             let files: &[&str] = match language {
                 "rust" => &["programs.rs", "../../../examples/ink.rs"],
-                "c" => &["checkpoints.c", "../../c/array_everything.c", "../../../examples/c/ink.c"],
+                "c" => {
+                    &["checkpoints.c", "../../c/array_everything.c", "../../../examples/c/ink.c"]
+                }
                 "fortran" => &["section.f90", "../../../examples/fortran/ink.f90"],
                 "python" => &["package.py", "../../../examples/python/ink.py"],
                 "sh" | "text" | "json" => continue,
                 _ => panic!("{}: nothing runs a block of {language:?}", page.name),
             };
-            let read = |file| fs::read_to_string(source_folder().join("tests/tests/manual").join(file));
-            let programs: String = files.iter().map(|file| unindented(&read(file).unwrap())).collect();
+            let read =
+                |file| fs::read_to_string(source_folder().join("tests/tests/manual").join(file));
+            let programs: String =
+                files.iter().map(|file| unindented(&read(file).unwrap())).collect();
             for paragraph in block.replace("/* ... */", "").split("\n\n") {
                 let is_there = programs.contains(&unindented(paragraph));
                 assert!(is_there, "{files:?} lack this of {}:\n{paragraph}", page.name);
@@ -42,7 +46,8 @@ fn the_c_program_saves_and_restores() {
 
 #[test]
 fn the_python_program_saves_and_loads() {
-    let (folder, script) = (tempfile::tempdir().unwrap(), source_folder().join("tests/tests/manual/package.py"));
+    let (folder, script) =
+        (tempfile::tempdir().unwrap(), source_folder().join("tests/tests/manual/package.py"));
     let output = Finished::of(python(Some(2)).arg(script).current_dir(&folder)).expect_success();
     assert_eq!(output, "100 leapfrog 55.0 [0]\n".repeat(2));
 }
