@@ -92,9 +92,9 @@ int main(int argc, char **argv) {
         CHECK(listed == 2 && steps[0] == 1 && ndims == 1 && shape[0] == 6 && found && !strcmp(note, "one"));
         transom_checkpoints_restore_step(saved, 1);
         transom_checkpoints_count_records(saved, "particles", &count);
-        CHECK_EQUAL(count, ranks == 3 ? 2 * rank : 3);
         particles = malloc(count * sizeof *particles);
         transom_checkpoints_take_records(saved, "particles", particles, count);
+        CHECK_EQUAL(count, ranks == 3 ? 2 * rank : 3);
         if (rank == ranks - 1) CHECK(particles[count - 1].kind == 'c' && particles[count - 1].id == 3);
         CHECK(time == 0.5 && (count == 0 || particles[0].at[1] == 1) && rows[rank + ranks][2] == value(rank + ranks, 2));
         transom_checkpoints_read_part(saved, 2, "rows", part, MPI_DOUBLE, 2, sizes, (int64_t[]){2, 1},

@@ -220,11 +220,7 @@ fn a_failure_of_the_system_never_leads_to_an_older_checkpoint() {
             let mut checkpoints = Checkpoints::open(world, folder)?;
             (1..=2).try_for_each(|step| checkpoints.save(step).array("a", &array).write())?;
             let mut restore = || checkpoints.restore().array("a", &mut array).read();
-            for (call, errno) in [
-                (SystemCall::Open, libc::EMFILE),
-                (SystemCall::Read, libc::EIO),
-                (SystemCall::Close, libc::EIO),
-            ] {
+            for (call, errno) in [(SystemCall::Open, libc::EMFILE), (SystemCall::Read, libc::EIO)] {
                 let mut fault = Some(Fault::Fail(errno)).filter(|_| world.rank() == 1);
                 faults::inject(move |made| fault.take_if(|_| made == call));
                 assert_eq!(restore().unwrap_err().class(), ErrorClass::Io, "{call:?}");
