@@ -25,6 +25,9 @@ macro_rules! classes {
 
             /// The standard's name, such as `MPI_ERR_RANK`.
             pub const fn name(self) -> &'static str {
+                if matches!(self, Self::RmaNotification) {
+                    return "MPIX_ERR_RMA_NOTIFICATION";
+                }
                 match self { $(Self::$class => concat!("MPI_ERR_", $name),)* }
             }
 
@@ -99,6 +102,7 @@ classes! {
     Session "SESSION" "invalid session",
     Errhandler "ERRHANDLER" "invalid error handler",
     Abi "ABI" "invalid use of the standard ABI",
+    RmaNotification "RMA_NOTIFICATION" "no such notification counter",
 }
 
 impl fmt::Display for ErrorClass {

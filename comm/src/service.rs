@@ -40,12 +40,15 @@ impl Service {
         {
             bail!(Other, "cannot start the thread that serves {}: {cause}", self.0);
         }
-        let members = Members {
-            needs_network: self.0.hosts().is_some(),
-            process: Box::new(move |rank| group.processes().get(rank).copied()),
-        };
-        engine().server().open(self.0.context(), members, Box::new(handler));
-        host().service_bell(host().me()).ring();
+        let needs_network = self.0.hosts().is_some();
+        engine().server().open(
+            self.0.context(),
+            Members { needs_network, group },
+            Box::new(handler),
+        );
+        if needs_network {
+            host().service_bell(host().me()).ring();
+        }
         Ok(())
     }
 
@@ -61,10 +64,19 @@ impl Service {
         host().capabilities(self.0.group().process(target)).longest_record
     }
 
-    /// Sends a query. The request finishes once the answer is in place, or with the handler's error.
-    pub fn ask(&self, target: Rank, query: Query) -> Request {
+    /// Sends a query, and leaves it empty. The request finishes once the answer is in place, or
+    /// with the handler's error.
+    #[inline]
+    pub fn ask(&self, target: Rank, query: &mut Query) -> Request {
         let comm = &self.0;
         engine().ask(comm.group().process(target), comm.context(), comm.rank(), query).into()
+    }
+
+    /// The same with no answer, for a target behind a network, which serves whatever arrives. The
+    /// request finishes once the query has left. An error is that of the next one that is answered.
+    pub fn tell(&self, target: Rank, query: &mut Query) -> Request {
+        let comm = &self.0;
+        engine().tell(comm.group().process(target), comm.context(), comm.rank(), query).into()
     }
 
     /// Sends `bytes`, and waits for the answer.
@@ -75,7 +87,8 @@ impl Service {
             unsafe { Buffer::of_bytes((&raw mut value).expose_provenance(), size_of::<T>()) };
         let results =
             Some((room, 0..size_of::<T>())).into_iter().filter(|_| size_of::<T>() > 0).collect();
-        self.ask(target, Query { head: bytes.to_vec(), body: None, results }).wait()?;
+        self.ask(target, &mut Query { head: bytes.to_vec(), results, ..Query::default() })
+            .wait()?;
         Ok(value)
     }
 }

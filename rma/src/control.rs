@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 use transom_transport::{Shareable, SharedMemory};
 
 use crate::latch::Latch;
+use crate::notification::Counters;
 use crate::protocol::{Exposures, Locks};
 use crate::regions::Directory;
 
@@ -26,6 +27,8 @@ unsafe impl Shareable for Header {}
 pub(crate) struct ControlBlock {
     memory: SharedMemory,
     ranks: usize,
+    /// They have a block of their own, since programs choose their number later.
+    pub counters: Counters,
 }
 
 impl ControlBlock {
@@ -35,7 +38,7 @@ impl ControlBlock {
     }
 
     pub fn new(memory: SharedMemory, ranks: usize) -> Self {
-        ControlBlock { memory, ranks }
+        ControlBlock { memory, ranks, counters: Counters::default() }
     }
 
     pub fn address(&self) -> usize {

@@ -20,6 +20,7 @@ mod hints;
 mod latch;
 mod locate;
 mod needs;
+mod notification;
 #[allow(unsafe_code)]
 mod operations;
 mod pace;
@@ -37,5 +38,6 @@ mod window;
 pub use direct::Run;
 pub use heap::{allocate_memory, free_memory};
 pub use locate::Target;
+pub use notification::MOST_COUNTERS;
 pub use protocol::LockMode;
 pub use window::{Flavor, Segment, Window};

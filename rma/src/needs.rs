@@ -25,6 +25,7 @@ pub(crate) enum Awaited {
     Lock(Scope),
     Post,
     Completions,
+    Notifications { index: usize, value: u64 },
 }
 
 impl Window {
@@ -81,6 +82,13 @@ impl Window {
                 &|rank| exposures.is_posted(me, rank) || self.has(rank, Holding::Started, Some(me)),
                 format!("to call MPI_Win_complete on {title}"),
             ),
+            Awaited::Notifications { index, value } => {
+                let now = self.control.counters.value(me, index).unwrap_or(0);
+                those(
+                    &|_| false,
+                    format!("to raise counter {index} of {title} from {now} to {value}"),
+                )
+            }
         }
     }
 }

@@ -42,6 +42,12 @@ impl Window {
         self.perform(Action::Put(source), target, 0..bytes)
     }
 
+    /// [`put`](Self::put), after which the target's counter `index` goes up.
+    pub fn put_notify(&self, source: &Buffer, target: Target, index: usize) -> Result<()> {
+        self.notified(target.rank, index, || self.start_put(source, target))?;
+        self.free_source(target.rank, source.len())
+    }
+
     /// Copies `target` to the start of `result`.
     #[inline]
     pub fn get(&self, result: &Buffer, target: Target) -> Result<()> {

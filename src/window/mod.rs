@@ -33,6 +33,7 @@ mod dynamic;
 mod epoch;
 mod mapped;
 mod memory;
+mod notifications;
 mod own;
 mod place;
 mod synchronization;

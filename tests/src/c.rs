@@ -6,6 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::hosts::HOSTS;
 use crate::{Finished, installed, source_folder};
 
 /// A binary interface of the C library.
@@ -80,6 +81,14 @@ impl CProgram {
     #[track_caller]
     pub fn run(&self, ranks: usize) -> String {
         Finished::of(&mut self.command(ranks)).expect_success()
+    }
+
+    /// The same on several loopback hosts.
+    #[track_caller]
+    pub fn run_across_hosts(&self, ranks: usize) -> String {
+        let mut mpiexec = installed("mpiexec");
+        mpiexec.current_dir(self.folder()).args(["-hosts", HOSTS, "-n", &ranks.to_string()]);
+        Finished::of(mpiexec.arg(self.path())).expect_success()
     }
 }
 

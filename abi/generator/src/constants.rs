@@ -4,8 +4,10 @@ use crate::fortran::modules::HANDLE_TYPES;
 use crate::{Face, NOTICE, Result, rows};
 
 pub struct Constant {
-    /// Without `MPI_`.
+    /// Without its prefix.
     pub name: String,
+    /// The prefix is `MPIX_`, and not `MPI_`.
+    pub is_extension: bool,
     pub c_type: String,
     values: [Value; 2],
 }
@@ -21,6 +23,10 @@ pub enum Value {
 }
 
 impl Constant {
+    pub fn c_name(&self) -> String {
+        format!("{}_{}", if self.is_extension { "MPIX" } else { "MPI" }, self.name)
+    }
+
     pub fn on(&self, face: Face) -> &Value {
         &self.values[face as usize]
     }
@@ -54,7 +60,8 @@ pub fn parse(table: &str) -> Result<Vec<Constant>> {
     rows(table)
         .map(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {
             [name, c_type, standard, mpich] => Ok(Constant {
-                name: name.into(),
+                name: name.trim_start_matches("MPIX_").into(),
+                is_extension: name.starts_with("MPIX_"),
                 c_type: c_type.into(),
                 values: [value(standard), value(mpich)],
             }),
@@ -65,16 +72,16 @@ pub fn parse(table: &str) -> Result<Vec<Constant>> {
 
 pub fn rust(constants: &[Constant]) -> String {
     let mut text =
-        format!("// {NOTICE}\n\n//! The named constants of both faces, without `MPI_`.\n\n");
+        format!("// {NOTICE}\n\n//! The named constants of both faces, without their prefix.\n\n");
     text += "#![allow(dead_code)]\n\nuse crate::face::Constant;\n\n";
     for constant in constants {
         let [standard, mpich] = constant.values.each_ref().map(|value| match value {
             Value::Number(number) | Value::Variable(number) => number.as_str(),
             Value::Absent | Value::Function(_) => "Constant::ABSENT",
         });
-        let (identifier, name) = (constant.identifier(), &constant.name);
+        let (identifier, name) = (constant.identifier(), constant.c_name());
         text += &format!(
-            "pub const {identifier}: Constant = Constant::new(\"MPI_{name}\", {standard}, {mpich});\n"
+            "pub const {identifier}: Constant = Constant::new(\"{name}\", {standard}, {mpich});\n"
         );
     }
     for list in ["DATATYPES", "OPERATIONS", "ERROR_CLASSES"] {

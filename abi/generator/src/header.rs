@@ -46,18 +46,18 @@ fn conversion(function: &Function) -> Option<String> {
 }
 
 fn definition(constant: &Constant, face: Face) -> Option<String> {
-    let Constant { name, c_type, .. } = constant;
+    let (name, c_type) = (constant.c_name(), &constant.c_type);
     Some(match constant.on(face) {
         _ if ENUMS.contains(&c_type.as_str()) => return None,
         Value::Absent => return None,
         Value::Number(number) if c_type == "int" && number.starts_with('-') => {
-            format!("#define MPI_{name} ({number})\n")
+            format!("#define {name} ({number})\n")
         }
-        Value::Number(number) if c_type == "int" => format!("#define MPI_{name} {number}\n"),
+        Value::Number(number) if c_type == "int" => format!("#define {name} {number}\n"),
         Value::Number(value) | Value::Function(value) => {
-            format!("#define MPI_{name} (({c_type}){value})\n")
+            format!("#define {name} (({c_type}){value})\n")
         }
-        Value::Variable(_) => format!("extern {c_type} const MPI_{name};\n"),
+        Value::Variable(_) => format!("extern {c_type} const {name};\n"),
     })
 }
 

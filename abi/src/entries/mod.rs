@@ -102,6 +102,8 @@ pub mod info;
 #[rustfmt::skip]
 pub mod messages;
 #[rustfmt::skip]
+pub mod notifications;
+#[rustfmt::skip]
 pub mod operations;
 #[rustfmt::skip]
 pub mod processes;

@@ -64,14 +64,24 @@ impl HasHandler for Win {
 }
 
 impl HasAttributes for Win {
-    const PREDEFINED_KEYS: &[Constant] =
-        &[mpi::WIN_BASE, mpi::WIN_SIZE, mpi::WIN_DISP_UNIT, mpi::WIN_CREATE_FLAVOR, mpi::WIN_MODEL];
+    const PREDEFINED_KEYS: &[Constant] = &[
+        mpi::WIN_BASE,
+        mpi::WIN_SIZE,
+        mpi::WIN_DISP_UNIT,
+        mpi::WIN_CREATE_FLAVOR,
+        mpi::WIN_MODEL,
+        mpi::WIN_NOTIFICATION_NUM_SB,
+        mpi::WIN_NOTIFICATION_NUM_UB,
+        mpi::WIN_NOTIFICATION_VALUE_UB,
+    ];
 
     fn attributes(&self) -> &Attributes {
         &self.attributes
     }
 
     fn predefined_attribute(&self, key: i32) -> Option<usize> {
+        static COUNTERS: i32 = transom_rma::MOST_COUNTERS as i32;
+        static HIGHEST_COUNT: i64 = i64::MAX;
         let Facts { size, unit, flavor, model } = &*self.facts;
         let values = [
             (mpi::WIN_BASE, self.local().address),
@@ -79,6 +89,9 @@ impl HasAttributes for Win {
             (mpi::WIN_DISP_UNIT, from_ref(unit).expose_provenance()),
             (mpi::WIN_CREATE_FLAVOR, from_ref(flavor).expose_provenance()),
             (mpi::WIN_MODEL, from_ref(model).expose_provenance()),
+            (mpi::WIN_NOTIFICATION_NUM_SB, from_ref(&COUNTERS).expose_provenance()),
+            (mpi::WIN_NOTIFICATION_NUM_UB, from_ref(&COUNTERS).expose_provenance()),
+            (mpi::WIN_NOTIFICATION_VALUE_UB, from_ref(&HIGHEST_COUNT).expose_provenance()),
         ];
         Constant::decode(key, &values)
     }

@@ -21,10 +21,11 @@ mod wire;
 
 use std::sync::Arc;
 
+use client::UNANSWERED;
 pub use client::{Query, Stretch};
 pub(crate) use inbox::Arrival;
 use inbox::{Body, Receive, deliver};
-use outbox::Payload;
+use outbox::{Payload, copy_short};
 use protocol::Protocol;
 pub(crate) use server::Members;
 use server::Server;
@@ -32,7 +33,7 @@ pub use server::{Answers, Handler, Requester};
 use sharing::Turn;
 use transom_datatype::Buffer;
 use transom_transport::Urgency::Soon;
-use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, Record};
+use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, ONE_LINE, Record};
 pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Kind, status_of};
 
@@ -81,16 +82,59 @@ impl Engine {
     }
 
     /// Sends a query to the handler of `context`, which knows this process as `rank`.
-    pub fn ask(&mut self, to: Process, context: Context, rank: Rank, query: Query) -> Started {
+    #[inline]
+    pub fn ask(&mut self, to: Process, context: Context, rank: Rank, query: &mut Query) -> Started {
+        let header = query.header(self.protocol.client.next_number(), context, rank);
+        // The books are kept while the record is on its way.
+        let is_sent = self.try_send_head(to, Kind::Query, header, query);
         let completion = Completion::new(Operation::Query(to, context));
-        let note = self.protocol.client.begin(to, query.results, completion.clone());
-        let header = Header { note, context: context.0, source: rank as u32, tag: 0 };
-        let (buffer, left) = query.body.unwrap_or((Buffer::empty(), 0..0));
-        let pending = Payload::new([Kind::ServicePiece, Kind::Query], header, left, buffer);
-        self.protocol.outbox.push_in_order(to, Payload { head: query.head, ..pending });
-        self.flush();
+        self.protocol.client.begin(to, std::mem::take(&mut query.results), completion.clone());
+        if !is_sent {
+            self.protocol.outbox.push_in_order(to, query.take_payload(Kind::Query, header));
+            self.flush();
+        }
         self.protocol.client.alert(false);
         Some(completion)
+    }
+
+    /// The same with no answer. It finishes once it has left.
+    pub fn tell(
+        &mut self,
+        to: Process,
+        context: Context,
+        rank: Rank,
+        query: &mut Query,
+    ) -> Started {
+        let header = query.header(UNANSWERED, context, rank);
+        if self.try_send_head(to, Kind::Notice, header, query) {
+            return None;
+        }
+        let completion = Some(Completion::new(Operation::Query(to, context)));
+        let payload = query.take_payload(Kind::Notice, header);
+        let payload = Payload { completion: completion.clone(), ..payload };
+        self.protocol.outbox.push_in_order(to, payload);
+        self.flush();
+        completion
+    }
+
+    /// Sends and empties a query that is nothing but a head, if that is possible now.
+    #[inline(always)]
+    fn try_send_head(
+        &mut self,
+        to: Process,
+        kind: Kind,
+        header: Header,
+        query: &mut Query,
+    ) -> bool {
+        let (len, fill) = (query.head.len(), |payload: &mut [u8]| copy_short(payload, &query.head));
+        let is_sent = query.body.is_none()
+            && (len <= ONE_LINE || len <= self.host.capabilities(to).longest_record)
+            && self.protocol.outbox.is_clear_to(to)
+            && self.endpoint.try_send(to, kind as u8, header, len, fill);
+        if is_sent {
+            query.head.clear();
+        }
+        is_sent
     }
 
     /// Makes sure that what this process has asked for is served while it sleeps.
@@ -331,6 +375,9 @@ impl Engine {
             };
             if self.endpoint.receive(from, handle).is_none() {
                 break;
+            }
+            if self.protocol.outbox.has_lone_record() {
+                self.flush();
             }
         }
     }

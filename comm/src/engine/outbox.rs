@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use transom_datatype::{Buffer, StoreChoice};
-use transom_transport::{Endpoint, Header, Host, SourceRun, Span};
+use transom_datatype::{Buffer, StoreChoice, move_run};
+use transom_transport::{Endpoint, Header, Host, ONE_LINE, SourceRun, Span};
 use zerocopy::IntoBytes;
 
 use super::wire::{Handshake, Kind};
@@ -100,9 +100,34 @@ enum Step {
     Finished,
 }
 
+/// A record that fits a cache line.
+struct Short {
+    kind: Kind,
+    header: Header,
+    len: usize,
+    payload: [u8; ONE_LINE],
+}
+
+impl Short {
+    #[inline]
+    fn try_send(&self, endpoint: &mut Endpoint, to: Process) -> bool {
+        let fill = |payload: &mut [u8]| copy_short(payload, &self.payload[..self.len]);
+        endpoint.try_send(to, self.kind as u8, self.header, self.len, fill)
+    }
+}
+
+/// `copy_from_slice` without a call.
+#[inline(always)]
+pub fn copy_short(to: &mut [u8], from: &[u8]) {
+    assert_eq!(to.len(), from.len());
+    let (to, source) = (to.as_mut_ptr().expose_provenance(), from.as_ptr().expose_provenance());
+    // SAFETY: the slices are equally long.
+    unsafe { move_run(to, source, from.len()) }
+}
+
 enum Queued {
     Data(Payload),
-    Control(Kind, Header, Handshake),
+    Short(Short),
 }
 
 #[derive(Default)]
@@ -121,14 +146,8 @@ impl Backlog {
     fn send_next(&mut self, endpoint: &mut Endpoint, way: Way) -> bool {
         let step = match (self.in_order.front_mut(), self.streams.front_mut()) {
             (Some(Queued::Data(pending)), _) => pending.try_send(endpoint, way),
-            (Some(Queued::Control(kind, header, handshake)), _) => {
-                let bytes = handshake.as_bytes();
-                let sent =
-                    endpoint.try_send(way.to, *kind as u8, *header, bytes.len(), |payload| {
-                        payload.copy_from_slice(bytes)
-                    });
-                if sent { Step::Finished } else { Step::NoRoom }
-            }
+            (Some(Queued::Short(short)), _) if short.try_send(endpoint, way.to) => Step::Finished,
+            (Some(Queued::Short(_)), _) => Step::NoRoom,
             (None, Some(stream)) => stream.try_send(endpoint, way),
             (None, None) => return false,
         };
@@ -147,12 +166,20 @@ pub struct Outbox {
     backlogs: FxHashMap<Process, Backlog>,
     /// The peers whose backlog is not empty.
     waiting: Vec<Process>,
+    /// The only record that has come since a flush left nothing. Most answers need no backlog.
+    lone: Option<(Process, Short)>,
 }
 
 impl Outbox {
     pub fn new(host: &'static Host) -> Self {
         let store_choices = (0..host.observer().size()).map(|_| StoreChoice::default()).collect();
-        Self { host, store_choices, backlogs: FxHashMap::default(), waiting: Vec::new() }
+        Self {
+            host,
+            store_choices,
+            backlogs: FxHashMap::default(),
+            waiting: Vec::new(),
+            lone: None,
+        }
     }
 
     /// Fills the `payload` of a record for `to`, from packed offset `from` on.
@@ -163,7 +190,12 @@ impl Outbox {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
+        self.waiting.is_empty() && !self.has_lone_record()
+    }
+
+    #[inline]
+    pub fn has_lone_record(&self) -> bool {
+        self.lone.is_some()
     }
 
     pub fn receivers(&self) -> impl Iterator<Item = Process> {
@@ -181,7 +213,18 @@ impl Outbox {
     }
 
     pub fn push_control(&mut self, to: Process, kind: Kind, header: Header, handshake: Handshake) {
-        self.backlog(to).in_order.push_back(Queued::Control(kind, header, handshake));
+        self.push_short(to, kind, header, handshake.as_bytes());
+    }
+
+    /// Adds a record of up to [`ONE_LINE`] bytes.
+    #[inline]
+    pub fn push_short(&mut self, to: Process, kind: Kind, header: Header, bytes: &[u8]) {
+        let mut short = Short { kind, header, len: bytes.len(), payload: [0; ONE_LINE] };
+        copy_short(&mut short.payload[..bytes.len()], bytes);
+        match self.is_empty() {
+            true => self.lone = Some((to, short)),
+            false => self.backlog(to).in_order.push_back(Queued::Short(short)),
+        }
     }
 
     pub fn push_stream(&mut self, to: Process, pending: Payload) {
@@ -191,6 +234,14 @@ impl Outbox {
     /// Sends what has room, tells `note` to whom, and says whether anything had. A peer whose ring
     /// is full will ring the bell.
     pub fn flush(&mut self, endpoint: &mut Endpoint, mut note: impl FnMut(Process)) -> bool {
+        if let Some((to, short)) = &self.lone
+            && short.try_send(endpoint, *to)
+        {
+            note(*to);
+            self.lone = None;
+            return true;
+        }
+        self.queue_lone_record();
         let mut sent = false;
         self.waiting.retain(|&to| {
             let Some(backlog) = self.backlogs.get_mut(&to) else { return false };
@@ -204,11 +255,12 @@ impl Outbox {
     }
 
     pub fn abandon(&mut self, peer: Process, error: &Error) {
+        self.queue_lone_record();
         self.waiting.retain(|&to| to != peer);
         let Backlog { in_order, streams } = self.backlogs.remove(&peer).unwrap_or_default();
         let in_order = in_order.into_iter().filter_map(|queued| match queued {
             Queued::Data(pending) => Some(pending),
-            Queued::Control(..) => None,
+            Queued::Short(_) => None,
         });
         in_order
             .chain(streams)
@@ -216,7 +268,14 @@ impl Outbox {
             .for_each(|it| it.fail(error));
     }
 
+    fn queue_lone_record(&mut self) {
+        if let Some((to, short)) = self.lone.take() {
+            self.backlog(to).in_order.push_back(Queued::Short(short));
+        }
+    }
+
     fn backlog(&mut self, to: Process) -> &mut Backlog {
+        self.queue_lone_record();
         let backlog = self.backlogs.entry(to).or_default();
         if backlog.is_empty() {
             self.waiting.push(to);

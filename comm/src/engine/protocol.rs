@@ -72,13 +72,14 @@ impl Protocol {
                 self.intakes.on_part(from, number as usize, header.context as usize, payload)?
             }
             Kind::ServicePiece => self.service_pieces.entry(from).or_default().extend(payload),
-            Kind::Query | Kind::Refusal => {
-                let whole =
-                    self.service_pieces.remove(&from).map(|start| [&start, payload].concat());
+            Kind::Query | Kind::Notice | Kind::Refusal => {
+                let pieces = Some(&mut self.service_pieces).filter(|it| !it.is_empty());
+                let start = pieces.and_then(|pieces| pieces.remove(&from));
+                let whole = start.map(|start| [&start, payload].concat());
                 let whole = whole.as_deref().unwrap_or(payload);
                 match kind {
-                    Kind::Query => self.server.on_query(from, header, whole, &mut self.outbox),
-                    _ => self.client.finish(from, number, Some(Error::from_bytes(whole)))?,
+                    Kind::Refusal => self.client.on_refusal(from, header, whole)?,
+                    _ => self.server.on_query(from, header, whole, &mut self.outbox),
                 }
             }
             Kind::AnswerPiece => self.client.on_piece(from, number, payload)?,

@@ -1,14 +1,16 @@
 //! The target's half of the [service](crate::Service): queries in, answers out.
 
+use std::borrow::Cow;
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use transom_datatype::Buffer;
-use transom_transport::{Header, Host};
+use transom_transport::{Header, Host, ONE_LINE};
 
+use super::client::UNANSWERED;
 use super::outbox::{Outbox, Payload};
 use super::wire::Kind;
-use crate::{Context, Error, ErrorClass, Process, Rank, Result};
+use crate::{Context, Error, ErrorClass, Group, Process, Rank, Result};
 
 /// What a rank does for others, under the engine's lock: it must neither wait nor call MPI.
 pub trait Handler: Send {
@@ -30,8 +32,17 @@ pub trait Handler: Send {
 pub struct Requester {
     /// Its rank in the service's communicator.
     pub rank: Rank,
+    /// The query's.
+    pub tag: u32,
     process: Process,
+    context: Context,
     number: u32,
+}
+
+impl Requester {
+    fn header(&self) -> Header {
+        Header { note: self.number, context: self.context.0, ..Header::default() }
+    }
 }
 
 /// Where a handler puts its answers.
@@ -39,8 +50,15 @@ pub struct Answers<'a>(&'a mut Outbox);
 
 impl Answers<'_> {
     /// Answers with `bytes`.
-    pub fn send(&mut self, origin: Requester, bytes: Vec<u8>) {
-        self.push(origin, Kind::Answer, bytes, Buffer::empty());
+    #[inline]
+    pub fn send<'b>(&mut self, origin: Requester, bytes: impl Into<Cow<'b, [u8]>>) {
+        match bytes.into() {
+            _ if origin.number == UNANSWERED => {}
+            bytes if bytes.len() <= ONE_LINE => {
+                self.0.push_short(origin.process, Kind::Answer, origin.header(), &bytes)
+            }
+            bytes => self.push(origin, Kind::Answer, bytes.into_owned(), Buffer::empty()),
+        }
     }
 
     /// Answers with the data that `buffer` has when it leaves, which may be after later queries.
@@ -53,9 +71,8 @@ impl Answers<'_> {
     }
 
     fn push(&mut self, origin: Requester, kind: Kind, head: Vec<u8>, body: Buffer) {
-        let header = Header { note: origin.number, ..Header::default() };
         let more = if kind == Kind::Answer { Kind::AnswerPiece } else { Kind::ServicePiece };
-        let pending = Payload::new([more, kind], header, 0..body.len(), body);
+        let pending = Payload::new([more, kind], origin.header(), 0..body.len(), body);
         self.0.push_in_order(origin.process, Payload { head, ..pending });
     }
 }
@@ -63,7 +80,7 @@ impl Answers<'_> {
 /// Who may ask a handler.
 pub struct Members {
     pub needs_network: bool,
-    pub process: Box<dyn Fn(Rank) -> Option<Process> + Send>,
+    pub group: Group,
 }
 
 #[derive(Default)]
@@ -114,10 +131,12 @@ impl Server {
         outbox: &mut Outbox,
     ) {
         let (context, rank) = (Context(header.context), header.source as Rank);
-        let origin = || Requester { rank, process: from, number: header.note };
+        let (tag, number) = (header.tag as u32, header.note);
+        let origin = || Requester { rank, tag, process: from, context, number };
         let answers = &mut Answers(outbox);
         let found = self.handlers.get_mut(&context);
-        let Some((_, handler)) = found.filter(|(members, _)| (members.process)(rank) == Some(from))
+        let Some((_, handler)) =
+            found.filter(|(members, _)| members.group.processes().get(rank) == Some(&from))
         else {
             let cause = "the target has freed the window or closed the file";
             return answers.refuse(origin(), &Error::new(ErrorClass::Other, cause));

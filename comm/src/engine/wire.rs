@@ -47,13 +47,15 @@ pub enum Kind {
     Relieved,
     /// For the handler of the header's context. The note numbers the query at its origin.
     Query,
+    /// A query that gets no answer, but for a refusal.
+    Notice,
     /// The answer to the query whose number is in the note, or its end.
     Answer,
     /// The start of an answer.
     AnswerPiece,
     /// An error in place of an answer.
     Refusal,
-    /// The start of a query or a refusal that found no cell.
+    /// The start of a query, a notice or a refusal that found no cell.
     ServicePiece,
 }
 

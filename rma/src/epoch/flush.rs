@@ -31,7 +31,7 @@ impl Window {
         if self.try_flush(target) {
             return Ok(());
         }
-        self.check_locked(target)?;
+        self.check_locked(target, "flush")?;
         self.complete_operations(Some(target))?;
         self.sync();
         Ok(())
@@ -48,7 +48,8 @@ impl Window {
     /// Completes the operations on a locked `target`, or on all, as far as this rank's buffers go.
     #[inline]
     pub fn flush_local(&self, target: Option<Rank>) -> Result<()> {
-        target.map_or_else(|| self.check_any_locked(), |target| self.check_locked(target))?;
+        target
+            .map_or_else(|| self.check_any_locked(), |target| self.check_locked(target, "flush"))?;
         self.complete_reads(target)
     }
 
@@ -94,12 +95,13 @@ impl Window {
         self.origin.as_ref().map_or(Ok(()), |origin| origin.complete(target, flush))
     }
 
+    /// Refuses to do `action` on a `target` that is not locked.
     #[inline(always)]
-    fn check_locked(&self, target: Rank) -> Result<()> {
+    pub fn check_locked(&self, target: Rank, action: &str) -> Result<()> {
         if (self.permit.0.load(Relaxed) | self.peer(target)?.permit.0.load(Relaxed)) & PASSIVE == 0
         {
             return Err(self.misuse_at(
-                "flush",
+                action,
                 target,
                 "it is not locked; call lock or lock_all first",
             ));

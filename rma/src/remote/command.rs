@@ -20,6 +20,15 @@ const LEAST_ROOM: usize = 2 * SLACK;
 const ATOMIC_COMMAND: usize = 12;
 const BYTES_PER_RUN: usize = 512;
 
+/// The tag of a query after whose commands the target's counter `index` goes up.
+pub(super) fn notifying(index: usize) -> u32 {
+    index as u32 + 1
+}
+
+pub(super) fn counter_in(tag: u32) -> Option<usize> {
+    (tag as usize).checked_sub(1)
+}
+
 /// What to do to the target's memory.
 #[derive(Clone, Copy)]
 pub(crate) enum Action<'a> {
@@ -42,7 +51,7 @@ pub(crate) enum SyncOp {
 }
 
 #[derive(Clone, Copy, PartialEq, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(u32)]
+#[repr(u8)]
 pub(super) enum Code {
     Put,
     Get,
@@ -63,9 +72,15 @@ pub(super) enum Code {
 struct Header {
     code: Code,
     /// The bits of a kernel, or the number of a scope.
-    detail: u32,
+    detail: [u8; 3],
     pieces: u32,
-    data: u32,
+}
+
+impl Header {
+    fn new(code: Code, detail: u32, pieces: u32) -> Header {
+        let [detail @ .., _] = detail.to_le_bytes();
+        Header { code, detail, pieces }
+    }
 }
 
 /// `count` runs of `len` bytes, `stride` apart.
@@ -106,6 +121,7 @@ pub(super) struct Command<'a> {
 
 impl<'a> Command<'a> {
     /// Takes the next command off `bytes`, which may be anything.
+    #[inline]
     pub fn read(bytes: &mut &'a [u8]) -> Result<Self> {
         match Self::parse(bytes) {
             Some(command) => Ok(command),
@@ -113,12 +129,12 @@ impl<'a> Command<'a> {
         }
     }
 
+    #[inline]
     fn parse(bytes: &mut &'a [u8]) -> Option<Self> {
-        let (Header { code, detail, pieces, data }, rest) =
+        let (Header { code, detail: [low, middle, high], pieces }, rest) =
             Header::try_read_from_prefix(bytes).ok()?;
+        let detail = u32::from_le_bytes([low, middle, high, 0]);
         let (pieces, rest) = <[Piece]>::ref_from_prefix_with_elems(rest, pieces as usize).ok()?;
-        let (data, rest) = rest.split_at_checked(data as usize)?;
-        *bytes = rest;
         let add =
             |sum: usize, piece: &Piece| sum.checked_add(piece.len as usize * piece.count as usize);
         let len = pieces.iter().try_fold(0, add).filter(|&len| len <= u32::MAX as usize)?;
@@ -134,7 +150,9 @@ impl<'a> Command<'a> {
                 usize::from(code == Code::Put || kernel.is_some_and(|it| it.op() != Builtin::NoOp))
             }
         };
-        (data.len() == copies * len).then_some(Command { code, detail, kernel, pieces, len, data })
+        let (data, rest) = rest.split_at_checked(copies * len)?;
+        *bytes = rest;
+        Some(Command { code, detail, kernel, pieces, len, data })
     }
 
     /// What a lock command that has reached `target` covers.
@@ -152,6 +170,20 @@ impl<'a> Command<'a> {
 }
 
 impl<'a> Action<'a> {
+    /// The header of its commands.
+    #[inline]
+    fn header(&self, pieces: u32) -> Header {
+        match *self {
+            Action::Put(_) => Header::new(Code::Put, 0, pieces),
+            Action::Get(_) => Header::new(Code::Get, 0, pieces),
+            Action::Accumulate { kernel, result, .. } => {
+                let code = result.map_or(Code::Accumulate, |_| Code::Fetch);
+                Header::new(code, kernel.to_bits(), pieces)
+            }
+            Action::CompareAndSwap { .. } => Header::new(Code::CompareAndSwap, 0, pieces),
+        }
+    }
+
     /// Where the target's data goes.
     pub fn result(&self) -> Option<&'a Buffer> {
         match *self {
@@ -200,18 +232,12 @@ impl Batch {
 
     /// Adds as much of `order` as fits as one command. If it `borrows`, the source is not copied.
     pub fn add(&mut self, order: &mut Order, limit: usize, borrows: bool) {
-        let (code, detail, unit) = match order.action {
-            Action::Put(_) => (Code::Put, 0, 1),
-            Action::Get(_) => (Code::Get, 0, 1),
-            Action::Accumulate { kernel, result, .. } => (
-                result.map_or(Code::Accumulate, |_| Code::Fetch),
-                kernel.to_bits(),
-                kernel.unit().size(),
-            ),
-            Action::CompareAndSwap { .. } => (Code::CompareAndSwap, 0, order.left.len()),
+        let unit = match order.action {
+            Action::Put(_) | Action::Get(_) => 1,
+            Action::Accumulate { kernel, .. } => kernel.unit().size(),
+            Action::CompareAndSwap { .. } => order.left.len(),
         };
-        let (head, mut header) =
-            (&mut self.query.head, Header { code, detail, pieces: 0, data: 0 });
+        let (head, mut header) = (&mut self.query.head, order.action.header(0));
         let (start, mut len, mut runs) = (head.len(), 0, 0);
         head.extend(header.as_bytes());
         loop {
@@ -233,35 +259,72 @@ impl Batch {
             (header.pieces, len, runs) =
                 (header.pieces + 1, len + batch.bytes(), runs + batch.count);
         }
-        let (packed, size) = (order.left.start..order.left.start + len, head.len() - start + len);
-        order.left.start = packed.end;
-        let comparand = match order.action {
-            Action::CompareAndSwap { expected, .. } => Some(expected),
-            _ => None,
-        };
-        for source in order.action.source().into_iter().chain(comparand) {
-            header.data += len as u32;
-            if borrows {
-                self.query.body = Some((source.clone(), packed.clone()));
-            } else {
-                let end = head.len();
-                head.resize(end + len, 0);
-                source.pack(packed.start, &mut head[end..]);
-            }
-        }
         head[start..][..size_of::<Header>()].copy_from_slice(header.as_bytes());
-        self.query.results.extend(order.action.result().map(|result| (result.clone(), packed)));
-        self.size += size + comparand.map_or(0, |_| len);
-        let is_copy = matches!(code, Code::Put | Code::Get);
-        self.work += size / BYTES_PER_RUN + if is_copy { runs } else { ATOMIC_COMMAND + 2 * runs };
+        let (packed, described) = (order.left.start..order.left.start + len, head.len() - start);
+        order.left.start = packed.end;
+        self.add_data(order.action, packed, borrows, [described, runs]);
+    }
+
+    /// Whether [`add_run`](Self::add_run) can take `len` bytes.
+    #[inline]
+    pub fn has_room_for(&self, len: usize, limit: usize) -> bool {
+        self.query.body.is_none() && self.size + len + LEAST_ROOM <= limit
+    }
+
+    /// Adds `action` on the one run at `offset`, with no need for a cursor.
+    #[inline]
+    pub fn add_run(&mut self, action: Action, offset: usize, packed: Range<usize>) {
+        let piece = Piece { offset, stride: 0, len: packed.len() as u32, count: 1 };
+        self.query.head.extend(action.header(1).as_bytes());
+        self.query.head.extend(piece.as_bytes());
+        self.add_data(action, packed, false, [size_of::<Header>() + size_of::<Piece>(), 1]);
+    }
+
+    /// Ends a command whose header and pieces have taken `described` bytes, and cover `runs`.
+    #[inline(always)]
+    fn add_data(
+        &mut self,
+        action: Action,
+        packed: Range<usize>,
+        borrows: bool,
+        [described, runs]: [usize; 2],
+    ) {
+        let len = packed.len();
+        match action.source() {
+            Some(source) if borrows => self.query.body = Some((source.clone(), packed.clone())),
+            Some(source) => self.copy_in(source, &packed),
+            None => {}
+        }
+        if let Action::CompareAndSwap { expected, .. } = action {
+            self.copy_in(expected, &packed);
+            self.size += len;
+        }
+        if let Some(result) = action.result() {
+            self.query.results.push((result.clone(), packed));
+        }
+        self.size += described + len;
+        let is_copy = matches!(action, Action::Put(_) | Action::Get(_));
+        self.work += (described + len) / BYTES_PER_RUN
+            + if is_copy { runs } else { ATOMIC_COMMAND + 2 * runs };
+    }
+
+    #[inline(always)]
+    fn copy_in(&mut self, source: &Buffer, packed: &Range<usize>) {
+        let (head, len) = (&mut self.query.head, packed.len());
+        head.reserve(len);
+        // SAFETY: the room is reserved, and packing fills it.
+        unsafe {
+            source.pack_to(packed.start, head.as_mut_ptr().expose_provenance() + head.len(), len);
+            head.set_len(head.len() + len);
+        }
     }
 
     /// Makes this empty batch a get of the one run at `offset`.
     pub fn add_stream(&mut self, offset: usize, result: Stretch) {
-        let header = Header { code: Code::Stream, detail: 0, pieces: 1, data: 0 };
+        let header = Header::new(Code::Stream, 0, 1);
         let piece = Piece { offset, stride: 0, len: result.1.len() as u32, count: 1 };
         self.query.head = [header.as_bytes(), piece.as_bytes()].concat();
-        self.query.results.push_back(result);
+        self.query.results.push(result);
     }
 
     pub fn add_sync(&mut self, op: SyncOp) {
@@ -276,6 +339,6 @@ impl Batch {
             Scope::All => 0,
             Scope::One(_, mode) => 1 + mode as u32,
         };
-        self.query.head.extend(Header { code, detail, pieces: 0, data: 0 }.as_bytes());
+        self.query.head.extend(Header::new(code, detail, 0).as_bytes());
     }
 }

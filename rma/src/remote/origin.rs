@@ -1,14 +1,20 @@
 //! What an origin has issued to each target and not yet seen complete.
+//!
+//! Between hosts an answer costs as much as the query, so a batch asks for one only if it has
+//! results, if somebody waits for its effect, or if much has gone unconfirmed.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::{Range, RangeInclusive};
-use std::sync::{Arc, Mutex};
+use std::ops::Range;
+use std::sync::Arc;
 
-use transom_comm::{Communicator, Error, Query, Rank, Request, Result, Service, wait_until};
+use smallvec::SmallVec;
+use spin::Yield;
+use spin::mutex::SpinMutex;
+use transom_comm::{Communicator, Error, Process, Query, Rank, Request, Result, Service};
+use transom_comm::{host, wait_until};
 use transom_datatype::Datatype;
-use transom_transport::locked;
 
-use super::command::{Action, Batch, Command, Order, SyncOp};
+use super::command::{Action, Batch, Command, Order, SyncOp, counter_in, notifying};
 use super::run::{Memory, PeerMemory, run};
 use crate::control::ControlBlock;
 use crate::route::{self, Address, Route};
@@ -20,6 +26,8 @@ const LONGEST_STREAM: usize = 1 << 30;
 const MOST_HELD: usize = 2 << 20;
 /// What a batch takes besides its bytes.
 const OVERHEAD: usize = 256;
+/// This many targets keep their queue, with its allocations, while nothing is under way.
+const KEPT_QUEUES: usize = 8;
 
 /// How far operations must have got.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,20 +40,28 @@ pub(crate) enum Flush {
 
 struct Sent {
     serial: u64,
-    answer: Request,
+    /// For its answer, or else for its leaving.
+    request: Request,
     uses_buffers: bool,
     is_stream: bool,
     held: usize,
 }
 
-#[derive(Default)]
 struct Queue {
-    /// With its serial number.
-    open: Option<(u64, Batch)>,
+    target: Rank,
+    process: Process,
+    is_near: bool,
+    /// The size to which a batch may grow.
+    limit: usize,
+    batch: Batch,
+    /// The batch's serial number, while it is open.
+    open: Option<u64>,
     /// Where the part starts in the target, unless something in the open batch cannot be copied.
     base: Option<Address>,
     sent: VecDeque<Sent>,
     held: usize,
+    /// What has been sent since the last batch that asked for an answer.
+    unconfirmed: usize,
     /// The serial number of the last batch that uses the program's buffers.
     last_with_buffers: u64,
     /// The first since the last completing call.
@@ -54,7 +70,7 @@ struct Queue {
 
 #[derive(Default)]
 struct Queues {
-    by_target: BTreeMap<Rank, Queue>,
+    by_target: BTreeMap<Rank, Box<Queue>>,
     /// Counts the batches that have been opened.
     serial: u64,
 }
@@ -64,17 +80,18 @@ pub(crate) struct Origin {
     service: Service,
     control: Arc<ControlBlock>,
     /// Never held while waiting.
-    queues: Mutex<Queues>,
+    queues: SpinMutex<Queues, Yield>,
 }
 
 impl Origin {
     pub fn new(communicator: &Communicator, control: Arc<ControlBlock>) -> Origin {
-        let (service, queues) = (Service::of(communicator), Mutex::default());
+        let (service, queues) = (Service::of(communicator), SpinMutex::default());
         Origin { communicator: communicator.clone(), service, control, queues }
     }
 
     /// Issues `action` on the `packed` part of the items of `datatype` at `offset`, which the caller
     /// has checked. A [`LONG`] source is in use until the action has completed locally.
+    #[inline]
     pub fn issue(
         &self,
         target: Rank,
@@ -84,145 +101,212 @@ impl Origin {
         datatype: &Datatype,
         packed: Range<usize>,
     ) {
-        let is_long = packed.len() >= LONG;
-        if let Action::Get(result) = action
-            && is_long
-            && datatype.layout().is_dense()
-        {
-            let first = offset.wrapping_add_signed(datatype.true_lower_bound());
-            self.with_queue(target, |queue, serial| {
-                for start in packed.clone().step_by(LONGEST_STREAM) {
-                    self.submit(target, queue);
-                    let part = (result.clone(), start..packed.end.min(start + LONGEST_STREAM));
-                    queue.batch(serial, Route::Served).add_stream(first + start, part);
-                    self.submit(target, queue);
-                    queue.sent.back_mut().expect("a served batch").is_stream = true;
-                }
-            });
+        let first = offset.wrapping_add_signed(datatype.true_lower_bound());
+        let is_run = datatype.layout().is_dense();
+        let add_run = |queue: &mut Queue, serial: &mut u64| {
+            let fits = queue.batch.has_room_for(packed.len(), queue.limit.min(LONG));
+            if fits {
+                let batch = queue.batch_for(serial, route, action.result().is_some());
+                batch.add_run(action, first.wrapping_add(packed.start), packed.clone());
+            }
+            fits
+        };
+        if is_run && self.with_queue(target, add_run) {
             return;
         }
-        let (limit, borrows) =
-            (self.service.longest_query(target), is_long && action.source().is_some());
-        let cursor = datatype.layout().cursor_at(packed.start);
-        let mut order = Order { action, offset, cursor, left: packed };
-        while !order.left.is_empty() {
-            let has_room = self.with_queue(target, |queue, serial| {
-                let batch = queue.batch(serial, if is_long { Route::Served } else { route });
-                batch.add(&mut order, limit, borrows);
-                let is_full = batch.is_full(limit);
-                if borrows || action.result().is_some() {
-                    queue.last_with_buffers = *serial;
+        match action {
+            Action::Get(result) if is_run && packed.len() >= LONG => {
+                for start in packed.clone().step_by(LONGEST_STREAM) {
+                    let part = (result.clone(), start..packed.end.min(start + LONGEST_STREAM));
+                    self.with_queue(target, |queue, serial| {
+                        self.submit(queue, Flush::Local);
+                        queue
+                            .batch_for(serial, Route::Served, true)
+                            .add_stream(first + start, part);
+                        self.submit(queue, Flush::Local);
+                        queue.sent.back_mut().expect("a served batch").is_stream = true;
+                    });
                 }
-                if is_full {
-                    self.submit(target, queue);
-                }
-                queue.held <= MOST_HELD
-            });
-            if !has_room {
-                wait_until(|| {
-                    self.with_queue(target, |queue, _| queue.collect().held <= MOST_HELD / 2)
-                });
             }
+            _ => {
+                let cursor = datatype.layout().cursor_at(packed.start);
+                self.issue_in_batches(target, route, Order { action, offset, cursor, left: packed })
+            }
+        }
+    }
+
+    /// The last batch stays open, so that a flush or a notification can ride with it.
+    #[inline(never)]
+    fn issue_in_batches(&self, target: Rank, route: Route, mut order: Order) {
+        let is_long = order.left.len() >= LONG;
+        let route = if is_long { Route::Served } else { route };
+        let borrows = is_long && order.action.source().is_some();
+        let uses_buffers = borrows || order.action.result().is_some();
+        while !order.left.is_empty() {
+            let held = self.with_queue(target, |queue, serial| {
+                let limit = queue.limit;
+                if queue.batch.is_full(limit) {
+                    self.submit(queue, Flush::Local);
+                }
+                queue.batch_for(serial, route, uses_buffers).add(&mut order, limit, borrows);
+                queue.held
+            });
+            self.wait_for_room(target, held);
+        }
+    }
+
+    fn wait_for_room(&self, target: Rank, held: usize) {
+        if held > MOST_HELD {
+            let has_room = |queue: &mut Queue, _: &mut u64| queue.collect().held <= MOST_HELD / 2;
+            wait_until(|| self.with_queue(target, has_room));
         }
     }
 
     /// Has `target` do `op` after all that has been issued to it. The next completing call covers it.
     pub fn tell(&self, target: Rank, op: SyncOp) {
-        // What a stream reads must not change before it has left.
+        self.wait_for_streams(target);
+        self.with_queue(target, |queue, serial| {
+            if queue.batch.is_full(queue.limit) {
+                self.submit(queue, Flush::Local);
+            }
+            queue.batch_for(serial, Route::Served, false).add_sync(op);
+            self.submit(queue, Flush::Remote);
+        });
+    }
+
+    /// Has the counter `index` of `target` go up after all that has been issued to it. Says whether
+    /// it will: otherwise that is done, and the counter within the caller's reach.
+    pub fn notify(&self, target: Rank, index: usize) -> bool {
+        self.wait_for_streams(target);
+        let (is_sent, held) = self.with_queue(target, |queue, serial| {
+            let is_sent =
+                !queue.is_near || queue.open.is_some() || !queue.collect().sent.is_empty();
+            if is_sent {
+                if queue.open.is_none() {
+                    queue.batch_for(serial, Route::Served, false);
+                }
+                queue.batch.query.tag = notifying(index);
+                self.submit(queue, Flush::Local);
+            }
+            (is_sent, queue.held)
+        });
+        self.wait_for_room(target, held);
+        is_sent
+    }
+
+    /// What a stream reads must not change before it has left.
+    fn wait_for_streams(&self, target: Rank) {
         let has_stream =
             |queue: &mut Queue, _: &mut u64| queue.collect().sent.iter().any(|sent| sent.is_stream);
         wait_until(|| !self.with_queue(target, has_stream));
-        self.with_queue(target, |queue, serial| {
-            queue.batch(serial, Route::Served).add_sync(op);
-            self.submit(target, queue);
-        });
     }
 
     /// Asks `target` for a lock. Other operations do not wait for the answer.
     pub fn ask(&self, target: Rank, op: SyncOp) -> Request {
         let mut batch = Batch::default();
         batch.add_sync(op);
-        self.service.ask(target, batch.query)
+        self.service.ask(target, &mut batch.query)
     }
 
     /// Completes what has been issued to `target`, or to all, and gives its first error.
     pub fn complete(&self, target: Option<Rank>, flush: Flush) -> Result<()> {
-        let targets = target.map_or(0..=Rank::MAX, |rank| rank..=rank);
-        let serial = {
-            let queues = &mut *locked(&self.queues);
-            queues
-                .by_target
-                .range_mut(targets.clone())
-                .for_each(|(&rank, queue)| self.submit(rank, queue));
-            queues.serial
-        };
-        let mut outcome = None;
-        wait_until(|| {
-            outcome = self.poll(targets.clone(), serial, flush);
-            outcome.is_some()
+        let mut awaited = SmallVec::<[Request; 4]>::new();
+        self.queues.lock().for_each(target, |queue, serial| {
+            if flush == Flush::Remote && queue.unconfirmed > 0 {
+                queue.batch_for(serial, Route::Served, false);
+            }
+            self.submit(queue, flush);
+            let sent = queue.sent.iter().filter(|sent| sent.uses_buffers || flush == Flush::Remote);
+            sent.for_each(|sent| awaited.push(sent.request.clone()));
         });
-        outcome.expect("the wait ends with an outcome")
+        for request in &awaited {
+            wait_until(|| request.is_complete());
+        }
+        self.queues.lock().settle(target)
     }
 
     /// A request for the local completion of what has been issued to `target`. Its batch goes on
     /// collecting until somebody looks at the request.
     pub fn request(self: &Arc<Self>, target: Rank) -> Option<Request> {
-        let last = locked(&self.queues).by_target.get(&target)?.last_with_buffers;
+        let last = self.queues.lock().by_target.get(&target)?.last_with_buffers;
         let serial = Some(last).filter(|&it| it > 0)?;
         let origin = self.clone();
         Some(Request::polled(move || {
-            Some(origin.poll(target..=target, serial, Flush::Local)?.map(|()| Default::default()))
+            let (mut queues, mut is_done) = (origin.queues.lock(), true);
+            queues.for_each(Some(target), |queue, _| {
+                if queue.open.is_some_and(|open| open <= serial) {
+                    origin.submit(queue, Flush::Local);
+                }
+                let mut earlier = queue.collect().sent.iter().take_while(|it| it.serial <= serial);
+                is_done = earlier.all(|sent| !sent.uses_buffers || sent.request.is_complete());
+            });
+            is_done.then(|| queues.settle(Some(target)).map(|()| Default::default()))
         }))
     }
 
-    /// The outcome of the batches up to `serial`, once they have got far enough.
-    fn poll(&self, targets: RangeInclusive<Rank>, serial: u64, flush: Flush) -> Option<Result<()>> {
-        let queues = &mut locked(&self.queues).by_target;
-        let mut is_done = true;
-        for (&target, queue) in queues.range_mut(targets.clone()) {
-            if queue.open.as_ref().is_some_and(|&(open, _)| open <= serial) {
-                self.submit(target, queue);
-            }
-            let mut earlier = queue.collect().sent.iter().take_while(|sent| sent.serial <= serial);
-            is_done &= !earlier.any(|sent| sent.uses_buffers || flush == Flush::Remote);
-        }
-        is_done.then(|| {
-            let error = queues.range_mut(targets.clone()).find_map(|(_, queue)| queue.error.take());
-            queues.extract_if(targets, |_, queue| queue.is_settled()).for_each(drop);
-            error.map_or(Ok(()), Err)
+    #[inline(always)]
+    fn with_queue<T>(&self, target: Rank, action: impl FnOnce(&mut Queue, &mut u64) -> T) -> T {
+        let Queues { by_target, serial } = &mut *self.queues.lock();
+        action(by_target.entry(target).or_insert_with(|| self.new_queue(target)), serial)
+    }
+
+    #[cold]
+    fn new_queue(&self, target: Rank) -> Box<Queue> {
+        let process = self.communicator.group().process(target);
+        Box::new(Queue {
+            target,
+            process,
+            is_near: host().capabilities(process).shares_memory,
+            limit: self.service.longest_query(target),
+            batch: Batch::default(),
+            open: None,
+            base: None,
+            sent: VecDeque::new(),
+            held: 0,
+            unconfirmed: 0,
+            last_with_buffers: 0,
+            error: None,
         })
     }
 
-    fn with_queue<T>(&self, target: Rank, action: impl FnOnce(&mut Queue, &mut u64) -> T) -> T {
-        let Queues { by_target, serial } = &mut *locked(&self.queues);
-        action(by_target.entry(target).or_default(), serial)
-    }
-
-    /// Starts the open batch, if there is one.
-    fn submit(&self, target: Rank, queue: &mut Queue) {
-        let Some((serial, Batch { query, size, work })) = queue.open.take() else { return };
-        let process = self.communicator.group().process(target);
+    /// Starts the open batch, if there is one, so that it can be waited for as far as `flush`.
+    #[inline]
+    fn submit(&self, queue: &mut Queue, flush: Flush) {
+        let Some(serial) = queue.open.take() else { return };
+        let (size, work) = (queue.batch.size, queue.batch.work);
+        (queue.batch.size, queue.batch.work) = (0, 0);
         // Accumulates must not overtake those that the target has yet to run.
         let is_first = queue.collect().sent.is_empty();
-        if let Some(base) = queue.base.filter(|_| is_first && route::copies_batch(process, work)) {
-            let copied = self.copy(target, PeerMemory::new(process, base), query);
+        if let Some(base) = queue.base
+            && is_first
+            && route::copies_batch(queue.process, work)
+        {
+            let copied = self.copy(queue, base);
             queue.error = queue.error.take().or(copied.err());
             return;
         }
-        let uses_buffers = query.body.is_some() || !query.results.is_empty();
-        let held = OVERHEAD + if query.results.is_empty() { query.head.len() } else { size };
-        if uses_buffers {
-            queue.last_with_buffers = serial;
-        }
-        let answer = self.service.ask(target, query);
-        queue.sent.push_back(Sent { serial, answer, uses_buffers, is_stream: false, held });
+        let query = &mut queue.batch.query;
+        let has_results = !query.results.is_empty();
+        let uses_buffers = has_results || query.body.is_some();
+        queue.unconfirmed += OVERHEAD + if has_results { size } else { query.head.len() };
+        let needs_answer = queue.is_near
+            || has_results
+            || flush == Flush::Remote
+            || queue.unconfirmed > MOST_HELD / 4;
+        let (request, held) = match needs_answer {
+            true => (self.service.ask(queue.target, query), std::mem::take(&mut queue.unconfirmed)),
+            false => (self.service.tell(queue.target, query), 0),
+        };
+        queue.sent.push_back(Sent { serial, request, uses_buffers, is_stream: false, held });
         queue.held += held;
     }
 
-    fn copy(&self, target: Rank, mut memory: PeerMemory, query: Query) -> Result<()> {
-        let mut results =
-            Vec::with_capacity(query.results.iter().map(|(_, part)| part.len()).sum());
-        let (mut commands, latch) = (&query.head[..], &self.control.header(target).accumulating);
+    #[inline(never)]
+    fn copy(&self, queue: &mut Queue, base: Address) -> Result<()> {
+        let Query { tag, head, results: parts, .. } = std::mem::take(&mut queue.batch.query);
+        let mut memory = PeerMemory::new(queue.process, base);
+        let mut results = Vec::with_capacity(parts.iter().map(|(_, part)| part.len()).sum());
+        let (mut commands, latch) = (&head[..], &self.control.header(queue.target).accumulating);
         while !commands.is_empty() {
             // SAFETY: `issue`'s caller has checked the pieces against a window that cannot be freed
             // before they have run. The results have all their room, and the query outlasts the loop.
@@ -230,31 +314,62 @@ impl Origin {
         }
         memory.settle()?;
         let mut results = &results[..];
-        for (buffer, part) in query.results {
-            buffer.unpack(
-                part.start,
-                results.split_off(..part.len()).expect("a result for each part"),
-            );
+        for (buffer, part) in parts {
+            let result = results.split_off(..part.len()).expect("a result for each part");
+            buffer.unpack(part.start, result);
         }
-        Ok(())
+        let counters = &self.control.counters;
+        counter_in(tag).map_or(Ok(()), |index| counters.add(queue.target, index, queue.process))
+    }
+}
+
+impl Queues {
+    /// Visits the queue of `target`, or all, with the count of batches.
+    #[inline(always)]
+    fn for_each(&mut self, target: Option<Rank>, mut visit: impl FnMut(&mut Queue, &mut u64)) {
+        let Queues { by_target, serial } = self;
+        match target {
+            Some(target) => by_target.get_mut(&target).into_iter().for_each(|it| visit(it, serial)),
+            None => by_target.values_mut().for_each(|queue| visit(queue, serial)),
+        }
+    }
+
+    /// Gives the first error of `target`, or of any.
+    #[inline]
+    fn settle(&mut self, target: Option<Rank>) -> Result<()> {
+        let mut error = None;
+        self.for_each(target, |queue, _| {
+            queue.collect();
+            error = error.take().or_else(|| queue.error.take());
+        });
+        if self.by_target.len() > KEPT_QUEUES {
+            let targets = target.map_or(0..=Rank::MAX, |rank| rank..=rank);
+            self.by_target.extract_if(targets, |_, queue| queue.is_settled()).for_each(drop);
+        }
+        error.map_or(Ok(()), Err)
     }
 }
 
 impl Queue {
     /// The open batch, for a command that may take `route`.
-    fn batch(&mut self, serial: &mut u64, route: Route) -> &mut Batch {
+    #[inline]
+    fn batch_for(&mut self, serial: &mut u64, route: Route, uses_buffers: bool) -> &mut Batch {
         let base = if let Route::Copied { base } = route { Some(base) } else { None };
         self.base = base.filter(|_| self.open.is_none() || self.base.is_some());
-        let open = || {
+        let open = *self.open.get_or_insert_with(|| {
             *serial += 1;
-            (*serial, Batch::default())
-        };
-        &mut self.open.get_or_insert_with(open).1
+            *serial
+        });
+        if uses_buffers {
+            self.last_with_buffers = open;
+        }
+        &mut self.batch
     }
 
     /// Takes in the answers that have come.
+    #[inline]
     fn collect(&mut self) -> &Queue {
-        while let Some(result) = self.sent.front().and_then(|sent| sent.answer.result()) {
+        while let Some(result) = self.sent.front().and_then(|sent| sent.request.result()) {
             self.held -= self.sent.pop_front().map_or(0, |sent| sent.held);
             self.error = self.error.take().or(result.err());
         }
@@ -262,6 +377,6 @@ impl Queue {
     }
 
     fn is_settled(&self) -> bool {
-        self.open.is_none() && self.sent.is_empty() && self.error.is_none()
+        self.open.is_none() && self.sent.is_empty() && self.unconfirmed == 0 && self.error.is_none()
     }
 }

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use transom_comm::{Answers, Group, Handler, Rank, Requester, Result, bail};
+use transom_comm::{Answers, Group, Handler, Rank, Requester, Result, bail, host};
 use transom_datatype::Buffer;
-use transom_transport::SharedMemory;
+use transom_transport::{ONE_LINE, SharedMemory};
 
-use super::command::{Code, Command, Piece};
+use super::command::{Code, Command, Piece, counter_in};
 use super::run::{OwnMemory, run};
 use crate::control::ControlBlock;
 use crate::protocol::{Contender, Scope};
@@ -32,6 +32,8 @@ pub(crate) struct Exposed {
     table: Option<SharedMemory>,
     /// Those who wait for `lock_all`, a shared lock and an exclusive one. Only the first of each tries.
     waiting: [VecDeque<(Requester, Contender)>; 3],
+    /// Room for the next answer.
+    results: Vec<u8>,
 }
 
 impl Exposed {
@@ -44,6 +46,7 @@ impl Exposed {
             part,
             table: None,
             waiting: Default::default(),
+            results: Vec::new(),
         }
     }
 
@@ -96,17 +99,18 @@ impl Handler for Exposed {
         mut commands: &[u8],
         answers: &mut Answers<'_>,
     ) -> Result<()> {
-        let (mut results, mut outcome, me) = (Vec::new(), Ok(()), self.rank);
+        let (mut results, mut outcome, me) = (std::mem::take(&mut self.results), Ok(()), self.rank);
+        results.clear();
         while !commands.is_empty() {
             let command = Command::read(&mut commands)?;
-            let (locks, exposures, scope) =
-                (self.control.locks(), self.control.exposures(), command.scope(me));
+            let (locks, exposures) = (|| self.control.locks(), || self.control.exposures());
+            let scope = command.scope(me);
             match (command.code, command.pieces) {
-                (Code::Post, _) => exposures.post(&[me], &self.acting_as(origin.rank)),
-                (Code::Complete, _) => exposures.complete(&[me], &self.acting_as(origin.rank)),
-                (Code::Unlock, _) => locks.release(scope, &self.acting_as(me)),
+                (Code::Post, _) => exposures().post(&[me], &self.acting_as(origin.rank)),
+                (Code::Complete, _) => exposures().complete(&[me], &self.acting_as(origin.rank)),
+                (Code::Unlock, _) => locks().release(scope, &self.acting_as(me)),
                 (Code::Lock | Code::TryLockAll, _) => {
-                    let Err(contender) = locks.try_acquire(scope, &self.acting_as(me)) else {
+                    let Err(contender) = locks().try_acquire(scope, &self.acting_as(me)) else {
                         continue;
                     };
                     if command.code == Code::TryLockAll {
@@ -127,7 +131,17 @@ impl Handler for Exposed {
                 _ => outcome = outcome.and(self.access(&command, &mut results)),
             }
         }
-        outcome.map(|()| answers.send(origin, results))
+        outcome?;
+        if let Some(index) = counter_in(origin.tag) {
+            self.control.counters.add(me, index, host().me())?;
+        }
+        if results.len() > ONE_LINE {
+            answers.send(origin, results);
+        } else {
+            answers.send(origin, &results[..]);
+            self.results = results;
+        }
+        Ok(())
     }
 
     fn is_waiting(&self) -> bool {
@@ -176,7 +190,7 @@ mod tests {
             );
             batch.query.head
         };
-        let ask = |head| service.ask(0, Query { head, ..Query::default() }).wait();
+        let ask = |head| service.ask(0, &mut Query { head, ..Query::default() }).wait();
         for offset in [57, 64, start, usize::MAX - 3, -8_isize as usize] {
             assert_eq!(ask(put(offset)).unwrap_err().class(), ErrorClass::RmaRange);
         }
@@ -185,7 +199,7 @@ mod tests {
         for _ in 0..20_000 {
             let mut garbled = put(random.usize(..64));
             // The code stays, so that no answer has bytes for which the query has no room.
-            let at = random.usize(4..garbled.len());
+            let at = random.usize(1..garbled.len());
             garbled[at] = random.u8(..);
             garbled.truncate(random.usize(1..2 * garbled.len()));
             let _ = ask(garbled);

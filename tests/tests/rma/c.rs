@@ -32,6 +32,13 @@ fn windows() {
 }
 
 #[test]
+fn notifications() {
+    run_every_way("rma_notify", &[1, 3]);
+    let program = CProgram::build("rma_notify", Abi::Standard);
+    program.run_across_hosts(3);
+}
+
+#[test]
 fn misuse() {
     run_every_way("rma_misuse", &[2]);
 }

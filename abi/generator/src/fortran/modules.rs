@@ -92,7 +92,7 @@ fn value_of(constant: &Constant, face: Face) -> Option<i32> {
 fn numbers(face: Face, constants: &[Constant]) -> String {
     let declare = |constant: &Constant| {
         let kind = match &*constant.c_type {
-            "int" if !constant.name.starts_with("T_") => "",
+            "int" if !constant.name.starts_with("T_") && !constant.is_extension => "",
             "MPI_Offset" => "(8)",
             _ => return None,
         };

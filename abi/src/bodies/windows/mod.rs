@@ -1,6 +1,7 @@
 //! One-sided communication (chapter 12): making windows, and asking about them.
 
 pub mod epochs;
+pub mod notifications;
 pub mod operations;
 
 use transom_comm::{Error, Rank};

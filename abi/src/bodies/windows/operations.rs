@@ -297,7 +297,7 @@ pub fn mpi_rget_accumulate(
 }
 
 /// Gives an operation that has just been issued its request.
-fn finish(rank: i32, win: Handle<Win>, request: Out<Request>) -> Result<()> {
+pub(super) fn finish(rank: i32, win: Handle<Win>, request: Out<Request>) -> Result<()> {
     let start = |rank| -> Result<_> { Ok(win.get()?.start_completing(rank)?) };
     match peer(rank)?.map(start).transpose()?.flatten() {
         // To look at it, as `set_sent` does, would send its batch.
