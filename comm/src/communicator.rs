@@ -1,8 +1,8 @@
 //! Communicators (chapter 7): a group or two, a context, and what hangs on them.
 
 use std::fmt;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use spin::Yield;
@@ -34,6 +34,7 @@ struct Shared {
     collective: collective::State,
     pairings: partitioned::Pairings,
     name: SpinMutex<String, Yield>,
+    has_title: AtomicBool,
     info: SpinMutex<Info, Yield>,
 }
 
@@ -58,6 +59,7 @@ impl Communicator {
             collective: Default::default(),
             pairings: Default::default(),
             name: Default::default(),
+            has_title: false.into(),
             info: Default::default(),
         }))
     }
@@ -145,6 +147,7 @@ impl Communicator {
 
     /// Says how messages refer to it: for one of the library's own, by the window or file that it serves.
     pub fn set_title(&self, title: String) {
+        self.0.has_title.store(true, Relaxed);
         state().titles.lock().insert(self.context(), title);
     }
 
@@ -204,7 +207,9 @@ impl fmt::Display for Communicator {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        state().titles.lock().remove(&self.context);
+        if *self.has_title.get_mut() {
+            state().titles.lock().remove(&self.context);
+        }
     }
 }
 

@@ -38,6 +38,12 @@ pub(crate) struct Outcome {
     pub error: Option<Error>,
 }
 
+/// That of an operation that has nothing to report.
+pub(crate) static BLANK: Outcome = Outcome {
+    status: Status { source: 0, tag: 0, bytes: 0, cancelled: false, note: 0 },
+    error: None,
+};
+
 impl Outcome {
     pub fn cancelled() -> Self {
         Self { status: Status { cancelled: true, ..Status::default() }, error: None }

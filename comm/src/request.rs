@@ -7,14 +7,10 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll, Waker};
 
-use crate::completion::{Completion, Operation, Outcome, Started, finished};
+use crate::collective::Lane;
+use crate::completion::{BLANK, Completion, Operation, Outcome, Started, finished};
 use crate::state::{engine, host, state};
 use crate::{Result, Status, blocked, progress, wait_until};
-
-static BLANK: Outcome = Outcome {
-    status: Status { source: 0, tag: 0, bytes: 0, cancelled: false, note: 0 },
-    error: None,
-};
 
 /// An operation that has started. Dropping the request lets it go on unobserved.
 #[derive(Clone)]
@@ -27,6 +23,8 @@ enum State {
     Blank,
     Shared(Arc<Completion>),
     Hooked(Arc<Box<dyn Hook>>),
+    /// A collective with this ticket.
+    InLane(u32, Arc<Lane>),
 }
 
 /// A request that decides for itself when it has finished. No lock of the library is held in a call.
@@ -105,6 +103,11 @@ impl Request {
         Self(State::Hooked(Arc::new(Box::new(hook))))
     }
 
+    #[inline]
+    pub(crate) fn in_lane(lane: Arc<Lane>, ticket: u32) -> Self {
+        Self(State::InLane(ticket, lane))
+    }
+
     /// Whether it has finished. This makes no progress.
     #[inline]
     pub fn is_complete(&self) -> bool {
@@ -156,7 +159,7 @@ impl Request {
     /// Withdraws a send or receive that is not yet matched. Its status then tells whether that worked.
     pub fn cancel(&self) {
         match &self.0 {
-            State::Blank => {}
+            State::Blank | State::InLane(..) => {}
             State::Shared(completion) => engine().cancel(completion),
             State::Hooked(hook) => hook.cancel(),
         }
@@ -173,6 +176,7 @@ impl Request {
                 None
             }),
             State::Hooked(hook) => hook.outcome(),
+            State::InLane(ticket, lane) => lane.outcome(*ticket),
         }
     }
 
@@ -182,7 +186,7 @@ impl Request {
         let completion = match &self.0 {
             State::Blank => return true,
             State::Shared(completion) => completion,
-            State::Hooked(_) => return false,
+            State::Hooked(_) | State::InLane(..) => return false,
         };
         match completion.operation {
             _ if completion.outcome().is_some() => true,
@@ -217,7 +221,7 @@ impl fmt::Debug for Request {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             State::Shared(completion) => completion.fmt(formatter),
-            State::Blank | State::Hooked(_) => formatter.write_str("Request"),
+            _ => formatter.write_str("Request"),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::arch::asm;
 
 macro_rules! hint {
     ($place:ident, $x86:literal, $arm:literal) => {{
-        let address = std::ptr::from_ref($place).addr();
+        let address = $place.addr();
         // SAFETY: a prefetch changes nothing, and a processor that lacks it does nothing.
         unsafe {
             #[cfg(target_arch = "x86_64")]
@@ -17,11 +17,11 @@ macro_rules! hint {
 
 /// Starts to take the line of `place` away from other cores, for a store that comes later.
 #[inline(always)]
-pub fn prepare_to_write<T>(place: &T) {
+pub fn prepare_to_write<T>(place: *const T) {
     hint!(place, "prefetchw [{}]", "prfm pstl1keep, [{}]")
 }
 
 #[inline(always)]
-pub(crate) fn prepare_to_read<T>(place: &T) {
+pub(crate) fn prepare_to_read<T>(place: *const T) {
     hint!(place, "prefetcht0 [{}]", "prfm pldl1keep, [{}]")
 }

@@ -13,6 +13,8 @@ use crate::Host;
 const SPIN_TIME: Duration = Duration::from_micros(100);
 /// A rank that has not answered by then may be waiting for this very core.
 const YIELD_AFTER: Duration = Duration::from_micros(20);
+/// A pause would delay the answer of a rank that is ready, which comes within these.
+const EAGER_POLLS: u32 = 64;
 const POLLS_PER_CLOCK_READING: u32 = 128;
 /// Where ranks outnumber cores, a wait does not spin but yields up to this often.
 const MOST_YIELDS: u32 = 16;
@@ -51,7 +53,9 @@ impl SpinWait {
         if host.is_oversubscribed() {
             return self.polls <= MOST_YIELDS && give_way().is_some_and(|away| away < SLOW_YIELD);
         }
-        std::hint::spin_loop();
+        if self.polls > EAGER_POLLS {
+            std::hint::spin_loop();
+        }
         !self.polls.is_multiple_of(POLLS_PER_CLOCK_READING) || self.has_time()
     }
 

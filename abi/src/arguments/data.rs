@@ -3,7 +3,7 @@
 use super::pointer::{FIRST_MAPPED_ADDRESS, is_ordinary};
 use super::{Count, FromC, Integers};
 use crate::constants::IN_PLACE;
-use crate::errors::{Failure, Result, bail};
+use crate::errors::{Result, bail};
 use crate::handle::{Handle, Handles};
 use crate::objects::{Scalar, Type};
 use transom_comm::ErrorClass;
@@ -128,7 +128,11 @@ impl Data {
     }
 
     /// `times` the count, as where a collective holds a block for each rank.
+    #[inline]
     pub fn repeated(self, times: usize) -> Result<Buffer> {
+        if let Some((scalar, count)) = self.scalars() {
+            return self.address.buffer(count.saturating_mul(times), scalar.datatype());
+        }
         self.address.buffer(
             self.count.get("count")?.saturating_mul(times),
             self.datatype.get()?.committed()?,
@@ -185,25 +189,31 @@ impl BlockList {
 
     /// The blocks of `peers` ranks.
     pub fn buffers(self, peers: usize) -> Result<Vec<Buffer>> {
-        let counts = self.counts.read_unsigned(peers, ErrorClass::Count)?;
-        let displacements = self.displacements.read(peers)?;
-        let (types, unit) = match self.types {
-            BlockTypes::One(handle) => (vec![handle; peers], handle.get()?.committed()?.extent()),
-            BlockTypes::Each(handles) => (handles.read(peers)?, 1),
+        let (counts, displacements) =
+            (self.counts.places(peers)?, self.displacements.places(peers)?);
+        let (common, mut types) = match self.types {
+            BlockTypes::One(handle) => (Some(handle.get()?.committed()?), None),
+            BlockTypes::Each(handles) => (None, Some(handles.places(peers)?)),
         };
-        let block = |((count, displacement), datatype): ((usize, i64), Handle<Type>)| {
-            // Programs leave the datatype of an empty block null.
-            if count == 0 {
-                return Ok(Buffer::empty());
-            }
-            let offset = (displacement as isize).checked_mul(unit).ok_or_else(|| {
-                Failure::new(
-                    ErrorClass::Arg,
-                    format_args!("the displacement {displacement} lies outside memory"),
-                )
-            })?;
-            self.address.buffer_at(offset, count, datatype.get()?.committed()?)
-        };
-        counts.into_iter().zip(displacements).zip(types).map(block).collect()
+        let unit = common.as_ref().map_or(1, Datatype::extent);
+        let mut buffers = Vec::with_capacity(peers);
+        for (peer, (count, displacement)) in counts.zip(displacements).enumerate() {
+            let count = self.counts.unsigned(peer, count, ErrorClass::Count)?;
+            let (displacement, own) = (displacement.get(), types.as_mut().and_then(Iterator::next));
+            let datatype = match (&common, own) {
+                (Some(common), _) if count > 0 => common.clone(),
+                (_, Some(own)) if count > 0 => own.get()?.committed()?,
+                // Programs leave the datatype of an empty block null.
+                _ => {
+                    buffers.push(Buffer::empty());
+                    continue;
+                }
+            };
+            let Some(offset) = (displacement as isize).checked_mul(unit) else {
+                bail!(Arg, "the displacement {displacement} lies outside memory");
+            };
+            buffers.push(self.address.buffer_at(offset, count, datatype)?);
+        }
+        Ok(buffers)
     }
 }

@@ -159,6 +159,7 @@ impl Integers {
     }
 
     /// The first `count` places.
+    #[inline]
     pub fn places(self, count: usize) -> Result<impl ExactSizeIterator<Item = OutInt> + Clone> {
         self.pointer.check_length(count)?;
         let width = if self.is_wide { 8 } else { 4 };
@@ -172,12 +173,16 @@ impl Integers {
 
     /// The first `count` elements. A negative one is an error of `class`.
     pub fn read_unsigned(self, count: usize, class: ErrorClass) -> Result<Vec<usize>> {
-        let name = self.pointer.name();
-        let unsigned = |(index, place): (usize, OutInt)| {
-            usize::try_from(place.get())
-                .map_err(|_| negative(place.get(), &format!("{name}[{index}]"), class))
-        };
-        self.places(count)?.enumerate().map(unsigned).collect()
+        let places = self.places(count)?.enumerate();
+        places.map(|(index, place)| self.unsigned(index, place, class)).collect()
+    }
+
+    /// The element at `place`, which is number `index`.
+    #[inline]
+    pub(super) fn unsigned(self, index: usize, place: OutInt, class: ErrorClass) -> Result<usize> {
+        let negative =
+            |_| negative(place.get(), &format!("{}[{index}]", self.pointer.name()), class);
+        usize::try_from(place.get()).map_err(negative)
     }
 
     /// Stores `values` in an array for which the program has stated `capacity`.

@@ -1,21 +1,19 @@
 //! All-to-all (MPI 5.0, section 6.8), by pairwise exchange.
 
-use std::borrow::Cow;
-
 use transom_datatype::{Buffer, Scratch};
 
 use super::arguments::{Blocks, check_in_place, copy, own_block_fault};
-use super::board::Posts;
 use super::fingerprint::{Fingerprint, Kind};
 use super::gather::own_index;
 use super::link::Link;
 use super::link::Partner::Peer;
-use super::operation::{Algorithm, Call, Operation};
+use super::operation::{Algorithm, Call, Operation, Posted};
 use super::plan::Plan;
+use super::posts::{Posts, Slot};
 use crate::{Communicator, Rank, Result};
 
 /// The most pairs that a rank has in flight, which bounds what piles up at a late rank.
-const PAIRS_IN_FLIGHT: usize = 64;
+pub(super) const PAIRS_IN_FLIGHT: usize = 64;
 /// An exchange in place stops copying blocks aside once it holds this many bytes.
 const STAGED_BYTES: usize = 1 << 20;
 
@@ -51,7 +49,7 @@ impl Algorithm for AllToAll {
         let peers = comm.peers().size();
         let mut call = if self.is_even() {
             let call = Call::new(Fingerprint::of(Kind::AllToAll), self.receive.len() / peers);
-            Call { posted_bytes: Some(self.receive.len()), ..call }
+            Call { posted: Posted::Bytes(self.receive.len() - call.bytes), ..call }
         } else {
             Call::irregular(Fingerprint::of(Kind::AllToAllVarying))
         };
@@ -62,23 +60,35 @@ impl Algorithm for AllToAll {
         call
     }
 
-    fn post(&self, _: &Communicator) -> Option<Cow<'_, Buffer>> {
-        self.outgoing().whole().map(Cow::Borrowed)
+    fn post(&self, comm: &Communicator, slot: Slot<'_>) {
+        slot.put_for_others(comm, self.outgoing(), self.is_even());
     }
 
-    fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
-        for rank in 0..comm.size() {
-            let block = self.receive.block(rank, comm.size());
-            posts.read(rank, comm.rank() * block.len(), &block);
+    fn collect(&self, comm: &Communicator, call: Fingerprint, posts: &Posts<'_>) -> Result<()> {
+        let (me, ranks, mut outcome) = (comm.rank(), comm.size(), Ok(()));
+        for rank in 0..ranks {
+            let block = self.receive.block(rank, ranks);
+            match &self.send {
+                _ if rank != me => {
+                    outcome = outcome.and(posts.read_own_block(call, [rank, me], &block))
+                }
+                Some(send) => copy(&send.block(me, ranks), &block),
+                None => {}
+            }
         }
-        Ok(())
+        outcome
+    }
+
+    fn begins_with_next(&self, comm: &Communicator, _: Rank) -> bool {
+        comm.size() == 2
     }
 
     async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {
         let peers = link.comm.peers().size();
         let blocks = |peer| (self.outgoing().block(peer, peers), self.receive.block(peer, peers));
         let in_place = self.send.is_none();
-        let manner = Trade { in_place, overwrites: in_place, skips_empty: !self.is_even() };
+        let skips_empty = !self.is_even() && (link.comm.is_inter() || peers > 2);
+        let manner = Trade { in_place, overwrites: in_place, skips_empty };
         trade(link, blocks, manner).await
     }
 }

@@ -73,15 +73,8 @@ impl Blocks {
         matches!(self, Blocks::Even(_))
     }
 
-    /// The one buffer that holds all blocks, if they are even.
-    pub(super) fn whole(&self) -> Option<&Buffer> {
-        match self {
-            Blocks::Even(whole) => Some(whole),
-            Blocks::Varying(_) => None,
-        }
-    }
-
     /// Refuses what does not make exactly one block for each of `peers`.
+    #[inline]
     pub(super) fn check(&self, peers: usize) -> Result<()> {
         match self {
             Blocks::Even(whole) if !whole.count().is_multiple_of(peers) => {
@@ -95,6 +88,7 @@ impl Blocks {
     }
 
     /// Block `index` out of `peers`.
+    #[inline]
     pub fn block(&self, index: usize, peers: usize) -> Buffer {
         match self {
             Blocks::Even(whole) => {
@@ -106,6 +100,7 @@ impl Blocks {
     }
 
     /// The bytes in block `index` out of `peers`.
+    #[inline]
     pub(super) fn block_len(&self, index: usize, peers: usize) -> usize {
         match self {
             Blocks::Even(whole) => whole.len() / peers,
@@ -144,9 +139,10 @@ pub(super) fn check_in_place_at(in_place: bool, root: Root, comm: &Communicator)
 }
 
 /// The fault in the block that a rank sends to itself, if any. `exact` rules out a short one too.
+#[inline]
 pub(super) fn own_block_fault(sent: usize, room: usize, exact: bool) -> Option<Error> {
     (sent > room || (exact && sent < room)).then(|| {
-        let text = format!("this rank sends itself {sent} bytes but expects {room}");
+        let text = format_args!("this rank sends itself {sent} bytes but expects {room}");
         Error::new(length_class(sent, room), text)
     })
 }
@@ -157,6 +153,7 @@ pub(super) fn length_class(sent: usize, room: usize) -> ErrorClass {
 }
 
 /// Copies as much of `source` as fits.
+#[inline]
 pub(super) fn copy(source: &Buffer, destination: &Buffer) {
     destination.copy_from(source, source.len().min(destination.len()));
 }

@@ -1,18 +1,17 @@
 //! Barrier and broadcast (MPI 5.0, sections 6.3 and 6.4).
 
-use std::borrow::Cow;
-
 use transom_datatype::Buffer;
 
 use super::arguments::Root;
-use super::board::Posts;
 use super::fingerprint::{Fingerprint, Kind, Purpose};
+use super::lane::Work;
 use super::link::Link;
 use super::link::Partner::{Member, Peer};
 use super::operation::{Algorithm, Call, Operation};
 use super::plan::Plan;
+use super::posts::{Posts, Slot};
 use super::steps::Steps;
-use crate::{Communicator, Hosts, Rank, Result};
+use crate::{Communicator, Hosts, Rank, Request, Result};
 
 impl Communicator {
     /// Completes on no rank before all have started it.
@@ -25,9 +24,18 @@ impl Communicator {
     pub fn synchronize(&self) -> Result<()> {
         let steps = Steps::blocking(self, Purpose::Program);
         match self.collective_state().board.ready() {
-            Some(board) => board.meet(self, &Barrier.describe(self), drop).map(drop),
+            Some(board) => board.meet(self, &Barrier.describe(self), |_| {}).map(drop),
             None if self.size() == 1 && !self.is_inter() => Ok(()),
             None => steps.run(&Barrier),
+        }
+    }
+
+    /// The same as starting a [`barrier`](Self::barrier).
+    #[inline]
+    pub fn start_barrier(&self) -> Request {
+        match self.collective_state().lane.ready().filter(|lane| lane.board().is_some()) {
+            Some(lane) => lane.start(Barrier.describe(self), self.next_sequence(), Work::Barrier),
+            None => self.barrier().start(),
         }
     }
 
@@ -111,16 +119,22 @@ impl Algorithm for Broadcast {
     }
 
     #[inline]
-    fn post(&self, comm: &Communicator) -> Option<Cow<'_, Buffer>> {
-        self.root.is_caller(comm).then_some(Cow::Borrowed(&self.buffer))
+    fn post(&self, comm: &Communicator, mut slot: Slot<'_>) {
+        if self.root.is_caller(comm) {
+            slot.put(0, &self.buffer);
+        }
     }
 
     #[inline]
-    fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
+    fn collect(&self, comm: &Communicator, _: Fingerprint, posts: &Posts<'_>) -> Result<()> {
         if !self.root.is_caller(comm) {
             posts.read(self.root.rank(comm), 0, &self.buffer);
         }
         Ok(())
+    }
+
+    fn begins_with_next(&self, comm: &Communicator, rank: Rank) -> bool {
+        comm.size() == 2 && self.root == Root::Rank(rank)
     }
 
     async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {

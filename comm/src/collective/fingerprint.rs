@@ -7,6 +7,7 @@ use std::fmt;
 
 use transom_datatype::{Builtin, Op};
 
+use super::arguments::length_class;
 use crate::{Error, ErrorClass, Rank};
 
 macro_rules! kinds {
@@ -48,6 +49,13 @@ impl Kind {
 
     pub fn is_neighborly(self) -> bool {
         matches!(self, Kind::NeighborAllGather | Kind::NeighborAllToAll)
+    }
+
+    /// Whether each block has a length of its own.
+    #[inline]
+    pub fn is_varying(self) -> bool {
+        use Kind::*;
+        matches!(self, GatherVarying | ScatterVarying | AllGatherVarying | AllToAllVarying)
     }
 
     /// Whether a block may be shorter than its place, as a point-to-point message may.
@@ -123,6 +131,11 @@ impl Fingerprint {
         }
     }
 
+    #[inline]
+    pub fn has_user_operator(self) -> bool {
+        self.get(OPERATOR) == 1
+    }
+
     /// Marks the algorithm for large data, which takes `rounds`. Zero is the one for small data.
     #[inline]
     pub fn with_rounds(self, rounds: usize) -> Self {
@@ -166,6 +179,20 @@ impl Fingerprint {
             format!("collectives do not match: rank {me} is in {self}, but {other} is in {theirs}")
         };
         Error::new(ErrorClass::NotSame, text)
+    }
+
+    /// The error of rank `me`, to which `other` has `sent` more or fewer bytes than it `expects`.
+    #[cold]
+    pub fn wrong_length(
+        self,
+        me: Rank,
+        expects: usize,
+        other: impl fmt::Display,
+        sent: usize,
+    ) -> Error {
+        let text =
+            format!("in {self}, {other} sent {sent} bytes where rank {me} expects {expects}");
+        Error::new(length_class(sent, expects), text)
     }
 
     /// The error of a rank that has learnt that `other` failed in this same call.

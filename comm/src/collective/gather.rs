@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use transom_datatype::{Buffer, Scratch};
 
-use super::all_to_all::{Trade, trade};
+use super::all_to_all::{PAIRS_IN_FLIGHT, Trade, trade};
 use super::arguments::{Blocks, Root, check_in_place, check_in_place_at, copy, own_block_fault};
-use super::board::Posts;
 use super::broadcast::{doublings, spread};
 use super::fingerprint::{Fingerprint, Kind};
 use super::link::Link;
 use super::link::Partner::{Member, Peer};
-use super::operation::{Algorithm, Call, Operation};
+use super::operation::{Algorithm, Call, Operation, Posted};
 use super::plan::Plan;
+use super::posts::{Posts, Slot};
 use crate::{Communicator, Rank, Result};
 
 /// Up to this many ranks send each other their blocks directly, however small.
@@ -79,15 +79,19 @@ impl Algorithm for Gather {
         describe_rooted(comm, kind, self.root, self.send.as_ref(), &self.receive)
     }
 
-    fn post(&self, _: &Communicator) -> Option<Cow<'_, Buffer>> {
-        self.send.as_ref().map(Cow::Borrowed)
+    fn post(&self, comm: &Communicator, slot: Slot<'_>) {
+        slot.put_block(self.send.as_ref().filter(|_| !self.root.is_caller(comm)), &self.receive);
     }
 
-    fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
-        if self.root.is_caller(comm) {
-            collect_blocks(comm, posts, &self.receive, self.send.is_none());
+    fn collect(&self, comm: &Communicator, call: Fingerprint, posts: &Posts<'_>) -> Result<()> {
+        match self.root.is_caller(comm) {
+            true => collect_blocks(comm, call, posts, self.send.as_ref(), &self.receive),
+            false => Ok(()),
         }
-        Ok(())
+    }
+
+    fn begins_with_next(&self, comm: &Communicator, rank: Rank) -> bool {
+        self.root == Root::Rank((rank + 1) % comm.size())
     }
 
     async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {
@@ -112,10 +116,23 @@ pub(super) fn own_index(comm: &Communicator) -> Option<Rank> {
     (!comm.is_inter()).then(|| comm.rank())
 }
 
-fn collect_blocks(comm: &Communicator, posts: &Posts<'_>, receive: &Blocks, in_place: bool) {
-    for rank in (0..comm.size()).filter(|&rank| !in_place || rank != comm.rank()) {
-        posts.read(rank, 0, &receive.block(rank, comm.size()));
+fn collect_blocks(
+    comm: &Communicator,
+    call: Fingerprint,
+    posts: &Posts<'_>,
+    own: Option<&Buffer>,
+    receive: &Blocks,
+) -> Result<()> {
+    let (me, mut outcome) = (comm.rank(), Ok(()));
+    for rank in 0..comm.size() {
+        let block = receive.block(rank, comm.size());
+        match own {
+            _ if rank != me => outcome = outcome.and(posts.read_block(call, [rank, me], &block)),
+            Some(own) => copy(own, &block),
+            None => {}
+        }
     }
+    outcome
 }
 
 pub(super) struct AllGather {
@@ -176,18 +193,20 @@ impl Algorithm for AllGather {
             own_block_fault(send.len(), self.receive.block_len(own, peers), true)
         });
         let fingerprint = Fingerprint::of(kind).with_rounds(self.is_direct(comm).into());
-        // Varying blocks may add up alike and still differ, which only messages would show.
-        let posted_bytes = self.receive.is_even().then_some(bytes);
-        Call { fingerprint, bytes, posted_bytes, fault }
+        let posted = if self.receive.is_even() { Posted::Bytes(bytes) } else { Posted::Lists };
+        Call { fingerprint, bytes, posted, fault }
     }
 
-    fn post(&self, comm: &Communicator) -> Option<Cow<'_, Buffer>> {
-        Some(self.own_block(comm))
+    fn post(&self, comm: &Communicator, slot: Slot<'_>) {
+        slot.put_block(Some(&self.own_block(comm)), &self.receive);
     }
 
-    fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
-        collect_blocks(comm, posts, &self.receive, self.send.is_none());
-        Ok(())
+    fn collect(&self, comm: &Communicator, call: Fingerprint, posts: &Posts<'_>) -> Result<()> {
+        collect_blocks(comm, call, posts, self.send.as_ref(), &self.receive)
+    }
+
+    fn begins_with_next(&self, comm: &Communicator, _: Rank) -> bool {
+        self.is_direct(comm) && comm.size() <= PAIRS_IN_FLIGHT
     }
 
     async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {

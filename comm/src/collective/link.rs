@@ -15,7 +15,6 @@ use std::task::{Poll, Waker};
 use smallvec::SmallVec;
 use transom_datatype::Buffer;
 
-use super::arguments::length_class;
 use super::fingerprint::Fingerprint;
 use crate::exchange::Exchange;
 use crate::request::is_of_task;
@@ -136,13 +135,16 @@ impl<'a> Link<'a> {
 
     /// Sends the next rank an empty message, and expects one from the previous rank by the end.
     /// If any two ranks are in different calls then so are two neighbours, and one of them finds
-    /// out, even if the algorithms would have had nothing to say to each other.
-    pub fn greet(&mut self) {
+    /// out, even if the algorithms would have had nothing to say to each other. Only the ranks
+    /// that `must` do so: the first message of any other does as well.
+    pub fn greet(&mut self, must: impl Fn(Rank) -> bool) {
         let (me, size) = self.place();
-        if size > 1 {
+        let previous = (me + size - 1) % size;
+        if size > 1 && must(me) {
             self.send(&Buffer::empty(), Partner::Member((me + 1) % size));
-            let previous = Partner::Member((me + size - 1) % size);
-            self.greeting = Some(self.start_receive(&Buffer::empty(), previous));
+        }
+        if size > 1 && must(previous) {
+            self.greeting = Some(self.start_receive(&Buffer::empty(), Partner::Member(previous)));
         }
     }
 
@@ -242,10 +244,7 @@ impl<'a> Link<'a> {
         Ok(if let Some(failure) = failure {
             Some(Error::new(failure.class(), format_args!("in {call}, {failure}")))
         } else if status.bytes < expected && !call.kind().allows_short_blocks() {
-            let sent = status.bytes;
-            let text =
-                format!("in {call}, {other} sent {sent} bytes where rank {me} expects {expected}");
-            Some(Error::new(length_class(sent, expected), text))
+            Some(call.wrong_length(me, expected, other, status.bytes))
         } else {
             theirs.has_failed().then(|| call.failed_at(other))
         })
@@ -258,6 +257,12 @@ impl<'a> Link<'a> {
             Stop::Error(error) => error,
             Stop::Told(partner) => self.hear_reason(partner).await,
         };
+        self.tell_to_give_up(&error);
+        until(|| self.is_idle()).await;
+        error
+    }
+
+    pub fn tell_to_give_up(&self, error: &Error) {
         let reason = error.to_string();
         let members = (0..self.comm.size()).filter(|&rank| rank != self.comm.rank());
         let remote = 0..self.comm.remote_group().map_or(0, |group| group.size());
@@ -266,8 +271,6 @@ impl<'a> Link<'a> {
             exchange.aside().send_copy(reason.as_bytes(), rank, 0);
             exchange.send_copy(&[], rank, Fingerprint::GIVE_UP.0);
         }
-        until(|| self.is_idle()).await;
-        error
     }
 
     async fn hear_reason(&mut self, from: Partner) -> Error {

@@ -2,8 +2,8 @@
 //!
 //! Each call checks its arguments and returns a [`Plan`], which runs in any of the three forms:
 //! blocking, nonblocking or persistent. Every algorithm is one `async fn` over a `Link`.
-//! Blocking calls on a communicator that is used often first meet on its `Board` in shared
-//! memory, which is all that small ones need.
+//! Calls on a communicator that is used often first meet on a `Board` in shared memory, which is
+//! all that small ones need. Nonblocking ones get there through a `Lane`.
 //!
 //! Ranks choose an algorithm from values that they must share (the number of ranks and of bytes),
 //! never from a local layout. Whatever they exchange carries a `Fingerprint` of the call.
@@ -14,21 +14,25 @@ mod board;
 mod broadcast;
 mod fingerprint;
 mod gather;
+mod lane;
 mod link;
 mod neighbor;
 mod operation;
 mod plan;
+mod posts;
 mod reduce;
 mod scatter;
 mod steps;
 mod types;
 mod values;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use arguments::{Blocks, Root};
 pub(crate) use fingerprint::Purpose;
+pub(crate) use lane::Lane;
 pub use plan::{Persistent, Plan};
 pub(crate) use steps::Steps;
 pub use values::Plain;
@@ -36,7 +40,8 @@ pub use values::Plain;
 /// What a communicator keeps between collectives.
 #[derive(Default)]
 pub struct State {
-    board: board::LazyBoard,
+    board: board::Lazy<board::Board>,
+    lane: board::Lazy<Arc<Lane>>,
     constructors: AtomicU64,
 }
 

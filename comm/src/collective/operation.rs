@@ -1,27 +1,33 @@
 //! What every collective provides, and the one type that holds any of them.
 
-use std::borrow::Cow;
-
-use transom_datatype::Buffer;
-
 use super::all_to_all::AllToAll;
-use super::board::Posts;
 use super::broadcast::{Barrier, Broadcast};
 use super::fingerprint::Fingerprint;
 use super::gather::{AllGather, Gather};
 use super::link::Link;
 use super::neighbor::Neighbors;
+use super::posts::{Posts, Slot};
 use super::reduce::{Bystander, Reduce};
 use super::scatter::Scatter;
-use crate::{Communicator, Error, Result};
+use crate::{Communicator, Error, Rank, Result};
+
+/// What the ranks put on a board.
+#[derive(Clone, Copy)]
+pub(super) enum Posted {
+    /// None has more than this.
+    Bytes(usize),
+    /// Blocks with their lengths. Only the posts tell whether all have fitted.
+    Lists,
+    Nothing,
+}
 
 /// What the ranks must agree on in one operation.
+#[derive(Clone)]
 pub(super) struct Call {
     pub fingerprint: Fingerprint,
     /// The byte count that must be the same on every rank.
     pub bytes: usize,
-    /// The most that any rank would post, if the board can serve this operation.
-    pub posted_bytes: Option<usize>,
+    pub posted: Posted,
     /// A contradiction in this rank's own arguments. It takes part anyway, so that the others learn of it.
     pub fault: Option<Error>,
 }
@@ -30,12 +36,26 @@ impl Call {
     /// A call in which each rank posts at most `bytes`.
     #[inline]
     pub fn new(fingerprint: Fingerprint, bytes: usize) -> Self {
-        Call { fingerprint, bytes, posted_bytes: Some(bytes), fault: None }
+        Call { fingerprint, bytes, posted: Posted::Bytes(bytes), fault: None }
     }
 
     /// A call in which only each pair of ranks knows what passes between them.
+    #[inline]
     pub fn irregular(fingerprint: Fingerprint) -> Self {
-        Call { fingerprint, bytes: 0, posted_bytes: None, fault: None }
+        let posted = if fingerprint.kind().is_varying() { Posted::Lists } else { Posted::Nothing };
+        Call { fingerprint, bytes: 0, posted, fault: None }
+    }
+
+    /// Whether every rank's data is known to fit a post of this `capacity`.
+    #[inline]
+    pub fn fits(&self, capacity: usize) -> bool {
+        matches!(self.posted, Posted::Bytes(bytes) if bytes <= capacity)
+    }
+
+    /// Neighbourhood collectives exist so that distant ranks need not wait for each other.
+    #[inline]
+    pub fn may_meet(&self) -> bool {
+        !self.fingerprint.kind().is_neighborly()
     }
 }
 
@@ -43,14 +63,17 @@ impl Call {
 pub(super) trait Algorithm: Sync {
     fn describe(&self, comm: &Communicator) -> Call;
 
-    /// What this rank puts on the board, when everybody's data fits there.
-    fn post(&self, _comm: &Communicator) -> Option<Cow<'_, Buffer>> {
-        None
-    }
+    /// Puts this rank's data on the board.
+    fn post(&self, _comm: &Communicator, _slot: Slot<'_>) {}
 
     /// Takes this rank's result from what everybody has posted.
-    fn collect(&self, _comm: &Communicator, _posts: &Posts<'_>) -> Result<()> {
+    fn collect(&self, _comm: &Communicator, _call: Fingerprint, _posts: &Posts<'_>) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the exchange's first step, at both ends, has a message from `rank` to the next rank.
+    fn begins_with_next(&self, _comm: &Communicator, _rank: Rank) -> bool {
+        false
     }
 
     /// Does all the work by messages. The last of them may be left for the link to finish, unless
@@ -71,13 +94,17 @@ macro_rules! operations {
             }
 
             #[inline]
-            fn post(&self, comm: &Communicator) -> Option<Cow<'_, Buffer>> {
-                match self { $(Self::$name(it) => it.post(comm),)* }
+            fn post(&self, comm: &Communicator, slot: Slot<'_>) {
+                match self { $(Self::$name(it) => it.post(comm, slot),)* }
             }
 
             #[inline]
-            fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
-                match self { $(Self::$name(it) => it.collect(comm, posts),)* }
+            fn collect(&self, comm: &Communicator, call: Fingerprint, posts: &Posts<'_>) -> Result<()> {
+                match self { $(Self::$name(it) => it.collect(comm, call, posts),)* }
+            }
+
+            fn begins_with_next(&self, comm: &Communicator, rank: Rank) -> bool {
+                match self { $(Self::$name(it) => it.begins_with_next(comm, rank),)* }
             }
 
             async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {

@@ -1,18 +1,19 @@
 //! The three forms of a collective: blocking, nonblocking and persistent.
 
-use std::pin::Pin;
 use std::sync::Arc;
 
+use super::board::Lazy;
 use super::fingerprint::Purpose;
-use super::operation::Operation;
+use super::lane::{Lane, Work};
+use super::operation::{Call, Operation};
+use super::reduce::Run;
 use super::steps::Steps;
 use crate::{Communicator, Request, Result, Status, spawn};
 
 /// A collective whose arguments have been checked, and which has its place in the communicator's
 /// order of collectives.
 ///
-/// As in MPI, [`run`](Self::run) matches only `run` on the other ranks. Awaiting a plan counts as
-/// the nonblocking form.
+/// As in MPI, [`run`](Self::run) matches only `run` on the other ranks.
 #[must_use = "the other ranks wait until the plan is run or started"]
 pub struct Plan<'c> {
     steps: Steps<'c>,
@@ -36,38 +37,70 @@ impl<'c> Plan<'c> {
 
     /// Starts the collective and returns at once.
     pub fn start(self) -> Request {
-        let performance = self.into_nonblocking();
-        spawn(async move { performance.await.map(|()| Status::default()) })
+        let prepared = self.prepare();
+        prepared.start(&prepared.steps.comm().collective_state().lane)
     }
 
     /// Keeps the plan, to be started any number of times.
     pub fn persistent(self) -> Persistent {
-        Persistent(Arc::new(Plan { steps: self.steps.nonblocking(), operation: self.operation }))
+        Persistent { prepared: self.prepare(), lane: Lazy::default() }
     }
 
-    fn into_nonblocking(self) -> impl Future<Output = Result<()>> + Send + use<> {
-        let (steps, operation) = (self.steps.nonblocking(), self.operation);
-        async move { steps.perform(&operation).await }
+    fn prepare(self) -> Arc<Prepared> {
+        let (call, operation) = (self.steps.describe(&self.operation), self.operation);
+        let run = match &operation {
+            Operation::Reduce(reduce) => reduce.as_run(self.steps.comm().size()),
+            _ => None,
+        };
+        Arc::new(Prepared { steps: self.steps.nonblocking(), call, operation, run })
     }
 }
 
-impl IntoFuture for Plan<'_> {
-    type Output = Result<()>;
-    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
+/// A plan with all that a start needs.
+pub(super) struct Prepared {
+    steps: Steps<'static>,
+    call: Call,
+    pub operation: Operation,
+    run: Option<Run>,
+}
 
-    fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.into_nonblocking())
+impl Prepared {
+    #[inline]
+    fn start(self: &Arc<Self>, lane: &Lazy<Arc<Lane>>) -> Request {
+        let (steps, call) = (&self.steps, &self.call);
+        let make = || Ok(Some(Lane::new(steps)));
+        if call.may_meet()
+            && let Ok(Some(lane)) = lane.get(steps.comm(), make)
+            && !lane.is_closed()
+        {
+            if lane.takes(call) {
+                let run = self.run.filter(|_| lane.board().is_some());
+                let work = run.map_or_else(|| Work::Any(self.clone()), Work::Run);
+                return lane.start(call.clone(), steps.sequence(), work);
+            }
+            lane.start(call.clone(), steps.sequence(), Work::Elsewhere);
+        }
+        let prepared = self.clone();
+        spawn(async move { prepared.exchange().await.map(|()| Status::default()) })
+    }
+
+    /// Does the collective by messages.
+    pub async fn exchange(&self) -> Result<()> {
+        self.steps.exchange(&self.operation, self.call.clone(), true).await
     }
 }
 
 /// A collective that can be started again and again, on the same buffers.
-#[derive(Clone)]
-pub struct Persistent(Arc<Plan<'static>>);
+pub struct Persistent {
+    prepared: Arc<Prepared>,
+    /// Its own, since ranks may start persistent collectives in different orders.
+    lane: Lazy<Arc<Lane>>,
+}
 
 impl Persistent {
     /// Starts the collective. The previous start must have completed.
+    #[inline]
     pub fn start(&self) -> Request {
-        let plan = self.0.clone();
-        spawn(async move { plan.steps.perform(&plan.operation).await.map(|()| Status::default()) })
+        self.prepared.start(&self.lane)
     }
 }

@@ -1,18 +1,16 @@
 //! Scatter (MPI 5.0, section 6.6).
 
-use std::borrow::Cow;
-
 use transom_datatype::Buffer;
 
 use super::arguments::{Blocks, Root, check_in_place_at, copy};
-use super::board::Posts;
-use super::fingerprint::Kind;
+use super::fingerprint::{Fingerprint, Kind};
 use super::gather::{describe_rooted, own_index};
 use super::link::Link;
 use super::link::Partner::Peer;
-use super::operation::{Algorithm, Call, Operation};
+use super::operation::{Algorithm, Call, Operation, Posted};
 use super::plan::Plan;
-use crate::{Communicator, Result};
+use super::posts::{Posts, Slot};
+use crate::{Communicator, Rank, Result};
 
 impl Communicator {
     /// Gives each rank its block of the root's `send`. At the root, `None` leaves its own block in place.
@@ -40,22 +38,32 @@ pub(super) struct Scatter {
 impl Algorithm for Scatter {
     fn describe(&self, comm: &Communicator) -> Call {
         let kind = if self.send.is_even() { Kind::Scatter } else { Kind::ScatterVarying };
-        let call = describe_rooted(comm, kind, self.root, self.receive.as_ref(), &self.send);
-        Call {
-            posted_bytes: call.posted_bytes.and_then(|block| block.checked_mul(comm.size())),
-            ..call
+        let mut call = describe_rooted(comm, kind, self.root, self.receive.as_ref(), &self.send);
+        if let Posted::Bytes(bytes) = &mut call.posted {
+            *bytes = bytes.saturating_mul(comm.size() - 1);
+        }
+        call
+    }
+
+    fn post(&self, comm: &Communicator, slot: Slot<'_>) {
+        match self.root.is_caller(comm) {
+            true => slot.put_for_others(comm, &self.send, self.send.is_even()),
+            false => slot.put_block(None, &self.send),
         }
     }
 
-    fn post(&self, comm: &Communicator) -> Option<Cow<'_, Buffer>> {
-        self.send.whole().filter(|_| self.root.is_caller(comm)).map(Cow::Borrowed)
-    }
-
-    fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
-        if let Some(receive) = &self.receive {
-            posts.read(self.root.rank(comm), comm.rank() * receive.len(), receive);
+    fn collect(&self, comm: &Communicator, call: Fingerprint, posts: &Posts<'_>) -> Result<()> {
+        let (root, me) = (self.root.rank(comm), comm.rank());
+        match &self.receive {
+            Some(receive) if root != me => return posts.read_own_block(call, [root, me], receive),
+            Some(receive) => copy(&self.send.block(me, comm.size()), receive),
+            None => {}
         }
         Ok(())
+    }
+
+    fn begins_with_next(&self, _: &Communicator, rank: Rank) -> bool {
+        self.root == Root::Rank(rank)
     }
 
     async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {

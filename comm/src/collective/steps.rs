@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use super::fingerprint::Purpose;
 use super::link::Link;
-use super::operation::{Algorithm, Call};
+use super::operation::{Algorithm, Call, Posted};
+use super::posts::Slot;
 use crate::{Communicator, Result, block_on};
 
 #[derive(Clone)]
@@ -47,7 +48,7 @@ impl<'c> Steps<'c> {
     }
 
     #[inline]
-    fn describe(&self, operation: &impl Algorithm) -> Call {
+    pub(super) fn describe(&self, operation: &impl Algorithm) -> Call {
         let mut call = operation.describe(&self.comm);
         call.fingerprint = call.fingerprint.with_purpose(self.purpose);
         call
@@ -58,26 +59,18 @@ impl<'c> Steps<'c> {
     pub(super) fn run(&self, operation: &impl Algorithm) -> Result<()> {
         let call = self.describe(operation);
         let comm = self.comm();
-        // Neighbourhood collectives exist so that distant ranks need not wait for each other.
-        let may_meet = !call.fingerprint.kind().is_neighborly();
-        let board = if may_meet { comm.collective_state().board.get(self)? } else { None };
+        let board = if call.may_meet() { self.board()? } else { None };
         if let Some(board) = board {
-            let fits = call.posted_bytes.is_some_and(|bytes| bytes <= board.capacity());
-            let post = if fits { operation.post(comm) } else { None };
-            let fill = |address| {
-                let Some(data) = post.as_deref() else { return };
-                let (start, len) = (
-                    std::ptr::with_exposed_provenance_mut(address),
-                    data.len().min(board.capacity()),
-                );
-                // SAFETY: a post has room for the board's capacity, and nobody reads it before its stamp.
-                board
-                    .store_choice
-                    .pack(data, 0, unsafe { std::slice::from_raw_parts_mut(start, len) });
+            let fits = call.fits(board.capacity());
+            let has_lists = matches!(call.posted, Posted::Lists);
+            let fill = |slot: Slot<'_>| {
+                if fits || has_lists {
+                    operation.post(comm, slot)
+                }
             };
             let posts = board.meet(comm, &call, fill)?;
-            if fits {
-                return operation.collect(comm, &posts);
+            if fits || (has_lists && posts.are_lists_whole()) {
+                return operation.collect(comm, call.fingerprint, &posts);
             }
         }
         self.run_by_messages(operation, call, board.is_none())
@@ -88,10 +81,16 @@ impl<'c> Steps<'c> {
         block_on(self.exchange(operation, call, greets))
     }
 
-    async fn exchange(&self, operation: &impl Algorithm, call: Call, greets: bool) -> Result<()> {
-        let mut link = Link::new(&self.comm, self.sequence, call.fingerprint, call.fault);
-        if greets && !self.comm.is_inter() && !call.fingerprint.kind().is_neighborly() {
-            link.greet();
+    pub(super) async fn exchange(
+        &self,
+        operation: &impl Algorithm,
+        call: Call,
+        greets: bool,
+    ) -> Result<()> {
+        let (comm, greets) = (self.comm(), greets && call.may_meet());
+        let mut link = Link::new(comm, self.sequence, call.fingerprint, call.fault);
+        if greets && !comm.is_inter() {
+            link.greet(|rank| !operation.begins_with_next(comm, rank));
         }
         operation.exchange(&mut link).await?;
         link.finish().await
@@ -100,5 +99,12 @@ impl<'c> Steps<'c> {
     /// The same call, for the library's own use of it and never on the board.
     pub(super) fn aside(&self) -> Steps<'static> {
         Steps { purpose: Purpose::Library, ..self.clone() }.nonblocking()
+    }
+
+    /// The same for what runs at the same time, on a `twin` of the communicator. It has the number
+    /// of a call that lies a billion away.
+    pub(super) fn beside(&self, twin: Communicator) -> Steps<'static> {
+        let (comm, sequence) = (Cow::Owned(twin), self.sequence ^ 1 << 30);
+        Steps { comm, sequence, purpose: Purpose::Library, blocks: false }
     }
 }

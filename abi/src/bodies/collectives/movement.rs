@@ -45,10 +45,11 @@ impl PerPeer for BlockList {
 
 #[inline(always)]
 pub fn mpi_barrier(comm: Ref<Comm>, form: Form) -> Result<()> {
-    if matches!(form, Form::Blocking) {
-        return Ok(comm.synchronize()?);
+    match form {
+        Form::Blocking => Ok(comm.synchronize()?),
+        Form::Immediate(request) => request.set_started(comm.start_barrier(), comm),
+        Form::Persistent(..) => form.perform(comm.barrier(), comm),
     }
-    form.perform(comm.barrier(), comm)
 }
 
 pub fn mpi_bcast(data: Data, root: i32, comm: Ref<Comm>, form: Form) -> Result<()> {

@@ -46,14 +46,25 @@ pub fn mpi_allreduce(
 ) -> Result<()> {
     let result = receive.address.get();
     let input = if send.is_in_place() { result } else { send.get() };
-    if let (Form::Blocking, Operation::Builtin(op)) = (&form, *op)
+    if let Operation::Builtin(op) = *op
         && let Some((scalar, count)) = receive.scalars()
         && (send.is_in_place() || (send.is_ordinary() && input != result))
         && let Ok(kernel) = Kernel::new(op, scalar.primitive().unit())
-        // SAFETY: each `Address` holds the items that the call describes.
-        && let Some(outcome) = unsafe { comm.try_all_reduce_run(input, result, count * scalar.size(), &kernel) }
     {
-        return Ok(outcome?);
+        let len = count * scalar.size();
+        // SAFETY: each `Address` holds the items that the call describes, until it has completed.
+        unsafe {
+            if let Form::Blocking = form
+                && let Some(outcome) = comm.try_all_reduce_run(input, result, len, &kernel)
+            {
+                return Ok(outcome?);
+            }
+            if let Form::Immediate(request) = form
+                && let Some(started) = comm.try_start_all_reduce_run(input, result, len, &kernel)
+            {
+                return request.set_started(started, comm);
+            }
+        }
     }
     all_reduce(send, receive, op, comm, form)
 }

@@ -10,20 +10,20 @@ mod short;
 mod slices;
 mod tree;
 
-use std::borrow::Cow;
 use std::ops::Range;
 
-use transom_datatype::{Buffer, Op, Reduction, Scratch};
+use transom_datatype::{Buffer, Datatype, Op, Reduction, Scratch};
 
 use self::fold::Folder;
+pub(super) use self::short::Run;
 use super::arguments::{Root, check_in_place, check_in_place_at, copy};
-use super::board::Posts;
 use super::broadcast::{spread, swap_between_leaders};
 use super::fingerprint::{Fingerprint, Kind};
 use super::link::Link;
 use super::link::Partner::{Member, Peer};
 use super::operation::{Algorithm, Call, Operation};
 use super::plan::Plan;
+use super::posts::{Posts, Slot};
 use crate::{Communicator, Rank, Result, bail};
 
 impl Communicator {
@@ -205,6 +205,12 @@ impl Reduce {
         start(rank)..start(rank + 1)
     }
 
+    /// Whether a rank on the board reads its own operand where the program has it.
+    #[inline]
+    fn is_folded_in_place(&self) -> bool {
+        self.send.as_ref().is_some_and(|send| is_plain(send.datatype()))
+    }
+
     fn scatters(&self) -> bool {
         matches!(self.share, Share::Slices(_) | Share::EvenSlices)
     }
@@ -290,6 +296,12 @@ impl Reduce {
     }
 }
 
+/// Whether items lie as they would packed.
+#[inline]
+fn is_plain(datatype: &Datatype) -> bool {
+    datatype.as_primitive().is_some() && datatype.extent() == datatype.size() as isize
+}
+
 impl Algorithm for Reduce {
     #[inline]
     fn describe(&self, comm: &Communicator) -> Call {
@@ -301,12 +313,19 @@ impl Algorithm for Reduce {
     }
 
     #[inline]
-    fn post(&self, _: &Communicator) -> Option<Cow<'_, Buffer>> {
-        Some(Cow::Borrowed(self.input()))
+    fn post(&self, comm: &Communicator, mut slot: Slot<'_>) {
+        let is_read_by_others = match self.share {
+            Share::Root(root) => !root.is_caller(comm),
+            Share::Prefix { .. } => comm.rank() + 1 < comm.size(),
+            _ => true,
+        };
+        if is_read_by_others || !self.is_folded_in_place() {
+            slot.put(0, self.input());
+        }
     }
 
     #[inline]
-    fn collect(&self, comm: &Communicator, posts: &Posts<'_>) -> Result<()> {
+    fn collect(&self, comm: &Communicator, _: Fingerprint, posts: &Posts<'_>) -> Result<()> {
         let Some(owed) = self.owed_to_caller(comm).filter(|owed| !owed.is_empty()) else {
             return Ok(());
         };
@@ -317,7 +336,7 @@ impl Algorithm for Reduce {
         let result = self.receive.elements(0..owed.len());
         let (datatype, start) = (result.datatype(), owed.start * result.datatype().size());
         let mut folder = Folder::new(&self.reduction);
-        if datatype.as_primitive().is_some() && datatype.extent() == datatype.size() as isize {
+        if is_plain(datatype) {
             let operand = |rank| match &self.send {
                 // Its own post may have gone to another core's cache by now.
                 Some(send) if rank == comm.rank() => send.elements(owed.clone()),
@@ -332,6 +351,17 @@ impl Algorithm for Reduce {
         };
         let operands = (0..ranks).map(unpack).collect::<Result<Vec<Scratch>>>()?;
         folder.fold(ranks, |rank| operands[rank].buffer().clone(), &result)
+    }
+
+    fn begins_with_next(&self, comm: &Communicator, rank: Rank) -> bool {
+        match self.share {
+            _ if self.sliced_rounds(comm) > 0 => true,
+            _ if comm.size() > 2 => false,
+            Share::All => true,
+            Share::Root(root) => root != Root::Rank(rank),
+            Share::Prefix { .. } => rank == 0,
+            Share::Slices(_) | Share::EvenSlices => rank == 1,
+        }
     }
 
     async fn exchange(&self, link: &mut Link<'_>) -> Result<()> {

@@ -1,14 +1,77 @@
-//! The short way for a reduce-to-all of a few numbers among a few ranks. It posts what the general
+//! The short way for a reduce-to-all of some numbers among a few ranks. It posts what the general
 //! way would, so ranks need not agree on which they take.
 
 use std::mem::MaybeUninit;
 
 use transom_datatype::{Buffer, Kernel, Op, move_run};
 
-use crate::collective::board::{LINE_BYTES, MOST_WATCHED_RANKS};
+use super::{Reduce, Share};
+use crate::collective::board::MOST_WATCHED_RANKS;
 use crate::collective::fingerprint::{Fingerprint, Kind};
+use crate::collective::lane::Work;
 use crate::collective::operation::Call;
-use crate::{Communicator, Result, check};
+use crate::collective::posts::{LINE_BYTES, Posts, Slot};
+use crate::{Communicator, Rank, Request, Result, check};
+
+/// Two ranks need no room for subtrees. Longer data is better stored as the general way chooses.
+const MOST_PAIR_BYTES: usize = 2 << 10;
+
+/// A reduce-to-all of `len` bytes that lie side by side.
+#[derive(Clone, Copy)]
+pub(in crate::collective) struct Run {
+    input: usize,
+    result: usize,
+    len: usize,
+    kernel: Kernel,
+}
+
+impl Run {
+    /// # Safety
+    /// `len` bytes of the kernel's units are readable at `input` and writable at `result` while
+    /// the run is in use.
+    #[inline(always)]
+    unsafe fn new([input, result, len]: [usize; 3], kernel: &Kernel, ranks: usize) -> Option<Run> {
+        let fits = match ranks {
+            2 => len <= MOST_PAIR_BYTES,
+            _ => len <= LINE_BYTES && ranks <= MOST_WATCHED_RANKS,
+        };
+        (fits && kernel.is_collective()).then_some(Run { input, result, len, kernel: *kernel })
+    }
+
+    #[inline(always)]
+    fn call(&self) -> Call {
+        let op = self.kernel.op().into();
+        Call::new(Fingerprint::of(Kind::AllReduce).with_operator(&op), self.len)
+    }
+
+    #[inline(always)]
+    pub fn post(&self, mut slot: Slot<'_>) {
+        // SAFETY: the promise of `new`, and among so few ranks a slot has this much room.
+        unsafe { move_run(slot.address(), self.input, self.len) }
+    }
+
+    #[inline(always)]
+    pub fn collect(&self, me: Rank, ranks: usize, posts: &Posts<'_>) {
+        // Its own post may have gone to another core's cache by now.
+        let operand = |rank| if rank == me { self.input } else { posts.address(rank) };
+        // SAFETY: the promise of `new`, and every rank has posted as many bytes.
+        unsafe {
+            match ranks {
+                2 => self.kernel.combine(operand(0), operand(1), self.result, self.len),
+                _ => fold(&self.kernel, ranks, operand, self.result, self.len),
+            }
+        }
+    }
+}
+
+impl Reduce {
+    pub(in crate::collective) fn as_run(&self, ranks: usize) -> Option<Run> {
+        let len = self.receive.datatype().plain_len(self.receive.count())?;
+        let kernel = self.reduction.kernel().filter(|_| matches!(self.share, Share::All))?;
+        // SAFETY: a plan's two buffers are alike, and each is one run of `len` bytes at its address.
+        unsafe { Run::new([self.input().address(), self.receive.address(), len], kernel, ranks) }
+    }
+}
 
 impl Communicator {
     /// Runs an [`all_reduce`](Self::all_reduce).
@@ -45,32 +108,30 @@ impl Communicator {
         kernel: &Kernel,
     ) -> Option<Result<()>> {
         let board = self.collective_state().board.ready()?;
-        let ranks = board.ranks();
-        if len > LINE_BYTES
-            || ranks > MOST_WATCHED_RANKS
-            || !kernel.is_collective()
-            || check::is_on()
-        {
-            return None;
-        }
+        // SAFETY: the caller's promise.
+        let run = unsafe { Run::new([input, result, len], kernel, board.ranks()) };
+        let run = run.filter(|_| !check::is_on())?;
         self.next_sequence();
-        let call =
-            Call::new(Fingerprint::of(Kind::AllReduce).with_operator(&kernel.op().into()), len);
-        // SAFETY: the caller vouches for `input`, and every post has room for a line.
-        let posts = match board.meet(self, &call, |post| unsafe { move_run(post, input, len) }) {
-            Ok(posts) => posts,
-            Err(error) => return Some(Err(error)),
-        };
-        // Its own post may have gone to another core's cache by now.
-        let operand = |rank| if rank == self.rank() { input } else { posts.address(rank) };
-        // SAFETY: every rank has posted `len` bytes, and the caller vouches for `result`.
-        unsafe {
-            match ranks {
-                2 => kernel.combine(operand(0), operand(1), result, len),
-                _ => fold(kernel, ranks, operand, result, len),
-            }
-        }
-        Some(Ok(()))
+        let posts = board.meet(self, &run.call(), |slot| run.post(slot));
+        Some(posts.map(|posts| run.collect(self.rank(), board.ranks(), &posts)))
+    }
+
+    /// The nonblocking form of [`try_all_reduce_run`](Self::try_all_reduce_run).
+    ///
+    /// # Safety
+    /// The same, until the request has finished.
+    #[inline(always)]
+    pub unsafe fn try_start_all_reduce_run(
+        &self,
+        input: usize,
+        result: usize,
+        len: usize,
+        kernel: &Kernel,
+    ) -> Option<Request> {
+        let lane = self.collective_state().lane.ready()?;
+        // SAFETY: the caller's promise.
+        let run = unsafe { Run::new([input, result, len], kernel, lane.board()?.ranks()) }?;
+        Some(lane.start(run.call(), self.next_sequence(), Work::Run(run)))
     }
 }
 
