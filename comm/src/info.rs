@@ -1,32 +1,37 @@
-//! Info objects (chapter 10): hints as text, in the order in which they were first set.
+//! Info objects (chapter 10): hints as text.
 
-/// An ordered set of keys with values.
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+/// Keys with values, in the order in which they were first set. The last key takes the place of
+/// one that is removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Info(Vec<(String, String)>);
+pub struct Info(IndexMap<String, String, FxBuildHasher>);
 
 impl Info {
     /// An info object with no keys.
     pub const fn new() -> Self {
-        Self(Vec::new())
+        Self(IndexMap::with_hasher(FxBuildHasher))
     }
 
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.position(key).map(|index| self.0[index].1.as_str())
+        self.0.get(key).map(String::as_str)
     }
 
     /// Adds `key`, or replaces its value.
     pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
-        let (key, value) = (key.into(), value.into());
-        match self.position(&key) {
-            Some(index) => self.0[index].1 = value,
-            None => self.0.push((key, value)),
-        }
+        self.0.insert(key.into(), value.into());
     }
 
     /// Removes `key` and returns its value.
     pub fn remove(&mut self, key: &str) -> Option<String> {
-        self.position(key).map(|index| self.0.remove(index).1)
+        self.0.swap_remove(key)
+    }
+
+    /// The key at `index` in that order.
+    pub fn key(&self, index: usize) -> Option<&str> {
+        self.0.get_index(index).map(|(key, _)| key.as_str())
     }
 
     /// The keys with their values.
@@ -42,10 +47,6 @@ impl Info {
     /// Whether there are no keys.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
-    }
-
-    fn position(&self, key: &str) -> Option<usize> {
-        self.0.iter().position(|entry| entry.0 == key)
     }
 }
 

@@ -71,13 +71,14 @@ impl Window {
                 "the ranks share no memory: split them with MPI_COMM_TYPE_SHARED first"
             );
         }
-        let (part, hints) = communicator.agree(describe(flavor, memory, info))?;
-        let mut parts = communicator.all_gather_value(part)?;
+        // The parent may have a board, on which these steps are quicker.
+        let (part, hints) = parent.agree(describe(flavor, memory, info))?;
+        let mut parts = parent.all_gather_value(part)?;
         if let Some(other) = parts.iter().position(|other| other.flavor != part.flavor) {
             bail!(NotSame, "ranks {rank} and {other} are making different kinds of window");
         }
         // Hosts differ in what they have room for, but have agreed on whether they map.
-        let placement = Placement::new(&communicator, flavor, &mut parts)?;
+        let placement = Placement::new(parent, flavor, &mut parts)?;
         let peer = |(target, part)| make_peer(&communicator, flavor, &placement, target, part);
         let peers: Box<[Peer]> = parts.iter().enumerate().map(peer).collect();
         let is_private =
@@ -94,7 +95,7 @@ impl Window {
                 let service = Service::of(&communicator);
                 let opened =
                     service.open(Exposed::new(communicator.group(), control.clone(), part));
-                communicator.agree(opened).inspect_err(|_| service.close())?;
+                parent.agree(opened).inspect_err(|_| service.close())?;
                 Result::Ok(Arc::new(Origin::new(&communicator, control)))
             })
             .transpose()?;

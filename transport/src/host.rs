@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, fence};
 use std::sync::{Mutex, OnceLock};
 
 use crate::loss::Losses;
+use crate::memory::Spare;
 use crate::net::Network;
 use crate::peers::Outsiders;
 use crate::roster::Roster;
@@ -25,6 +26,7 @@ pub struct Host {
     pub(crate) roster: Option<Roster>,
     pub(crate) outsiders: Mutex<Outsiders>,
     pub(crate) losses: Losses,
+    pub(crate) spares: Mutex<Vec<Spare>>,
     pub(crate) network: OnceLock<&'static Network>,
     pub(crate) starting_network: Mutex<()>,
 }
@@ -41,6 +43,7 @@ impl Host {
             roster,
             outsiders: Mutex::default(),
             losses: Losses::default(),
+            spares: Mutex::default(),
             network: OnceLock::new(),
             starting_network: Mutex::default(),
             me,

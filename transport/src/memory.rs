@@ -3,9 +3,11 @@
 //! It is the rest of the job's memfd, so no descriptor changes hands. A block
 //! ends in a count of its holders, and the last of them gives its pages back.
 //!
-//! Cost: a system call or two per allocation, mapping and drop.
+//! Cost: a system call or two per allocation, mapping and drop. So that small windows need none, a
+//! process keeps the last few small blocks mapped, and their allocator uses them again.
 
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicI32, AtomicI64, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
@@ -15,7 +17,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::extents::Extents;
 use crate::segment::{ALIGNMENT, Segment};
-use crate::{Doorbell, Error, Host, Result};
+use crate::{Doorbell, Error, Host, Result, locked};
+
+const MOST_SPARES: usize = 8;
 
 /// Names a block of shared memory to the other ranks of the job.
 #[derive(
@@ -34,6 +38,10 @@ impl SharedId {
 
     fn mapped_bytes(self) -> usize {
         (self.holders_offset() + size_of::<u64>()).next_multiple_of(ALIGNMENT)
+    }
+
+    fn is_small(self) -> bool {
+        self.mapped_bytes() == ALIGNMENT
     }
 }
 
@@ -57,11 +65,20 @@ unsafe impl<T: Shareable, const N: usize> Shareable for [T; N] {}
 
 /// A mapped block of the heap. It is page-aligned, starts as zeroes, and lasts until its last holder drops it.
 pub struct SharedMemory {
-    segment: &'static Segment,
+    host: &'static Host,
     id: SharedId,
-    map: MmapRaw,
+    map: ManuallyDrop<MmapRaw>,
     /// A forked child has the mapping too, but is not counted among the holders.
     holder: u32,
+    is_own: bool,
+}
+
+/// The mapping of a small block that this process has dropped.
+pub(crate) struct Spare {
+    id: SharedId,
+    map: MmapRaw,
+    /// This process has allocated it, and still counts among its holders.
+    is_own: bool,
 }
 
 impl Host {
@@ -78,6 +95,14 @@ impl Host {
 
     /// Allocates `len` bytes. Pages take memory when first touched.
     pub fn allocate(&'static self, len: usize) -> Result<SharedMemory> {
+        // Pairs with the AcqRel subtraction in `let_go`.
+        let is_free =
+            |it: &Spare| it.id.len == len as u64 && holders(&it.map, it.id).load(Acquire) == 1;
+        if let Some(Spare { id, map, .. }) = self.take_spare(|it| it.is_own && is_free(it)) {
+            // SAFETY: the block has that many bytes, and no other holder.
+            unsafe { map.as_mut_ptr().write_bytes(0, len) };
+            return Ok(self.hold(id, map, true));
+        }
         self.check_memory(len)?;
         let preamble = self.segment.preamble();
         let mut id = SharedId { offset: 0, len: len as u64 };
@@ -86,7 +111,7 @@ impl Host {
         let give_back = |_: &Error| extents(&self.segment).give_back(id.offset..id.offset + bytes);
         let map = self.map_block(id).inspect_err(give_back)?;
         holders(&map, id).store(1, Relaxed);
-        Ok(SharedMemory { segment: &self.segment, id, map, holder: std::process::id() })
+        Ok(self.hold(id, map, true))
     }
 
     /// Maps a block that some rank still holds.
@@ -97,11 +122,44 @@ impl Host {
         {
             return Err(Error::Freed);
         }
-        let map = self.map_block(id)?;
+        let spare = self.take_spare(|it| !it.is_own && it.id.offset == id.offset && id.is_small());
+        let map = spare.map_or_else(|| self.map_block(id), |spare| Ok(spare.map))?;
         let held = holders(&map, id)
             .fetch_update(Relaxed, Relaxed, |count| (count > 0).then_some(count + 1));
         held.map_err(|_| Error::Freed)?;
-        Ok(SharedMemory { segment: &self.segment, id, map, holder: std::process::id() })
+        Ok(self.hold(id, map, false))
+    }
+
+    fn hold(&'static self, id: SharedId, map: MmapRaw, is_own: bool) -> SharedMemory {
+        let (map, holder) = (ManuallyDrop::new(map), std::process::id());
+        SharedMemory { host: self, id, map, holder, is_own }
+    }
+
+    fn take_spare(&self, is_wanted: impl Fn(&Spare) -> bool) -> Option<Spare> {
+        let mut spares = locked(&self.spares);
+        spares.iter().rposition(is_wanted).map(|index| spares.remove(index))
+    }
+
+    fn keep_spare(&self, spare: Spare) {
+        let mut spares = locked(&self.spares);
+        spares.push(spare);
+        if spares.len() > MOST_SPARES
+            && let Spare { id, map, is_own: true } = spares.remove(0)
+        {
+            self.let_go(id, &map);
+        }
+    }
+
+    fn let_go(&self, id: SharedId, map: &MmapRaw) {
+        // Pairs with itself: the last holder comes after every other holder's accesses.
+        if holders(map, id).fetch_sub(1, AcqRel) != 1 {
+            return;
+        }
+        let (start, bytes) = (id.offset, id.mapped_bytes() as u64);
+        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        if fallocate(&self.segment.file, punch, start as i64, bytes as i64).is_ok() {
+            extents(&self.segment).give_back(start..start + bytes);
+        }
     }
 
     fn map_block(&self, id: SharedId) -> Result<MmapRaw> {
@@ -155,16 +213,16 @@ impl SharedMemory {
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
-        // Pairs with itself: the last holder comes after every other holder's accesses.
-        if self.holder != std::process::id()
-            || holders(&self.map, self.id).fetch_sub(1, AcqRel) != 1
-        {
+        // SAFETY: nothing uses the field after this.
+        let (id, map) = (self.id, unsafe { ManuallyDrop::take(&mut self.map) });
+        if self.holder != std::process::id() {
             return;
         }
-        let (start, bytes) = (self.id.offset, self.id.mapped_bytes() as u64);
-        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        if fallocate(&self.segment.file, punch, start as i64, bytes as i64).is_ok() {
-            extents(self.segment).give_back(start..start + bytes);
+        if !(self.is_own && id.is_small()) {
+            self.host.let_go(id, &map);
+        }
+        if id.is_small() {
+            self.host.keep_spare(Spare { id, map, is_own: self.is_own });
         }
     }
 }

@@ -98,7 +98,7 @@ pub fn mpi_info_get_nkeys(info: Ref<InfoObject>, count: OutInt) -> Result<()> {
 
 pub fn mpi_info_get_nthkey(info: Ref<InfoObject>, index: usize, key: OutText) -> Result<()> {
     let info = info.0.lock();
-    let Some((found, _)) = info.iter().nth(index) else {
+    let Some(found) = info.key(index) else {
         bail!(Arg, "there is no key {index}: the info object has {}", info.len());
     };
     key.set(found, LONGEST_KEY + 1).map(drop)

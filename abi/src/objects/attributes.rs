@@ -1,5 +1,6 @@
 //! Attribute caching (section 7.7) and names, for communicators, datatypes and windows alike.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::handle::kind;
@@ -208,17 +209,46 @@ impl Attribute {
     }
 }
 
-/// An object's attributes, in the order in which they were set.
+/// An object's attributes.
 #[derive(Default)]
-pub struct Attributes(Lock<Vec<Attribute>>);
+pub struct Attributes(Lock<AttributeList>);
+
+#[derive(Default)]
+struct AttributeList {
+    /// By numbers that tell the order in which they were set.
+    in_order: BTreeMap<u64, Attribute>,
+    /// That number, by the key's.
+    places: BTreeMap<u32, u64>,
+    ever_set: u64,
+}
+
+impl AttributeList {
+    fn place_of(&self, key: Ref<Keyval>) -> Option<u64> {
+        self.places.get(&key.handle().number()).copied()
+    }
+
+    fn push(&mut self, attribute: Attribute) {
+        self.ever_set += 1;
+        self.insert(self.ever_set, attribute);
+    }
+
+    fn insert(&mut self, place: u64, attribute: Attribute) {
+        // A delete callback may have set its own key again.
+        if let Some(older) = self.places.insert(attribute.key.handle().number(), place) {
+            self.in_order.remove(&older);
+        }
+        self.in_order.insert(place, attribute);
+    }
+
+    fn remove(&mut self, place: u64) -> Option<Attribute> {
+        self.in_order.remove(&place).inspect(|it| _ = self.places.remove(&it.key.handle().number()))
+    }
+}
 
 impl Attributes {
     pub fn get(&self, key: Ref<Keyval>) -> Option<Value> {
-        self.0
-            .lock()
-            .iter()
-            .find(|attribute| attribute.key.handle() == key.handle())
-            .map(|found| found.value.clone())
+        let list = self.0.lock();
+        list.place_of(key).map(|place| list.in_order[&place].value.clone())
     }
 
     pub fn set<K: HasAttributes>(object: Ref<K>, key: Ref<Keyval>, value: Value) -> Result<()> {
@@ -229,31 +259,23 @@ impl Attributes {
     }
 
     pub fn delete<K: HasAttributes>(object: Ref<K>, key: Ref<Keyval>) -> Result<()> {
-        let choose = |list: &[Attribute]| {
-            list.iter().position(|attribute| attribute.key.handle() == key.handle())
-        };
-        object.attributes().delete_one(object.handle().word(), &choose).map(drop)
+        object.attributes().delete_one(object.handle().word(), &|list| list.place_of(key)).map(drop)
     }
 
     /// Deletes every attribute, the newest first. Call it while the object is still whole and in its table.
     pub fn clear<K: HasAttributes>(object: Ref<K>) -> Result<()> {
-        while object
-            .attributes()
-            .delete_one(object.handle().word(), &|list| list.len().checked_sub(1))?
-        {}
+        let newest = |list: &AttributeList| list.in_order.keys().next_back().copied();
+        while object.attributes().delete_one(object.handle().word(), &newest)? {}
         Ok(())
     }
 
     /// Gives `duplicate` the attributes that the copy callbacks choose. If one fails, it has none.
     pub fn copy<K: HasAttributes>(original: Ref<K>, duplicate: Ref<K>) -> Result<()> {
-        let attributes = original.attributes().0.lock().clone();
-        let copied = attributes.into_iter().try_for_each(|attribute| {
-            let value = attribute.copy(original.handle().word())?;
-            duplicate
-                .attributes()
-                .0
-                .lock()
-                .extend(value.map(|value| Attribute { value, ..attribute }));
+        let attributes = original.attributes().0.lock().in_order.clone();
+        let copied = attributes.into_values().try_for_each(|attribute| {
+            if let Some(value) = attribute.copy(original.handle().word())? {
+                duplicate.attributes().0.lock().push(Attribute { value, ..attribute });
+            }
             Ok(())
         });
         // The copy's failure is the one to report.
@@ -264,18 +286,19 @@ impl Attributes {
     fn delete_one(
         &self,
         object: usize,
-        choose: &dyn Fn(&[Attribute]) -> Option<usize>,
+        choose: &dyn Fn(&AttributeList) -> Option<u64>,
     ) -> Result<bool> {
         let mut list = self.0.lock();
-        let Some(index) = choose(&list) else { return Ok(false) };
         // It leaves the list first, since the callback may delete attributes of this object too.
-        let attribute = list.remove(index);
+        let Some((place, attribute)) = choose(&list).and_then(|it| Some((it, list.remove(it)?)))
+        else {
+            return Ok(false);
+        };
         drop(list);
-        attribute.delete(object).map(|()| true).inspect_err(|_| {
-            let mut list = self.0.lock();
-            let index = index.min(list.len());
-            list.insert(index, attribute);
-        })
+        attribute
+            .delete(object)
+            .map(|()| true)
+            .inspect_err(|_| self.0.lock().insert(place, attribute))
     }
 }
 
