@@ -15,6 +15,8 @@ mod calls;
 #[rustfmt::skip]
 mod constants;
 #[doc(hidden)]
+pub mod door;
+#[doc(hidden)]
 pub mod entries;
 mod errors;
 mod face;

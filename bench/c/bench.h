@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <mpi.h>
 #include <sched.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +38,7 @@ static struct flag { _Alignas(128) atomic_uint value; } *flags;
 
 /* Defines a function that gives that time. */
 #define TIMER(name, runs, ...)                \
-    static double name(void) {                \
+    static inline double name(void) {         \
         double nanoseconds;                   \
         TIME(nanoseconds, runs, __VA_ARGS__); \
         return nanoseconds;                   \
@@ -49,15 +50,28 @@ static inline void *filled(size_t bytes) {
     return memset(memory, 1, bytes);
 }
 
+/* The text lasts until the next call. */
+static inline const char *worded(const char *format, ...) {
+    static char text[80];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    return text;
+}
+
 static inline void bench_begin(int *argc, char ***argv) {
     int provided;
     MPI_Init_thread(argc, argv, THREAD_LEVEL, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    MPI_Aint bytes = rank == 0 ? 3 * sizeof *flags : 0;
+    MPI_Aint bytes = 3 * sizeof *flags;
+    MPI_Comm host;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     char *base;
     int unit;
-    MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &flag_window);
+    MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, host, &base, &flag_window);
+    MPI_Comm_free(&host);
     MPI_Win_shared_query(flag_window, 0, &bytes, &unit, &base);
     flags = (struct flag *)(base + (-(size_t)base & (sizeof *flags - 1)));
 }

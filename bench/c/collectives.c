@@ -15,22 +15,13 @@ TIMED(broadcast, MPI_Bcast(sent, count, MPI_DOUBLE, 0, MPI_COMM_WORLD))
 TIMED(allreduce, MPI_Allreduce(sent, received, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD))
 TIMED(in_place, MPI_Allreduce(MPI_IN_PLACE, received, count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD))
 TIMED(alltoall, MPI_Alltoall(sent, count / 2, MPI_DOUBLE, received, count / 2, MPI_DOUBLE, MPI_COMM_WORLD))
-TIMED(nonblocking, {
-    MPI_Request request;
-    MPI_Iallreduce(sent, received, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-})
 TIMED(duplicate, {
     MPI_Comm twin;
     MPI_Comm_dup(MPI_COMM_WORLD, &twin);
     MPI_Comm_free(&twin);
 })
 
-static const char *label(const char *what) {
-    static char text[64];
-    snprintf(text, sizeof text, "%s of %d KiB", what, count / 128);
-    return text;
-}
+static const char *label(const char *what) { return worded("%s of %d KiB", what, count / 128); }
 
 int main(int argc, char **argv) {
     bench_begin(&argc, &argv);
@@ -38,7 +29,6 @@ int main(int argc, char **argv) {
     count = 2;
     COMPARE("broadcast of two doubles", "ns", broadcast, cache_line_hop, "<= 2");
     COMPARE("alltoall of one double each", "ns", alltoall, cache_line_hop, "");
-    COMPARE("Iallreduce of two doubles, and wait", "ns", nonblocking, cache_line_hop, "");
     COMPARE("Comm_dup and Comm_free", "ns", duplicate, cache_line_hop, "");
     count = 4 * MIB / 8;
     COMPARE(label("allreduce"), "MB/s", allreduce_rate, memcpy_4MiB, "");

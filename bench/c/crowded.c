@@ -10,6 +10,6 @@ static double barrier(void) {
 
 int main(int argc, char **argv) {
     bench_begin(&argc, &argv);
-    COMPARE("barrier, 16 ranks", "ns", barrier, context_switch_hop, "<= 12");
+    COMPARE("barrier, 16 ranks", "ns", barrier, context_switch_hop, "<= 10");
     return bench_end();
 }

@@ -12,8 +12,8 @@ static long peak_kib(void) {
 
 int main(int argc, char **argv) {
     static const struct { const char *name; long piece; double write, read; } PATTERNS[] = {
-        {"4 MiB pieces", CHUNK, 0.85, 0.85}, {"64 KiB pieces", 65536, 0.85, 0}, {"1 KiB pieces", 1024, 0.85, 0.5},
-        {"8-byte pieces", 8, 0.5, 0.3},      {"3-D blocks", 0, 0.85, 0}};
+        {"4 MiB pieces", CHUNK, 0.95, 0.95}, {"64 KiB pieces", 65536, 0.95, 0}, {"1 KiB pieces", 1024, 0.95, 0.7},
+        {"8-byte pieces", 8, 0.95, 0.6},      {"3-D blocks", 0, 0.95, 0}};
     bench_begin(&argc, &argv);
     files_begin(512);
     long before = peak_kib(), growth;
@@ -28,7 +28,7 @@ int main(int argc, char **argv) {
         piece = PATTERNS[i].piece / WORD;
         describe_share();
         write_and_read(write, PATTERNS[i].write, read, PATTERNS[i].read);
-        if (!piece) measure("collective write and sync, 3-D blocks", write_all_and_sync, "best_synced", best_synced, 0);
+        if (!piece) measure("collective write and sync, 3-D blocks", write_all_and_sync, "best_synced", best_synced, 0.9);
         MPI_Type_free(&filetype);
     }
     remove_file();

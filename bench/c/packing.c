@@ -56,18 +56,18 @@ int main(int argc, char **argv) {
     MPI_Type_create_subarray(3, (int[]){SIDE, SIDE, SIDE}, (int[]){INNER, INNER, DEPTH}, (int[]){DEPTH, DEPTH, DEPTH},
                              MPI_ORDER_C, MPI_DOUBLE, &type);
     use(block, 1);
-    COMPARE("packing a subarray face", "MB/s", by_library, face_loop, ">= 0.9");
+    COMPARE("packing a subarray face", "MB/s", by_library, face_loop, ">= 1");
     MPI_Type_free(&type);
 
     MPI_Type_vector(ITEMS, 1, 2, MPI_DOUBLE, &type);
     use(values, 1);
-    COMPARE("packing a vector", "MB/s", by_library, vector_loop, ">= 0.9");
+    COMPARE("packing a vector", "MB/s", by_library, vector_loop, ">= 1");
     MPI_Type_free(&type);
 
     MPI_Aint places[] = {0, offsetof(struct particle, id), offsetof(struct particle, mass)};
     MPI_Type_create_struct(3, (int[]){3, 1, 1}, places, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT, MPI_DOUBLE}, &type);
     use(particles, ITEMS);
-    COMPARE("packing an array of structs", "MB/s", by_library, struct_loop, ">= 0.9");
+    COMPARE("packing an array of structs", "MB/s", by_library, struct_loop, ">= 1");
     MPI_Type_free(&type);
     return bench_end();
 }

@@ -26,6 +26,6 @@ static double job(void) { return microseconds_of("exec ${MPIEXEC:-mpiexec} -n 4 
 int main(int argc, char **argv) {
     self = argv[0];
     MPI_Init(&argc, &argv);
-    if (argc == 1) COMPARE("mpiexec -n 4 of init and finalize", "us", job, four_empty_programs, "<= 5");
+    if (argc == 1) COMPARE("mpiexec -n 4 of init and finalize", "us", job, four_empty_programs, "<= 2.5");
     return MPI_Finalize();
 }

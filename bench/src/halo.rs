@@ -49,7 +49,7 @@ pub fn rows(world: &Communicator) -> Result<Vec<Row>> {
             }
             _ => window.exchange(&[other], |epoch| put_faces(epoch, &faces)),
         };
-        let case = Case::rate(format!("halo exchange, {mode}"), "Isend and Irecv", Some(1.3));
+        let case = Case::rate(format!("halo exchange, {mode}"), "Isend and Irecv", Some(2.0));
         rows.push(case.compare(ROUNDS, || rate(&mut by_messages), || rate(&mut one_sided))?);
     }
     [window, private].into_iter().try_for_each(Window::free)?;

@@ -19,8 +19,8 @@ pub fn all_rows(world: &Communicator) -> Result<Vec<Row>> {
     heading("Messages between 2 ranks");
     let mut rows = vec![
         latency(world)?,
-        against_a_hop("barrier", 1.5, || world.barrier())?,
-        against_a_hop("allreduce of one double", 2.0, || {
+        against_a_hop("barrier", 1.3, || world.barrier())?,
+        against_a_hop("allreduce of one double", 1.5, || {
             world.all_reduce_value(1.0, Sum).map(drop)
         })?,
     ];
@@ -40,14 +40,14 @@ fn against_a_hop(
 }
 
 fn latency(world: &Communicator) -> Result<Row> {
-    let case = Case::time("8-byte send to receive, one way", "cache_line_hop", Some(1.5));
+    let case = Case::time("8-byte send to receive, one way", "cache_line_hop", Some(1.2));
     case.compare(ROUNDS, cache_line_hop, || one_way(world, &[1; 8], &mut [0; 8]))
 }
 
 fn bandwidth(world: &Communicator, bytes: usize) -> Result<Row> {
     let (sent, mut received) = (vec![1; bytes], vec![2; bytes]);
     let work = format!("{} ping-pong", size_text(bytes));
-    let case = Case::rate(work, "memcpy_4MiB", (bytes == TARGET_BYTES).then_some(0.5));
+    let case = Case::rate(work, "memcpy_4MiB", (bytes == TARGET_BYTES).then_some(0.7));
     case.compare(ROUNDS, memcpy_4mib, || {
         Ok(megabytes_per_second(bytes, one_way(world, &sent, &mut received)?))
     })

@@ -64,7 +64,7 @@ fn row(work: &str, datatype: Datatype, by_hand: fn(&[u8], &mut [u8])) -> Result<
         };
         Ok(megabytes_per_second(bytes, nanoseconds(100, call)?))
     };
-    let case = Case::rate(work, "a loop by hand", Some(0.9));
+    let case = Case::rate(work, "a loop by hand", Some(1.0));
     case.compare(
         ROUNDS,
         || rate(&|into| by_hand(source, into)),

@@ -112,7 +112,7 @@ impl<'a> Subject<'a> {
 
     fn put(&mut self, bytes: usize) -> Result<Row> {
         let (data, at) = (vec![1; bytes / WORD], self.at);
-        let target = [(WORD, 3.0), (MOST_BYTES, 0.9)].into_iter().find(|target| target.0 == bytes);
+        let target = [(WORD, 3.0), (MOST_BYTES, 0.95)].into_iter().find(|target| target.0 == bytes);
         self.flushed("put", bytes, target.map(|target| target.1), |epoch| epoch.put(&data, 1, at))
     }
 
@@ -128,7 +128,7 @@ impl<'a> Subject<'a> {
         let case = Case::time(
             format!("{}: empty fence", self.kind),
             "cache_line_hop",
-            self.target(Some(2.0)),
+            self.target(Some(1.5)),
         );
         case.compare(ROUNDS, cache_line_hop, || {
             Ok(nanoseconds(10_000, || self.window.fence(|_| Ok(())))? / 2.0)

@@ -75,6 +75,11 @@ impl Call {
         unsafe { &*ATTENTION.load(Relaxed) }.load(Relaxed) != 0
     }
 
+    /// Whether that is so of every call, for the rest of the job.
+    pub fn are_all_noted() -> bool {
+        RECORDER.get().is_some() || crate::check::is_on()
+    }
+
     /// Says how to find the calls that were not entered.
     pub fn recognise_by(recogniser: Recogniser) {
         RECOGNISER.get_or_init(|| recogniser);

@@ -1,6 +1,13 @@
 //! The state that a request shares with whoever finishes it.
+//!
+//! Cost: one allocation and one atomic instruction. An `Arc` and a `OnceLock` would take five,
+//! which is a third of an exchange of short messages.
 
-use std::sync::Arc;
+use std::cell::UnsafeCell;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::Waker;
 
 use spin::Yield;
@@ -76,42 +83,84 @@ pub(crate) enum Operation {
     Manual,
 }
 
-#[derive(Debug)]
-pub(crate) struct Completion {
+/// A counted reference to the state of one operation. Two are equal if they are of the same.
+#[derive(PartialEq)]
+pub(crate) struct Completion(NonNull<Shared>);
+
+pub(crate) struct Shared {
+    owners: AtomicUsize,
     pub operation: Operation,
-    /// The standard library's cell would add three calls to every receive.
-    outcome: Once<Outcome, Yield>,
+    /// Somebody has the right to write the outcome.
+    is_claimed: AtomicBool,
+    is_finished: AtomicBool,
+    outcome: UnsafeCell<Outcome>,
     /// The task that awaits it. It is set under the engine's lock, under which the engine finishes.
     pub waker: Once<Waker, Yield>,
     /// Keeps the private copy that a buffered send reads from.
     _copy: Vec<u8>,
 }
 
+// SAFETY: the outcome is written once, by one thread, and read only after `is_finished` says so.
+unsafe impl Send for Completion {}
+// SAFETY: the same.
+unsafe impl Sync for Completion {}
+
 impl Completion {
+    /// One reference for the request, and one for whoever finishes it.
     #[inline]
-    pub fn new(operation: Operation) -> Arc<Self> {
+    pub fn pair(operation: Operation) -> [Self; 2] {
         Self::owning(operation, Vec::new())
     }
 
     #[inline]
-    pub fn owning(operation: Operation, copy: Vec<u8>) -> Arc<Self> {
-        Arc::new(Self { operation, outcome: Once::new(), waker: Once::new(), _copy: copy })
+    pub fn owning(operation: Operation, copy: Vec<u8>) -> [Self; 2] {
+        Self::references(operation, None, copy)
     }
 
     #[inline]
-    pub fn finished(outcome: Outcome) -> Arc<Self> {
-        let (operation, outcome) = (Operation::Manual, Once::initialized(outcome));
-        Arc::new(Self { operation, outcome, waker: Once::new(), _copy: Vec::new() })
+    pub fn finished(outcome: Outcome) -> Self {
+        let [only] = Self::references(Operation::Manual, Some(outcome), Vec::new());
+        only
+    }
+
+    #[inline(always)]
+    fn references<const OWNERS: usize>(
+        operation: Operation,
+        outcome: Option<Outcome>,
+        copy: Vec<u8>,
+    ) -> [Self; OWNERS] {
+        let shared = NonNull::from(Box::leak(Box::new(Shared {
+            owners: OWNERS.into(),
+            operation,
+            is_claimed: outcome.is_some().into(),
+            is_finished: outcome.is_some().into(),
+            outcome: outcome.unwrap_or_default().into(),
+            waker: Once::new(),
+            _copy: copy,
+        })));
+        std::array::from_fn(|_| Completion(shared))
     }
 
     #[inline]
     pub fn outcome(&self) -> Option<&Outcome> {
-        self.outcome.get()
+        // SAFETY: pairs with the Release store in `finish`, after which nobody writes.
+        self.is_finished.load(Acquire).then(|| unsafe { &*self.outcome.get() })
     }
 
+    /// Only the first call counts. Messages and queries are finished by the engine alone.
     #[inline(always)]
     pub fn finish(&self, outcome: Outcome) {
-        self.outcome.call_once(|| outcome);
+        let is_late = match self.operation {
+            Operation::Task | Operation::Manual => self.is_claimed.swap(true, Relaxed),
+            _ => self.is_finished.load(Relaxed),
+        };
+        if is_late {
+            return;
+        }
+        // SAFETY: the claim or the engine's lock keeps other writers out, and nobody reads yet.
+        // The blank outcome owns nothing.
+        unsafe { self.outcome.get().write(outcome) };
+        self.is_finished.store(true, Release);
         if let Some(waker) = self.waker.get() {
             waker.wake_by_ref();
         }
@@ -122,8 +171,43 @@ impl Completion {
     }
 }
 
+impl Deref for Completion {
+    type Target = Shared;
+
+    #[inline(always)]
+    fn deref(&self) -> &Shared {
+        // SAFETY: this reference is counted, so the box is alive.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Clone for Completion {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.owners.fetch_add(1, Relaxed);
+        Completion(self.0)
+    }
+}
+
+impl Drop for Completion {
+    #[inline]
+    fn drop(&mut self) {
+        // Both acquire what the other owners have released here. Nobody can clone the only reference.
+        if self.owners.load(Acquire) == 1 || self.owners.fetch_sub(1, AcqRel) == 1 {
+            // SAFETY: `references` has leaked this box, and this was the last of them.
+            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        }
+    }
+}
+
+impl std::fmt::Debug for Completion {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Completion").field(&self.operation).field(&self.outcome()).finish()
+    }
+}
+
 /// An operation as the engine hands it out: `None` if it has finished with nothing to report.
-pub(crate) type Started = Option<Arc<Completion>>;
+pub(crate) type Started = Option<Completion>;
 
 #[inline]
 pub(crate) fn finished(outcome: Outcome) -> Started {

@@ -21,7 +21,7 @@ pub struct Request(State);
 enum State {
     /// Finished, with nothing to report.
     Blank,
-    Shared(Arc<Completion>),
+    Shared(Completion),
     Hooked(Arc<Box<dyn Hook>>),
     /// A collective with this ticket.
     InLane(u32, Arc<Lane>),
@@ -95,8 +95,8 @@ impl Request {
     }
 
     fn completed_by_hand(operation: Operation) -> (Self, Completer) {
-        let completion = Completion::new(operation);
-        (Some(completion.clone()).into(), Completer(completion))
+        let [started, completion] = Completion::pair(operation);
+        (Some(started).into(), Completer(completion))
     }
 
     pub(crate) fn hooked(hook: impl Hook + 'static) -> Self {
@@ -228,7 +228,7 @@ impl fmt::Debug for Request {
 
 /// The other half of a [`Request::manual`].
 #[derive(Clone, Debug)]
-pub struct Completer(Arc<Completion>);
+pub struct Completer(Completion);
 
 impl Completer {
     /// Finishes the request, unless that has been done, and wakes whoever waits for it.

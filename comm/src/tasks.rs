@@ -22,9 +22,17 @@ enum Due {
 }
 
 #[derive(Default)]
+struct Running {
+    tasks: Slab<(Work, Waker)>,
+    /// Kept for their allocations.
+    due: Vec<Due>,
+    indices: Vec<usize>,
+}
+
+#[derive(Default)]
 pub(crate) struct Tasks {
     /// Held by the one thread that is polling.
-    running: SpinMutex<Slab<(Work, Waker)>, Yield>,
+    running: SpinMutex<Running, Yield>,
     due: SpinMutex<Vec<Due>, Yield>,
     /// Those, and the ones that have been taken out to be polled.
     due_count: AtomicUsize,
@@ -62,7 +70,7 @@ impl Tasks {
     /// Has every task polled, so that each says what it waits for.
     pub fn wake_all(&self) {
         if let Some(running) = self.running.try_lock() {
-            running.iter().for_each(|(index, _)| self.push(Due::Woken(index)));
+            running.tasks.iter().for_each(|(index, _)| self.push(Due::Woken(index)));
         }
     }
 
@@ -71,24 +79,23 @@ impl Tasks {
         self.is_poll_wanted.store(true, SeqCst);
         let Some(mut running) = self.running.try_lock() else { return };
         self.is_poll_wanted.swap(false, SeqCst);
-        let due = std::mem::take(&mut *self.due.lock());
-        let (count, mut previous) = (due.len(), None);
-        let mut indices: Vec<usize> = due
-            .into_iter()
-            .map(|due| match due {
-                Due::Woken(index) => index,
-                Due::New(work) => {
-                    let waker = Arc::new(TaskWaker(self, running.vacant_key())).into();
-                    running.insert((work, waker))
-                }
-            })
-            .collect();
+        let Running { tasks, due, indices } = &mut *running;
+        std::mem::swap(due, &mut self.due.lock());
+        let count = due.len();
+        indices.extend(due.drain(..).map(|due| match due {
+            Due::Woken(index) => index,
+            Due::New(work) => {
+                let waker = Arc::new(TaskWaker(self, tasks.vacant_key())).into();
+                tasks.insert((work, waker))
+            }
+        }));
         indices.sort_unstable();
-        for index in indices.into_iter().filter(|&index| previous.replace(index) != Some(index)) {
+        indices.dedup();
+        for index in indices.drain(..) {
             // A wake may come after the task's end.
-            let Some((work, waker)) = running.get_mut(index) else { continue };
+            let Some((work, waker)) = tasks.get_mut(index) else { continue };
             if work.as_mut().poll(&mut Context::from_waker(waker)).is_ready() {
-                drop(running.remove(index));
+                drop(tasks.remove(index));
             }
         }
         self.due_count.fetch_sub(count, SeqCst);

@@ -1,19 +1,23 @@
 //! Long copies, where the processor's own way is not the best.
 //!
-//! The C library and the kernel copy with `rep movsb`. On AMD processors before Zen 5 that falls
-//! from 60 to 1.5 GB/s if the destination lies 1 to 31 bytes further into its page than the source
-//! does, which is where `malloc` puts every large block. It also leaves what it has read in a state
-//! that makes another core's next store there twice as slow. On Zen 5 it is the fastest way.
+//! The C library and the kernel copy with `rep movsb`. On some processors that falls from 60 to
+//! 1.5 GB/s if the destination lies 1 to 31 bytes further into its page than the source does, which
+//! is where `malloc` puts every large block. There it also leaves what it has read in a state that
+//! makes another core's next store twice as slow. On others it is the fastest way, so the first
+//! long copy of a process times it.
 
 use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use crate::racy::move_bytes;
 
 const PAGE: usize = 4096;
 const LINE: usize = 64;
-const ZEN_5_FAMILY: u32 = 26;
+/// Strings are slow if an awkward one takes this many times as long as another.
+const CRAWL: u32 = 4;
 /// The C library copies up to this many bytes with vector instructions.
 const VECTOR_BYTES: usize = 2048;
 /// Beyond the second-level cache it does so again.
@@ -27,10 +31,10 @@ pub fn is_awkward(to: usize, from: usize) -> bool {
     (1..32).contains(&(to.wrapping_sub(from) % PAGE)) && are_strings_slow()
 }
 
-/// Whether they would lose a quarter of their rate beyond the caches, because the two lie
-/// differently in their cache lines. That was measured on Zen 5, and is assumed of AMD's others.
+/// Whether they may lose a quarter of their rate beyond the caches, because the two lie
+/// differently in their cache lines.
 pub fn is_askew(to: usize, from: usize) -> bool {
-    !to.wrapping_sub(from).is_multiple_of(LINE) && amd_family().is_some()
+    !to.wrapping_sub(from).is_multiple_of(LINE)
 }
 
 /// Lets a test take the ways around slow strings on any processor.
@@ -39,23 +43,19 @@ pub fn assume_slow_strings() {
 }
 
 fn are_strings_slow() -> bool {
-    amd_family().is_some_and(|family| family < ZEN_5_FAMILY) || ARE_ASSUMED_SLOW.load(Relaxed)
-}
-
-#[cfg(target_arch = "x86_64")]
-fn amd_family() -> Option<u32> {
-    use std::arch::x86_64::__cpuid;
-    static FAMILY: std::sync::LazyLock<Option<u32>> = std::sync::LazyLock::new(|| {
-        let signature = __cpuid(1).eax;
-        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        (__cpuid(0).ebx == u32::from_le_bytes(*b"Auth")).then_some(family)
+    static ARE_SLOW: LazyLock<bool> = LazyLock::new(|| {
+        const LEN: usize = 2 * PAGE;
+        let mut memory = vec![1_u8; 2 * LEN + PAGE];
+        let mut time = |gap| {
+            let start = Instant::now();
+            std::hint::black_box(&mut memory).copy_within(..std::hint::black_box(LEN), LEN + gap);
+            start.elapsed()
+        };
+        // The least of a few, since an interrupt only ever adds time.
+        let [awkward, plain] = [16, PAGE / 2].map(|gap| (0..4).map(|_| time(gap)).min());
+        awkward > plain.map(|plain| CRAWL * plain)
     });
-    *FAMILY
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn amd_family() -> Option<u32> {
-    None
+    *ARE_SLOW || ARE_ASSUMED_SLOW.load(Relaxed)
 }
 
 /// # Safety

@@ -10,15 +10,18 @@ use std::ops::Range;
 
 use transom_comm::{Rank, Result, bail};
 use transom_datatype::{Buffer, Builtin, Kernel, Scratch};
+use transom_transport::Span;
 
 use crate::latch::Latch;
-use crate::remote::{Action, Flush, LONG, copy_runs};
-use crate::route::{self, Route};
+use crate::remote::{Action, Flush, LONG, Origin, copy_runs};
+use crate::route::{self, Address, Route};
 use crate::window::Peer;
 use crate::{Target, Window};
 
 /// A long accumulate lets go of the latch this often, and fetches what is still in the cache.
 const LATCHED_BYTES: usize = 16 << 10;
+/// What a target copies in one step, during which it serves nobody else.
+const LONGEST_SHARE: usize = 2 << 20;
 /// The widest predefined type that can be compared.
 const WIDEST_COMPARABLE: usize = 16;
 
@@ -198,17 +201,50 @@ impl Window {
                 if route::copies_at_once(action, base.plus(offset), datatype, packed.len()) =>
             {
                 // SAFETY: as above.
-                unsafe {
-                    copy_runs(self.process(rank), action, base.plus(offset), datatype, packed)
-                }
+                unsafe { self.copy(action, target, base, offset, packed) }
             }
             route => {
-                let origin =
-                    self.origin.as_ref().expect("a window with unmapped parts has an origin");
+                let origin = self.origin();
                 origin.issue(rank, route, action, offset, datatype, packed);
                 if place.is_urgent { origin.complete(Some(rank), Flush::Remote) } else { Ok(()) }
             }
         }
+    }
+
+    fn origin(&self) -> &Origin {
+        self.origin.as_ref().expect("a window with unmapped parts has an origin")
+    }
+
+    /// Does a put or a get by single copy, on two cores where that is possible.
+    ///
+    /// # Safety
+    /// The target exposes the `packed` part of its items at `offset` from `base`.
+    unsafe fn copy(
+        &self,
+        action: Action,
+        Target { rank, datatype, .. }: Target,
+        base: Address,
+        offset: usize,
+        mut packed: Range<usize>,
+    ) -> Result<()> {
+        let process = self.process(rank);
+        // SAFETY: the caller's promise.
+        let alone = |part| unsafe { copy_runs(process, action, base.plus(offset), datatype, part) };
+        let local = action.source().or(action.result()).and_then(Buffer::contiguous);
+        while let Some(local) = local.filter(|_| datatype.layout().is_dense())
+            && route::shares_copy(process, packed.len())
+        {
+            let half = (packed.len() / 2).min(LONGEST_SHARE);
+            let (start, theirs) =
+                (packed.start + half, Span { address: local + packed.start, len: half });
+            let first = offset.wrapping_add_signed(datatype.true_lower_bound()) + packed.start;
+            let request = self.origin().delegate(rank, action, first, theirs);
+            let end = packed.end.min(start + half + 1);
+            let copied = alone(start..end);
+            request.wait().map(drop).or_else(|_| alone(packed.start..start)).and(copied)?;
+            packed.start = end;
+        }
+        alone(packed)
     }
 }
 

@@ -3,7 +3,7 @@
 //! | Route | Who moves the data | When |
 //! | --- | --- | --- |
 //! | Mapped | The origin, by loads and stores | The target shares memory, and its part is in that |
-//! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones |
+//! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones. A target that waits takes half of a long run |
 //! | Served | The target's library | Otherwise |
 
 use transom_comm::host;
@@ -19,6 +19,9 @@ const LONG_LOCAL_RUN: usize = 256;
 /// Waking the target's service thread costs about as much as copying this many runs; see the
 /// `private` rows of `transom bench rma`.
 const WAKE_UP: usize = 96;
+
+/// From here on, half of a copy takes longer than asking the target to do it.
+const SHARED_FROM: usize = 32 << 10;
 
 /// A place in the memory of some process, as opposed to an offset in a window or a rank.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +75,11 @@ pub(crate) fn copies_at_once(
         && (datatype.layout().is_dense() || datatype.layout().average_run() >= LONG_REMOTE_RUN)
         && local.average_run() >= LONG_LOCAL_RUN
         && !crawls
+}
+
+/// Whether `target` is asked to copy half of one run of `len` bytes. It must have nothing better to do.
+pub(crate) fn shares_copy(target: Process, len: usize) -> bool {
+    len >= SHARED_FROM && !host().is_oversubscribed() && host().is_polling(target)
 }
 
 /// Whether a batch of this much `work` is copied. A target that is polling answers sooner.

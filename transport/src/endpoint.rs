@@ -47,6 +47,8 @@ pub const ONE_LINE: usize = size_of::<Line>() - PAYLOAD_OFFSET;
 /// After this many records one way, both ends fetch lines in advance. That would slow a dialogue.
 const STREAM: u8 = 3;
 const LINES_AHEAD: u64 = 6;
+/// Up to here, a record's lines move side by side and not one after the other.
+const MOST_LINES_PREPARED: usize = 32;
 
 /// A record that has arrived.
 pub struct Record<'a> {
@@ -192,6 +194,9 @@ impl Endpoint {
             prepare_to_write(line);
         }
         pair.watch.announce(pair.bell);
+        // The next record is likely to be as long. The reader polls its first line, but no other.
+        let later = 1..lines.len().min(MOST_LINES_PREPARED) as u64;
+        later.map_while(|it| pair.writer.free_line(it)).for_each(|line| prepare_to_write(line));
     }
 
     /// Whether [`receive`](Self::receive) can look for the records of `process` alone.
@@ -303,6 +308,7 @@ impl Endpoint {
     ) -> Option<T> {
         let pair = &mut self.pairs[from.index()];
         let (label, lines) = pair.reader.peek()?;
+        lines.iter().take(MOST_LINES_PREPARED).skip(1).for_each(|line| prepare_to_read(line));
         (pair.sent_in_a_row, pair.received_in_a_row) =
             (0, pair.received_in_a_row.saturating_add(1));
         if pair.received_in_a_row >= STREAM {

@@ -280,7 +280,16 @@ pub fn mpi_start(request: Out<Request>) -> Result<()> {
 }
 
 pub fn mpi_startall(count: usize, requests: Handles<Request>) -> Result<()> {
-    requests.places(count)?.try_for_each(mpi_start)
+    // The receives are then posted while the messages are on their way.
+    for sends in [true, false] {
+        for request in requests.places(count)? {
+            let request = request.get()?;
+            if request.is_persistent_send() == sends {
+                request.start()?;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn mpi_cancel(request: Out<Request>) -> Result<()> {

@@ -37,6 +37,7 @@ macro_rules! export {
     (@symbol $name:ident $entry:path => ($($parameter:ident: $type:ty),*) -> $result:ty) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($parameter: $type),*) -> $result {
+            $crate::door!($name $($parameter)*);
             // With two calls in place of this choice, the compiler would copy arguments on the stack.
             let target = if $crate::Call::is_watched() { watched } else { $entry };
             // SAFETY: the program passes what the standard demands of this function.

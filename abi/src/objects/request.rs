@@ -4,8 +4,9 @@
 
 use std::sync::Arc;
 
-use transom_comm::{PartitionedReceive, PartitionedSend, Request as Started};
+use transom_comm::Request as Started;
 
+use super::persistent::{Persistent, Role, Start};
 use crate::handle::kind;
 use crate::prelude::*;
 use crate::process;
@@ -23,19 +24,6 @@ enum Work {
     Once(Started),
     Persistent(Arc<Persistent>),
     Generalized(Arc<Generalized>),
-}
-
-struct Persistent {
-    start: Box<dyn Fn() -> Result<Started> + Send + Sync>,
-    active: Lock<Option<Started>>,
-    partitioned: Option<Partitioned>,
-}
-
-pub enum Partitioned {
-    Send(PartitionedSend),
-    Receive(PartitionedReceive),
-    /// The peer is `MPI_PROC_NULL`.
-    Nobody,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,11 +75,20 @@ impl Out<Request> {
         start: impl Fn() -> Result<Started> + Send + Sync + 'static,
         blame: impl Into<Blame>,
     ) -> Result<()> {
-        self.set_boxed(Box::new(start), None, blame.into())
+        self.set_boxed(Box::new(start), Role::Other, blame.into())
+    }
+
+    /// The same for a send, which `MPI_Startall` lets go first.
+    pub fn set_persistent_send(
+        self,
+        start: impl Fn() -> Result<Started> + Send + Sync + 'static,
+        comm: Ref<Comm>,
+    ) -> Result<()> {
+        self.set_boxed(Box::new(start), Role::Send, comm.into())
     }
 
     pub fn set_partitioned(self, partitioned: Partitioned, blame: Blame) -> Result<()> {
-        let start: Box<dyn Fn() -> Result<Started> + Send + Sync> = match &partitioned {
+        let start: Start = match &partitioned {
             Partitioned::Send(send) => {
                 let send = send.clone();
                 Box::new(move || Ok(send.start()))
@@ -102,16 +99,11 @@ impl Out<Request> {
             }
             Partitioned::Nobody => Box::new(|| Ok(Request::from_nobody())),
         };
-        self.set_boxed(start, Some(partitioned), blame)
+        self.set_boxed(start, Role::Partitioned(partitioned), blame)
     }
 
-    fn set_boxed(
-        self,
-        start: Box<dyn Fn() -> Result<Started> + Send + Sync>,
-        partitioned: Option<Partitioned>,
-        blame: Blame,
-    ) -> Result<()> {
-        let persistent = Persistent { start, active: Lock::new(None), partitioned };
+    fn set_boxed(self, start: Start, role: Role, blame: Blame) -> Result<()> {
+        let persistent = Persistent::new(start, role);
         self.create(Request { work: Work::Persistent(Arc::new(persistent)), blame })
     }
 
@@ -135,15 +127,21 @@ impl Out<Request> {
     #[inline]
     pub fn retire(self, status: Statuses) -> Result<()> {
         let handle = self.peek();
-        if let Some(request) = handle.find()
-            && let Work::Once(started) = &request.work
-            && let Some(success) = started.success()
-        {
-            status.set(success);
-            self.set_null();
-            return if handle.number() == SENT { Ok(()) } else { handle.remove().map(drop) };
+        match handle.find().as_deref().map(|request| &request.work) {
+            Some(Work::Once(started)) if let Some(success) = started.success() => {
+                status.set(success);
+                self.set_null();
+                if handle.number() == SENT { Ok(()) } else { handle.remove().map(drop) }
+            }
+            Some(Work::Persistent(persistent))
+                if let Some(success) = persistent.active().and_then(Started::success) =>
+            {
+                status.set(success);
+                persistent.deactivate();
+                Ok(())
+            }
+            _ => self.retire_any(status),
         }
-        self.retire_any(status)
     }
 
     #[inline(never)]
@@ -154,7 +152,7 @@ impl Out<Request> {
             self.set_null();
         } else if let Some(request) = handle.find() {
             if let Work::Persistent(persistent) = &request.work {
-                persistent.active.lock().take();
+                persistent.deactivate();
             } else {
                 self.set_null();
                 handle.destroy()?;
@@ -185,9 +183,7 @@ impl Handle<Request> {
         }
         let is_complete = match &self.get()?.work {
             Work::Once(request) => Some(request.is_complete()),
-            Work::Persistent(persistent) => {
-                persistent.active.lock().as_ref().map(Started::is_complete)
-            }
+            Work::Persistent(persistent) => persistent.active().map(Started::is_complete),
             Work::Generalized(generalized) => Some(generalized.poll()?),
         };
         Ok(is_complete.map_or(Stage::Inactive, |is_complete| {
@@ -214,7 +210,7 @@ impl Handle<Request> {
         let request = self.get()?;
         match &request.work {
             Work::Once(started) => report(Some(started)),
-            Work::Persistent(persistent) => report(persistent.active.lock().as_ref()),
+            Work::Persistent(persistent) => report(persistent.active()),
             Work::Generalized(generalized) => generalized.query(status),
         }
         .map_err(|failure| failure.blame(request.blame))
@@ -252,11 +248,7 @@ impl Handle<Request> {
                     prepare();
                     (inner.start)().map(&follow)
                 });
-                Work::Persistent(Arc::new(Persistent {
-                    start,
-                    active: Lock::new(None),
-                    partitioned: None,
-                }))
+                Work::Persistent(Arc::new(Persistent::new(start, Role::Other)))
             }
             generalized => generalized,
         };
@@ -273,7 +265,7 @@ impl Handle<Request> {
         match self.shared_work()? {
             Work::Once(started) => started.cancel(),
             Work::Persistent(persistent) => {
-                let Some(started) = persistent.active.lock().clone() else {
+                let Some(started) = persistent.share_active() else {
                     bail!(Request, "the persistent request has not been started");
                 };
                 started.cancel();
@@ -298,8 +290,10 @@ impl Handle<Request> {
     /// Runs `action` on a partitioned request, and sends its failure to the request's error handler.
     pub fn with_partitioned<R>(self, action: impl FnOnce(&Partitioned) -> Result<R>) -> Result<R> {
         let blame = self.get()?.blame;
-        let result = match self.shared_work()? {
-            Work::Persistent(persistent) => persistent.partitioned.as_ref().map(action),
+        let result = match &self.shared_work()? {
+            Work::Persistent(persistent) if let Role::Partitioned(it) = &persistent.role => {
+                Some(action(it))
+            }
             _ => None,
         };
         let result = result.unwrap_or_else(|| bail!(Request, "the request is not partitioned"));
@@ -314,17 +308,16 @@ impl Request {
         Started::done(Ok(Status { source: source as usize, tag, ..Status::default() }))
     }
 
+    #[inline]
+    pub fn is_persistent_send(&self) -> bool {
+        matches!(&self.work, Work::Persistent(it) if matches!(it.role, Role::Send))
+    }
+
+    #[inline]
     pub fn start(&self) -> Result<()> {
-        let start = || {
-            let Work::Persistent(persistent) = &self.work else {
-                bail!(Request, "the request is not persistent");
-            };
-            if persistent.active.lock().is_some() {
-                bail!(Request, "the persistent request is still active: wait for it first");
-            }
-            let started = (persistent.start)()?;
-            *persistent.active.lock() = Some(started);
-            Ok(())
+        let start = || match &self.work {
+            Work::Persistent(persistent) => persistent.activate(),
+            _ => bail!(Request, "the request is not persistent"),
         };
         start().map_err(|failure| failure.blame(self.blame))
     }

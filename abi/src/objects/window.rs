@@ -2,7 +2,10 @@
 
 use std::ops::Deref;
 use std::ptr::from_ref;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 
+use transom_comm::Call;
 use transom_rma::{Flavor, Window};
 
 use crate::errors::{HandlerCell, HasHandler};
@@ -27,7 +30,7 @@ struct Facts {
 }
 
 impl Win {
-    pub fn new(core: Window, session: Handle<Session>) -> Win {
+    fn new(core: Window, session: Handle<Session>) -> Win {
         let flavor = match core.flavor() {
             Flavor::Create => mpi::WIN_FLAVOR_CREATE,
             Flavor::Allocate => mpi::WIN_FLAVOR_ALLOCATE,
@@ -41,6 +44,56 @@ impl Win {
             model: mpi::WIN_UNIFIED.get(),
         });
         Win { core, session, handler: HandlerCell::new(), attributes: Attributes::default(), facts }
+    }
+}
+
+/// The windows that the [door](crate::door) serves, by the low byte of their handles.
+struct Quick {
+    handles: [AtomicU32; 256],
+    windows: [AtomicPtr<Window>; 256],
+}
+
+/// A vacant place holds a number that does not lead to it.
+static QUICK: Quick = {
+    let mut handles = [const { AtomicU32::new(0) }; 256];
+    handles[0] = AtomicU32::new(1);
+    Quick { handles, windows: [const { AtomicPtr::new(std::ptr::null_mut()) }; 256] }
+};
+
+impl Out<Win> {
+    /// Gives `core` a handle and stores that.
+    pub fn set_window(self, core: Window, session: Handle<Session>) -> Result<()> {
+        self.create(Win::new(core, session))?;
+        let (win, place) = (self.get()?, usize::from(self.peek().number() as u8));
+        let (vacant, window) = (std::ptr::null_mut(), from_ref(&win.core).cast_mut());
+        // Pairs with the Release store in `free_window`.
+        if !Call::are_all_noted()
+            && QUICK.windows[place].compare_exchange(vacant, window, Acquire, Relaxed).is_ok()
+        {
+            // Pairs with the Acquire load in `find_quickly`.
+            QUICK.handles[place].store(self.peek().number(), Release);
+        }
+        Ok(())
+    }
+
+    pub fn free_window(self) -> Result<()> {
+        let place = usize::from(self.peek().number() as u8);
+        if self.peek().find_quickly().is_some() {
+            QUICK.handles[place].store((place == 0).into(), Relaxed);
+            QUICK.windows[place].store(std::ptr::null_mut(), Release);
+        }
+        self.free().map(drop)
+    }
+}
+
+impl Handle<Win> {
+    /// `None` says nothing about the handle. The reference lives for one call, as a [`Ref`] does.
+    #[inline(always)]
+    pub fn find_quickly(self) -> Option<&'static Window> {
+        let place = usize::from(self.number() as u8);
+        let is_there = QUICK.handles[place].load(Acquire) == self.number();
+        // SAFETY: a window stays in its slot for as long as its handle is here.
+        is_there.then(|| unsafe { &*QUICK.windows[place].load(Relaxed) })
     }
 }
 

@@ -4,7 +4,6 @@
 //! rings the target's service bell, unless the target is polling and for as long as it is.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -56,7 +55,7 @@ struct Unanswered {
     results: SmallVec<[Stretch; 1]>,
     /// How many of those are full.
     filled: usize,
-    completion: Arc<Completion>,
+    completion: Completion,
 }
 
 /// A target whose bell this process can ring.
@@ -97,12 +96,7 @@ impl Client {
     }
 
     #[inline]
-    pub fn begin(
-        &mut self,
-        to: Process,
-        results: SmallVec<[Stretch; 1]>,
-        completion: Arc<Completion>,
-    ) {
+    pub fn begin(&mut self, to: Process, results: SmallVec<[Stretch; 1]>, completion: Completion) {
         if let Some(target) = self.targets.get_mut(to.index()) {
             (target.unanswered, target.is_alerted) = (target.unanswered + 1, false);
             // This process serves itself whenever it looks for the answer.

@@ -1,7 +1,6 @@
 //! Messages that have arrived, and the receives that wait for them.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -19,7 +18,7 @@ const UNEXPECTED_BUDGET: usize = 256 << 20;
 /// A receive that waits for its message or for the rest of it.
 pub struct Receive {
     pub buffer: Buffer,
-    pub completion: Arc<Completion>,
+    pub completion: Completion,
 }
 
 /// A message that came before its receive.
@@ -199,16 +198,14 @@ impl Inbox {
     }
 
     /// Takes back a receive that no message has matched, and says whether it was one.
-    pub fn unpost(&mut self, completion: &Arc<Completion>) -> bool {
+    pub fn unpost(&mut self, completion: &Completion) -> bool {
         let Operation::Receive(_, pattern) = completion.operation else { return false };
-        self.posted
-            .take_if(pattern, |receive| Arc::ptr_eq(&receive.completion, completion))
-            .is_some()
+        self.posted.take_if(pattern, |receive| receive.completion == *completion).is_some()
     }
 
     /// Fails the receives that `peer` might have matched.
     pub fn abandon(&mut self, peer: Process, error: &Error) {
-        let is_for_it = |it: &&Arc<Completion>| matches!(it.operation, Operation::Receive(from, _) if from.is_none_or(|from| from == peer));
+        let is_for_it = |it: &&Completion| matches!(it.operation, Operation::Receive(from, _) if from.is_none_or(|from| from == peer));
         let posted = self.posted.iter().map(|receive| &receive.completion);
         for completion in posted.filter(is_for_it).cloned().collect::<Vec<_>>() {
             self.unpost(&completion);

@@ -19,8 +19,6 @@ mod server;
 mod sharing;
 mod wire;
 
-use std::sync::Arc;
-
 use client::UNANSWERED;
 pub use client::{Query, Stretch};
 pub(crate) use inbox::Arrival;
@@ -87,14 +85,14 @@ impl Engine {
         let header = query.header(self.protocol.client.next_number(), context, rank);
         // The books are kept while the record is on its way.
         let is_sent = self.try_send_head(to, Kind::Query, header, query);
-        let completion = Completion::new(Operation::Query(to, context));
-        self.protocol.client.begin(to, std::mem::take(&mut query.results), completion.clone());
+        let [started, completion] = Completion::pair(Operation::Query(to, context));
+        self.protocol.client.begin(to, std::mem::take(&mut query.results), completion);
         if !is_sent {
             self.protocol.outbox.push_in_order(to, query.take_payload(Kind::Query, header));
             self.flush();
         }
         self.protocol.client.alert(false);
-        Some(completion)
+        Some(started)
     }
 
     /// The same with no answer. It finishes once it has left.
@@ -109,12 +107,12 @@ impl Engine {
         if self.try_send_head(to, Kind::Notice, header, query) {
             return None;
         }
-        let completion = Some(Completion::new(Operation::Query(to, context)));
+        let [started, completion] = Completion::pair(Operation::Query(to, context)).map(Some);
         let payload = query.take_payload(Kind::Notice, header);
-        let payload = Payload { completion: completion.clone(), ..payload };
+        let payload = Payload { completion, ..payload };
         self.protocol.outbox.push_in_order(to, payload);
         self.flush();
-        completion
+        started
     }
 
     /// Sends and empties a query that is nothing but a head, if that is possible now.
@@ -189,8 +187,8 @@ impl Engine {
     }
 
     fn queue_send(&mut self, outgoing: Outgoing, buffer: &Buffer, copy: Vec<u8>) -> Started {
-        let completion = Completion::owning(Operation::Send(outgoing.to, outgoing.envelope), copy);
-        let started = Some(completion.clone());
+        let [started, completion] =
+            Completion::owning(Operation::Send(outgoing.to, outgoing.envelope), copy);
         if self.is_eager(outgoing, buffer) {
             let pending = Payload::new(
                 [Kind::Piece, Kind::Eager],
@@ -205,7 +203,7 @@ impl Engine {
             self.protocol.offers.make(outgoing, buffer, completion, &mut self.protocol.outbox);
         }
         self.flush();
-        started
+        Some(started)
     }
 
     #[inline]
@@ -265,12 +263,9 @@ impl Engine {
         if let Some(arrival) = self.claim(pattern) {
             return self.accept(arrival, buffer);
         }
-        let completion = Completion::new(Operation::Receive(from, pattern));
-        self.protocol
-            .inbox
-            .posted
-            .push(pattern, Receive { buffer: buffer.clone(), completion: completion.clone() });
-        Some(completion)
+        let [started, completion] = Completion::pair(Operation::Receive(from, pattern));
+        self.protocol.inbox.posted.push(pattern, Receive { buffer: buffer.clone(), completion });
+        Some(started)
     }
 
     /// The sender, envelope and length of each message that no receive has matched.
@@ -296,20 +291,21 @@ impl Engine {
             Body::Data(data) => return finished(deliver(header, &data, buffer)),
             Body::Offer(offer) => offer,
         };
-        let completion = Completion::new(Operation::Receive(Some(from), Envelope::of(header)));
+        let [started, completion] =
+            Completion::pair(Operation::Receive(Some(from), Envelope::of(header)));
         self.protocol.take_offer(
             from,
             header,
             offer,
-            Receive { buffer: buffer.clone(), completion: completion.clone() },
+            Receive { buffer: buffer.clone(), completion },
         );
         self.flush();
         // A sleeping thread may have to do the copying, or may be the sender.
         self.host.doorbell().ring();
-        Some(completion)
+        Some(started)
     }
 
-    pub fn cancel(&mut self, completion: &Arc<Completion>) {
+    pub fn cancel(&mut self, completion: &Completion) {
         let Protocol { inbox, outbox, offers, .. } = &mut self.protocol;
         match completion.operation {
             Operation::Send(to, _) => {

@@ -1,7 +1,6 @@
 //! The sender's half of a long or synchronous message, from its offer to its end.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use slab::Slab;
@@ -21,7 +20,7 @@ struct Offer {
     outgoing: Outgoing,
     buffer: Buffer,
     handshake: Handshake,
-    completion: Arc<Completion>,
+    completion: Completion,
 }
 
 /// An invitation to share the copying of an offer.
@@ -109,7 +108,7 @@ impl Offers {
         &mut self,
         outgoing: Outgoing,
         buffer: &Buffer,
-        completion: Arc<Completion>,
+        completion: Completion,
         outbox: &mut Outbox,
     ) {
         let (len, has_core) = (buffer.len(), !self.host.is_oversubscribed());
@@ -168,8 +167,8 @@ impl Offers {
     }
 
     /// Asks the receiver to drop the offer that `completion` belongs to, if it is still open.
-    pub fn withdraw(&mut self, completion: &Arc<Completion>, outbox: &mut Outbox) {
-        let is_it = |(_, offer): &(usize, &Offer)| Arc::ptr_eq(&offer.completion, completion);
+    pub fn withdraw(&mut self, completion: &Completion, outbox: &mut Outbox) {
+        let is_it = |(_, offer): &(usize, &Offer)| offer.completion == *completion;
         if let Some((send, Offer { outgoing, handshake, .. })) = self.open.iter().find(is_it) {
             outbox.push_control(outgoing.to, Kind::Withdraw, outgoing.header(), *handshake);
             self.withdrawn.push(send);

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use transom_datatype::{Buffer, StoreChoice, move_run};
@@ -22,7 +21,7 @@ pub struct Payload {
     pub buffer: Buffer,
     /// The packed offsets that have yet to leave.
     pub left: Range<usize>,
-    pub completion: Option<Arc<Completion>>,
+    pub completion: Option<Completion>,
 }
 
 impl Payload {

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use transom_comm::{Query, Result, Stretch, bail};
 use transom_datatype::{Buffer, Builtin, Cursor, Kernel};
+use transom_transport::Span;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
 use crate::protocol::{LockMode, Scope};
@@ -57,6 +58,10 @@ pub(super) enum Code {
     Get,
     /// A get of one run, alone in its batch, which is read as the answer leaves.
     Stream,
+    /// A put of one run, which the target has the kernel copy from the address in the data.
+    Pull,
+    /// The same for a get.
+    Push,
     Accumulate,
     Fetch,
     CompareAndSwap,
@@ -144,13 +149,12 @@ impl<'a> Command<'a> {
             }
             _ => None,
         };
-        let copies = match code {
-            Code::CompareAndSwap => 2,
-            _ => {
-                usize::from(code == Code::Put || kernel.is_some_and(|it| it.op() != Builtin::NoOp))
-            }
-        };
-        let (data, rest) = rest.split_at_checked(copies * len)?;
+        let has_operand = kernel.is_some_and(|it| it.op() != Builtin::NoOp);
+        let (data, rest) = rest.split_at_checked(match code {
+            Code::CompareAndSwap => 2 * len,
+            Code::Pull | Code::Push => size_of::<usize>(),
+            _ => len * usize::from(code == Code::Put || has_operand),
+        })?;
         *bytes = rest;
         Some(Command { code, detail, kernel, pieces, len, data })
     }
@@ -203,6 +207,14 @@ impl<'a> Action<'a> {
             }
         }
     }
+}
+
+/// Asks the target to do a put or a get between `offset` of its part and the origin's `local` bytes.
+pub(super) fn copy_by_target(action: Action, offset: usize, local: Span) -> Query {
+    let header = Header::new(action.source().map_or(Code::Push, |_| Code::Pull), 0, 1);
+    let piece = Piece { offset, stride: 0, len: local.len as u32, count: 1 };
+    let head = [header.as_bytes(), piece.as_bytes(), local.address.as_bytes()].concat();
+    Query { head, ..Query::default() }
 }
 
 /// An action, and the part of it that has still to be written down.

@@ -13,8 +13,11 @@ use spin::mutex::SpinMutex;
 use transom_comm::{Communicator, Error, Process, Query, Rank, Request, Result, Service};
 use transom_comm::{host, wait_until};
 use transom_datatype::Datatype;
+use transom_transport::Span;
 
-use super::command::{Action, Batch, Command, Order, SyncOp, counter_in, notifying};
+use super::command::{
+    Action, Batch, Command, Order, SyncOp, copy_by_target, counter_in, notifying,
+};
 use super::run::{Memory, PeerMemory, run};
 use crate::control::ControlBlock;
 use crate::route::{self, Address, Route};
@@ -160,6 +163,11 @@ impl Origin {
             let has_room = |queue: &mut Queue, _: &mut u64| queue.collect().held <= MOST_HELD / 2;
             wait_until(|| self.with_queue(target, has_room));
         }
+    }
+
+    /// Starts to have `target` do a put or a get on one run by single copy, apart from its queue.
+    pub fn delegate(&self, target: Rank, action: Action, offset: usize, local: Span) -> Request {
+        self.service.ask(target, &mut copy_by_target(action, offset, local))
     }
 
     /// Has `target` do `op` after all that has been issued to it. The next completing call covers it.

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use transom_comm::{Error, ErrorClass, Result, host};
+use transom_comm::{Error, ErrorClass, Result, bail, host};
 use transom_datatype::{Buffer, Builtin, Datatype, Strided, move_strided};
 use transom_transport::{Process, Span};
 
@@ -142,6 +142,26 @@ pub(crate) unsafe fn copy_runs(
         memory.settle()?;
     }
     Ok(())
+}
+
+/// Runs a `Pull` or a `Push` of `origin`.
+///
+/// # Safety
+/// The command's bytes at `here` lie in a live window.
+pub(super) unsafe fn copy_for_origin(
+    origin: Process,
+    command: &Command,
+    here: Address,
+) -> Result<()> {
+    if !host().can_single_copy(origin) {
+        bail!(Other, "the target cannot reach the origin's memory");
+    }
+    let there = usize::from_ne_bytes(command.data.try_into().expect("an address"));
+    let mut memory = PeerMemory::new(origin, Address(there));
+    let direction = if command.code == Code::Pull { Direction::Out } else { Direction::In };
+    let piece = Piece { offset: 0, stride: 0, len: command.len as u32, count: 1 };
+    // SAFETY: the caller's promise, and the origin keeps its bytes until it has the answer.
+    unsafe { memory.copy(direction, &[piece], here.0) }.and_then(|()| memory.settle())
 }
 
 /// Runs a command on data. Its result is at the end of `results` once `memory` has settled.

@@ -12,7 +12,7 @@ use transom_datatype::Buffer;
 use transom_transport::{ONE_LINE, SharedMemory};
 
 use super::command::{Code, Command, Piece, counter_in};
-use super::run::{OwnMemory, run};
+use super::run::{OwnMemory, copy_for_origin, run};
 use crate::control::ControlBlock;
 use crate::protocol::{Contender, Scope};
 use crate::regions::Table;
@@ -126,7 +126,14 @@ impl Handler for Exposed {
                     answers.stream(origin, unsafe { Buffer::of_bytes(address, command.len) });
                     return Ok(());
                 }
-                (Code::Stream, _) => bail!(Intern, "a one-sided operation has arrived garbled"),
+                (Code::Pull | Code::Push, &[Piece { offset, count: 1, .. }]) => {
+                    let here = self.check(command.pieces)?.plus(offset);
+                    // SAFETY: the run lies in the window.
+                    unsafe { copy_for_origin(self.group.process(origin.rank), &command, here) }?;
+                }
+                (Code::Stream | Code::Pull | Code::Push, _) => {
+                    bail!(Intern, "a one-sided operation has arrived garbled")
+                }
                 // After a refusal, what ends the epoch must still be done.
                 _ => outcome = outcome.and(self.access(&command, &mut results)),
             }

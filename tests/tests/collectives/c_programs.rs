@@ -23,6 +23,11 @@ fn the_short_way_agrees_with_the_general_one() {
 }
 
 #[test]
+fn many_pending_calls_finish_in_any_order() {
+    run_on_both_abis("coll_pending", &[2, 3, 9]);
+}
+
+#[test]
 fn groups_constructors_and_topologies() {
     run_on_both_abis("coll_communicators", &[4]);
 }

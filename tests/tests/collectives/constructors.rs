@@ -81,7 +81,7 @@ fn duplicates_keep_their_messages_apart() {
             transom_comm::spawn(async move {
                 let all = Scratch::bytes(4)?;
                 all.buffer().unpack(comm.rank(), &[value]);
-                comm.all_gather(None, Blocks::Even(all.buffer().clone()))?.await?;
+                comm.all_gather(None, Blocks::Even(all.buffer().clone()))?.start().await?;
                 let mut values = [0; 4];
                 all.buffer().pack(0, &mut values);
                 assert_eq!(values, [value; 4]);

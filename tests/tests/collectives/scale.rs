@@ -83,18 +83,16 @@ fn a_pending_task_is_polled_only_when_its_messages_have_moved() {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
     static POLLS: AtomicUsize = AtomicUsize::new(0);
     crate::on_ranks(&[2], |world| {
-        let second = world.duplicate().unwrap();
-        let start = || {
-            let mut barrier = second.barrier().into_future();
-            transom_comm::spawn(std::future::poll_fn(move |context| {
-                POLLS.fetch_add(1, Relaxed);
-                barrier.as_mut().poll(context).map_ok(|()| Default::default())
-            }))
-        };
-        let early = (world.rank() == 0).then(start);
+        let (channel, peer) = (world.exchange(0), 1 - world.rank());
+        let mut receive = Box::pin(channel.receive(&transom_datatype::Buffer::empty(), peer));
+        let task = transom_comm::spawn(std::future::poll_fn(move |context| {
+            POLLS.fetch_add(1, Relaxed);
+            receive.as_mut().poll(context)
+        }));
         (0..1000).for_each(|_| transom_comm::progress());
         world.synchronize().unwrap();
-        early.unwrap_or_else(start).wait().unwrap();
+        channel.send_copy(&[], peer, 0);
+        task.wait().unwrap();
         assert!(POLLS.load(Relaxed) < 10);
     });
 }

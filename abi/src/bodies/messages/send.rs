@@ -46,7 +46,7 @@ impl Outgoing {
             }
             (Some(to), mode) => Ok(route.core.start_send(&self.data, to, self.tag, mode)?),
         };
-        request.set_persistent(start, comm)
+        request.set_persistent_send(start, comm)
     }
 }
 

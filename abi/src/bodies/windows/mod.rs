@@ -62,7 +62,7 @@ pub fn mpi_win_create(
 ) -> Result<()> {
     let memory = segment(&comm, base.get(), size, unit)?;
     // SAFETY: the standard has the program keep this memory until it frees the window.
-    win.create(Win::new(unsafe { Window::create(&comm, memory, &info) }?, comm.session))
+    win.set_window(unsafe { Window::create(&comm, memory, &info) }?, comm.session)
 }
 
 pub fn mpi_win_allocate(
@@ -76,7 +76,7 @@ pub fn mpi_win_allocate(
     let Segment { len, unit, .. } = segment(&comm, 0, size, unit)?;
     let window = Window::allocate(&comm, len, unit, &info)?;
     base.set(window.local().address);
-    win.create(Win::new(window, comm.session))
+    win.set_window(window, comm.session)
 }
 
 pub fn mpi_win_allocate_shared(
@@ -90,11 +90,11 @@ pub fn mpi_win_allocate_shared(
     let Segment { len, unit, .. } = segment(&comm, 0, size, unit)?;
     let window = Window::allocate_shared(&comm, len, unit, &info)?;
     base.set(window.local().address);
-    win.create(Win::new(window, comm.session))
+    win.set_window(window, comm.session)
 }
 
 pub fn mpi_win_create_dynamic(info: Info, comm: Ref<Comm>, win: Out<Win>) -> Result<()> {
-    win.create(Win::new(Window::dynamic(&comm, &info)?, comm.session))
+    win.set_window(Window::dynamic(&comm, &info)?, comm.session)
 }
 
 pub fn mpi_win_attach(win: Ref<Win>, base: Address, size: isize) -> Result<()> {
@@ -124,7 +124,7 @@ pub fn mpi_win_free(win: Out<Win>) -> Result<()> {
     // A delete callback may release the window's memory, so peers must have finished with it.
     window.free()?;
     Attributes::clear(window)?;
-    win.free().map(drop)
+    win.free_window()
 }
 
 pub fn mpi_win_get_group(win: Ref<Win>, group: Out<Group>) -> Result<()> {

@@ -45,7 +45,7 @@ impl Remote {
     /// A negative rank becomes one that is too high.
     #[inline(always)]
     fn run(self, len: usize) -> Run {
-        Run { rank: self.rank as usize, displacement: self.displacement, len }
+        Run { rank: self.rank as u32 as usize, displacement: self.displacement, len }
     }
 
     /// Checks the arguments, and runs `operation` unless the rank is `MPI_PROC_NULL`.
@@ -83,6 +83,20 @@ fn builtin(op: Handle<Operation>) -> Result<Builtin> {
         bail!(Op, "one-sided calls take only predefined operations");
     };
     Ok(op)
+}
+
+/// The part of a put that the [door](crate::door) does.
+#[inline(always)]
+pub fn put_word(
+    origin: Data,
+    [rank, count]: [i32; 2],
+    at: isize,
+    datatype: Handle<Type>,
+    win: &Window,
+) -> bool {
+    let run = Remote { rank, displacement: at, count: count.into(), datatype }.run_like(origin);
+    // SAFETY: an `Address` holds the data that the call describes.
+    run.is_some_and(|run| unsafe { win.try_put_word(origin.address.get(), run) })
 }
 
 #[inline(always)]

@@ -1,0 +1,57 @@
+//! What the exported `MPI_Put` and `MPI_Win_flush` do before they enter their bodies.
+//!
+//! A put of one word and its flush are a store and a fence, so every instruction around them counts.
+//! Here they need no stack frame, and do not ask whether somebody is watching: a window is not
+//! [found quickly](Handle::find_quickly) under a trace or the checks, and `transom status` is
+//! answered by the flush that now and then goes the long way.
+
+use crate::bodies::windows::operations::put_word;
+use crate::prelude::*;
+
+/// Returns from the exported function `$name` if the door has done all of its work.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! door {
+    (MPI_Put $($argument:ident)*) => {
+        // SAFETY: the program passes what the standard demands of this function.
+        if unsafe { $crate::door::put($($argument),*) } {
+            return 0;
+        }
+    };
+    (MPI_Win_flush $($argument:ident)*) => {
+        if $crate::door::flush($($argument),*) {
+            return 0;
+        }
+    };
+    ($($other:ident)*) => {};
+}
+
+/// # Safety
+/// The arguments are those of `MPI_Put`.
+#[inline(always)]
+#[allow(clippy::too_many_arguments)]
+pub unsafe fn put(
+    address: usize,
+    count: i32,
+    datatype: usize,
+    rank: i32,
+    displacement: i64,
+    target_count: i32,
+    target_datatype: usize,
+    win: usize,
+) -> bool {
+    // SAFETY: the caller's promise.
+    let address = unsafe { Address::new(address) };
+    let origin = Data::new(address, Count::new(count, false), Handle::from_word(datatype));
+    let (at, datatype) = (displacement as isize, Handle::from_word(target_datatype));
+    let win = Handle::<Win>::from_word(win).find_quickly();
+    win.is_some_and(|win| put_word(origin, [rank, target_count], at, datatype, win))
+}
+
+/// Takes the arguments of `MPI_Win_flush`.
+#[inline(always)]
+pub fn flush(rank: i32, win: usize) -> bool {
+    Handle::<Win>::from_word(win)
+        .find_quickly()
+        .is_some_and(|it| it.try_flush(rank as u32 as usize))
+}
