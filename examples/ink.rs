@@ -4,6 +4,7 @@ use transom::array::ndarray::{Ix2, s};
 use transom::array::{Array, Checkpoints, Decomposition};
 use transom::{Communicator, Result};
 
+/// Goes on from the newest checkpoint to step `last`.
 pub fn simulate(world: &Communicator, folder: &str, last: u64) -> Result<()> {
     let split = Decomposition::new([60, 48]).halo(1).periodic(0).periodic(1);
     let mut ink = Array::<f64, Ix2>::new(world, &split)?;

@@ -39,7 +39,7 @@ impl Fortran {
         let modules =
             find_or_make(compiler, version.lines().next().unwrap_or_default(), is_gnu, files);
         let warn = |cause: &io::Error| {
-            drop(complain("mpifort", format!("warning: cannot make the modules: {cause}"), 0))
+            complain("mpifort", format!("warning: cannot make the modules: {cause}"), 0);
         };
         Fortran { is_gnu, modules: modules.inspect_err(warn).ok() }
     }

@@ -238,9 +238,10 @@ impl Request {
             Request::Gather { root, whole: memory } => {
                 json!(ARRAYS.get(handle)?.gather(root, whole(memory))?)
             }
-            // SAFETY: Rust has no references to the cells of this array.
             Request::Scatter { root, whole: memory } => {
-                json!(unsafe { ARRAYS.get(handle)?.scatter(root, whole(memory)) }?)
+                // SAFETY: Rust has no references to the cells of this array.
+                unsafe { ARRAYS.get(handle)?.scatter(root, whole(memory)) }?;
+                Value::Null
             }
             Request::Free(handle) => json!(ARRAYS.remove(handle).map(drop)?),
             Request::Open { folder, keep } => {
