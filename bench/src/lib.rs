@@ -4,6 +4,7 @@
 //! The programs in `c/` do the same through the C API.
 
 mod arrays;
+mod bare_fabric;
 mod checkpoint;
 mod disk;
 mod export;

@@ -28,7 +28,8 @@ struct Shared {
     group: Group,
     is_inter: bool,
     local: OnceLock<Communicator>,
-    hosts: OnceLock<Option<Hosts>>,
+    near: OnceLock<Communicator>,
+    hosts: OnceLock<Option<Arc<Hosts>>>,
     topology: Option<Topology>,
     collectives_begun: AtomicU32,
     collective: collective::State,
@@ -46,13 +47,33 @@ impl Communicator {
         context: Context,
         topology: Option<Topology>,
     ) -> Self {
+        let rank = group.rank().expect("a process belongs to its own communicators");
+        Self::for_rank(rank, group, remote, context, topology)
+    }
+
+    /// That of a rank which exists only in a simulation.
+    #[cfg(test)]
+    pub(crate) fn simulated(rank: Rank, group: Group, hosts: Arc<Hosts>) -> Self {
+        let communicator = Self::for_rank(rank, group, None, Context::WORLD, None);
+        communicator.0.hosts.get_or_init(|| Some(hosts));
+        communicator
+    }
+
+    fn for_rank(
+        rank: Rank,
+        group: Group,
+        remote: Option<Group>,
+        context: Context,
+        topology: Option<Topology>,
+    ) -> Self {
         Self(Arc::new(Shared {
             context,
-            rank: group.rank().expect("a process belongs to its own communicators"),
+            rank,
             is_inter: remote.is_some(),
             peers: remote.unwrap_or_else(|| group.clone()),
             group,
             local: OnceLock::new(),
+            near: OnceLock::new(),
             hosts: OnceLock::new(),
             topology,
             collectives_begun: AtomicU32::new(0),
@@ -112,7 +133,18 @@ impl Communicator {
 
     /// How the local group is spread over hosts, if it has several.
     pub fn hosts(&self) -> Option<&Hosts> {
-        self.0.hosts.get_or_init(|| Hosts::of(self.group())).as_ref()
+        self.0.hosts.get_or_init(|| self.group().hosts()).as_deref()
+    }
+
+    /// An intracommunicator's ranks on this host, for the library's own blocking collectives:
+    /// itself, unless it has other hosts.
+    pub fn near(&self) -> &Communicator {
+        let Some(hosts) = self.hosts() else { return self };
+        self.0.near.get_or_init(|| {
+            let processes = hosts.near().iter().map(|&rank| self.group().process(rank));
+            let context = Context::named((self.context(), "near"));
+            Self::new(Group::from_processes(processes), None, context, None)
+        })
     }
 
     /// What tells its messages from those of other communicators.

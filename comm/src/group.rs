@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use transom_transport::Name;
 
 use crate::state::try_state;
-use crate::{Process, Rank, Result, bail, host};
+use crate::{Hosts, Process, Rank, Result, bail, host};
 
 /// How alike two groups or communicators are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +30,7 @@ struct Members {
     processes: Box<[Process]>,
     my_rank: Option<Rank>,
     ranks: OnceLock<FxHashMap<Process, Rank>>,
+    hosts: OnceLock<Option<Arc<Hosts>>>,
 }
 
 impl Group {
@@ -43,7 +44,7 @@ impl Group {
         let me = try_state().map(|_| host().me());
         let processes: Box<[Process]> = processes.into_iter().collect();
         let my_rank = processes.iter().position(|&process| Some(process) == me);
-        Self(Arc::new(Members { processes, my_rank, ranks: OnceLock::new() }))
+        Self(Arc::new(Members { processes, my_rank, ..Members::default() }))
     }
 
     /// The number of members.
@@ -150,6 +151,11 @@ impl Group {
     /// Whether `process` is a member.
     pub fn contains(&self, process: Process) -> bool {
         self.rank_of(process).is_some()
+    }
+
+    /// How it is spread over hosts, if it has several. It must hold this process.
+    pub(crate) fn hosts(&self) -> Option<Arc<Hosts>> {
+        self.0.hosts.get_or_init(|| Hosts::of(self).map(Arc::new)).clone()
     }
 
     /// The members as every process knows them.

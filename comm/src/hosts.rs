@@ -1,12 +1,16 @@
 //! Which ranks of a group share memory.
+//!
+//! Cost: a word for each host and each rank of this one, shared by the group's communicators.
 
 use rustc_hash::FxHashMap;
+use transom_transport::Layout;
 
 use crate::{Group, Rank, host};
 
 /// The hosts of a group, numbered in the order of their first ranks, which lead them.
+#[derive(Debug)]
 pub struct Hosts {
-    of_rank: Box<[u32]>,
+    layout: Layout,
     leaders: Vec<Rank>,
     near: Vec<Rank>,
 }
@@ -18,16 +22,21 @@ impl Hosts {
         if (0..group.size()).all(|rank| shares_memory(&rank)) {
             return None;
         }
+        let here = group.rank().expect("a process belongs to its own communicators");
+        Some(Hosts::seen_from(here, group.size(), |rank| host().host_of(group.process(rank))))
+    }
+
+    pub(crate) fn seen_from(me: Rank, size: usize, host_of: impl Fn(Rank) -> u64) -> Hosts {
         let (mut numbers, mut leaders) = (FxHashMap::default(), Vec::new());
         let number = |rank| {
-            *numbers.entry(host().host_of(group.process(rank))).or_insert_with(|| {
+            *numbers.entry(host_of(rank)).or_insert_with(|| {
                 leaders.push(rank);
-                leaders.len() as u32 - 1
+                leaders.len() - 1
             })
         };
-        let of_rank = (0..group.size()).map(number).collect();
-        let near = (0..group.size()).filter(shares_memory).collect();
-        Some(Hosts { of_rank, leaders, near })
+        let layout: Layout = (0..size).map(number).collect();
+        let near = layout.ranks_on(layout.host_of(me)).collect();
+        Hosts { layout, leaders, near }
     }
 
     /// How many there are.
@@ -37,7 +46,7 @@ impl Hosts {
 
     /// The host of `rank`.
     pub fn of_rank(&self, rank: Rank) -> usize {
-        self.of_rank[rank] as usize
+        self.layout.host_of(rank)
     }
 
     /// The first rank of `host`.

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use transom_datatype::Buffer;
-use transom_transport::{Helper, locked};
+use transom_transport::{Direction, Helper, Remote, Span, Transfer, locked};
 
 use crate::engine::{Handler, Members, Query};
 use crate::state::{engine, host, state};
@@ -77,6 +77,24 @@ impl Service {
     pub fn tell(&self, target: Rank, query: &mut Query) -> Request {
         let comm = &self.0;
         engine().tell(comm.group().process(target), comm.context(), comm.rank(), query).into()
+    }
+
+    /// Reads or writes a region of `target` by RDMA, in no order with anything else. The request
+    /// finishes once the data is in place. There is none if the network refuses the `local` memory.
+    ///
+    /// # Safety
+    /// That is lent until then, but for the source of a [short](transom_transport::STAGED_BELOW) write.
+    pub unsafe fn transfer(
+        &self,
+        target: Rank,
+        direction: Direction,
+        local: Span,
+        remote: Remote,
+    ) -> Option<Request> {
+        let peer = self.0.group().process(target);
+        let transfer = Transfer { peer, direction, local, remote, ending: Default::default() };
+        // SAFETY: the caller's promise.
+        unsafe { engine().transfer(self.0.context(), transfer) }.map(|it| Some(it).into())
     }
 
     /// Sends `bytes`, and waits for the answer.

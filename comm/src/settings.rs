@@ -3,7 +3,9 @@
 //! They are one list, since start-up checks them all and `MPI_T` numbers them.
 
 use transom_transport::Result;
-pub use transom_transport::settings::{ENCRYPT, INTERFACE, LAUNCHER_EXEC, SINGLE_COPY, Setting};
+pub use transom_transport::settings::{
+    ENCRYPT, INTERFACE, LAUNCHER_EXEC, NETWORK, SINGLE_COPY, Setting,
+};
 
 /// Which system interface moves file data.
 pub static IO: Setting = Setting {
@@ -67,6 +69,7 @@ pub static ALL: &[&Setting] = &[
     &NAMES,
     &ENCRYPT,
     &LAUNCHER_EXEC,
+    &NETWORK,
 ];
 
 /// Refuses a mistyped value at start-up rather than when the setting is first needed.

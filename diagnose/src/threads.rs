@@ -77,7 +77,7 @@ pub(crate) fn idle_threads(
     pid: i32,
     sleepers: usize,
     has_one_caller: bool,
-    ignored: Option<&str>,
+    ignores_network: bool,
 ) -> Option<Vec<Activity>> {
     let mut threads = threads_of(pid)?;
     // Whoever has stopped the process may change it, or the user is simply not done looking.
@@ -88,8 +88,10 @@ pub(crate) fn idle_threads(
     threads.retain(|thread| {
         thread.id != observer && thread.state != 'Z' && !thread.name.starts_with(KERNEL_PREFIX)
     });
-    threads
-        .retain(|thread| thread.name != Helper::Monitor.name() && Some(&*thread.name) != ignored);
+    let network = [Helper::Network, Helper::Fabric].into_iter().filter(|_| ignores_network);
+    for ignored in network.chain([Helper::Monitor]) {
+        threads.retain(|thread| thread.name != ignored.name());
+    }
     let are_all_in_mpi = threads.len() == sleepers;
     if has_one_caller {
         threads.retain(|thread| thread.name.starts_with(Helper::PREFIX));

@@ -7,7 +7,6 @@
 
 use std::time::{Duration, Instant};
 
-use transom_transport::Helper;
 use transom_transport::{Observer, Process, Ticket};
 
 use crate::query::query_ranks;
@@ -126,7 +125,7 @@ pub(crate) fn threads(
                 job.pid(rank),
                 sleepers,
                 job.logbook::<Logbook>(rank).has_one_caller(),
-                (accounted || job.is_isolated(rank)).then_some(Helper::Network.name()),
+                accounted || job.is_isolated(rank),
             )
         })
         .collect()

@@ -77,9 +77,9 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// Checks and notes an access whose range is known to be good.
+    /// Checks and notes an access whose range, from `base` on, is known to be good.
     #[cold]
-    pub fn record(&self, window: &Window, action: &Action, target: Target, packed: Range<usize>) {
+    pub fn record(&self, window: &Window, action: &Action, target: Target, base: isize, packed: Range<usize>) {
         let (site, kind) = (Site::here(), Kind::of(action));
         if let Action::Put(buffer) | Action::Get(buffer) = action {
             let [here, there] =
@@ -90,7 +90,6 @@ impl Ledger {
                 });
             }
         }
-        let base = target.displacement * window.peers[target.rank].mapped.unit as isize;
         let footprint = Footprint::new(base, target.datatype.layout(), packed);
         let mut targets = locked(&self.targets);
         let accesses = targets.entry(target.rank).or_default();

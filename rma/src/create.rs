@@ -1,7 +1,7 @@
 //! Making windows (MPI 5.0, section 12.2). Whatever fails on one rank fails on all.
 //!
-//! The ranks describe their parts to each other, [place](crate::placement) them, and each works out
-//! its route to every other.
+//! The ranks of each host describe their parts to each other, [place](crate::placement) them, and
+//! work out their routes to each other. Between hosts, only a few words pass along trees.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,10 +10,11 @@ use transom_comm::{Communicator, Info, Rank, Result, Service, bail, check, host}
 use crate::epoch::Epochs;
 use crate::heap::{self, Home};
 use crate::latch::Holder;
+use crate::peers::{Part, Peer, Peers};
 use crate::placement::{Offer, Placement};
 use crate::remote::{Exposed, Origin};
 use crate::route::{self, Route};
-use crate::window::{LEAK, Peer};
+use crate::window::LEAK;
 use crate::{Flavor, Segment, Window, hints};
 
 impl Window {
@@ -63,7 +64,23 @@ impl Window {
         if parent.is_inter() {
             bail!(Comm, "a window cannot be made on an intercommunicator; merge it first");
         }
-        let communicator = parent.duplicate()?;
+        // SAFETY: only `create` brings memory, with this promise.
+        unsafe { Window::build_on(parent.duplicate()?, parent, flavor, memory, info) }
+    }
+
+    /// Makes the window on a `communicator` of its own. The steps in which all take part are those
+    /// of `parent`, which may have a board. It has the same ranks, or in a simulation those that exist.
+    ///
+    /// # Safety
+    /// As for [`create`](Self::create), if that is the flavor.
+    #[doc(hidden)]
+    pub unsafe fn build_on(
+        communicator: Communicator,
+        parent: &Communicator,
+        flavor: Flavor,
+        memory: Segment,
+        info: &Info,
+    ) -> Result<Window> {
         let (rank, is_spread) = (communicator.rank(), communicator.hosts().is_some());
         if is_spread && flavor == Flavor::Shared {
             bail!(
@@ -71,30 +88,37 @@ impl Window {
                 "the ranks share no memory: split them with MPI_COMM_TYPE_SHARED first"
             );
         }
-        // The parent may have a board, on which these steps are quicker.
-        let (part, hints) = parent.agree(describe(flavor, memory, info))?;
-        let mut parts = parent.all_gather_value(part)?;
+        let (near, (part, hints)) = (parent.near(), parent.agree(describe(flavor, memory, info))?);
+        let is_uniform = is_spread && parent.is_uniform([part.flavor, part.len, part.unit])?;
+        if is_spread && !is_uniform && !parent.is_uniform(part.flavor)? {
+            bail!(NotSame, "the ranks are making different kinds of window");
+        }
+        let mut parts = near.all_gather_value(part)?;
         if let Some(other) = parts.iter().position(|other| other.flavor != part.flavor) {
             bail!(NotSame, "ranks {rank} and {other} are making different kinds of window");
         }
-        // Hosts differ in what they have room for, but have agreed on whether they map.
-        let placement = Placement::new(parent, flavor, &mut parts)?;
-        let peer = |(target, part)| make_peer(&communicator, flavor, &placement, target, part);
-        let peers: Box<[Peer]> = parts.iter().enumerate().map(peer).collect();
+        let placement = Placement::new(&communicator, near, flavor, &mut parts);
+        let placement = if is_spread { parent.agree(placement) } else { placement }?;
+        let peer = |(place, part)| make_peer(flavor, &placement, place, part);
+        // Where there is RDMA, each part has a key of its own.
+        let has_keys = flavor != Flavor::Dynamic && host().has_rdma();
+        let common = Part { len: part.len, unit: part.unit, route: Route::Served };
+        let common = (is_uniform && !has_keys).then_some(common);
+        let near_peers = parts.iter().enumerate().map(peer).collect();
+        let peers = Peers::new(communicator.size(), near_peers, near.rank(), common);
         let is_private =
             |part: &Offer| flavor == Flavor::Create && part.len > 0 && !part.home.is_shared();
         let has_unmapped = is_spread
             || flavor == Flavor::Dynamic
             || !placement.is_mapped
             || parts.iter().any(is_private);
-        let origin = (has_unmapped && peers.len() > 1)
+        let origin = (has_unmapped && peers.size > 1)
             .then(|| {
                 let (own, control) = (peers[rank].mapped, placement.control.clone());
-                let part =
-                    (flavor != Flavor::Dynamic).then_some(own.address..own.address + own.len);
+                let part = (flavor != Flavor::Dynamic).then_some(own);
                 let service = Service::of(&communicator);
-                let opened =
-                    service.open(Exposed::new(communicator.group(), control.clone(), part));
+                // SAFETY: the part stays valid until the window is freed, which closes the service.
+                let opened = service.open(unsafe { Exposed::new(&communicator, control.clone(), part) });
                 parent.agree(opened).inspect_err(|_| service.close())?;
                 Result::Ok(Arc::new(Origin::new(&communicator, control)))
             })
@@ -104,11 +128,12 @@ impl Window {
             is_spread,
             origin,
             ledger: check::is_on().then(Box::default),
-            epochs: Epochs::new(peers.len()).into(),
+            epochs: Epochs::default().into(),
             peers,
             permit: Default::default(),
             pace: Default::default(),
             rank,
+            place: near.rank(),
             holder: Holder::of(host().me()),
             control: placement.control.clone(),
             placement: Some(placement),
@@ -157,30 +182,23 @@ fn describe(flavor: Flavor, memory: Segment, info: &Info) -> Result<(Offer, Info
     Ok((part, hints))
 }
 
-fn make_peer(
-    communicator: &Communicator,
-    flavor: Flavor,
-    placement: &Placement,
-    target: Rank,
-    part: &Offer,
-) -> Peer {
-    let process = communicator.group().process(target);
-    let shares_memory = host().capabilities(process).shares_memory;
-    let mapped = shares_memory.then(|| placement.address_of(flavor, target, part)).flatten();
-    let is_empty = flavor == Flavor::Create && part.len == 0 && shares_memory;
+/// With its rank in the window.
+fn make_peer(flavor: Flavor, placement: &Placement, place: usize, part: &Offer) -> (Rank, Peer) {
+    let (rank, process) = (placement.control.rank_at(place), placement.control.near.process(place));
+    let mapped = placement.address_of(flavor, place, part);
+    let is_empty = flavor == Flavor::Create && part.len == 0;
     let route = route::choose(process, part.address, mapped.or(is_empty.then_some(part.address)));
     let mapped = match route {
         Route::Mapped { base } => Segment { address: base.0, len: part.len, unit: part.unit },
-        Route::Copied { .. } | Route::Served => Segment { address: 0, len: 0, unit: part.unit },
+        _ => Segment { address: 0, len: 0, unit: part.unit },
     };
-    Peer {
+    let peer = Peer {
         permit: Default::default(),
         mapped,
         direct_len: if check::is_on() { 0 } else { mapped.len },
-        latch: placement.control.latch_address(target),
-        len: part.len,
-        route,
-        shares_memory,
-        attachments: (flavor == Flavor::Dynamic && shares_memory).then(Box::default),
-    }
+        latch: placement.control.latch_address(rank),
+        part: Part { len: part.len, unit: part.unit, route }.into(),
+        attachments: (flavor == Flavor::Dynamic).then(Box::default),
+    };
+    (rank, peer)
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::fence;
 use transom_comm::Rank;
 use transom_datatype::{Buffer, Builtin, move_run, move_word, racy};
 
-use crate::window::Peer;
+use crate::peers::Peer;
 use crate::{Target, Window};
 
 /// Consecutive bytes at a target. For the atomic operations, they are one integer.
@@ -207,7 +207,7 @@ impl Window {
     #[inline(always)]
     fn locate_run(&self, target: Run) -> Option<(&Peer, usize)> {
         let len = target.len;
-        let peer = self.peers.get(target.rank)?;
+        let peer = self.peers.beside(target.rank)?;
         // Units are positive, so a negative displacement becomes an offset that is too high.
         let offset = target.displacement.checked_mul(peer.mapped.unit as isize)? as usize;
         let fits = offset.checked_add(len).is_some_and(|end| end <= peer.direct_len);

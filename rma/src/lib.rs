@@ -1,8 +1,8 @@
 //! One-sided communication for Transom (MPI 5.0, chapter 12).
 //!
 //! Each host keeps a window's locks and counters in shared memory, so its ranks synchronise without
-//! the target's help. Data takes one of three [routes](route), and a rank of another host
-//! synchronises by the third. On none of them does the target's program take part.
+//! the target's help. Data takes one of four [routes](route), and a rank of another host
+//! synchronises by the last. On none of them does the target's program take part.
 
 #![deny(unsafe_code)]
 
@@ -24,6 +24,8 @@ mod notification;
 #[allow(unsafe_code)]
 mod operations;
 mod pace;
+#[allow(unsafe_code)]
+mod peers;
 mod placement;
 mod protocol;
 #[allow(unsafe_code)]

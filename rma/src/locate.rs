@@ -7,9 +7,9 @@ use transom_comm::{Error, ErrorClass, Rank, Result};
 use transom_datatype::Datatype;
 use transom_transport::SharedMemory;
 
+use crate::peers::Peer;
 use crate::regions::Found;
 use crate::route::{Address, Route};
-use crate::window::Peer;
 use crate::{Flavor, Window};
 
 /// The target's side of an operation.
@@ -46,7 +46,8 @@ impl Window {
     ) -> Result<Option<(&Peer, Place)>> {
         let peer = self.peer(target.rank)?;
         let span = target.datatype.span(target.count)?;
-        let start = target.displacement as i128 * peer.mapped.unit as i128;
+        let part = self.part_of(target.rank, peer)?;
+        let start = target.displacement as i128 * part.unit as i128;
         let bytes = start + span.start as i128..start + span.end as i128;
         if !self.permits(&peer.permit) && !self.open_fence_epoch() {
             return Err(self.refusal(ErrorClass::RmaSync, verb, target, bytes, self.why_closed()));
@@ -55,17 +56,17 @@ impl Window {
             return Ok(None);
         }
         let place =
-            Place { route: peer.route, offset: start as usize, is_urgent: false, _block: None };
+            Place { route: part.route, offset: start as usize, is_urgent: false, _block: None };
         if peer.attachments.is_some() {
             return Ok(Some((peer, self.locate_attached(verb, target, bytes, place)?)));
         }
-        let len = if self.flavor == Flavor::Dynamic { usize::MAX } else { peer.len };
+        let len = if self.flavor == Flavor::Dynamic { usize::MAX } else { part.len };
         if target.displacement < 0 || bytes.start < 0 || bytes.end > len as i128 {
             let class =
                 if target.displacement < 0 { ErrorClass::Disp } else { ErrorClass::RmaRange };
             let reason = format!(
                 "that rank has {len} bytes in it\nthe displacement ({}) counts in the target's unit of {} bytes",
-                target.displacement, peer.mapped.unit
+                target.displacement, part.unit
             );
             return Err(self.refusal(class, verb, target, bytes, &reason));
         }

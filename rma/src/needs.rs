@@ -32,12 +32,13 @@ impl Window {
     /// Posts this rank's holding at `target`, or at all of them.
     #[inline]
     pub(crate) fn post_holding(&self, target: Option<Rank>, holding: Holding) {
-        self.control.holdings(self.rank)[target.unwrap_or(self.size())]
+        self.control.holdings(self.place)[target.unwrap_or(self.size())]
             .store(holding as u8, Relaxed);
     }
 
     fn has(&self, origin: Rank, holding: Holding, target: Option<Rank>) -> bool {
-        self.control.holdings(origin)[target.unwrap_or(self.size())].load(Relaxed) == holding as u8
+        let at = |place| self.control.holdings(place)[target.unwrap_or(self.size())].load(Relaxed);
+        self.control.find(origin).map(at) == Some(holding as u8)
     }
 
     #[cold]
@@ -52,7 +53,7 @@ impl Window {
         let is_writer = |rank, target| self.has(rank, Holding::Exclusive, Some(target));
         match awaited {
             Awaited::Lock(Scope::All) => those(
-                &|rank| (0..self.size()).any(|target| is_writer(rank, target)),
+                &|rank| self.shares_memory(rank) && (0..self.size()).any(|target| is_writer(rank, target)),
                 format!("to release an exclusive lock on {title}"),
             ),
             Awaited::Lock(Scope::One(target, mode)) => {
@@ -73,17 +74,17 @@ impl Window {
                 let targets = self.started_targets();
                 let is_late = |rank| {
                     targets.contains(&rank)
-                        && !exposures.is_posted(rank, me)
+                        && !exposures.is_posted(rank, self.place)
                         && !self.has(me, Holding::Started, Some(rank))
                 };
                 those(&is_late, format!("to call MPI_Win_post on {title}"))
             }
             Awaited::Completions => those(
-                &|rank| exposures.is_posted(me, rank) || self.has(rank, Holding::Started, Some(me)),
+                &|rank| self.control.find(rank).is_some_and(|place| exposures.is_posted(me, place)) || self.has(rank, Holding::Started, Some(me)),
                 format!("to call MPI_Win_complete on {title}"),
             ),
             Awaited::Notifications { index, value } => {
-                let now = self.control.counters.value(me, index).unwrap_or(0);
+                let now = self.control.counter(me, index).unwrap_or(0);
                 those(
                     &|_| false,
                     format!("to raise counter {index} of {title} from {now} to {value}"),

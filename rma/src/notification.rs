@@ -10,10 +10,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use crossbeam_utils::CachePadded;
 use spin::Yield;
 use spin::mutex::SpinMutex;
-use transom_comm::{Error, ErrorClass, Process, Rank, Result, bail, host, progress};
+use transom_comm::{Error, ErrorClass, Rank, Result, bail, host, progress};
 use transom_transport::SharedMemory;
 
 use crate::Window;
+use crate::control::ControlBlock;
 use crate::needs::Awaited;
 use crate::remote::Flush;
 
@@ -22,40 +23,42 @@ pub const MOST_COUNTERS: usize = 1 << 16;
 
 type Counter = CachePadded<AtomicU64>;
 
-/// How many counters a rank has and, if it shares memory, how many lie before them.
-#[derive(Clone, Copy, Default)]
-struct Row {
-    count: usize,
-    first: usize,
-}
-
 /// The counters of all ranks. Those of this host are in one block.
 #[derive(Default)]
-pub(crate) struct Counters(SpinMutex<Option<(SharedMemory, Vec<Row>)>, Yield>);
+pub(crate) struct Counters(SpinMutex<Option<Table>, Yield>);
 
-impl Counters {
-    fn count(&self, rank: Rank) -> usize {
-        self.0.lock().as_ref().map_or(0, |(_, rows)| rows[rank].count)
-    }
+struct Table {
+    memory: SharedMemory,
+    /// How many each rank has. There is one number if they are alike.
+    counts: Vec<usize>,
+    /// How many lie before those of each place.
+    starts: Vec<usize>,
+}
 
+fn count_of(counts: &[usize], rank: Rank) -> usize {
+    counts[rank.min(counts.len() - 1)]
+}
+
+impl ControlBlock {
     /// `rank` must share memory with this process.
-    fn with<T>(&self, rank: Rank, index: usize, action: impl FnOnce(&Counter) -> T) -> Result<T> {
-        match &*self.0.lock() {
-            Some((memory, rows)) if index < rows[rank].count => {
-                Ok(action(&memory.atomics((rows[rank].first + index) * size_of::<Counter>(), 1)[0]))
+    fn with_counter<T>(&self, rank: Rank, index: usize, action: impl FnOnce(&Counter) -> T) -> Result<T> {
+        match &*self.counters.0.lock() {
+            Some(Table { memory, counts, starts }) if index < count_of(counts, rank) => {
+                let offset = (starts[self.place_of(rank)] + index) * size_of::<Counter>();
+                Ok(action(&memory.atomics(offset, 1)[0]))
             }
-            other => Err(no_such(rank, index, other.as_ref().map_or(0, |it| it.1[rank].count))),
+            other => Err(no_such(rank, index, other.as_ref().map_or(0, |it| count_of(&it.counts, rank)))),
         }
     }
 
-    pub fn value(&self, rank: Rank, index: usize) -> Result<u64> {
-        self.with(rank, index, |counter| counter.load(SeqCst))
+    pub fn counter(&self, rank: Rank, index: usize) -> Result<u64> {
+        self.with_counter(rank, index, |counter| counter.load(SeqCst))
     }
 
-    /// Raises a counter of `rank`, which is `process`.
-    pub fn add(&self, rank: Rank, index: usize, process: Process) -> Result<()> {
-        self.with(rank, index, |counter| counter.fetch_add(1, SeqCst))?;
-        host().wake(process);
+    /// Raises a counter of `rank`.
+    pub fn count(&self, rank: Rank, index: usize) -> Result<()> {
+        self.with_counter(rank, index, |counter| counter.fetch_add(1, SeqCst))?;
+        host().wake(self.near.process(self.place_of(rank)));
         Ok(())
     }
 }
@@ -78,23 +81,27 @@ impl Window {
             self.complete_issued(None, Flush::Remote)
         };
         self.communicator.agree(check())?;
-        let mut total = 0;
-        let row = |(rank, count): (Rank, usize)| {
-            let first = total;
-            total += if self.peers[rank].shares_memory { count } else { 0 };
-            Row { count, first }
+        let counts = match self.is_spread && self.communicator.is_uniform(count)? {
+            true => vec![count],
+            false => self.communicator.all_gather_value(count)?,
         };
-        let rows = self.communicator.all_gather_value(count)?.into_iter().enumerate().map(row);
-        let rows = rows.collect();
+        let mut total = 0;
+        let start = |place| {
+            let start = total;
+            total += count_of(&counts, self.control.rank_at(place));
+            start
+        };
+        let starts = (0..self.control.near.size()).map(start).collect();
         let memory = self.communicator.share_memory(Ok(total * size_of::<Counter>()))?;
-        let old = self.control.counters.0.lock().replace((memory, rows));
+        let old = self.control.counters.0.lock().replace(Table { memory, counts, starts });
         drop(old);
         self.communicator.synchronize()
     }
 
     /// How many counters `rank` has.
     pub fn counters_of(&self, rank: Rank) -> Result<usize> {
-        self.peer(rank).map(|_| self.control.counters.count(rank))
+        self.peer(rank)?;
+        Ok(self.control.counters.0.lock().as_ref().map_or(0, |it| count_of(&it.counts, rank)))
     }
 
     /// Runs `operation` on `target`, and raises that rank's counter `index` once it and all earlier
@@ -115,27 +122,27 @@ impl Window {
         }
         match &self.origin {
             Some(origin) if origin.notify(target, index) => Ok(()),
-            _ => Ok(self.control.counters.add(target, index, self.process(target))?),
+            _ => Ok(self.control.count(target, index)?),
         }
     }
 
     /// This rank's counter `index`. What the operations that it counts have written can be read.
     pub fn counter(&self, index: usize) -> Result<u64> {
         progress();
-        self.control.counters.value(self.rank, index)
+        self.control.counter(self.rank, index)
     }
 
     /// The same, and sets it to zero in one step.
     pub fn reset_counter(&self, index: usize) -> Result<u64> {
         progress();
-        self.control.counters.with(self.rank, index, |counter| counter.swap(0, SeqCst))
+        self.control.with_counter(self.rank, index, |counter| counter.swap(0, SeqCst))
     }
 
     /// Returns once this rank's counter `index` is at least `value`.
     pub fn wait_for_counter(&self, index: usize, value: u64) -> Result<()> {
         let mut now = Ok(0);
         self.wait_for(Awaited::Notifications { index, value }, None, || {
-            now = self.control.counters.value(self.rank, index);
+            now = self.control.counter(self.rank, index);
             !now.as_ref().is_ok_and(|&now| now < value)
         })?;
         now.map(drop)

@@ -13,9 +13,9 @@ use transom_datatype::{Buffer, Builtin, Kernel, Scratch};
 use transom_transport::Span;
 
 use crate::latch::Latch;
+use crate::peers::Peer;
 use crate::remote::{Action, Flush, LONG, Origin, copy_runs};
 use crate::route::{self, Address, Route};
-use crate::window::Peer;
 use crate::{Target, Window};
 
 /// A long accumulate lets go of the latch this often, and fetches what is still in the cache.
@@ -188,7 +188,7 @@ impl Window {
             return Ok(());
         };
         if let Some(ledger) = &self.ledger {
-            ledger.record(self, &action, target, packed.clone());
+            ledger.record(self, &action, target, place.offset as isize, packed.clone());
         }
         let (Target { rank, count, datatype, .. }, offset) = (target, place.offset);
         match place.route {
@@ -211,7 +211,7 @@ impl Window {
         }
     }
 
-    fn origin(&self) -> &Origin {
+    pub(crate) fn origin(&self) -> &Origin {
         self.origin.as_ref().expect("a window with unmapped parts has an origin")
     }
 

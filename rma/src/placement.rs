@@ -1,6 +1,7 @@
 //! Where the parts of a new window lie, and which of them each rank maps.
 //!
-//! The ranks of a host share one block: the control words, then the parts that the window allocates.
+//! Each host decides for itself, and here a rank is a place among its host's.
+//! They share one block: the control words, then the parts that the window allocates.
 //! Under a limit on address space or on file size that may not fit. Then each rank keeps its part
 //! to itself, and the others reach it as they would the program's own memory.
 
@@ -48,20 +49,22 @@ pub(crate) struct Placement {
 }
 
 impl Placement {
-    /// Collective. The addresses of `parts` are brought up to date.
-    pub fn new(communicator: &Communicator, flavor: Flavor, parts: &mut [Offer]) -> Result<Self> {
-        let shares = |rank| host().capabilities(communicator.group().process(rank)).shares_memory;
-        let here: Vec<_> = (0..parts.len())
-            .map(|rank| if shares(rank) { parts[rank] } else { Offer::default() })
-            .collect();
-        match Placement::mapped(communicator, flavor, &here) {
+    /// Collective over `communicator`, which is this host's share of the `window`. The addresses
+    /// of its `parts` are brought up to date.
+    pub fn new(
+        window: &Communicator,
+        communicator: &Communicator,
+        flavor: Flavor,
+        parts: &mut [Offer],
+    ) -> Result<Self> {
+        match Placement::mapped(window, communicator, flavor, parts) {
             Err(error) if error.class() == ErrorClass::NoMem && flavor != Flavor::Shared => {}
             placed => return placed,
         }
-        let (rank, ranks) = (communicator.rank(), parts.len());
+        let rank = communicator.rank();
         let allocate = || {
             host().check_memory(
-                here.iter().fold(0, |sum: usize, part| sum.saturating_add(part.len)),
+                parts.iter().fold(0, |sum: usize, part| sum.saturating_add(part.len)),
             )?;
             private_memory(parts[rank].len.saturating_add(parts[rank].alignment))
         };
@@ -73,9 +76,8 @@ impl Placement {
             let addresses = communicator.all_gather_value(own)?;
             parts.iter_mut().zip(addresses).for_each(|(part, address)| part.address = address);
         }
-        let control =
-            ControlBlock::new(communicator.share_memory(Ok(ControlBlock::bytes(ranks)))?, ranks)
-                .into();
+        let memory = communicator.share_memory(Ok(ControlBlock::bytes(window, communicator)))?;
+        let control = ControlBlock::new(memory, window, communicator).into();
         Ok(Placement {
             control,
             is_mapped: false,
@@ -86,16 +88,16 @@ impl Placement {
         })
     }
 
-    fn mapped(communicator: &Communicator, flavor: Flavor, parts: &[Offer]) -> Result<Self> {
-        let (rank, ranks) = (communicator.rank(), parts.len());
-        let (offsets, leader, bytes) = arrange(flavor, parts);
+    fn mapped(window: &Communicator, communicator: &Communicator, flavor: Flavor, parts: &[Offer]) -> Result<Self> {
+        let rank = communicator.rank();
+        let (offsets, leader, bytes) = arrange(flavor, parts, ControlBlock::bytes(window, communicator));
         let control = ControlBlock::new(
             communicator.share_memory(check_room(flavor, parts, rank).and(bytes))?,
-            ranks,
+            window, communicator,
         );
         let start = control.address() + offsets[rank];
         control
-            .header(rank)
+            .header(window.rank())
             .shift
             .store((start.next_multiple_of(parts[rank].alignment) - start) as u64, Relaxed);
         let map = |(other, part): (Rank, &Offer)| {
@@ -116,7 +118,7 @@ impl Placement {
         })
     }
 
-    /// Where this process has mapped the `part` of `rank`, which shares its memory.
+    /// Where this process has mapped the `part` of `rank`.
     pub fn address_of(&self, flavor: Flavor, rank: Rank, part: &Offer) -> Option<usize> {
         match flavor {
             _ if !self.is_mapped => None,
@@ -127,7 +129,8 @@ impl Placement {
             // Among parts that do not follow each other, an empty one has no place.
             Flavor::Shared if self.leader.is_none() && part.len == 0 => Some(0),
             Flavor::Allocate | Flavor::Shared => {
-                let shift = self.control.header(self.leader.unwrap_or(rank)).shift.load(Relaxed);
+                let leader = self.control.rank_at(self.leader.unwrap_or(rank));
+                let shift = self.control.header(leader).shift.load(Relaxed);
                 Some(self.control.address() + self.offsets[rank] + shift as usize)
             }
         }
@@ -154,8 +157,8 @@ fn check_room(flavor: Flavor, parts: &[Offer], rank: Rank) -> Result<()> {
 }
 
 /// Where allocated parts lie in the block before they are aligned, their leader, and the block's length.
-fn arrange(flavor: Flavor, parts: &[Offer]) -> (Vec<usize>, Option<Rank>, Result<usize>) {
-    let mut end = ControlBlock::bytes(parts.len());
+/// The control words `end` where the parts may begin.
+fn arrange(flavor: Flavor, parts: &[Offer], mut end: usize) -> (Vec<usize>, Option<Rank>, Result<usize>) {
     if matches!(flavor, Flavor::Create | Flavor::Dynamic) {
         return (vec![0; parts.len()], None, Ok(end));
     }

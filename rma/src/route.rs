@@ -1,14 +1,15 @@
-//! The three ways to a target's memory, and the choice among them.
+//! The four ways to a target's memory, and the choice among them.
 //!
 //! | Route | Who moves the data | When |
 //! | --- | --- | --- |
 //! | Mapped | The origin, by loads and stores | The target shares memory, and its part is in that |
 //! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones. A target that waits takes half of a long run |
+//! | Registered | The network, by RDMA | Its host is reached by libfabric; a long run, or a few short ones before a flush |
 //! | Served | The target's library | Otherwise |
 
 use transom_comm::host;
 use transom_datatype::{Datatype, is_awkward};
-use transom_transport::Process;
+use transom_transport::{Process, Remote};
 
 use crate::remote::Action;
 
@@ -34,7 +35,7 @@ impl Address {
     }
 }
 
-/// The best way to some memory. What may be copied may also be served.
+/// The best way to some memory. What may be copied or is registered may also be served.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Route {
     /// Offsets count from this address of this process.
@@ -45,6 +46,8 @@ pub(crate) enum Route {
     Copied {
         base: Address,
     },
+    /// They count from this place of the target's region.
+    Registered(Remote),
     Served,
 }
 

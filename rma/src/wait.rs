@@ -21,7 +21,7 @@ pub(crate) fn instant_of(time: Time) -> Instant {
     PAIR.1 + Duration::from_nanos(time.saturating_sub(PAIR.0))
 }
 
-/// A rank of a window as the protocols see it, or a service that acts under its name.
+/// A rank of a window as the protocols see it, or its service. They know only the ranks of its host.
 pub(crate) struct Member<'a> {
     pub group: &'a Group,
     pub rank: Rank,
@@ -55,7 +55,7 @@ impl Scheduler for Member<'_> {
 impl Window {
     #[inline]
     pub(crate) fn member(&self) -> Member<'_> {
-        Member { group: self.group(), rank: self.rank, has_proxies: self.is_spread }
+        Member { group: &self.control.near, rank: self.place, has_proxies: self.is_spread }
     }
 
     /// Returns once `ready` holds. It is tried again after each wake and once `alarm` passes.

@@ -15,10 +15,9 @@ use crate::epoch::{Epochs, Permit};
 use crate::hints;
 use crate::latch::Holder;
 use crate::pace::Pace;
+use crate::peers::{Peer, Peers};
 use crate::placement::Placement;
-use crate::regions::Attachments;
 use crate::remote::{Flush, Origin};
-use crate::route::Route;
 
 pub(crate) const LEAK: &str = "a window was never freed";
 
@@ -26,7 +25,7 @@ pub(crate) const LEAK: &str = "a window was never freed";
 ///
 /// Any thread may use it. Dropping it waits for nobody: [`free`](Self::free) it first.
 pub struct Window {
-    pub(crate) peers: Box<[Peer]>,
+    pub(crate) peers: Peers,
     pub(crate) permit: Permit,
     pub(crate) pace: Pace,
     /// Present on all ranks or none: on all if any may have to reach memory that it has not mapped.
@@ -38,6 +37,8 @@ pub struct Window {
     /// There is neither an origin nor a ledger, so every operation is complete when it returns.
     pub(crate) is_immediate: bool,
     pub(crate) rank: Rank,
+    /// Its number among the ranks of its host.
+    pub(crate) place: usize,
     pub(crate) holder: Holder,
     pub(crate) control: Arc<ControlBlock>,
     /// Taken only to be leaked.
@@ -77,24 +78,6 @@ pub struct Segment {
     pub unit: usize,
 }
 
-/// One target.
-pub(crate) struct Peer {
-    pub permit: Permit,
-    /// What this process can load from and store to: all of the target's part, or nothing.
-    pub mapped: Segment,
-    /// How many of those bytes the short way may reach: none under `--check`.
-    pub direct_len: usize,
-    /// The address of the target's `Header::accumulating`.
-    pub latch: usize,
-    /// The bytes that it exposes, attached regions aside.
-    pub len: usize,
-    pub route: Route,
-    /// Whether its locks and counters are those in this process's control block.
-    pub shares_memory: bool,
-    /// In a dynamic window, if it shares memory. Any other target alone knows what it has attached.
-    pub attachments: Option<Box<Mutex<Attachments>>>,
-}
-
 impl Window {
     /// This process's rank in the window.
     #[inline]
@@ -105,7 +88,7 @@ impl Window {
     /// The number of ranks.
     #[inline]
     pub fn size(&self) -> usize {
-        self.peers.len()
+        self.peers.size
     }
 
     /// The processes that share the window.
@@ -126,7 +109,7 @@ impl Window {
 
     /// The bytes that `rank` exposes, attached regions aside.
     pub fn len_of(&self, rank: Rank) -> Result<usize> {
-        Ok(self.peer(rank)?.len)
+        Ok(self.part_of(rank, self.peer(rank)?)?.len)
     }
 
     /// What this process can load and store of the part of `rank`, or of the first rank that has any.
@@ -134,8 +117,10 @@ impl Window {
         if self.flavor == Flavor::Dynamic {
             bail!(RmaFlavor, "{} is dynamic, so it has no segments to query", self.title());
         }
-        let first = || self.peers.iter().position(|peer| peer.mapped.len > 0).unwrap_or(0);
-        Ok(self.peer(rank.unwrap_or_else(first))?.mapped)
+        let mut near = (0..self.control.near.size()).map(|place| self.control.rank_at(place));
+        let rank = rank.or_else(|| near.find(|&rank| self.peers[rank].mapped.len > 0)).unwrap_or(0);
+        let peer = self.peer(rank)?;
+        Ok(Segment { unit: self.part_of(rank, peer)?.unit, ..peer.mapped })
     }
 
     /// The hints in force.
@@ -169,12 +154,17 @@ impl Window {
             return Ok(());
         }
         let completed = self.complete_issued(None, Flush::Remote);
-        if let Some(rank) =
-            self.communicator.all_gather_value(FREEING)?.iter().position(|&word| word != FREEING)
-        {
+        let stray = match self.is_spread {
+            true => (!self.communicator.is_uniform(FREEING)?).then(|| "some rank".into()),
+            false => {
+                let words = self.communicator.all_gather_value(FREEING)?;
+                words.iter().position(|&word| word != FREEING).map(|rank| format!("rank {rank}"))
+            }
+        };
+        if let Some(rank) = stray {
             bail!(
                 NotSame,
-                "rank {rank} is in another collective call while this one frees {}",
+                "{rank} is in another collective call while this one frees {}",
                 self.title()
             );
         }
@@ -197,7 +187,13 @@ impl Window {
     /// The way to the locks and counters of `rank`, unless they are in this process's control block.
     #[inline]
     pub(crate) fn proxy_for(&self, rank: Rank) -> Option<&Origin> {
-        self.origin.as_deref().filter(|_| !self.peers[rank].shares_memory)
+        self.origin.as_deref().filter(|_| !self.shares_memory(rank))
+    }
+
+    /// Whether the locks and counters of `rank` are those in this process's control block.
+    #[inline]
+    pub(crate) fn shares_memory(&self, rank: Rank) -> bool {
+        self.control.find(rank).is_some()
     }
 
     #[inline(always)]

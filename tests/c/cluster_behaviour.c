@@ -131,6 +131,11 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "sum")) sum_bits();
     if (!strcmp(argv[1], "windows")) passive_target(), unattached_memory_is_refused();
     if (!strcmp(argv[1], "die") && rank == size - 1) raise(SIGKILL);
+    if (!strcmp(argv[1], "vanish")) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 0) MPI_Recv(&token, 1, MPI_INT, 1, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        usleep(200000), raise(SIGKILL);
+    }
     if (!strcmp(argv[1], "hang")) MPI_Recv(&token, 1, MPI_INT, (rank + 1) % size, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (!strcmp(argv[1], "pause")) {
         MPI_Barrier(MPI_COMM_WORLD);

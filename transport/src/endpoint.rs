@@ -1,4 +1,4 @@
-//! This rank's ends of all its rings and sockets: records in, records out.
+//! This rank's ends of all its rings and networks: records in, records out.
 //!
 //! A record is a 24-byte head and a payload. A short payload follows the head in
 //! the ring, so up to 40 bytes travel in one cache line. A longer one lies in a
@@ -10,11 +10,12 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::doorbell::Watch;
 use crate::fabric::Fabric;
+use crate::libfabric::Messages;
 use crate::net::Sockets;
 use crate::pool::{CELL_BYTES, Pool};
 use crate::prefetch::prepare_to_read;
 use crate::ring::{Line, Reader, Writer};
-use crate::{Doorbell, Host, Process, RankState, SourceRun, Urgency, prepare_to_write};
+use crate::{Doorbell, Host, Process, RankState, SourceRun, Transfer, Urgency, prepare_to_write};
 
 /// The longest payload of a record to a near process.
 pub const MAX_PAYLOAD: usize = CELL_BYTES;
@@ -78,7 +79,8 @@ pub struct Endpoint {
     watched: &'static [AtomicU64],
     inline_limit: usize,
     pool: Pool,
-    fabric: Option<Box<dyn Fabric>>,
+    sockets: Option<Box<Sockets>>,
+    libfabric: Option<Box<Messages>>,
 }
 
 impl Endpoint {
@@ -98,7 +100,8 @@ impl Endpoint {
             watched: &segment.slot(me).watched[..segment.size.div_ceil(64)],
             inline_limit: segment.ring(me, me).quarter() * size_of::<Line>() - PAYLOAD_OFFSET,
             pool: Pool::new(),
-            fabric: None,
+            sockets: None,
+            libfabric: host.libfabric.get().map(|fabric| Messages::new(fabric).into()),
         }
     }
 
@@ -223,7 +226,7 @@ impl Endpoint {
     ) -> bool {
         let mut fill = Some(fill);
         let mut fill = |payload: &mut [u8]| fill.take().map_or((), |fill| fill(payload));
-        self.fabric().expect(HAS_NETWORK).try_send(to, head, urgency, len, &mut fill)
+        self.fabric_to(to).expect(HAS_NETWORK).try_send(to, head, urgency, len, &mut fill)
     }
 
     /// Sends up to the [longest run](crate::Capabilities::longest_run) of `to` from where it lies,
@@ -235,45 +238,71 @@ impl Endpoint {
         header: Header,
         run: SourceRun<'_>,
     ) -> bool {
-        self.fabric().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
+        self.sockets().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
+    }
+
+    /// Starts a transfer with a peer that [can](crate::Capabilities::has_rdma), unless the network
+    /// refuses the local memory. It has no order with records or other transfers.
+    ///
+    /// # Safety
+    /// That memory is lent until the transfer's ending has been received, or the peer is lost.
+    pub unsafe fn start_transfer(&mut self, transfer: Transfer) -> bool {
+        // SAFETY: the caller's promise.
+        self.libfabric.as_mut().is_some_and(|fabric| unsafe { fabric.start_transfer(transfer) })
     }
 
     /// Hands over the records of the peers that it cannot watch, and says whether anything came.
     #[inline]
     pub fn receive_others(&mut self, mut take: impl FnMut(Process, Record<'_>)) -> bool {
-        self.fabric().is_some_and(|fabric| fabric.receive(&mut take))
+        self.host.has_network() && self.count_fabrics(&mut |fabric| fabric.receive(&mut take)) > 0
     }
 
     /// Whether `peer` has left MPI, and every record that it sent before has been received.
     pub fn has_departed(&mut self, peer: Process) -> bool {
         let Some(pair) = self.pairs.get_mut(peer.index()) else {
-            return self.fabric().is_some_and(|fabric| fabric.has_departed(peer));
+            return self.fabric_to(peer).is_some_and(|fabric| fabric.has_departed(peer));
         };
         self.host.segment.slot(peer).state() == RankState::Finalized && pair.reader.peek().is_none()
     }
 
     /// Whether records wait for a peer that has not yet been reached.
     pub fn is_connecting(&mut self) -> bool {
-        self.fabric().is_some_and(|fabric| fabric.is_connecting())
+        self.count_fabrics(&mut |fabric| fabric.is_connecting()) > 0
     }
 
     /// Tells peers that this process may end, and says whether all that it sent has arrived.
     /// Nothing rings the bell when that changes.
     pub fn take_leave(&mut self) -> bool {
-        self.fabric().is_none_or(|fabric| fabric.take_leave())
+        self.count_fabrics(&mut |fabric| !fabric.take_leave()) == 0
     }
 
     /// Takes that back.
     pub fn rejoin(&mut self) {
-        if let Some(fabric) = self.fabric() {
-            fabric.rejoin();
+        self.fabrics().for_each(|fabric| fabric.rejoin());
+    }
+
+    fn sockets(&mut self) -> Option<&mut Sockets> {
+        let network = self.host.network.get()?;
+        Some(self.sockets.get_or_insert_with(|| Sockets::new(network).into()))
+    }
+
+    fn fabric_to(&mut self, peer: Process) -> Option<&mut dyn Fabric> {
+        match self.host.capabilities(peer).has_rdma {
+            true => Some(self.libfabric.as_deref_mut()?),
+            false => Some(self.sockets()?),
         }
     }
 
-    #[inline]
-    fn fabric(&mut self) -> Option<&mut Box<dyn Fabric>> {
-        let network = self.host.network.get()?;
-        Some(self.fabric.get_or_insert_with(|| Box::new(Sockets::new(network))))
+    fn fabrics(&mut self) -> impl Iterator<Item = &mut dyn Fabric> {
+        self.sockets();
+        let sockets = self.sockets.as_deref_mut().map(|it| it as &mut dyn Fabric);
+        sockets.into_iter().chain(self.libfabric.as_deref_mut().map(|it| it as &mut dyn Fabric))
+    }
+
+    /// Asks every fabric, and counts those of which `holds` is true.
+    #[inline(never)]
+    fn count_fabrics(&mut self, holds: &mut dyn FnMut(&mut dyn Fabric) -> bool) -> usize {
+        self.fabrics().map(|fabric| usize::from(holds(fabric))).sum()
     }
 
     /// The lines for a payload of `len` bytes and, if it needs one, its cell.

@@ -21,6 +21,10 @@ pub enum Error {
     Launcher(String),
     #[error("cannot load {0}")]
     Library(String),
+    #[error("cannot use libfabric: {0}. TRANSOM_NETWORK=tcp does without it")]
+    Libfabric(String),
+    #[error("it uses {theirs}, but this rank uses {ours}; give all hosts one TRANSOM_NETWORK")]
+    Networks { ours: String, theirs: String },
     #[error("this host has no address that others could reach; set TRANSOM_INTERFACE")]
     NoInterface,
     #[error("cannot find a job at process {pid}: {reason}")]

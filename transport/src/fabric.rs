@@ -12,6 +12,8 @@ pub struct Capabilities {
     pub longest_record: usize,
     /// The longest run that it takes [from where that lies](crate::Endpoint::try_send_run), or 0.
     pub longest_run: usize,
+    /// It can [transfer](crate::Endpoint::start_transfer) to and from this process's regions.
+    pub has_rdma: bool,
 }
 
 /// Consecutive bytes of the program's, to be sent from where they lie.
@@ -33,16 +35,31 @@ pub enum Urgency {
     Soon,
 }
 
-const BY_RING: Capabilities =
-    Capabilities { shares_memory: true, longest_record: MAX_PAYLOAD, longest_run: 0 };
-const BY_SOCKET: Capabilities =
-    Capabilities { shares_memory: false, longest_record: MAX_FRAME, longest_run: MAX_RUN };
+const BY_RING: Capabilities = Capabilities {
+    shares_memory: true,
+    longest_record: MAX_PAYLOAD,
+    longest_run: 0,
+    has_rdma: false,
+};
+const BY_SOCKET: Capabilities = Capabilities {
+    shares_memory: false,
+    longest_record: MAX_FRAME,
+    longest_run: MAX_RUN,
+    has_rdma: false,
+};
+const BY_LIBFABRIC: Capabilities = Capabilities { shares_memory: false, has_rdma: true, ..BY_RING };
 
 impl Host {
     /// What `peer` can do. [`can_single_copy`](Self::can_single_copy) has to be found by trial.
     #[inline]
     pub fn capabilities(&self, peer: Process) -> &'static Capabilities {
-        if self.is_near(peer) { &BY_RING } else { &BY_SOCKET }
+        match self.is_near(peer) {
+            true => &BY_RING,
+            false if self.has_rdma() && peer.index() < self.first_outsider() => {
+                &BY_LIBFABRIC
+            }
+            false => &BY_SOCKET,
+        }
     }
 }
 
@@ -59,15 +76,6 @@ pub(crate) trait Fabric: Send {
         urgency: Urgency,
         len: usize,
         fill: &mut dyn FnMut(&mut [u8]),
-    ) -> bool;
-
-    /// As [`Endpoint::try_send_run`](crate::Endpoint::try_send_run).
-    fn try_send_run(
-        &mut self,
-        to: Process,
-        kinds: [u8; 2],
-        header: Header,
-        run: SourceRun<'_>,
     ) -> bool;
 
     /// Hands over the records that have arrived, and says whether anything had.

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, fence};
 use std::sync::{Mutex, OnceLock};
 
+use crate::libfabric::Libfabric;
 use crate::loss::Losses;
 use crate::memory::Spare;
 use crate::net::Network;
@@ -28,6 +29,8 @@ pub struct Host {
     pub(crate) losses: Losses,
     pub(crate) spares: Mutex<Vec<Spare>>,
     pub(crate) network: OnceLock<&'static Network>,
+    /// Present if it, and not sockets, reaches the job's other hosts.
+    pub(crate) libfabric: OnceLock<&'static Libfabric>,
     pub(crate) starting_network: Mutex<()>,
 }
 
@@ -45,6 +48,7 @@ impl Host {
             losses: Losses::default(),
             spares: Mutex::default(),
             network: OnceLock::new(),
+            libfabric: OnceLock::new(),
             starting_network: Mutex::default(),
             me,
             launcher,
@@ -72,11 +76,12 @@ impl Host {
         self.roster.as_ref().map_or(self.segment.size, |roster| roster.size)
     }
 
-    /// Makes a socket's input ring the bell. Call it before each sleep on that.
+    /// Makes a network's input ring the bell. Call it before each sleep on that.
     #[inline]
     pub fn watch_sockets(&self) {
         if let Some(network) = self.network.get() {
             network.watch_for_input();
+            self.libfabric.get().inspect(|fabric| fabric.watch_for_input());
         }
     }
 

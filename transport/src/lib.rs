@@ -1,4 +1,5 @@
-//! Moves bytes between processes: through shared memory on one host, and otherwise by [`net`].
+//! Moves bytes between processes: through shared memory on one host, and otherwise by [`net`] or
+//! [`libfabric`].
 //!
 //! A [`Job`] is one sparse memfd that every rank inherits, so it has no name
 //! and nothing is left of it after a crash. A rank [`join`]s it and gets two halves:
@@ -6,6 +7,7 @@
 //! which owns this rank's ends of the rings.
 
 mod attention;
+mod contact;
 pub mod cpus;
 pub mod digest;
 mod doorbell;
@@ -16,6 +18,7 @@ mod fabric;
 mod host;
 mod job;
 mod layout;
+pub mod libfabric;
 mod library;
 mod life_cycle;
 pub mod lifeline;
@@ -28,6 +31,7 @@ mod observer;
 mod peers;
 mod pool;
 mod prefetch;
+mod rdma;
 mod ring;
 mod roster;
 mod segment;
@@ -38,6 +42,7 @@ mod startup;
 mod sync;
 mod threads;
 
+pub use contact::Contact;
 pub use cpus::usable_cores;
 pub use doorbell::{Doorbell, Ticket};
 pub use endpoint::{Endpoint, Header, MAX_PAYLOAD, ONE_LINE, Record};
@@ -52,6 +57,7 @@ pub use memory::{Shareable, SharedId, SharedMemory};
 pub use observer::{Observed, Observer};
 pub use peers::{Card, Name};
 pub use prefetch::prepare_to_write;
+pub use rdma::{Access, Direction, Region, Remote, STAGED_BELOW, Transfer};
 pub use roster::{Identity, WrappedIdentity};
 pub use segment::{CopyCounters, SHARED_COPIES};
 pub use single_copy::Span;

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::net::{Address, KeyPair, Network, PublicKey, Secret, chosen_interface};
-use crate::{Error, Host, Process, Result, locked};
+use crate::{Contact, Error, Host, Process, Result, locked};
 
 /// What every process calls one process.
 #[derive(
@@ -155,6 +155,7 @@ impl Host {
     }
 
     /// Whether any process can reach this one other than through shared memory.
+    #[inline]
     pub fn has_network(&self) -> bool {
         self.network.get().is_some()
     }
@@ -234,11 +235,15 @@ impl Host {
 
     /// Where a far process listens. It may have to wait for the launcher.
     pub(crate) fn find_address(&self, process: Process) -> Result<Address> {
-        if let Some(address) = self.known_address(process) {
-            return Ok(address);
-        }
-        let found = self.launcher.address_of(self, self.name_of(process).rank as usize);
-        found.inspect(|&address| self.note_address(process, address))
+        self.known_address(process).map_or_else(|| Ok(self.find_contact(process)?.socket), Ok)
+    }
+
+    /// Asks the launcher for that of a rank on another host.
+    pub(crate) fn find_contact(&self, process: Process) -> Result<Contact> {
+        let theirs = self.launcher.contact_of(self, self.name_of(process).rank as usize)?;
+        self.roster.iter().try_for_each(|roster| roster.contact.check_peer(&theirs))?;
+        self.note_address(process, theirs.socket);
+        Ok(theirs)
     }
 
     /// The secret that this process shares with the one of this name, if they have been introduced.
@@ -259,7 +264,7 @@ impl Host {
         self.segment.preamble().token.load(Relaxed)
     }
 
-    fn first_outsider(&self) -> usize {
+    pub(crate) fn first_outsider(&self) -> usize {
         self.segment.size + self.size()
     }
 }

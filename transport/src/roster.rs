@@ -13,9 +13,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use rustc_hash::FxHashMap;
-use socket2::Socket;
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, transmute};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, transmute};
 
+use crate::contact::{Contact, Listening};
 use crate::net::{Address, KeyPair, PublicKey, Secret, random};
 use crate::segment::{ALIGNMENT, Segment};
 use crate::{Doorbell, Error, Job, Layout, Process, Result};
@@ -91,11 +91,11 @@ impl Directory {
     }
 
     fn bytes(layout: &Layout) -> usize {
-        layout.size() * (1 + size_of::<Address>())
+        layout.size() * (1 + size_of::<Contact>())
     }
 
     fn place_of(&self, rank: usize) -> u64 {
-        self.addresses + (rank * size_of::<Address>()) as u64
+        self.addresses + (rank * size_of::<Contact>()) as u64
     }
 }
 
@@ -131,15 +131,15 @@ impl Job {
         self.segment.preamble().cores.store(cores as u32, Relaxed);
     }
 
-    /// The addresses of this host's ranks, once each listens or has `exited` without doing so.
-    pub fn addresses(&self, has_exited: impl Fn(Process) -> bool) -> Option<Vec<Address>> {
-        let address = |rank| {
+    /// The contacts of this host's ranks, once each listens or has `exited` without doing so.
+    pub fn contacts(&self, has_exited: impl Fn(Process) -> bool) -> Option<Vec<Contact>> {
+        let contact = |rank| {
             let traffic = &self.segment.slot(rank).traffic;
             // Pairs with the Release store in `Roster::announce`.
             (traffic.listens.load(Acquire) != 0 || has_exited(rank))
-                .then(|| transmute!(load(&traffic.address)))
+                .then(|| transmute!(load(&traffic.contact)))
         };
-        (0..self.size()).map(Process::new).map(address).collect()
+        (0..self.size()).map(Process::new).map(contact).collect()
     }
 
     /// Tells this host's ranks which job they are part of, which lets them go on.
@@ -162,11 +162,11 @@ impl Job {
         (0..self.size()).filter_map(move |rank| (wanted(rank) as usize).checked_sub(1))
     }
 
-    /// Gives the ranks what [`addresses`](Self::addresses) has given on `host`.
+    /// Gives the ranks what [`contacts`](Self::contacts) has given on `host`.
     pub fn learn(&self, layout: &Layout, host: usize, addresses: &[u8]) -> std::io::Result<()> {
         let (file, spread) = (&self.segment.file, &self.segment.preamble().spread);
         let directory = Directory::of(spread, layout);
-        for (rank, address) in layout.ranks_on(host).zip(addresses.chunks(size_of::<Address>())) {
+        for (rank, address) in layout.ranks_on(host).zip(addresses.chunks(size_of::<Contact>())) {
             file.write_all_at(address, directory.place_of(rank))?;
         }
         file.write_all_at(&[1], directory.flags + host as u64).map(|()| spread.bell.ring())
@@ -179,29 +179,30 @@ pub(crate) struct Roster {
     pub size: usize,
     /// The rank of each slot of this host.
     pub near: Vec<usize>,
+    /// This rank's own.
+    pub contact: Contact,
     /// By rank, those that this process has needed.
     pub addresses: Mutex<FxHashMap<usize, Address>>,
 }
 
 impl Roster {
     /// Listens and tells Transom's launcher where, if the job has other hosts.
-    pub fn announce(segment: &Segment, me: Process) -> Result<Option<(Socket, Address)>> {
+    pub fn announce(segment: &Segment, me: Process) -> Result<Option<Listening>> {
         let spread = &segment.preamble().spread;
         if spread.host.load(Relaxed) == 0 {
             return Ok(None);
         }
         let octets: [u8; 16] = transmute!(load(&spread.interface));
-        let (listener, address) = Address::listen(Some(Ipv6Addr::from(octets).to_canonical()))
-            .map_err(Error::trying_to("listen for the job's other hosts"))?;
+        let listening = Listening::open(Ipv6Addr::from(octets).to_canonical())?;
         let traffic = &segment.slot(me).traffic;
-        store(&traffic.address, transmute!(address));
-        // Pairs with the Acquire load in `Job::addresses`.
+        store(&traffic.contact, transmute!(listening.contact));
+        // Pairs with the Acquire load in `Job::contacts`.
         traffic.listens.store(1, Release);
-        Ok(Some((listener, address)))
+        Ok(Some(listening))
     }
 
     /// Waits until every rank listens or has exited.
-    pub fn read(segment: &Segment, me: Process) -> Result<Roster> {
+    pub fn read(segment: &Segment, me: Process, contact: Contact) -> Result<Roster> {
         let (spread, bell) = (&segment.preamble().spread, &segment.slot(me).bell);
         let at = loop {
             let ticket = bell.arm();
@@ -215,27 +216,27 @@ impl Roster {
         segment.file.read_exact_at(&mut bytes, at).map_err(Error::trying_to("read the roster"))?;
         let layout = Layout::from_bytes(&bytes);
         let near = layout.ranks_on(spread.host.load(Relaxed) as usize - 1).collect();
-        Ok(Roster { size: layout.size(), layout, near, addresses: Mutex::default() })
+        Ok(Roster { size: layout.size(), layout, near, contact, addresses: Mutex::default() })
     }
 
-    /// The address of `rank` from the directory. If that lacks it, this waits for the launcher,
+    /// The contact of `rank` from the directory. If that lacks it, this waits for the launcher,
     /// which `alert` wakes.
     pub fn look_up(
         &self,
         (segment, me): (&Segment, Process),
         rank: usize,
         alert: impl Fn(),
-    ) -> Result<Address> {
+    ) -> Result<Contact> {
         let (spread, host) = (&segment.preamble().spread, self.layout.host_of(rank));
         let directory = Directory::of(spread, &self.layout);
         let read = |into: &mut [u8], at| {
             segment.file.read_exact_at(into, at).map_err(Error::trying_to("read the roster"))
         };
         loop {
-            let (ticket, mut flag, mut address) = (spread.bell.arm(), [0], Address::default());
+            let (ticket, mut flag, mut contact) = (spread.bell.arm(), [0], Contact::new_zeroed());
             read(&mut flag, directory.flags + host as u64)?;
             if flag != [0] {
-                return read(address.as_mut_bytes(), directory.place_of(rank)).map(|()| address);
+                return read(contact.as_mut_bytes(), directory.place_of(rank)).map(|()| contact);
             }
             segment.slot(me).traffic.wanted_host.store(host as u32 + 1, Relaxed);
             alert();

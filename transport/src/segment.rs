@@ -21,10 +21,10 @@ use crate::extents::Holes;
 use crate::pool::{CELL_BYTES, CELLS};
 use crate::ring::{Control, Line, MAX_LINES, Ring};
 use crate::roster::Spread;
-use crate::{Doorbell, Error, MAX_RANKS, Process, Result};
+use crate::{Contact, Doorbell, Error, MAX_RANKS, Process, Result};
 
 /// Changes with the layout, so that a launcher and a library that disagree say so.
-const MAGIC: u64 = u64::from_le_bytes(*b"transom4");
+const MAGIC: u64 = u64::from_le_bytes(*b"transom5");
 /// What the rings into one rank take together, until each is down to `MIN_LINES`.
 const RING_BUDGET: usize = 512 << 10;
 const MIN_LINES: usize = 16;
@@ -67,7 +67,7 @@ pub(crate) struct Slot {
     pub traffic: Traffic,
 }
 
-/// A rank's use of sockets.
+/// A rank's use of networks.
 #[repr(C)]
 pub(crate) struct Traffic {
     /// Its rank in the job plus one, once it has joined.
@@ -81,7 +81,7 @@ pub(crate) struct Traffic {
     pub has_lost_peer: AtomicU32,
     /// The host whose addresses it has last asked for, plus one.
     pub wanted_host: AtomicU32,
-    pub address: [AtomicU64; 3],
+    pub contact: [AtomicU64; size_of::<Contact>() / 8],
     /// Frames, over all connections.
     pub sent: AtomicU64,
     pub received: AtomicU64,

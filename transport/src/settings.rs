@@ -29,6 +29,13 @@ pub static INTERFACE: Setting = Setting {
     description: "The name or address of the network interface on which ranks listen.",
 };
 
+/// What carries data between hosts.
+pub static NETWORK: Setting = Setting {
+    variable: "TRANSOM_NETWORK",
+    choices: &["auto", "libfabric", "tcp"],
+    description: "What joins hosts: libfabric where it has hardware to drive and else TCP, or one of the two.",
+};
+
 /// What starts ranks on other hosts.
 pub static LAUNCHER_EXEC: Setting = Setting {
     variable: "TRANSOM_LAUNCHER_EXEC",

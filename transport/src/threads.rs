@@ -18,6 +18,8 @@ pub enum Helper {
     Service,
     /// Makes and admits connections, and turns a ready socket into a ring of the bells.
     Network,
+    /// Drives libfabric while the program is elsewhere.
+    Fabric,
     /// Does nothing but end its process, or first its waits, when a rank or the launcher dies.
     Monitor,
     /// Looks for a deadlock where no launcher does.
@@ -49,6 +51,7 @@ impl Helper {
         match self {
             Helper::Service => "transom-service",
             Helper::Network => "transom-net",
+            Helper::Fabric => "transom-fabric",
             Helper::Monitor => "transom-monitor",
             Helper::Watchdog => "transom-watch",
             Helper::File => "transom-io",

@@ -115,12 +115,22 @@ impl<'a> Link<'a> {
 
     fn start_send(&self, buffer: &Buffer, to: Partner) -> Request {
         let (exchange, rank) = self.route(to);
-        exchange.send(buffer, rank, self.call.with_failure(self.fault.is_some()).0)
+        let note = self.call.with_failure(self.fault.is_some()).0;
+        #[cfg(test)]
+        if let Some(request) = super::simulation::send([self.comm.rank(), rank], buffer, note) {
+            return request;
+        }
+        exchange.send(buffer, rank, note)
     }
 
     fn start_receive(&self, buffer: &Buffer, from: Partner) -> Pending {
         let (exchange, rank) = self.route(from);
-        Pending { request: exchange.receive(buffer, rank), awaits: Some((from, buffer.len())) }
+        let awaits = Some((from, buffer.len()));
+        #[cfg(test)]
+        if let Some(request) = super::simulation::receive([rank, self.comm.rank()], buffer) {
+            return Pending { request, awaits };
+        }
+        Pending { request: exchange.receive(buffer, rank), awaits }
     }
 
     pub fn send(&mut self, buffer: &Buffer, to: Partner) {

@@ -22,6 +22,8 @@ mod plan;
 mod posts;
 mod reduce;
 mod scatter;
+#[cfg(test)]
+mod simulation;
 mod steps;
 mod types;
 mod values;

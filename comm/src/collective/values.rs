@@ -46,7 +46,14 @@ impl Communicator {
     /// A zeroed block for the ranks of each host, of the length that the first of them names.
     /// Whatever fails on one rank, `len` included, fails on all.
     pub fn share_memory(&self, len: Result<usize>) -> Result<SharedMemory> {
-        block_on(self.library_steps().share_memory(len))?
+        let block = block_on(self.near().library_steps().share_memory(len))?;
+        if self.hosts().is_some() { self.agree(block) } else { block }
+    }
+
+    /// Whether all ranks of an intracommunicator have the same `value`.
+    pub fn is_uniform<T: Plain + PartialEq + Copy>(&self, value: T) -> Result<bool> {
+        let differs = self.broadcast_value(value, 0)? != value;
+        Ok(block_on(self.library_steps().first_rank_where(differs))?.is_none())
     }
 
     /// Returns `outcome` if every rank of an intracommunicator has succeeded, and otherwise the
@@ -168,17 +175,13 @@ impl Steps<'_> {
             .unwrap_or_else(|| Error::new(theirs.class(), format!("{theirs} (on rank {failed})")))))
     }
 
-    /// The errors are as for [`verdict`](Self::verdict).
+    /// For ranks of one host. The errors are as for [`verdict`](Self::verdict).
     pub async fn share_memory(&self, len: Result<usize>) -> Result<Result<SharedMemory>> {
-        let leader = self.comm().hosts().map(|hosts| hosts.near()[0]);
-        let is_leader = self.comm().rank() == leader.unwrap_or(0);
+        let is_leader = self.comm().rank() == 0;
         let own = len.and_then(|len| Ok(is_leader.then(|| host().allocate(len)).transpose()?));
         let id = own.iter().flatten().map(SharedMemory::id).next().unwrap_or_default();
-        let id = match leader {
-            Some(leader) => self.all_gather_value(id).await?[leader],
-            None => self.broadcast_value(id, 0).await?,
-        };
-        // A leader that has failed has the lowest rank of its host, so its error is the one told.
+        let id = self.broadcast_value(id, 0).await?;
+        // A leader that has failed has the lowest rank, so its error is the one told.
         self.verdict(own.and_then(|own| Ok(own.map_or_else(|| host().map(id), Ok)?))).await
     }
 }

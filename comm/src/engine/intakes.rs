@@ -8,7 +8,9 @@ use std::time::Instant;
 use slab::Slab;
 use smallvec::SmallVec;
 use transom_datatype::is_awkward;
-use transom_transport::{Header, Host, MAX_PAYLOAD, SHARED_COPIES, Span};
+use transom_transport::{
+    Direction, Endpoint, Header, Host, MAX_PAYLOAD, SHARED_COPIES, Span, Transfer,
+};
 
 use super::copy_paths::{CopyPaths, Trial};
 use super::inbox::{Receive, outcome_of};
@@ -97,12 +99,15 @@ pub struct Intakes {
     open: Slab<Intake>,
     /// Those that this process copies itself.
     copying: VecDeque<usize>,
+    /// What the network is to read, each with its intake's number in its ending.
+    fetches: Vec<Transfer>,
     paths: CopyPaths,
 }
 
 impl Intakes {
     pub fn new(host: &'static Host) -> Self {
-        Self { host, open: Slab::new(), copying: VecDeque::new(), paths: CopyPaths::default() }
+        let (open, copying, fetches, paths) = Default::default();
+        Self { host, open, copying, fetches, paths }
     }
 
     #[inline]
@@ -112,7 +117,7 @@ impl Intakes {
 
     #[inline]
     pub fn is_copying(&self) -> bool {
-        !self.copying.is_empty()
+        !self.copying.is_empty() || !self.fetches.is_empty()
     }
 
     /// Picks the path for an offer that `receive` has matched.
@@ -148,6 +153,13 @@ impl Intakes {
         if len == 0 {
             return self.acknowledge(number, outbox);
         }
+        if self.host.capabilities(from).has_rdma
+            && let Some((remote, address)) = offer.region().zip(destination)
+        {
+            let (local, direction) = (Span { address, len }, Direction::Read);
+            let ending = (Kind::Fetched as u8, Header { note: number as u32, ..Header::default() });
+            return self.fetches.push(Transfer { peer: from, direction, local, remote, ending });
+        }
         let crawls = destination.is_some_and(|address| is_awkward(address, offer.address));
         if !in_long_runs || crawls || !self.host.can_single_copy(from) {
             return self.pull(number, outbox);
@@ -182,7 +194,24 @@ impl Intakes {
         Some(())
     }
 
+    #[inline]
+    pub fn start_fetches(&mut self, endpoint: &mut Endpoint, outbox: &mut Outbox) {
+        while let Some(fetch) = self.fetches.pop() {
+            // SAFETY: the receive lends its buffer until the ending or a loss finishes it.
+            if !unsafe { endpoint.start_transfer(fetch) } {
+                self.pull(fetch.ending.1.note as usize, outbox);
+            }
+        }
+    }
+
+    pub fn on_fetched(&mut self, from: Process, number: usize, outbox: &mut Outbox) -> Option<()> {
+        self.taking(from, number, 0)?;
+        self.acknowledge(number, outbox);
+        Some(())
+    }
+
     pub fn abandon(&mut self, peer: Process, error: &Error) {
+        self.fetches.retain(|fetch| fetch.peer != peer);
         self.copying.retain(|&number| self.open[number].from != peer);
         self.open.retain(|_, intake| {
             if intake.from == peer {

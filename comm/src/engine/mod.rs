@@ -31,7 +31,7 @@ pub use server::{Answers, Handler, Requester};
 use sharing::Turn;
 use transom_datatype::Buffer;
 use transom_transport::Urgency::Soon;
-use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, ONE_LINE, Record};
+use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, ONE_LINE, Record, Transfer};
 pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Kind, status_of};
 
@@ -113,6 +113,21 @@ impl Engine {
         self.protocol.outbox.push_in_order(to, payload);
         self.flush();
         started
+    }
+
+    /// Starts a transfer, which ends as a query with an empty answer does.
+    ///
+    /// # Safety
+    /// As for [`Service::transfer`](crate::Service::transfer).
+    pub unsafe fn transfer(&mut self, context: Context, mut transfer: Transfer) -> Started {
+        let note = self.protocol.client.next_number();
+        transfer.ending = (Kind::Answer as u8, Header { note, ..Header::default() });
+        // SAFETY: the caller's promise.
+        unsafe { self.endpoint.start_transfer(transfer) }.then(|| {
+            let completion = Completion::new(Operation::Query(transfer.peer, context));
+            self.protocol.client.begin(transfer.peer, Default::default(), completion.clone());
+            completion
+        })
     }
 
     /// Sends and empties a query that is nothing but a head, if that is possible now.
@@ -299,6 +314,7 @@ impl Engine {
             offer,
             Receive { buffer: buffer.clone(), completion },
         );
+        self.protocol.intakes.start_fetches(&mut self.endpoint, &mut self.protocol.outbox);
         self.flush();
         // A sleeping thread may have to do the copying, or may be the sender.
         self.host.doorbell().ring();
@@ -355,6 +371,7 @@ impl Engine {
     /// What this rank receives goes first.
     fn copy_some(&mut self) -> bool {
         let Protocol { outbox, offers, intakes, .. } = &mut self.protocol;
+        intakes.start_fetches(&mut self.endpoint, outbox);
         let worked = match intakes.copy_some(outbox) {
             Turn::Copied => true,
             turn => offers.copy_some(&mut self.endpoint, outbox) || turn == Turn::Expecting,

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use slab::Slab;
 use transom_datatype::Buffer;
-use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, SHARED_COPIES, Span};
+use transom_transport::{Access, Endpoint, Header, Host, MAX_PAYLOAD, Region, SHARED_COPIES, Span};
 
 use super::outbox::{Outbox, Payload};
 use super::sharing::{CopyPath, End, Grace, SHARED_FROM, SharedCopy};
@@ -21,6 +21,8 @@ struct Offer {
     buffer: Buffer,
     handshake: Handshake,
     completion: Completion,
+    /// Lets the receiver's network read the buffer.
+    region: Option<Region>,
 }
 
 /// An invitation to share the copying of an offer.
@@ -112,6 +114,9 @@ impl Offers {
         outbox: &mut Outbox,
     ) {
         let (len, has_core) = (buffer.len(), !self.host.is_oversubscribed());
+        if self.host.capabilities(outgoing.to).has_rdma {
+            return self.make_by_rdma(outgoing, buffer, completion, outbox);
+        }
         let is_pipelined = outgoing.is_hot && has_core && len <= LONGEST_HOT;
         let address = buffer.contiguous().filter(|_| !is_pipelined).unwrap_or(0);
         let worth_sharing = address != 0 && len >= SHARED_FROM && has_core;
@@ -119,8 +124,42 @@ impl Offers {
             worth_sharing.then(|| self.free_transfers.pop()).flatten().unwrap_or(SHARED_COPIES);
         let handshake =
             Handshake { send: self.open.vacant_key(), receive: 0, len, address, transfer };
-        self.open.insert(Offer { outgoing, buffer: buffer.clone(), handshake, completion });
-        outbox.push_control(outgoing.to, Kind::Offer, outgoing.header(), handshake);
+        self.post(
+            Offer { outgoing, buffer: buffer.clone(), handshake, completion, region: None },
+            outbox,
+        );
+    }
+
+    fn make_by_rdma(
+        &mut self,
+        outgoing: Outgoing,
+        buffer: &Buffer,
+        completion: Completion,
+        outbox: &mut Outbox,
+    ) {
+        let (send, len) = (self.open.vacant_key(), buffer.len());
+        let address = buffer.contiguous().filter(|_| len > MAX_PAYLOAD);
+        // SAFETY: the buffer is lent until the send finishes, before which the region is dropped.
+        let register =
+            |address| unsafe { self.host.register(Span { address, len }, Access::PeersRead) };
+        let region = address.and_then(register);
+        let plain = Handshake { send, len, transfer: SHARED_COPIES, ..Handshake::default() };
+        let handshake = region.as_ref().map_or(plain, |region| plain.in_region(region.remote));
+        self.post(
+            Offer { outgoing, buffer: buffer.clone(), handshake, completion, region },
+            outbox,
+        );
+    }
+
+    #[inline]
+    fn post(&mut self, offer: Offer, outbox: &mut Outbox) {
+        outbox.push_control(
+            offer.outgoing.to,
+            Kind::Offer,
+            offer.outgoing.header(),
+            offer.handshake,
+        );
+        self.open.insert(offer);
     }
 
     /// The data of an offer that this process has made to itself.
@@ -185,8 +224,12 @@ impl Offers {
     #[cold]
     pub fn cancel_for_departed(&mut self, endpoint: &mut Endpoint) -> bool {
         let has_departed = |send: &mut usize| endpoint.has_departed(self.open[*send].outgoing.to);
-        let cancel = |send: usize| self.open[send].completion.finish(Outcome::cancelled());
-        self.withdrawn.extract_if(.., has_departed).map(cancel).count() > 0
+        let departed = Vec::from_iter(self.withdrawn.extract_if(.., has_departed));
+        for &send in &departed {
+            self.open[send].region = None;
+            self.open[send].completion.finish(Outcome::cancelled());
+        }
+        !departed.is_empty()
     }
 
     pub fn abandon(&mut self, peer: Process, error: &Error) {
@@ -213,7 +256,7 @@ impl Offers {
     }
 
     fn close(&mut self, send: usize) -> Offer {
-        let offer = self.open.remove(send);
+        let offer = Offer { region: None, ..self.open.remove(send) };
         self.withdrawn.retain(|&other| other != send);
         if offer.handshake.transfer < SHARED_COPIES {
             self.assists.retain(|assist| assist.invitation.send != send);

@@ -68,6 +68,7 @@ impl Protocol {
         match kind {
             Kind::Piece => self.inbox.on_piece(from, header, payload),
             Kind::Data => self.intakes.on_data(from, number as usize, payload)?,
+            Kind::Fetched => self.intakes.on_fetched(from, number as usize, &mut self.outbox)?,
             Kind::Part => {
                 self.intakes.on_part(from, number as usize, header.context as usize, payload)?
             }

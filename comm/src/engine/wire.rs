@@ -1,15 +1,16 @@
 //! What ranks say to each other.
 //!
 //! A short message is one `Eager` record. A long or synchronous one begins with
-//! an `Offer`, and once a receive has matched it goes on in one of three ways:
+//! an `Offer`, and once a receive has matched it goes on in one of four ways:
 //!
 //! ```text
 //! single copy:  Offer →   ← Assist (if long enough to share)   ← Taken
 //! shared ring:  Offer →   ← Feed   Part →  Part →  ...         ← Taken
+//! RDMA:         Offer →   (the receiver reads the data)        ← Taken
 //! pipeline:     Offer →   ← Pull   Data →  Data →  ...
 //! ```
 
-use transom_transport::Header;
+use transom_transport::{Header, Remote};
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
 pub use crate::envelope::Envelope;
@@ -37,6 +38,8 @@ pub enum Kind {
     Feed,
     /// Like `Data`, for the offset in the header's context.
     Part,
+    /// The network has read all of an offer, for the receive whose number is in the note.
+    Fetched,
     /// The sender withdraws an offer.
     Withdraw,
     /// The offer had not been matched, and is gone.
@@ -65,7 +68,7 @@ pub enum Kind {
 pub struct Handshake {
     /// The sender's number for the send.
     pub send: usize,
-    /// In `Pull` and `Feed`, the receiver's number for the receive.
+    /// In `Pull` and `Feed`, the receiver's number for the receive. In an `Offer` by RDMA, the key.
     pub receive: usize,
     /// The bytes on offer, or wanted.
     pub len: usize,
@@ -73,6 +76,18 @@ pub struct Handshake {
     pub address: usize,
     /// In `Offer`, which of the sender's transfer counters is set aside; any other number if none.
     pub transfer: usize,
+}
+
+impl Handshake {
+    /// This offer, for data in a region. Its address may be 0, so the handshake holds one more.
+    pub fn in_region(self, Remote { address, key }: Remote) -> Handshake {
+        Handshake { address: address as usize + 1, receive: key as usize, ..self }
+    }
+
+    /// The region of an offer from a peer that has RDMA.
+    pub fn region(&self) -> Option<Remote> {
+        Some(Remote { address: self.address.checked_sub(1)? as u64, key: self.receive as u64 })
+    }
 }
 
 /// The status of a message with this header, of which `bytes` count.

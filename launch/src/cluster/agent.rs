@@ -143,7 +143,7 @@ impl Uplink {
         if std::mem::replace(&mut self.attendance, attendance) != attendance {
             tell(&Up::Attendance(attendance));
         }
-        if let Some(addresses) = self.spread.and_then(|_| job.addresses(&has_exited)) {
+        if let Some(addresses) = self.spread.and_then(|_| job.contacts(&has_exited)) {
             self.spread = None;
             let machine = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
             let machine = machine.unwrap_or_else(|_| format!("{:?}", self.ranks));

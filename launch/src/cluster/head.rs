@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use nix::sys::signal::{Signal, raise};
-use transom_transport::net::{Address, KeyPair, SILENCE};
+use transom_transport::net::{KeyPair, SILENCE};
 use transom_transport::{Helper, Identity};
 use zerocopy::IntoBytes;
 
@@ -229,7 +229,8 @@ impl Head<'_> {
         let Some(all) = all else { return Ok(()) };
         let (identity, keys, mut ranks) = (Identity::new()?, KeyPair::new()?, HashMap::new());
         for Listening { addresses, machine, .. } in &all {
-            *ranks.entry(machine).or_default() += addresses.len() / size_of::<Address>();
+            *ranks.entry(machine).or_default() +=
+                addresses.len() / size_of::<transom_transport::Contact>();
         }
         for (host, Listening { machine, public_key, .. }) in self.hosts.iter().zip(&all) {
             let identity = identity.wrap(&keys, *public_key)?.as_bytes().into();

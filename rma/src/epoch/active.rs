@@ -41,7 +41,7 @@ impl Window {
         for &origin in origins {
             match self.proxy_for(origin) {
                 Some(proxy) => proxy.tell(origin, SyncOp::Post),
-                None => self.control.exposures().post(&[origin], &self.member()),
+                None => self.control.exposures().post(self.rank, self.control.place_of(origin), &self.member()),
             }
         }
         Ok(())
@@ -58,7 +58,7 @@ impl Window {
         }
         for &target in targets {
             self.wait_for(Awaited::Post, None, || {
-                self.control.exposures().try_start(target, self.rank)
+                self.control.exposures().try_start(target, self.place)
             })?;
             self.post_holding(Some(target), Holding::Started);
         }
@@ -88,8 +88,8 @@ impl Window {
             }
         }
         let completed = self.complete_operations(None);
-        for &target in targets.iter().filter(|&&target| self.peers[target].shares_memory) {
-            self.control.exposures().complete(&[target], &self.member());
+        for place in targets.iter().filter_map(|&target| self.control.find(target)) {
+            self.control.exposures().complete(&[place], &self.member());
         }
         let mut epochs = self.epochs.lock();
         (epochs.access, epochs.started) = (Access::Closed, targets);
@@ -100,7 +100,7 @@ impl Window {
     pub fn wait(&self) -> Result<()> {
         let due = self.completions_due()?;
         let exposures = self.control.exposures();
-        self.wait_for(Awaited::Completions, None, || exposures.has_seen(self.rank, due))?;
+        self.wait_for(Awaited::Completions, None, || exposures.has_seen(self.place, due))?;
         self.end_exposure()
     }
 
@@ -115,7 +115,7 @@ impl Window {
 
     /// Does what [`wait`](Self::wait) does if that would not block, and tells whether it did.
     pub fn test(&self) -> Result<bool> {
-        let ended = self.control.exposures().has_seen(self.rank, self.completions_due()?);
+        let ended = self.control.exposures().has_seen(self.place, self.completions_due()?);
         if ended {
             self.end_exposure()?;
         } else {

@@ -7,8 +7,8 @@ use transom_comm::{Rank, Request, Result};
 
 use super::{Access, PASSIVE};
 use crate::Window;
+use crate::peers::Peer;
 use crate::remote::Flush;
-use crate::window::Peer;
 
 impl Window {
     /// Does a [`flush`](Self::flush) if that is allowed and only a fence, and says whether it was.
@@ -18,7 +18,7 @@ impl Window {
             (self.permit.0.load(Relaxed) | peer.permit.0.load(Relaxed)) & PASSIVE != 0
         };
         let is_short =
-            self.is_immediate && self.peers.get(target).is_some_and(is_locked) && self.pace.skip();
+            self.is_immediate && self.peers.beside(target).is_some_and(is_locked) && self.pace.skip();
         if is_short {
             fence(SeqCst);
         }

@@ -7,6 +7,7 @@ mod active;
 mod flush;
 mod passive;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -22,10 +23,10 @@ const PASSIVE: u8 = 2;
 #[derive(Default)]
 pub(crate) struct Permit(AtomicU8);
 
+#[derive(Default)]
 pub(crate) struct Epochs {
     access: Access,
-    /// The lock that this process has, or is waiting for, at each target.
-    holds: Box<[Option<Hold>]>,
+    holds: Holds,
     /// The ranks of the latest `start`; kept for its allocation.
     started: Vec<Rank>,
     exposed: bool,
@@ -33,8 +34,9 @@ pub(crate) struct Epochs {
     completions_due: u64,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Access {
+    #[default]
     Closed,
     /// A fence has passed. It opened an epoch only if an operation follows.
     AfterFence,
@@ -51,18 +53,38 @@ struct Hold {
     taken: bool,
 }
 
-impl Epochs {
-    pub fn new(ranks: usize) -> Self {
-        let holds = vec![None; ranks].into();
-        Epochs {
-            access: Access::Closed,
-            holds,
-            started: Vec::new(),
-            exposed: false,
-            completions_due: 0,
+/// The locks that this process has, or is waiting for. One at a time needs no search.
+#[derive(Default)]
+struct Holds {
+    first: Option<(Rank, Hold)>,
+    others: BTreeMap<Rank, Hold>,
+}
+
+impl Holds {
+    fn has(&self, target: Rank) -> bool {
+        self.first.is_some_and(|(rank, _)| rank == target) || self.others.contains_key(&target)
+    }
+
+    #[inline]
+    fn insert(&mut self, target: Rank, hold: Hold) {
+        match self.first {
+            None => self.first = Some((target, hold)),
+            Some(_) => _ = self.others.insert(target, hold),
         }
     }
 
+    #[inline]
+    fn take(&mut self, target: Rank) -> Option<Hold> {
+        let first = self.first.take_if(|&mut (rank, _)| rank == target);
+        first.map(|(_, hold)| hold).or_else(|| self.others.remove(&target))
+    }
+
+    fn any_target(&self) -> Option<Rank> {
+        self.first.map(|(rank, _)| rank).or(self.others.keys().next().copied())
+    }
+}
+
+impl Epochs {
     /// What is open, in the words of an error message.
     fn open_access(&self) -> Option<String> {
         Some(match self.access {
@@ -73,7 +95,7 @@ impl Epochs {
             Access::Started => "the access epoch begun by start has not been completed".into(),
             Access::LockAll(_) => "lock_all has not been ended by unlock_all".into(),
             Access::Locks(_) => {
-                format!("rank {} is still locked", self.holds.iter().position(Option::is_some)?)
+                format!("rank {} is still locked", self.holds.any_target()?)
             }
         })
     }

@@ -18,7 +18,7 @@ impl Window {
             let mut epochs = self.epochs.lock();
             let others = match epochs.access {
                 Access::Closed | Access::AfterFence => 0,
-                Access::Locks(others) if epochs.holds[target].is_none() => others,
+                Access::Locks(others) if !epochs.holds.has(target) => others,
                 Access::Locks(_) => {
                     return Err(self.misuse_at("lock", target, "this rank has locked it already"));
                 }
@@ -31,7 +31,7 @@ impl Window {
                 }
             };
             epochs.access = Access::Locks(others + 1);
-            epochs.holds[target] = Some(Hold { mode, taken: take });
+            epochs.holds.insert(target, Hold { mode, taken: take });
         }
         if take {
             let scope = Scope::One(target, mode);
@@ -61,7 +61,7 @@ impl Window {
             };
             peer.permit.0.store(0, Relaxed);
             epochs.access = if count == 1 { Access::Closed } else { Access::Locks(count - 1) };
-            epochs.holds[target].take().expect("a permit comes with a hold")
+            epochs.holds.take(target).expect("a permit comes with a hold")
         };
         self.release(hold, Scope::One(target, hold.mode), Some(target))
     }
@@ -109,7 +109,7 @@ impl Window {
             let wait = |alarm, ready: &mut dyn FnMut() -> bool| {
                 self.wait_for(Awaited::Lock(scope), alarm, ready)
             };
-            return self.control.locks().acquire(scope, &self.member(), wait);
+            return self.control.locks().acquire(self.control.placed(scope), &self.member(), wait);
         };
         let grant = proxy.ask(rank, SyncOp::Lock(scope));
         wait_until(|| grant.has_completed_quietly() || lacking(|| self.need(Awaited::Lock(scope))));
@@ -145,13 +145,13 @@ impl Window {
     fn release_at(&self, rank: Rank, scope: Scope) {
         match self.proxy_for(rank) {
             Some(proxy) => proxy.tell(rank, SyncOp::Unlock(scope)),
-            None => self.control.locks().release(scope, &self.member()),
+            None => self.control.locks().release(self.control.placed(scope), &self.member()),
         }
     }
 
     fn release(&self, hold: Hold, scope: Scope, target: Option<Rank>) -> Result<()> {
         // One target serves its commands in order, so the release can travel behind them.
-        let early = target.filter(|&target| hold.taken && !self.peers[target].shares_memory);
+        let early = target.filter(|&target| hold.taken && !self.shares_memory(target));
         if let Some(target) = early {
             self.release_at(target, scope);
         }

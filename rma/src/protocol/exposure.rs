@@ -11,24 +11,24 @@ use super::{LINE_WORDS, RankSet, Scheduler, Word};
 /// For each rank, its count of completions and, a line further, the targets that have posted.
 pub(crate) struct Exposures<'a, W> {
     words: &'a [W],
+    /// Those of the window. Only the ranks of this host have words, and go by their places.
     ranks: usize,
 }
 
 impl<'a, W: Word> Exposures<'a, W> {
-    /// How many zeroed words a window of `ranks` needs.
-    pub fn words(ranks: usize) -> usize {
-        ranks * stride(ranks)
+    /// How many zeroed words a host with so many `places` needs, in a window of `ranks`.
+    pub fn words(places: usize, ranks: usize) -> usize {
+        places * stride(ranks)
     }
 
     pub fn new(words: &'a [W], ranks: usize) -> Self {
         Exposures { words, ranks }
     }
 
-    pub fn post(&self, origins: &[usize], scheduler: &impl Scheduler) {
-        for &origin in origins {
-            self.posted_to(origin).insert(scheduler.rank());
-            scheduler.wake(origin);
-        }
+    /// Here and below, the `target` of a post is a rank, since it may be on any host.
+    pub fn post(&self, target: usize, origin: usize, scheduler: &impl Scheduler) {
+        self.posted_to(origin).insert(target);
+        scheduler.wake(origin);
     }
 
     /// Takes up the post of `target` to `origin`, if it has come.

@@ -228,10 +228,10 @@ fn a_waiting_writer_cannot_deadlock_readers_that_wait_for_each_other() {
 
 #[test]
 fn neighbours_never_mix_up_epochs() {
-    explore(2, Exposures::<Fenced>::words(2), Clock::Still, |me| {
+    explore(2, Exposures::<Fenced>::words(2, 2), Clock::Still, |me| {
         let (exposures, peer) = (me.exposures(), 1 - me.rank);
         for epoch in 1..=2 {
-            exposures.post(&[peer], me);
+            exposures.post(me.rank, peer, me);
             me.wait(None, || exposures.try_start(peer, me.rank));
             me.increment(peer);
             exposures.complete(&[peer], me);
@@ -243,11 +243,11 @@ fn neighbours_never_mix_up_epochs() {
 
 #[test]
 fn an_origin_waits_for_the_epoch_that_names_it() {
-    explore(3, Exposures::<Fenced>::words(3), Clock::Still, |me| {
+    explore(3, Exposures::<Fenced>::words(3, 3), Clock::Still, |me| {
         let exposures = me.exposures();
         if me.rank == 0 {
             for origin in 1..=2 {
-                exposures.post(&[origin], me);
+                exposures.post(me.rank, origin, me);
                 me.wait(None, || exposures.has_seen(0, origin as u64));
                 assert_eq!(me.read(0), origin as u64);
             }

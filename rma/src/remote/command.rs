@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use transom_comm::{Query, Result, Stretch, bail};
 use transom_datatype::{Buffer, Builtin, Cursor, Kernel};
-use transom_transport::Span;
+use transom_transport::{Remote, Span};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
 use crate::protocol::{LockMode, Scope};
@@ -70,6 +70,23 @@ pub(super) enum Code {
     Lock,
     TryLockAll,
     Unlock,
+    /// Answered with a [`Description`].
+    Describe,
+}
+
+/// What a target says of its part.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Description {
+    pub len: usize,
+    pub unit: usize,
+    /// Not zero if `remote` leads to it.
+    pub is_registered: usize,
+    pub remote: Remote,
+}
+
+pub(super) fn describe() -> Vec<u8> {
+    Header::new(Code::Describe, 0, 0).as_bytes().into()
 }
 
 #[derive(Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout)]

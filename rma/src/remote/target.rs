@@ -7,12 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use transom_comm::{Answers, Group, Handler, Rank, Requester, Result, bail, host};
+use transom_comm::{Answers, Communicator, Group, Handler, Rank, Requester, Result, bail, host};
 use transom_datatype::Buffer;
-use transom_transport::{ONE_LINE, SharedMemory};
+use transom_transport::{Access, ONE_LINE, Region, SharedMemory, Span};
+use zerocopy::IntoBytes;
 
-use super::command::{Code, Command, Piece, counter_in};
+use super::command::{Code, Command, Description, Piece, counter_in};
 use super::run::{OwnMemory, copy_for_origin, run};
+use crate::Segment;
 use crate::control::ControlBlock;
 use crate::protocol::{Contender, Scope};
 use crate::regions::Table;
@@ -28,6 +30,9 @@ pub(crate) struct Exposed {
     control: Arc<ControlBlock>,
     /// The addresses of its part, unless the window is dynamic.
     part: Option<Range<usize>>,
+    unit: usize,
+    /// Lets other hosts' networks reach that.
+    region: Option<Region>,
     /// Its own mapping of the table of attached regions.
     table: Option<SharedMemory>,
     /// Those who wait for `lock_all`, a shared lock and an exclusive one. Only the first of each tries.
@@ -37,21 +42,34 @@ pub(crate) struct Exposed {
 }
 
 impl Exposed {
-    pub fn new(group: &Group, control: Arc<ControlBlock>, part: Option<Range<usize>>) -> Exposed {
-        let rank = group.rank().expect("a process belongs to its windows");
+    /// # Safety
+    /// The `part` stays valid for any access as long as this.
+    pub unsafe fn new(window: &Communicator, control: Arc<ControlBlock>, part: Option<Segment>) -> Exposed {
+        // SAFETY: the caller's promise.
+        let register = |Segment { address, len, .. }| unsafe {
+            host().register(Span { address, len }, Access::PeersReadAndWrite)
+        };
         Exposed {
-            group: group.clone(),
-            rank,
+            group: window.group().clone(),
+            rank: window.rank(),
             control,
-            part,
+            region: part.filter(|_| window.hosts().is_some()).and_then(register),
+            unit: part.map_or(1, |part| part.unit),
+            part: part.map(|part| part.address..part.address + part.len),
             table: None,
             waiting: Default::default(),
             results: Vec::new(),
         }
     }
 
-    fn acting_as(&self, rank: Rank) -> Member<'_> {
-        Member { group: &self.group, rank, has_proxies: true }
+    fn description(&self) -> Description {
+        let remote = self.region.as_ref().map(|region| region.remote);
+        Description {
+            len: self.part.as_ref().map_or(0, Range::len),
+            unit: self.unit,
+            is_registered: remote.is_some().into(),
+            remote: remote.unwrap_or_default(),
+        }
     }
 
     /// The address that the offsets of `pieces` count from, if they all lie in the window.
@@ -92,6 +110,10 @@ impl Exposed {
     }
 }
 
+fn member(control: &ControlBlock, rank: Rank) -> Member<'_> {
+    Member { group: &control.near, rank: control.place_of(rank), has_proxies: true }
+}
+
 impl Handler for Exposed {
     fn serve(
         &mut self,
@@ -104,19 +126,21 @@ impl Handler for Exposed {
         while !commands.is_empty() {
             let command = Command::read(&mut commands)?;
             let (locks, exposures) = (|| self.control.locks(), || self.control.exposures());
-            let scope = command.scope(me);
+            let member = || member(&self.control, me);
+            let scope = || self.control.placed(command.scope(me));
             match (command.code, command.pieces) {
-                (Code::Post, _) => exposures().post(&[me], &self.acting_as(origin.rank)),
-                (Code::Complete, _) => exposures().complete(&[me], &self.acting_as(origin.rank)),
-                (Code::Unlock, _) => locks().release(scope, &self.acting_as(me)),
+                (Code::Post, _) => exposures().post(origin.rank, member().rank, &member()),
+                (Code::Complete, _) => exposures().complete(&[member().rank], &member()),
+                (Code::Describe, _) => results.extend(self.description().as_bytes()),
+                (Code::Unlock, _) => locks().release(scope(), &member()),
                 (Code::Lock | Code::TryLockAll, _) => {
-                    let Err(contender) = locks().try_acquire(scope, &self.acting_as(me)) else {
+                    let Err(contender) = locks().try_acquire(scope(), &member()) else {
                         continue;
                     };
                     if command.code == Code::TryLockAll {
                         bail!(Pending, "the lock is not free");
                     }
-                    let queue = if let Scope::One(_, mode) = scope { 1 + mode as usize } else { 0 };
+                    let queue = if let Scope::One(_, mode) = scope() { 1 + mode as usize } else { 0 };
                     self.waiting[queue].push_back((origin, contender));
                     return Ok(());
                 }
@@ -140,7 +164,7 @@ impl Handler for Exposed {
         }
         outcome?;
         if let Some(index) = counter_in(origin.tag) {
-            self.control.counters.add(me, index, host().me())?;
+            self.control.count(me, index)?;
         }
         if results.len() > ONE_LINE {
             answers.send(origin, results);
@@ -157,7 +181,7 @@ impl Handler for Exposed {
 
     fn resume(&mut self, answers: &mut Answers<'_>) -> Option<Instant> {
         let (locks, mut alarm) = (self.control.locks(), None);
-        let me = Member { group: &self.group, rank: self.rank, has_proxies: true };
+        let me = member(&self.control, self.rank);
         for queue in &mut self.waiting {
             while let Some((_, contender)) = queue.front_mut() {
                 if let Err(time) = locks.retry(contender, &me) {
@@ -182,9 +206,12 @@ mod tests {
     fn no_query_reaches_beyond_the_part() {
         transom_comm::init().unwrap();
         let (solo, mut memory) = (transom_comm::solo(), [0_u8; 3 * 64]);
-        let control = ControlBlock::new(solo.share_memory(Ok(ControlBlock::bytes(1))).unwrap(), 1);
+        let block = solo.share_memory(Ok(ControlBlock::bytes(&solo, &solo))).unwrap();
+        let control = ControlBlock::new(block, &solo, &solo).into();
         let (start, service) = (memory.as_mut_ptr().expose_provenance() + 64, Service::of(&solo));
-        service.open(Exposed::new(solo.group(), control.into(), Some(start..start + 64))).unwrap();
+        let part = Segment { address: start, len: 64, unit: 1 };
+        // SAFETY: the service is closed below.
+        service.open(unsafe { Exposed::new(&solo, control, Some(part)) }).unwrap();
         let ones = [1_u8; 8];
         // SAFETY: the array outlasts the buffer.
         let source = unsafe { Buffer::of_bytes(ones.as_ptr().expose_provenance(), 8) };

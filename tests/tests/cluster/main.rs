@@ -5,6 +5,9 @@ mod dynamic;
 mod encryption;
 mod faults;
 mod launching;
+mod libfabric;
+mod pmix;
+mod scale;
 mod scheduler;
 
 use std::process::Command;

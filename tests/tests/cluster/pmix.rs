@@ -46,7 +46,8 @@ fn ranks_find_each_other_and_end_in_good_order() {
 fn a_missing_server_or_library_is_named() {
     let program = behaviour();
     let mut rank = Command::new(program.path());
-    rank.envs([("PMIX_NAMESPACE", "gone"), ("PMIX_RANK", "0"), ("HWLOC_PLUGINS_PATH", "/nowhere")]).arg("hosts");
+    rank.envs([("PMIX_NAMESPACE", "gone"), ("PMIX_RANK", "0"), ("HWLOC_PLUGINS_PATH", "/nowhere")])
+        .arg("hosts");
     fs::write(program.folder().join("libpmix.so.2"), "").unwrap();
     for (folder, cause) in
         [("/nowhere".as_ref(), "PMIx_Init has failed"), (program.folder(), "cannot load")]

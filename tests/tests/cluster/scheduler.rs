@@ -14,6 +14,7 @@ use transom_tests::{Abi, CProgram, Finished, installed};
 use transom_transport::{cpus, usable_cores};
 
 use crate::behaviour;
+use crate::libfabric::on_libfabric;
 
 const ONE_HOST: &str = "(vector,(0,1,3))";
 
@@ -36,17 +37,32 @@ fn start(
 /// Runs a step as `srun --mpi=pmi2` does: only an abort ends it early. Says too how many ranks
 /// have finalized.
 fn step(size: usize, mapping: &str, task: impl Fn(usize) -> Command) -> (Vec<Finished>, usize) {
+    let (ranks, finalized, _) = part_of_step([size, size], mapping, task);
+    (ranks, finalized)
+}
+
+/// The same for the first `size` ranks of a `whole` job, whose others have put what rank 0 has.
+/// Counts each one's requests too.
+pub fn part_of_step(
+    [size, whole]: [usize; 2],
+    mapping: &str,
+    task: impl Fn(usize) -> Command,
+) -> (Vec<Finished>, usize, Vec<usize>) {
     let (sender, requests) = channel();
     let start = |rank| {
         let mut command = task(rank);
-        command.env("PMI_SIZE", size.to_string());
+        command.env("PMI_SIZE", whole.to_string());
         start(command, sender.clone(), rank)
     };
     let (mut tasks, sockets): (Vec<_>, Vec<_>) = (0..size).map(start).unzip();
     let answer = |rank: usize, text: &str| _ = writeln!(&sockets[rank], "cmd={text}");
     let (mut store, mut fresh) = (HashMap::new(), HashMap::new());
     store.extend((!mapping.is_empty()).then(|| ("PMI_process_mapping".into(), mapping.into())));
-    let (mut open, mut fenced, mut finalized) = (size, 0, 0);
+    let (mut open, mut fenced, mut finalized, mut counts) = (size, 0, 0, vec![0; size]);
+    let played = |key: &str| match key.rsplit_once('-') {
+        Some((name, owner)) if owner.parse().is_ok_and(|it: usize| it >= size) => format!("{name}-0"),
+        _ => key.into(),
+    };
     while open > 0 {
         let Ok((rank, request)) = requests.recv_timeout(Duration::from_secs(60)) else {
             tasks.iter_mut().for_each(|task| task.kill().unwrap());
@@ -56,11 +72,12 @@ fn step(size: usize, mapping: &str, task: impl Fn(usize) -> Command) -> (Vec<Fin
             open -= 1;
             continue;
         };
+        counts[rank] += 1;
         let fields: HashMap<_, _> = request.split(' ').flat_map(|it| it.split_once('=')).collect();
         match fields["cmd"] {
             "init" => answer(rank, "response_to_init rc=0 pmi_version=1 pmi_subversion=1"),
             "get_my_kvsname" => answer(rank, "my_kvsname rc=0 kvsname=1.0"),
-            "get" => match store.get(fields["key"]) {
+            "get" => match store.get(&played(fields["key"])) {
                 Some(value) => answer(rank, &format!("get_result rc=0 value={value}")),
                 None => answer(rank, "get_result rc=1"),
             },
@@ -83,7 +100,8 @@ fn step(size: usize, mapping: &str, task: impl Fn(usize) -> Command) -> (Vec<Fin
             other => panic!("{other}"),
         }
     }
-    (tasks.into_iter().map(|task| task.wait_with_output().unwrap().into()).collect(), finalized)
+    let ranks = tasks.into_iter().map(|task| task.wait_with_output().unwrap().into());
+    (ranks.collect(), finalized, counts)
 }
 
 /// As on a real cluster, the signal takes a moment, in which ranks may still write.
@@ -137,6 +155,14 @@ fn a_dead_rank_ends_the_step() {
     let report = &ranks[1].stderr;
     assert!(report.starts_with("rank 1 of 3: ") && ranks[1].status != 0, "{ranks:?}");
     assert!(report.contains("lost rank 2: it ended without calling MPI_Finalize\n"), "{ranks:?}");
+}
+
+#[test]
+fn a_peer_that_libfabric_has_lost_is_named() {
+    let program = behaviour();
+    let (ranks, _) = step(2, "(vector,(0,2,1))", |_| on_libfabric(task(&program, "vanish")));
+    let report = "lost rank 1 at 127.0.0.1: it ended without calling MPI_Finalize\n";
+    assert!(ranks[0].stderr.contains(report) && ranks[0].status != 0, "{ranks:?}");
 }
 
 #[test]

@@ -50,7 +50,7 @@ impl Address {
     }
 
     /// Begins to connect, on a socket that does not block.
-    pub(super) fn connect(self) -> io::Result<Socket> {
+    pub(crate) fn connect(self) -> io::Result<Socket> {
         let address = self.for_socket()?;
         let socket = Socket::new(address.domain(), Type::STREAM.nonblocking(), None)?;
         tune(&socket)?;
@@ -105,6 +105,12 @@ fn interfaces() -> Result<Vec<(String, IpAddr)>> {
 /// The address that `TRANSOM_INTERFACE` names, if it is set.
 pub fn chosen_interface() -> Result<Option<IpAddr>> {
     settings::INTERFACE.text().map(|name| interface_named(&name)).transpose()
+}
+
+/// That, or else the one that this host's own name leads to.
+pub fn own_interface() -> Result<IpAddr> {
+    let name = nix::unistd::gethostname().unwrap_or_default();
+    chosen_interface()?.map_or_else(|| interface_for(&name.to_string_lossy(), false), Ok)
 }
 
 /// The address of an interface, given by its name or as that address.

@@ -21,6 +21,12 @@ pub(super) fn hash(bytes: &[u8]) -> [u8; 32] {
     digest(&SHA256, bytes).as_ref().try_into().expect("SHA-256 gives 32 bytes")
 }
 
+/// What marks a job's frames on a network without encryption. It tells nothing of the secret.
+pub(crate) fn token_of(secret: &Secret) -> u64 {
+    let digest = hash(&[&b"token"[..], secret].concat());
+    u64::from_le_bytes(*digest.first_chunk().expect("SHA-256 gives 32 bytes"))
+}
+
 /// A private key with its public one.
 #[derive(Clone, Copy)]
 pub struct KeyPair {

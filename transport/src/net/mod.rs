@@ -36,7 +36,7 @@ use rustc_hash::FxHashMap;
 use socket2::Socket;
 use zerocopy::IntoBytes;
 
-pub use address::{Address, chosen_interface, interface_for, interface_named};
+pub use address::{Address, chosen_interface, interface_for, interface_named, own_interface};
 pub use channel::{Channel, Receiving, Sending};
 pub use cipher::{Cipher, LONGEST_TEXT};
 use connection::{Connection, Frame, Sent};
@@ -44,6 +44,7 @@ pub(crate) use frame::MAX_FRAME;
 use frame::{FAREWELL, Head};
 use handshake::Greeting;
 pub use handshake::{Door, call};
+pub(crate) use keys::token_of;
 pub use keys::{KeyPair, PublicKey, Secret, random};
 use reader::Reader;
 pub(crate) use sockets::{MAX_RUN, Sockets};

@@ -60,18 +60,6 @@ impl Fabric for Sockets {
         self.network.send(&connection, Frame { head: frame, run: None }, may_hold)
     }
 
-    fn try_send_run(
-        &mut self,
-        to: Process,
-        kinds: [u8; 2],
-        header: Header,
-        run: SourceRun<'_>,
-    ) -> bool {
-        let Some(connection) = self.writer(to) else { return self.has_departed(to) };
-        let head = Head::divisible(kinds, header, run.span.len);
-        self.network.send(&connection, Frame { head: head.as_bytes(), run: Some(run) }, false)
-    }
-
     fn receive(&mut self, take: &mut dyn FnMut(Process, Record<'_>)) -> bool {
         self.burst = None;
         if std::mem::take(&mut self.has_held) {
@@ -128,6 +116,19 @@ impl Sockets {
             incoming: vec![0; READ_BYTES].into(),
             outgoing: vec![0; size_of::<Head>() + MAX_FRAME].into(),
         }
+    }
+
+    /// As [`Endpoint::try_send_run`](crate::Endpoint::try_send_run).
+    pub fn try_send_run(
+        &mut self,
+        to: Process,
+        kinds: [u8; 2],
+        header: Header,
+        run: SourceRun<'_>,
+    ) -> bool {
+        let Some(connection) = self.writer(to) else { return self.has_departed(to) };
+        let head = Head::divisible(kinds, header, run.span.len);
+        self.network.send(&connection, Frame { head: head.as_bytes(), run: Some(run) }, false)
     }
 
     fn writer(&mut self, to: Process) -> Option<Arc<Connection>> {

@@ -18,9 +18,10 @@ mod store;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use nix::unistd::getpid;
-use socket2::Socket;
 
-use crate::net::{Address, Network};
+use crate::contact::{Contact, Listening};
+use crate::libfabric::Libfabric;
+use crate::net::Network;
 use crate::roster::Roster;
 use crate::{Endpoint, Error, Host, Job, Process, RankState, Result, settings};
 use detect::Origin;
@@ -30,7 +31,7 @@ pub(crate) struct Place {
     pub job: Job,
     pub me: Process,
     /// Its listener, once it has one, if the job has other hosts.
-    pub listening: Option<(Socket, Address)>,
+    pub listening: Option<Listening>,
 }
 
 /// What a rank needs from whoever started it. The defaults are for a process started alone.
@@ -41,7 +42,7 @@ pub(crate) trait Launcher: Send + Sync {
     }
 
     /// Asks where a rank of another host listens, and waits for the answer.
-    fn address_of(&self, _host: &Host, _rank: usize) -> Result<Address> {
+    fn contact_of(&self, _host: &Host, _rank: usize) -> Result<Contact> {
         Err(Error::Launcher("it knows of no other host".into()))
     }
 
@@ -99,7 +100,7 @@ fn start(mut place: Place, launcher: &'static dyn Launcher) -> Result<&'static H
     slot.set_state(RankState::Running);
     launcher.exchange(&mut place)?;
     let (segment, listening) = (&place.job.segment, place.listening);
-    let roster = listening.as_ref().map(|_| Roster::read(segment, me)).transpose()?;
+    let roster = listening.as_ref().map(|it| Roster::read(segment, me, it.contact)).transpose()?;
 
     let host = Host::new(place.job.segment, me, roster, launcher, single_copy);
     let host = &*Box::leak(Box::new(host));
@@ -107,8 +108,11 @@ fn start(mut place: Place, launcher: &'static dyn Launcher) -> Result<&'static H
     if single_copy {
         host.admit_peers();
     }
-    if let Some(listening) = listening {
-        let network = Network::start(host, listening);
+    if let Some(Listening { listener, port, contact }) = listening {
+        if let Some(port) = port {
+            let _ = host.libfabric.set(Libfabric::start(host, port, contact)?);
+        }
+        let network = Network::start(host, (listener, contact.socket));
         let _ = host.network.set(network.map_err(Error::trying_to("start the network"))?);
     }
     launcher.watch(host).map(|()| host)

@@ -11,9 +11,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpid};
 
 use super::{Attached, Launcher, Place};
-use crate::net::Address;
 use crate::roster::Roster;
-use crate::{Error, Host, Job, MAX_RANKS, Process, RankState, Result, lifeline};
+use crate::{Contact, Error, Host, Job, MAX_RANKS, Process, RankState, Result, lifeline};
 
 struct Mpiexec {
     pid: Pid,
@@ -34,7 +33,7 @@ impl Launcher for Mpiexec {
         Ok(())
     }
 
-    fn address_of(&self, host: &Host, rank: usize) -> Result<Address> {
+    fn contact_of(&self, host: &Host, rank: usize) -> Result<Contact> {
         let roster = host.roster.as_ref().expect("only a job with a roster has far ranks");
         roster.look_up((&host.segment, host.me()), rank, || self.alert())
     }

@@ -7,7 +7,7 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use super::detect::number;
 use super::mapping::layout_in;
@@ -113,20 +113,8 @@ impl Store for Client {
     }
 
     /// PMI 1 cannot begin again, so a process that may need it keeps it until its exit.
-    fn finalize(&'static self, may_get_more: bool) {
-        /// With the process that it belongs to: a forked child has no part in it.
-        static KEPT: OnceLock<(u32, &Client)> = OnceLock::new();
-        extern "C" fn at_exit() {
-            if let Some((_, client)) = KEPT.get().filter(|it| it.0 == std::process::id()) {
-                client.finalize(false);
-            }
-        }
-        if may_get_more {
-            if KEPT.set((std::process::id(), self)).is_ok() {
-                // SAFETY: the function has no arguments and stays loaded, or else is run when it is unloaded.
-                unsafe { libc::atexit(at_exit) };
-            }
-        } else if !self.has_finalized.swap(true, Relaxed) {
+    fn finalize(&self) {
+        if !self.has_finalized.swap(true, Relaxed) {
             // If the launcher is gone, so is the job.
             let _ = self.answer("finalize");
         }

@@ -226,7 +226,11 @@ impl Store for Client {
         }
     }
 
-    fn finalize(&'static self, _may_get_more: bool) {
+    fn kills_unfinalized(&self) -> bool {
+        true
+    }
+
+    fn finalize(&self) {
         if std::mem::take(&mut *locked(&self.is_initialised)) {
             // SAFETY: it is initialised, and the lock keeps other calls out.
             unsafe { (self.calls.finalize)(null(), 0) };

@@ -10,18 +10,20 @@
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use nix::unistd::{gethostname, getppid};
+use nix::unistd::getppid;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{Attached, Launcher, Place, memfd};
+use crate::contact::{Contact, Listening};
 use crate::life_cycle::{complain, exit};
-use crate::net::{Address, KeyPair, chosen_interface, interface_for, random};
+use crate::net::{KeyPair, own_interface, random};
 use crate::roster::WrappedIdentity;
 use crate::{Error, Host, Identity, Job, Layout, Process, RankState, Result, cpus, monitor};
 
-const ADDRESS: &str = "transom-address";
+const CONTACT: &str = "transom-contact";
 const HOST: &str = "transom-host";
 const MEMORY: &str = "transom-memory";
 const PUBLIC_KEY: &str = "transom-key";
@@ -42,8 +44,12 @@ pub(super) trait Store: Send + Sync + 'static {
     /// What `rank` has put. A host may keep all of that from its first get, so whatever another
     /// host needs of a rank is put before that.
     fn get(&self, rank: usize, key: &str) -> Result<Vec<u8>>;
-    /// Says that this rank ends in good order, though a later session may still get something.
-    fn finalize(&'static self, may_get_more: bool);
+    /// Says that this rank ends in good order. What it has put may be dropped.
+    fn finalize(&self);
+    /// Whether the job is ended if a rank exits without that.
+    fn kills_unfinalized(&self) -> bool {
+        false
+    }
     /// Ends the job.
     fn abort(&self, code: i32);
 }
@@ -53,12 +59,26 @@ struct Scheduler<S> {
     layout: Layout,
     /// Those of the first rank of one of several hosts.
     keys: Option<KeyPair>,
+    host: OnceLock<&'static Host>,
 }
 
 pub(super) fn attach(store: impl Store) -> Result<Attached> {
-    let scheduler = Box::leak(Box::new(Scheduler { store, layout: Layout::default(), keys: None }));
+    let (layout, keys, host) = Default::default();
+    let scheduler = Box::leak(Box::new(Scheduler { store, layout, keys, host }));
     let place = scheduler.take_place().inspect_err(|error| scheduler.give_up(error))?;
     Ok((place, scheduler))
+}
+
+fn finalize_at_exit(store: &'static dyn Store) {
+    /// With the process that it belongs to: a forked child has no part in it.
+    static KEPT: OnceLock<(u32, &dyn Store)> = OnceLock::new();
+    extern "C" fn at_exit() {
+        KEPT.get().filter(|it| it.0 == std::process::id()).inspect(|(_, store)| store.finalize());
+    }
+    if KEPT.set((std::process::id(), store)).is_ok() {
+        // SAFETY: the function has no arguments and stays loaded, or else is run when it is unloaded.
+        unsafe { libc::atexit(at_exit) };
+    }
 }
 
 fn identity_key(rank: usize) -> String {
@@ -73,6 +93,13 @@ impl<S: Store> Scheduler<S> {
 
     fn is_spread(&self) -> bool {
         self.layout.ranks_on(self.layout.host_of(0)).count() < self.layout.size()
+    }
+
+    /// Whether to keep the store for a later session. `MPI_Finalize` may be followed by `_exit`,
+    /// which must not end the job.
+    fn may_get_more(&self) -> bool {
+        let had_world = |host: &&Host| host.segment.preamble().needs_every_rank.load(Relaxed) != 0;
+        self.is_spread() && !(self.store.kills_unfinalized() && self.host.get().is_some_and(had_world))
     }
 
     fn take_place(&mut self) -> Result<Place> {
@@ -94,7 +121,7 @@ impl<S: Store> Scheduler<S> {
                 .map_err(Error::trying_to("get the job's memory from this host's first rank"))?;
             Job::open(file, near.len())?
         };
-        if let Some(interface) = listening.as_ref().and_then(|(_, address)| address.ip())
+        if let Some(interface) = listening.as_ref().and_then(|it| it.contact.socket.ip())
             && rank == near[0]
         {
             job.spread(host, interface);
@@ -103,13 +130,9 @@ impl<S: Store> Scheduler<S> {
         monitor::enter(&job, me).map(|()| Place { job, me, listening })
     }
 
-    fn listen(&self) -> Result<(socket2::Socket, Address)> {
-        let name = gethostname().unwrap_or_default();
-        let by_name = || interface_for(&name.to_string_lossy(), false);
-        let interface = chosen_interface()?.map_or_else(by_name, Ok)?;
-        let listening = Address::listen(Some(interface))
-            .map_err(Error::trying_to("listen for the job's other hosts"))?;
-        self.store.put(ADDRESS, listening.1.as_bytes()).map(|()| listening)
+    fn listen(&self) -> Result<Listening> {
+        let listening = Listening::open(own_interface()?)?;
+        self.store.put(CONTACT, listening.contact.as_bytes()).map(|()| listening)
     }
 
     /// Ranks are on one host if they can reach each other's abstract sockets.
@@ -166,17 +189,18 @@ impl<S: Store> Launcher for Scheduler<S> {
         place.job.publish(wrapped.open(keys)?, &self.layout)
     }
 
-    fn address_of(&self, _: &Host, rank: usize) -> Result<Address> {
-        self.get(rank, ADDRESS)
+    fn contact_of(&self, _: &Host, rank: usize) -> Result<Contact> {
+        self.get(rank, CONTACT)
     }
 
     fn watch(&self, host: &'static Host) -> Result<()> {
-        monitor::start(host)
+        monitor::start(self.host.get_or_init(|| host))
     }
 
     fn report(&'static self, state: RankState) {
         match state {
-            RankState::Finalized => self.store.finalize(self.is_spread()),
+            RankState::Finalized if self.may_get_more() => finalize_at_exit(&self.store),
+            RankState::Finalized => self.store.finalize(),
             RankState::Aborted(code) => self.store.abort(code),
             RankState::NotStarted | RankState::Running => {}
         }

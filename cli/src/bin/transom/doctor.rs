@@ -2,12 +2,15 @@
 
 use std::error::Error;
 use std::fs::{self, OpenOptions};
+use std::net::Ipv4Addr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::fcntl::OFlag;
 use transom_comm::settings;
 use transom_launch::Ranks;
+use transom_transport::libfabric::{Choice, choose};
+use transom_transport::net::chosen_interface;
 use transom_transport::{Process, usable_cores};
 
 /// The findings, a line each, for files in `folder`.
@@ -25,6 +28,7 @@ pub fn report(folder: &Path) -> Result<String, Box<dyn Error>> {
             ),
         ),
         ("single copy", single_copy.into()),
+        ("other hosts", network().unwrap_or_else(|error| format!("out of reach: {error}"))),
         ("io_uring", io_uring()?),
         ("file system", format!("{} at {}", file_system(&folder), folder.display())),
         ("direct I/O", direct_io(&folder)),
@@ -57,6 +61,16 @@ fn single_copy() -> Result<&'static str, String> {
         ),
         false => Ok("allowed: long messages and windows on private memory take one copy"),
     }
+}
+
+fn network() -> transom_transport::Result<String> {
+    // To find the interface that a job would take, it would have to ask a name server.
+    let interface = chosen_interface()?.unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let cipher = if settings::ENCRYPT.is_on()? { "encrypted" } else { "unencrypted" };
+    Ok(match choose(interface)? {
+        Choice::Tcp(reason) => format!("{cipher} TCP: {reason}"),
+        Choice::Libfabric(provider, reason) => format!("{provider}: {reason}"),
+    })
 }
 
 fn io_uring() -> Result<String, Box<dyn Error>> {

@@ -3,6 +3,8 @@
 //! Between hosts an answer costs as much as the query, so a batch asks for one only if it has
 //! results, if somebody waits for its effect, or if much has gone unconfirmed.
 
+mod transfers;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,13 +15,14 @@ use spin::mutex::SpinMutex;
 use transom_comm::{Communicator, Error, Process, Query, Rank, Request, Result, Service};
 use transom_comm::{host, wait_until};
 use transom_datatype::Datatype;
-use transom_transport::Span;
+use transom_transport::{Remote, Span};
 
 use super::command::{
-    Action, Batch, Command, Order, SyncOp, copy_by_target, counter_in, notifying,
+    Action, Batch, Command, Description, Order, SyncOp, copy_by_target, counter_in, describe, notifying,
 };
 use super::run::{Memory, PeerMemory, run};
 use crate::control::ControlBlock;
+use crate::peers::Part;
 use crate::route::{self, Address, Route};
 
 /// From this length on, an operation's data is not copied into its batches.
@@ -46,6 +49,7 @@ struct Sent {
     /// For its answer, or else for its leaving.
     request: Request,
     uses_buffers: bool,
+    /// Later queries may overtake it.
     is_stream: bool,
     held: usize,
 }
@@ -61,6 +65,8 @@ struct Queue {
     open: Option<u64>,
     /// Where the part starts in the target, unless something in the open batch cannot be copied.
     base: Option<Address>,
+    /// The same for its region, unless something cannot go by RDMA.
+    region: Option<Remote>,
     sent: VecDeque<Sent>,
     held: usize,
     /// What has been sent since the last batch that asked for an answer.
@@ -106,6 +112,12 @@ impl Origin {
     ) {
         let first = offset.wrapping_add_signed(datatype.true_lower_bound());
         let is_run = datatype.layout().is_dense();
+        if let Route::Registered(region) = route
+            && is_run
+            && self.transfer_run(target, action, region.plus(first), packed.clone())
+        {
+            return;
+        }
         let add_run = |queue: &mut Queue, serial: &mut u64| {
             let fits = queue.batch.has_room_for(packed.len(), queue.limit.min(LONG));
             if fits {
@@ -202,11 +214,19 @@ impl Origin {
         is_sent
     }
 
-    /// What a stream reads must not change before it has left.
+    /// What a stream reads must not change before it has left, and a transfer has no order at all.
     fn wait_for_streams(&self, target: Rank) {
         let has_stream =
             |queue: &mut Queue, _: &mut u64| queue.collect().sent.iter().any(|sent| sent.is_stream);
         wait_until(|| !self.with_queue(target, has_stream));
+    }
+
+    pub fn ask_for_part(&self, target: Rank) -> Result<Part> {
+        let Description { len, unit, is_registered, remote } = self.service.ask_value(target, &describe())?;
+        // A rank of another job is reached by sockets.
+        let has_rdma = host().capabilities(self.communicator.group().process(target)).has_rdma;
+        let route = if has_rdma && is_registered != 0 { Route::Registered(remote) } else { Route::Served };
+        Ok(Part { len, unit, route })
     }
 
     /// Asks `target` for a lock. Other operations do not wait for the answer.
@@ -223,6 +243,7 @@ impl Origin {
             if flush == Flush::Remote && queue.unconfirmed > 0 {
                 queue.batch_for(serial, Route::Served, false);
             }
+            self.transfer_batch(queue);
             self.submit(queue, flush);
             let sent = queue.sent.iter().filter(|sent| sent.uses_buffers || flush == Flush::Remote);
             sent.for_each(|sent| awaited.push(sent.request.clone()));
@@ -243,6 +264,7 @@ impl Origin {
             let (mut queues, mut is_done) = (origin.queues.lock(), true);
             queues.for_each(Some(target), |queue, _| {
                 if queue.open.is_some_and(|open| open <= serial) {
+                    origin.transfer_batch(queue);
                     origin.submit(queue, Flush::Local);
                 }
                 let mut earlier = queue.collect().sent.iter().take_while(|it| it.serial <= serial);
@@ -269,6 +291,7 @@ impl Origin {
             batch: Batch::default(),
             open: None,
             base: None,
+            region: None,
             sent: VecDeque::new(),
             held: 0,
             unconfirmed: 0,
@@ -326,8 +349,7 @@ impl Origin {
             let result = results.split_off(..part.len()).expect("a result for each part");
             buffer.unpack(part.start, result);
         }
-        let counters = &self.control.counters;
-        counter_in(tag).map_or(Ok(()), |index| counters.add(queue.target, index, queue.process))
+        counter_in(tag).map_or(Ok(()), |index| self.control.count(queue.target, index))
     }
 }
 
@@ -364,6 +386,8 @@ impl Queue {
     fn batch_for(&mut self, serial: &mut u64, route: Route, uses_buffers: bool) -> &mut Batch {
         let base = if let Route::Copied { base } = route { Some(base) } else { None };
         self.base = base.filter(|_| self.open.is_none() || self.base.is_some());
+        let region = if let Route::Registered(region) = route { Some(region) } else { None };
+        self.region = region.filter(|_| self.open.is_none() || self.region.is_some());
         let open = *self.open.get_or_insert_with(|| {
             *serial += 1;
             *serial
