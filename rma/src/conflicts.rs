@@ -79,7 +79,14 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// Checks and notes an access whose range, from `base` on, is known to be good.
     #[cold]
-    pub fn record(&self, window: &Window, action: &Action, target: Target, base: isize, packed: Range<usize>) {
+    pub fn record(
+        &self,
+        window: &Window,
+        action: &Action,
+        target: Target,
+        base: isize,
+        packed: Range<usize>,
+    ) {
         let (site, kind) = (Site::here(), Kind::of(action));
         if let Action::Put(buffer) | Action::Get(buffer) = action {
             let [here, there] =

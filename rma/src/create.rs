@@ -118,7 +118,8 @@ impl Window {
                 let part = (flavor != Flavor::Dynamic).then_some(own);
                 let service = Service::of(&communicator);
                 // SAFETY: the part stays valid until the window is freed, which closes the service.
-                let opened = service.open(unsafe { Exposed::new(&communicator, control.clone(), part) });
+                let opened =
+                    service.open(unsafe { Exposed::new(&communicator, control.clone(), part) });
                 parent.agree(opened).inspect_err(|_| service.close())?;
                 Result::Ok(Arc::new(Origin::new(&communicator, control)))
             })

@@ -53,7 +53,10 @@ impl Window {
         let is_writer = |rank, target| self.has(rank, Holding::Exclusive, Some(target));
         match awaited {
             Awaited::Lock(Scope::All) => those(
-                &|rank| self.shares_memory(rank) && (0..self.size()).any(|target| is_writer(rank, target)),
+                &|rank| {
+                    self.shares_memory(rank)
+                        && (0..self.size()).any(|target| is_writer(rank, target))
+                },
                 format!("to release an exclusive lock on {title}"),
             ),
             Awaited::Lock(Scope::One(target, mode)) => {
@@ -80,7 +83,10 @@ impl Window {
                 those(&is_late, format!("to call MPI_Win_post on {title}"))
             }
             Awaited::Completions => those(
-                &|rank| self.control.find(rank).is_some_and(|place| exposures.is_posted(me, place)) || self.has(rank, Holding::Started, Some(me)),
+                &|rank| {
+                    self.control.find(rank).is_some_and(|place| exposures.is_posted(me, place))
+                        || self.has(rank, Holding::Started, Some(me))
+                },
                 format!("to call MPI_Win_complete on {title}"),
             ),
             Awaited::Notifications { index, value } => {

@@ -41,13 +41,20 @@ fn count_of(counts: &[usize], rank: Rank) -> usize {
 
 impl ControlBlock {
     /// `rank` must share memory with this process.
-    fn with_counter<T>(&self, rank: Rank, index: usize, action: impl FnOnce(&Counter) -> T) -> Result<T> {
+    fn with_counter<T>(
+        &self,
+        rank: Rank,
+        index: usize,
+        action: impl FnOnce(&Counter) -> T,
+    ) -> Result<T> {
         match &*self.counters.0.lock() {
             Some(Table { memory, counts, starts }) if index < count_of(counts, rank) => {
                 let offset = (starts[self.place_of(rank)] + index) * size_of::<Counter>();
                 Ok(action(&memory.atomics(offset, 1)[0]))
             }
-            other => Err(no_such(rank, index, other.as_ref().map_or(0, |it| count_of(&it.counts, rank)))),
+            other => {
+                Err(no_such(rank, index, other.as_ref().map_or(0, |it| count_of(&it.counts, rank))))
+            }
         }
     }
 

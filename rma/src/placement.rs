@@ -88,12 +88,19 @@ impl Placement {
         })
     }
 
-    fn mapped(window: &Communicator, communicator: &Communicator, flavor: Flavor, parts: &[Offer]) -> Result<Self> {
+    fn mapped(
+        window: &Communicator,
+        communicator: &Communicator,
+        flavor: Flavor,
+        parts: &[Offer],
+    ) -> Result<Self> {
         let rank = communicator.rank();
-        let (offsets, leader, bytes) = arrange(flavor, parts, ControlBlock::bytes(window, communicator));
+        let (offsets, leader, bytes) =
+            arrange(flavor, parts, ControlBlock::bytes(window, communicator));
         let control = ControlBlock::new(
             communicator.share_memory(check_room(flavor, parts, rank).and(bytes))?,
-            window, communicator,
+            window,
+            communicator,
         );
         let start = control.address() + offsets[rank];
         control
@@ -158,7 +165,11 @@ fn check_room(flavor: Flavor, parts: &[Offer], rank: Rank) -> Result<()> {
 
 /// Where allocated parts lie in the block before they are aligned, their leader, and the block's length.
 /// The control words `end` where the parts may begin.
-fn arrange(flavor: Flavor, parts: &[Offer], mut end: usize) -> (Vec<usize>, Option<Rank>, Result<usize>) {
+fn arrange(
+    flavor: Flavor,
+    parts: &[Offer],
+    mut end: usize,
+) -> (Vec<usize>, Option<Rank>, Result<usize>) {
     if matches!(flavor, Flavor::Create | Flavor::Dynamic) {
         return (vec![0; parts.len()], None, Ok(end));
     }

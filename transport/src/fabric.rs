@@ -55,9 +55,7 @@ impl Host {
     pub fn capabilities(&self, peer: Process) -> &'static Capabilities {
         match self.is_near(peer) {
             true => &BY_RING,
-            false if self.has_rdma() && peer.index() < self.first_outsider() => {
-                &BY_LIBFABRIC
-            }
+            false if self.has_rdma() && peer.index() < self.first_outsider() => &BY_LIBFABRIC,
             false => &BY_SOCKET,
         }
     }

@@ -147,8 +147,12 @@ fn simulate(world: &[Communicator], call: impl AsyncFn(Steps<'static>)) -> Cost 
 async fn sum(steps: Steps<'static>) {
     let (mut value, size) = (steps.comm().rank() as u64, steps.comm().size() as u64);
     // SAFETY: a local that the operation alone uses.
-    let buffer = unsafe { Buffer::new(&raw mut value as usize, 1, Datatype::of(Primitive::Uint64)) };
-    steps.perform(&Reduce::for_all(None, buffer, &Op::Builtin(Builtin::Sum)).unwrap()).await.unwrap();
+    let buffer =
+        unsafe { Buffer::new(&raw mut value as usize, 1, Datatype::of(Primitive::Uint64)) };
+    steps
+        .perform(&Reduce::for_all(None, buffer, &Op::Builtin(Builtin::Sum)).unwrap())
+        .await
+        .unwrap();
     assert_eq!(value, size * (size - 1) / 2);
 }
 
@@ -159,7 +163,8 @@ fn collectives_cost_each_rank_the_logarithm_of_the_job() {
         let size = hosts * RANKS_PER_HOST;
         let (group, mut world) = (Group::from_processes((0..size).map(Process::new)), Vec::new());
         for first in (0..size).step_by(RANKS_PER_HOST) {
-            let seen = Arc::new(Hosts::seen_from(first, size, |rank| (rank / RANKS_PER_HOST) as u64));
+            let seen =
+                Arc::new(Hosts::seen_from(first, size, |rank| (rank / RANKS_PER_HOST) as u64));
             let join = |rank| Communicator::simulated(rank, group.clone(), seen.clone());
             world.extend((first..first + RANKS_PER_HOST).map(join));
         }
@@ -170,10 +175,14 @@ fn collectives_cost_each_rank_the_logarithm_of_the_job() {
         });
         let depth = size.next_power_of_two().ilog2() as usize;
         let allreduce = simulate(&world, sum);
-        for (name, cost) in [("barrier", barrier), ("broadcast", broadcast), ("allreduce", allreduce)] {
+        for (name, cost) in
+            [("barrier", barrier), ("broadcast", broadcast), ("allreduce", allreduce)]
+        {
             println!("{name} of {size} ranks: {cost:?}");
             assert!(cost.rounds <= 2 * depth + 2 && cost.far_peers <= 2 * depth + 2);
-            assert!(cost.messages <= 3 * size + hosts * depth && cost.between_hosts <= hosts * depth);
+            assert!(
+                cost.messages <= 3 * size + hosts * depth && cost.between_hosts <= hosts * depth
+            );
             assert!(cost.busiest <= 2 * (RANKS_PER_HOST + depth + 2) && cost.bytes <= 8 << 10);
         }
     }

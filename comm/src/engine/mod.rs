@@ -124,9 +124,9 @@ impl Engine {
         transfer.ending = (Kind::Answer as u8, Header { note, ..Header::default() });
         // SAFETY: the caller's promise.
         unsafe { self.endpoint.start_transfer(transfer) }.then(|| {
-            let completion = Completion::new(Operation::Query(transfer.peer, context));
-            self.protocol.client.begin(transfer.peer, Default::default(), completion.clone());
-            completion
+            let [started, completion] = Completion::pair(Operation::Query(transfer.peer, context));
+            self.protocol.client.begin(transfer.peer, Default::default(), completion);
+            started
         })
     }
 

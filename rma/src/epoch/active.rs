@@ -41,7 +41,11 @@ impl Window {
         for &origin in origins {
             match self.proxy_for(origin) {
                 Some(proxy) => proxy.tell(origin, SyncOp::Post),
-                None => self.control.exposures().post(self.rank, self.control.place_of(origin), &self.member()),
+                None => self.control.exposures().post(
+                    self.rank,
+                    self.control.place_of(origin),
+                    &self.member(),
+                ),
             }
         }
         Ok(())

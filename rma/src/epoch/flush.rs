@@ -17,8 +17,9 @@ impl Window {
         let is_locked = |peer: &Peer| {
             (self.permit.0.load(Relaxed) | peer.permit.0.load(Relaxed)) & PASSIVE != 0
         };
-        let is_short =
-            self.is_immediate && self.peers.beside(target).is_some_and(is_locked) && self.pace.skip();
+        let is_short = self.is_immediate
+            && self.peers.beside(target).is_some_and(is_locked)
+            && self.pace.skip();
         if is_short {
             fence(SeqCst);
         }

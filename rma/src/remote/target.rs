@@ -44,7 +44,11 @@ pub(crate) struct Exposed {
 impl Exposed {
     /// # Safety
     /// The `part` stays valid for any access as long as this.
-    pub unsafe fn new(window: &Communicator, control: Arc<ControlBlock>, part: Option<Segment>) -> Exposed {
+    pub unsafe fn new(
+        window: &Communicator,
+        control: Arc<ControlBlock>,
+        part: Option<Segment>,
+    ) -> Exposed {
         // SAFETY: the caller's promise.
         let register = |Segment { address, len, .. }| unsafe {
             host().register(Span { address, len }, Access::PeersReadAndWrite)
@@ -140,7 +144,8 @@ impl Handler for Exposed {
                     if command.code == Code::TryLockAll {
                         bail!(Pending, "the lock is not free");
                     }
-                    let queue = if let Scope::One(_, mode) = scope() { 1 + mode as usize } else { 0 };
+                    let queue =
+                        if let Scope::One(_, mode) = scope() { 1 + mode as usize } else { 0 };
                     self.waiting[queue].push_back((origin, contender));
                     return Ok(());
                 }

@@ -22,7 +22,8 @@ fn memory() -> [i64; 3] {
     let heap = unsafe { libc::mallinfo2() };
     let files = fs::read_dir("/proc/self/fd").unwrap().flatten().map(|entry| entry.path());
     let is_memory = |path: &str| path.contains("/memfd:transom");
-    let mut shared = files.filter(|it| fs::read_link(it).is_ok_and(|to| is_memory(&to.to_string_lossy())));
+    let mut shared =
+        files.filter(|it| fs::read_link(it).is_ok_and(|to| is_memory(&to.to_string_lossy())));
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let mapped = maps.lines().filter(|line| is_memory(line)).map(|line| {
         let mut ends = line.split(['-', ' ']).map(|end| i64::from_str_radix(end, 16).unwrap());
@@ -40,13 +41,16 @@ fn use_window(present: &Communicator, number: u64) -> Window {
     // The parts differ, so each origin has to ask for its target's.
     let part = Segment { address: 0, len: 8 * (rank + 1), unit: 8 };
     // SAFETY: the window allocates its memory.
-    let window = unsafe { Window::build_on(whole, present, Flavor::Allocate, part, &Info::default()) };
+    let window =
+        unsafe { Window::build_on(whole, present, Flavor::Allocate, part, &Info::default()) };
     let (window, other) = (window.unwrap(), (rank + half) % present.size());
     let datatype = &Datatype::of(Primitive::Uint64);
     // SAFETY: `rank` outlives the put.
     let source = unsafe { Buffer::new((&raw const rank).expose_provenance(), 1, datatype.clone()) };
     window.lock(other, LockMode::Exclusive, true).unwrap();
-    window.put(&source, Target { rank: other, displacement: other as isize, count: 1, datatype }).unwrap();
+    window
+        .put(&source, Target { rank: other, displacement: other as isize, count: 1, datatype })
+        .unwrap();
     window.unlock(other).unwrap();
     present.synchronize().unwrap();
     // SAFETY: that is the last word of this rank's part, and its origin has unlocked.

@@ -60,7 +60,9 @@ pub fn part_of_step(
     store.extend((!mapping.is_empty()).then(|| ("PMI_process_mapping".into(), mapping.into())));
     let (mut open, mut fenced, mut finalized, mut counts) = (size, 0, 0, vec![0; size]);
     let played = |key: &str| match key.rsplit_once('-') {
-        Some((name, owner)) if owner.parse().is_ok_and(|it: usize| it >= size) => format!("{name}-0"),
+        Some((name, owner)) if owner.parse().is_ok_and(|it: usize| it >= size) => {
+            format!("{name}-0")
+        }
         _ => key.into(),
     };
     while open > 0 {

@@ -99,7 +99,8 @@ impl<S: Store> Scheduler<S> {
     /// which must not end the job.
     fn may_get_more(&self) -> bool {
         let had_world = |host: &&Host| host.segment.preamble().needs_every_rank.load(Relaxed) != 0;
-        self.is_spread() && !(self.store.kills_unfinalized() && self.host.get().is_some_and(had_world))
+        self.is_spread()
+            && !(self.store.kills_unfinalized() && self.host.get().is_some_and(had_world))
     }
 
     fn take_place(&mut self) -> Result<Place> {

@@ -18,7 +18,8 @@ use transom_datatype::Datatype;
 use transom_transport::{Remote, Span};
 
 use super::command::{
-    Action, Batch, Command, Description, Order, SyncOp, copy_by_target, counter_in, describe, notifying,
+    Action, Batch, Command, Description, Order, SyncOp, copy_by_target, counter_in, describe,
+    notifying,
 };
 use super::run::{Memory, PeerMemory, run};
 use crate::control::ControlBlock;
@@ -222,10 +223,12 @@ impl Origin {
     }
 
     pub fn ask_for_part(&self, target: Rank) -> Result<Part> {
-        let Description { len, unit, is_registered, remote } = self.service.ask_value(target, &describe())?;
+        let Description { len, unit, is_registered, remote } =
+            self.service.ask_value(target, &describe())?;
         // A rank of another job is reached by sockets.
         let has_rdma = host().capabilities(self.communicator.group().process(target)).has_rdma;
-        let route = if has_rdma && is_registered != 0 { Route::Registered(remote) } else { Route::Served };
+        let route =
+            if has_rdma && is_registered != 0 { Route::Registered(remote) } else { Route::Served };
         Ok(Part { len, unit, route })
     }
 

@@ -61,7 +61,9 @@ impl Origin {
             for (direction, local, offset) in runs {
                 // SAFETY: a source is short and so is read now. A result is lent until the batch
                 // has completed locally.
-                match unsafe { self.service.transfer(queue.target, direction, local, region.plus(offset)) } {
+                match unsafe {
+                    self.service.transfer(queue.target, direction, local, region.plus(offset))
+                } {
                     Some(request) => queue.add_transfer(serial, request, direction, local.len),
                     // The peer is gone, which the query will report.
                     None => return,
