@@ -9,7 +9,7 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all test test-aarch64 test-flang install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test scale-test
+.PHONY: all test test-aarch64 test-flang install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test scale-test cluster-quick
 
 all:
 	scripts/stage "$$PROFILE"
@@ -53,6 +53,9 @@ clients-quick:
 
 cluster-test:
 	set -f; tests/cluster/test "$$(scripts/stage "$$PROFILE")" $(TESTS)
+
+cluster-quick:
+	tests/cluster/quick "$$(scripts/stage "$$PROFILE")"
 
 scale-test:
 	TRANSOM_TEST_RANKS_PER_HOST=100 cargo test --workspace --lib --test cluster -- --nocapture simulation:: scale::
