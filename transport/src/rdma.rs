@@ -81,8 +81,12 @@ impl Host {
     /// The memory stays valid for `access` as long as the region.
     pub unsafe fn register(&self, span: Span, access: Access) -> Option<Region> {
         let fabric = self.libfabric.get().filter(|_| span.len > 0)?;
+        let mut carrier = fabric.carrier();
         // SAFETY: the caller's promise.
-        let registration = unsafe { fabric.carrier().port.register(span, access) }.ok()?;
+        let registration = unsafe { carrier.port.register(span, access) }.ok()?;
+        if let Access::PeersRead = access {
+            carrier.expect_transfer(span.len);
+        }
         Some(Region { fabric, remote: registration.remote, registration: Some(registration) })
     }
 }

@@ -5,6 +5,7 @@
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
@@ -73,6 +74,8 @@ pub struct Carrier {
     pub errands: [Option<Errand>; SLOTS],
     /// Something has changed for which a thread may be waiting.
     pub has_news: bool,
+    /// Until then, a long transfer is probably under way.
+    pub busy_until: Option<Instant>,
     outgoing: Box<[u8]>,
 }
 
@@ -96,6 +99,7 @@ impl Carrier {
             free: (RECEIVING..SLOTS).collect(),
             errands: [None; SLOTS],
             has_news: false,
+            busy_until: None,
             outgoing: vec![0; SLOT_BYTES].into(),
         })
     }

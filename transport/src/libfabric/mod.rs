@@ -178,6 +178,7 @@ impl Fabric for Messages {
         carrier.progress(true);
         carrier.take_arrivals(taken);
         let (traffic, has_news) = (carrier.traffic(), std::mem::take(&mut carrier.has_news));
+        let is_busy = carrier.is_busy();
         // A record's handler may end a registration, which takes the lock.
         drop(carrier);
         for &Arrival { from, kind, header, ref frame } in &*taken {
@@ -195,7 +196,7 @@ impl Fabric for Messages {
             // Another thread may sleep on these records, which the tender can no longer see.
             fabric.host.doorbell().ring();
         }
-        worked
+        worked || is_busy
     }
 
     fn has_departed(&self, peer: Process) -> bool {

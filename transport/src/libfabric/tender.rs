@@ -13,7 +13,7 @@ use super::Libfabric;
 use super::lookout::{Lookout, PATIENCE_AT_END};
 use crate::net::patiently;
 
-/// It looks this often whether the endpoint still polls.
+/// It looks this often whether the endpoint still polls, and then less often, up to four times less.
 const NAP: Duration = Duration::from_millis(1);
 /// After work, it sleeps for this long at first, and then twice as long each time.
 const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
@@ -29,20 +29,20 @@ pub fn run(fabric: &Libfabric) {
             pause = SHORTEST_SLEEP;
         }
         let is_attended = fabric.is_attended.swap(false, Relaxed);
-        if !is_attended {
-            pause = tend(fabric, pause, waker.is_some());
-        }
+        pause = match is_attended {
+            true => (2 * pause).clamp(NAP, 4 * NAP),
+            false => tend(fabric, pause, waker.is_some()),
+        };
         if looked.elapsed() >= PATIENCE_AT_END {
             looked = Instant::now();
             let mut carrier = fabric.carrier();
             lookout.look(&mut carrier);
             fabric.announce(carrier);
         }
-        let limit = if is_attended { NAP } else { pause };
         let mut watched = [fabric.alarm.as_fd(), waker.unwrap_or(fabric.alarm.as_fd())]
             .map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN));
         let watched = &mut watched[..if is_attended { 1 } else { 2 }];
-        if let Err(cause) = patiently(|| ppoll(watched, Some(limit.into()), None)) {
+        if let Err(cause) = patiently(|| ppoll(watched, Some(pause.into()), None)) {
             fabric.host.life_cycle().fail(&format!("cannot wait for libfabric: {cause}"))
         }
         fabric.is_dormant.store(false, Relaxed);

@@ -5,6 +5,7 @@
 
 use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use super::carrier::{Arrival, Carrier, Errand, Frame};
 use super::port::{Local, Registration};
@@ -12,6 +13,9 @@ use crate::{Access, Direction, MAX_PAYLOAD, Process, STAGED_BELOW, Span, Transfe
 
 /// Frames to the same peer may have to wait behind a few of these.
 const LONGEST_PART: usize = 4 << 20;
+
+/// A waiting thread stays awake for a nanosecond a byte, but no longer than this.
+const LONGEST_VIGIL: Duration = Duration::from_millis(20);
 
 pub struct Moving {
     transfer: Transfer,
@@ -39,6 +43,21 @@ impl Transfer {
 }
 
 impl Carrier {
+    /// A transfer shows no progress before its end. To sleep through it, and leave the copying to
+    /// the tender, would cost a third of the rate in `transom bench hosts`.
+    pub fn expect_transfer(&mut self, len: usize) {
+        if !self.host.is_oversubscribed() {
+            let time = Duration::from_nanos(len as u64).min(LONGEST_VIGIL);
+            self.busy_until = self.busy_until.max(Some(Instant::now() + time));
+        }
+    }
+
+    #[inline]
+    pub fn is_busy(&mut self) -> bool {
+        self.busy_until.take_if(|end| *end <= Instant::now());
+        self.busy_until.is_some()
+    }
+
     /// # Safety
     /// As for [`Endpoint::start_transfer`](crate::Endpoint::start_transfer).
     pub unsafe fn start_transfer(&mut self, transfer: Transfer) -> bool {
@@ -59,6 +78,7 @@ impl Carrier {
             }
         }
         self.traffic().sent.fetch_add(1, SeqCst);
+        self.expect_transfer(local.len);
         let moving = Moving { transfer, copy, registration, posted: 0, completed: 0 };
         let number = self.moving.insert(moving);
         self.link(peer).transfers.push_back(number);
