@@ -38,7 +38,7 @@ pub fn run(export: &Export) -> Result<()> {
 /// What moves the same bytes with no MPI in the way.
 enum Floor {
     Socket { socket: TcpStream, is_encrypted: bool },
-    Libfabric(BareFabric),
+    Libfabric(Box<BareFabric>),
 }
 
 impl Floor {
@@ -47,7 +47,7 @@ impl Floor {
         let interface = transom_comm::host().interface().ok_or("this rank has no interface")?;
         if let Choice::Libfabric(provider, _) = choose(interface)? {
             let bare = BareFabric::connect(world, &provider)?;
-            return Ok((Floor::Libfabric(bare), "libfabric"));
+            return Ok((Floor::Libfabric(bare.into()), "libfabric"));
         }
         let (socket, is_encrypted) = (connect(world, interface)?, settings::ENCRYPT.is_on()?);
         let name = if is_encrypted { "encrypted TCP" } else { "TCP" };
