@@ -1,6 +1,7 @@
 //! Handles as bodies see them: unchecked, checked, to be written, and in arrays.
 //!
-//! A handle is a 32-bit number, which Fortran has as it is. C has a word, which the face decodes.
+//! A handle stays in the word that C passed until its number is needed, which saves the commonest
+//! calls from decoding it.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -49,7 +50,7 @@ macro_rules! kind {
 pub(crate) use kind;
 
 /// A handle that has not been checked.
-pub struct Handle<K>(u32, PhantomData<fn() -> K>);
+pub struct Handle<K>(usize, PhantomData<fn() -> K>);
 
 impl<K> Clone for Handle<K> {
     fn clone(&self) -> Self {
@@ -60,21 +61,32 @@ impl<K> Clone for Handle<K> {
 impl<K> Copy for Handle<K> {}
 
 impl<K> PartialEq for Handle<K> {
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
+        if Face::has_objects() { self.0 == other.0 } else { self.0 as u32 == other.0 as u32 }
     }
 }
 
 impl<K: Kind> Handle<K> {
     #[inline]
-    pub const fn new(number: u32) -> Self {
-        Handle(number, PhantomData)
+    pub fn new(number: u32) -> Self {
+        Handle::from_word(Face::encode(number))
     }
 
     /// The handle that C passes as `word`.
     #[inline(always)]
     pub fn from_word(word: usize) -> Self {
-        Handle::new(Face::decode(word))
+        Handle(word, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn from_fortran(integer: i32) -> Self {
+        Handle::new(Face::from_fortran(integer, K::NULL))
+    }
+
+    #[inline(always)]
+    pub fn to_fortran(self) -> i32 {
+        Face::to_fortran(self.0)
     }
 
     #[inline]
@@ -89,14 +101,14 @@ impl<K: Kind> Handle<K> {
 
     #[inline]
     pub fn number(self) -> u32 {
-        self.0
+        Face::decode(self.0)
     }
 
     /// The handle as C has it: a callback's argument, or a variable to whose address it gets a pointer.
     /// Both supported machines are little-endian and pass an `int` in the low half of a word.
     #[inline]
     pub fn word(self) -> usize {
-        Face::encode(self.0)
+        if Face::has_objects() { self.0 } else { self.0 as u32 as usize }
     }
 
     #[inline]
@@ -106,19 +118,20 @@ impl<K: Kind> Handle<K> {
 
     #[inline]
     pub fn is_predefined(self) -> bool {
-        table::is_predefined(self.0)
+        table::is_predefined(self.number())
     }
 
     /// The object, if it is in the table now.
     #[inline]
     pub fn find(self) -> Option<Ref<K>> {
-        K::table().find(self.0).map(Ref)
+        K::table().find(self.number()).map(Ref)
     }
 
     /// The same, for a kind that has no predefined objects.
     #[inline(always)]
     pub fn find_made(self) -> Option<Ref<K>> {
-        K::table().find_made(self.0).map(Ref)
+        // No address needs decoding: its low half would have to be a handle that is in use.
+        K::table().find_made(self.0 as u32).map(Ref)
     }
 
     #[inline]
@@ -134,24 +147,24 @@ impl<K: Kind> Handle<K> {
 
     /// The failure that using this handle is, given that it is not in the table.
     pub fn invalid(self) -> Failure {
-        invalid(self.0, K::NAME, K::NULL, K::CLASS)
+        invalid(self.number(), K::NAME, K::NULL, K::CLASS)
     }
 
     /// Takes the object out of the table, which makes every copy of the handle stale.
     #[inline(always)]
     pub fn remove(self) -> Result<K> {
         self.excuse();
-        K::table().remove(self.0).ok_or_else(|| self.invalid())
+        K::table().remove(self.number()).ok_or_else(|| self.invalid())
     }
 
     /// Tells `--check` that the program need not free it.
     #[inline]
     pub fn excuse(self) {
-        K::LEAK.into_iter().for_each(|leak| check::freed(leak, self.0.into()));
+        K::LEAK.into_iter().for_each(|leak| check::freed(leak, self.number().into()));
     }
 
     pub fn predefine(self, object: K) {
-        K::table().predefine(self.0, object);
+        K::table().predefine(self.number(), object);
     }
 }
 
@@ -262,7 +275,7 @@ impl<K: Kind> Out<K> {
 
     #[inline]
     fn width() -> usize {
-        if K::IS_POINTER { 8 } else { Face::pick(8, 4) }
+        if K::IS_POINTER { 8 } else { Face::pick(8, 4, 8) }
     }
 
     #[inline]

@@ -1,9 +1,9 @@
-//! The C interface: everything that the two ABIs share.
+//! The C interface: everything that the three ABIs share.
 //!
 //! A call passes through three layers. A generated *entry* wraps each raw argument by its kind in
 //! `abi/table/functions.txt`. [`arguments`] checks it and converts it to the type that the *body*
 //! declares. The body, `pub fn mpi_name` in [`bodies`], does the work for the plain and the
-//! large-count function on both faces. A failure goes to the error handler that the table names.
+//! large-count function on every face. A failure goes to the error handler that the table names.
 //!
 //! This crate is compiled once. A leaf crate links it into a library and chooses the [`Face`].
 
@@ -31,6 +31,8 @@ mod table;
 
 #[doc(hidden)]
 pub use calls::Label;
-pub use face::Face;
+pub use face::{Exported, Face, Object};
+#[doc(hidden)]
+pub use fortran::Sentinels;
 #[doc(hidden)]
 pub use transom_comm::Call;

@@ -1,5 +1,6 @@
 //! What the C interface knows of this process: whether MPI has begun, and how it was started.
 
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
@@ -29,9 +30,29 @@ pub const THREAD_LEVELS: [Constant; 4] =
 
 /// Joins the job, for the world model or for a session.
 pub fn join() -> Result<()> {
+    refuse_other_faces()?;
     transom_comm::Call::recognise_by(crate::calls::name_at);
     transom_comm::init()?;
     HAS_JOINED.store(true, Ordering::Release);
+    Ok(())
+}
+
+/// A launcher sees only what a program is linked to, and not what it loads later.
+fn refuse_other_faces() -> Result<()> {
+    let own = Face::soname();
+    for other in Face::SONAMES.into_iter().filter(|&name| name != own) {
+        // SAFETY: this loads nothing, and so runs nothing.
+        if !unsafe { libc::dlopen(other.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null() {
+            let [own, other] = [own, other].map(CStr::to_string_lossy);
+            bail!(
+                Other,
+                "the program has loaded two MPIs, {own} and {other}: build all its parts for one"
+            );
+        }
+    }
+    // Or the program's next `dlerror` would report what was not found here.
+    // SAFETY: it only clears this thread's message.
+    unsafe { libc::dlerror() };
     Ok(())
 }
 

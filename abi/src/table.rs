@@ -1,7 +1,7 @@
 //! The slab that turns a 32-bit handle into an object.
 //!
 //! The handle of an object that a program made is `11`, an 8-bit generation and a 22-bit index.
-//! No predefined handle of either face begins with `11`; those lie in the first chunk, placed by
+//! No predefined handle of any face begins with `11`; those lie in the first chunk, placed by
 //! their low byte. A slot holds its object's whole handle, so one comparison rejects a null, stale
 //! or foreign handle. Chunks are never moved or freed.
 //!

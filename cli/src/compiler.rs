@@ -136,7 +136,7 @@ impl Language {
         let (mut abi, mut query, mut arguments) = (Abi::default(), None, Vec::new());
         let abi_named = |name: &str| {
             Abi::from_str(name, true)
-                .map_err(|_| format!("--abi is standard or mpich, not {name:?}"))
+                .map_err(|_| format!("--abi is standard, mpich or openmpi, not {name:?}"))
         };
         while let Some(word) = words.next() {
             let option = word.to_str().and_then(|text| text.strip_prefix('-')).unwrap_or_default();

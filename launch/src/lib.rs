@@ -31,3 +31,4 @@ pub use outcome::{Captured, Cause, Error, Failure};
 pub use output::{OutputFiles, create_output_file};
 pub use plan::{Input, PARENT_VARIABLE, Plan, Program};
 pub use ranks::{Ranks, once, refuse_launcher};
+pub use spawn::locate;

@@ -65,7 +65,7 @@ pub(crate) fn command(program: &Program, file: &Path) -> Command {
 }
 
 /// Finds a program's file: in the ranks' `PATH`, then in their directory, then in the launcher's.
-pub(crate) fn locate(program: &Program) -> Result<PathBuf, Error> {
+pub fn locate(program: &Program) -> Result<PathBuf, Error> {
     let mut folders = Vec::new();
     if !program.path.as_encoded_bytes().contains(&b'/') {
         let given = program.environment.iter().rfind(|(name, _)| name == "PATH");

@@ -59,7 +59,17 @@ static void fortran_routines(void) {
     MPI_Fint status[MPI_F_STATUS_SIZE] = {0};
     MPI_PROBE(&source, &tag, &comm, status, &error);
     CHECK_EQUAL(status[MPI_F_SOURCE], MPI_PROC_NULL);
-
+#endif
+#ifdef OMPI_MPI_H
+    /* Its programs hold these integers, and some take a negative one for none. */
+    MPI_Comm made, core;
+    MPI_Comm_dup(MPI_COMM_SELF, &made);
+    CHECK(comm == 1 && MPI_Type_c2f(MPI_DOUBLE) == 46 && MPI_Op_f2c(3) == MPI_SUM && MPI_Comm_c2f(made) > 2);
+    /* They also compare a code with a class, and split by OMPI_COMM_TYPE_HOST. */
+    CHECK_EQUAL(MPI_Send(&tag, 1, MPI_INT, 5, 0, made), MPI_ERR_RANK);
+    MPI_Comm_split_type(made, 9, 0, MPI_INFO_NULL, &core);
+    CHECK(core != MPI_COMM_NULL);
+#elif !defined MPI_ABI_VERSION
     /* MPICH's mpi_f08 has a variable of its own for MPI_BUFFER_AUTOMATIC. */
     extern int __mpi_f08_link_constants_MOD_mpi_buffer_automatic;
     void mpi_buffer_attach_f08ts_(void *descriptor, MPI_Fint *size, MPI_Fint *error);

@@ -42,8 +42,11 @@ static void bad_arguments(MPI_Comm world) {
     check_error(MPI_Send(data, 1, loose, 0, 0, world), MPI_ERR_TYPE, "not committed");
     check_error(MPI_Send(data, 1, MPI_INT, 0, 0, MPI_COMM_NULL), MPI_ERR_COMM, "MPI_COMM_NULL");
     check_error(MPI_Send(data, 1, MPI_INT, 0, 0, stale), MPI_ERR_COMM, "freed");
-    check_error(MPI_Comm_rank(MPI_Comm_fromint(0), data), MPI_ERR_COMM, "0x0");
-    check_error(MPI_Comm_rank(MPI_Comm_fromint(-1), data), MPI_ERR_COMM, "0xffffffff");
+    check_error(MPI_Comm_rank((MPI_Comm)0, data), MPI_ERR_COMM, "0x0");
+    check_error(MPI_Comm_rank((MPI_Comm)-1, data), MPI_ERR_COMM, "0xffffffff");
+    check_error(MPI_Comm_rank((MPI_Comm)MPI_INT, data), MPI_ERR_COMM, "no communicator");
+    check_error(MPI_Send(data, 1, (MPI_Datatype)MPI_COMM_SELF, 0, 0, world), MPI_ERR_TYPE, "no datatype");
+    check_error(MPI_Comm_rank(MPI_Comm_fromint(-1), data), MPI_ERR_COMM, "no communicator");
     check_error(MPI_Comm_rank(MPI_Comm_fromint(MPI_Type_toint(loose)), data), MPI_ERR_COMM, "no communicator");
     check_error(MPI_Comm_rank(world, NULL), MPI_ERR_ARG, "`rank` is a null pointer");
     check_error(MPI_Comm_rank(world, MPI_IN_PLACE), MPI_ERR_ARG, "`rank` is not an address");

@@ -16,17 +16,22 @@ pub enum Abi {
     Standard,
     /// The MPICH ABI.
     Mpich,
+    /// The Open MPI ABI.
+    OpenMpi,
 }
 
 impl Abi {
-    /// Both.
+    /// One whose handles are words, and one whose handles are integers.
     pub const ALL: [Abi; 2] = [Abi::Standard, Abi::Mpich];
+    /// For what turns on handles, constants and layouts themselves.
+    pub const EVERY: [Abi; 3] = [Abi::Standard, Abi::Mpich, Abi::OpenMpi];
 
     /// The option that selects it for `mpicc`.
     pub fn option(self) -> &'static str {
         match self {
             Abi::Standard => "--abi=standard",
             Abi::Mpich => "--abi=mpich",
+            Abi::OpenMpi => "--abi=openmpi",
         }
     }
 }
@@ -95,7 +100,18 @@ impl CProgram {
 /// Builds a self-checking program for both ABIs and runs it on each number of ranks.
 #[track_caller]
 pub fn run_on_both_abis(name: &str, rank_counts: &[usize]) {
-    for abi in Abi::ALL {
+    run_on(&Abi::ALL, name, rank_counts);
+}
+
+/// The same for all three.
+#[track_caller]
+pub fn run_on_every_abi(name: &str, rank_counts: &[usize]) {
+    run_on(&Abi::EVERY, name, rank_counts);
+}
+
+#[track_caller]
+fn run_on(abis: &[Abi], name: &str, rank_counts: &[usize]) {
+    for &abi in abis {
         let program = CProgram::build(name, abi);
         for &ranks in rank_counts {
             println!("{name} on {ranks} ranks, {abi:?} ABI");

@@ -9,7 +9,7 @@ pub struct Constant {
     /// The prefix is `MPIX_`, and not `MPI_`.
     pub is_extension: bool,
     pub c_type: String,
-    values: [Value; 2],
+    values: [Value; 3],
 }
 
 pub enum Value {
@@ -20,6 +20,8 @@ pub enum Value {
     Variable(String),
     /// The address of this function.
     Function(String),
+    /// The address of an exported object, and the integer that stands for it in Fortran.
+    Object(String, u32),
 }
 
 impl Constant {
@@ -33,6 +35,12 @@ impl Constant {
 
     pub fn is_handle(&self) -> bool {
         self.c_type.strip_prefix("MPI_").is_some_and(|name| HANDLE_TYPES.contains(&name))
+    }
+
+    /// The library's own number for an object: its kind above the seven bits of its Fortran integer.
+    pub fn number_of(&self, integer: u32) -> u32 {
+        let kind = HANDLE_TYPES.iter().position(|name| self.c_type[4..] == **name);
+        (kind.expect("only handles are objects") as u32 + 1) << 7 | integer
     }
 
     /// The list in which the library finds it by name.
@@ -55,33 +63,38 @@ pub fn parse(table: &str) -> Result<Vec<Constant>> {
         ("-", "") => Value::Absent,
         ("@", number) => Value::Variable(number.into()),
         ("&", name) => Value::Function(name.into()),
-        _ => Value::Number(word.into()),
+        _ => match word.split_once('=').and_then(|(name, it)| Some((name, it.parse().ok()?))) {
+            Some((name, integer)) => Value::Object(name.into(), integer),
+            None => Value::Number(word.into()),
+        },
     };
     rows(table)
         .map(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {
-            [name, c_type, standard, mpich] => Ok(Constant {
+            [name, c_type, standard, mpich, open_mpi] => Ok(Constant {
                 name: name.trim_start_matches("MPIX_").into(),
                 is_extension: name.starts_with("MPIX_"),
                 c_type: c_type.into(),
-                values: [value(standard), value(mpich)],
+                values: [value(standard), value(mpich), value(open_mpi)],
             }),
-            _ => Err(format!("expected four columns in: {row}").into()),
+            _ => Err(format!("expected five columns in: {row}").into()),
         })
         .collect()
 }
 
 pub fn rust(constants: &[Constant]) -> String {
     let mut text =
-        format!("// {NOTICE}\n\n//! The named constants of both faces, without their prefix.\n\n");
+        format!("// {NOTICE}\n\n//! The named constants of every face, without their prefix.\n\n");
     text += "#![allow(dead_code)]\n\nuse crate::face::Constant;\n\n";
     for constant in constants {
-        let [standard, mpich] = constant.values.each_ref().map(|value| match value {
-            Value::Number(number) | Value::Variable(number) => number.as_str(),
-            Value::Absent | Value::Function(_) => "Constant::ABSENT",
+        let values = constant.values.each_ref().map(|value| match value {
+            Value::Number(number) | Value::Variable(number) => number.clone(),
+            Value::Object(_, integer) => format!("{:#x}", constant.number_of(*integer)),
+            Value::Absent | Value::Function(_) => "Constant::ABSENT".into(),
         });
         let (identifier, name) = (constant.identifier(), constant.c_name());
         text += &format!(
-            "pub const {identifier}: Constant = Constant::new(\"{name}\", {standard}, {mpich});\n"
+            "pub const {identifier}: Constant = Constant::new(\"{name}\", [{}]);\n",
+            values.join(", ")
         );
     }
     for list in ["DATATYPES", "OPERATIONS", "ERROR_CLASSES"] {

@@ -6,13 +6,16 @@ use crate::functions::{Chapter, Form, Function, Parameter};
 use crate::kind::{Direction, Kind};
 use crate::{Face, NOTICE};
 
-/// A chapter's entries. Those that belong to one face are left for its leaf to export.
+/// A chapter's entries. Those that only some faces have are left for their leaves to export.
 pub fn shared(chapter: &Chapter, bodies: &Bodies) -> String {
     let mut text = format!("// {NOTICE}\n\n//! {}.\n\nuse super::*;\n", chapter.title);
     for function in &chapter.functions {
-        let is_exported = function.face.is_none() && chapter.module != "fortran";
+        let is_exported = function.faces.is_empty() && chapter.module != "fortran";
         let exports = if is_exported { exported_names(function) } else { String::new() };
-        let work = work(function, &bodies[&function.body]);
+        let mut work = work(function, &bodies[&function.body]);
+        if chapter.module == "fortran" {
+            work = work.replace("Callback::new", "Callback::in_fortran");
+        }
         text += &format!(
             "\nentry! {{\n    [{exports}] {}{}\n    {work}\n}}\n",
             entry_name(function),
@@ -26,7 +29,7 @@ pub fn shared(chapter: &Chapter, bodies: &Bodies) -> String {
 pub fn leaf(face: Face, constants: &[Constant], chapters: &[Chapter]) -> String {
     let mut text = format!("// {NOTICE}\n\nuse transom_abi::{{entries, export}};\n\n");
     for chapter in chapters {
-        for function in chapter.on(face).filter(|function| function.face.is_some()) {
+        for function in chapter.on(face).filter(|function| !function.faces.is_empty()) {
             let (exports, entry, signature) =
                 (exported_names(function), entry_name(function), signature(function));
             text += &format!(
@@ -51,7 +54,7 @@ fn exported_names(function: &Function) -> String {
 }
 
 pub fn entry_name(function: &Function) -> String {
-    let suffix = if function.face == Some(Face::Mpich) { "_mpich" } else { "" };
+    let suffix = if function.is_on(Face::Standard) { "" } else { "_mpich" };
     format!("{}{suffix}", function.name.to_lowercase())
 }
 

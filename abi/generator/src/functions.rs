@@ -12,7 +12,7 @@ pub struct Chapter {
 
 impl Chapter {
     pub fn on(&self, face: Face) -> impl Iterator<Item = &Function> {
-        self.functions.iter().filter(move |function| function.face.is_none_or(|only| only == face))
+        self.functions.iter().filter(move |function| function.is_on(face))
     }
 }
 
@@ -29,12 +29,17 @@ pub struct Function {
     pub on: String,
     pub body: String,
     pub form: Option<Form>,
-    pub face: Option<Face>,
+    /// The faces that have it, unless all do.
+    pub faces: Vec<Face>,
     /// It is the large-count twin of the function before it.
     pub large: bool,
 }
 
 impl Function {
+    pub fn is_on(&self, face: Face) -> bool {
+        self.faces.is_empty() || self.faces.contains(&face)
+    }
+
     pub fn c_name(&self) -> String {
         format!("{}_{}", if self.is_extension { "MPIX" } else { "MPI" }, self.name)
     }
@@ -108,8 +113,9 @@ fn parse_function(row: &str) -> Result<Function> {
             ["on", object] => function.on = object.into(),
             ["body", body] => function.body = body.into(),
             ["forms", "all"] => function.form = Some(Form::Blocking),
-            ["face", "standard"] => function.face = Some(Face::Standard),
-            ["face", "mpich"] => function.face = Some(Face::Mpich),
+            ["face", names] => {
+                function.faces = names.split(',').map(Face::parse).collect::<Result<_>>()?
+            }
             _ => return Err(format!("unknown clause `{}`", clause.join(" ")).into()),
         }
     }

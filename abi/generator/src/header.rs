@@ -11,6 +11,7 @@ pub fn write(face: Face, constants: &[Constant], chapters: &[Chapter]) -> String
     let template = match face {
         Face::Standard => include_str!("../templates/standard.h"),
         Face::Mpich => include_str!("../templates/mpich.h"),
+        Face::OpenMpi => include_str!("../templates/openmpi.h"),
     };
     let mut text: String =
         constants.iter().filter_map(|constant| definition(constant, face)).collect();
@@ -35,7 +36,7 @@ pub fn write(face: Face, constants: &[Constant], chapters: &[Chapter]) -> String
 fn conversion(function: &Function) -> Option<String> {
     let name = function.c_name();
     let substitute = match &*function.body {
-        _ if function.face != Some(Face::Mpich) => return None,
+        _ if function.is_on(Face::Standard) => return None,
         "toint" => name.replace("c2f", "toint"),
         "fromint" => name.replace("f2c", "fromint"),
         "status_convert" => "transom_copy_status".into(),
@@ -57,6 +58,9 @@ fn definition(constant: &Constant, face: Face) -> Option<String> {
         Value::Number(value) | Value::Function(value) => {
             format!("#define {name} (({c_type}){value})\n")
         }
+        Value::Object(object, _) => format!(
+            "extern struct transom_object {object};\n#define {name} (({c_type})(void *)&{object})\n"
+        ),
         Value::Variable(_) => format!("extern {c_type} const {name};\n"),
     })
 }

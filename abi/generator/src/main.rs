@@ -1,4 +1,4 @@
-//! Writes the C entries, both headers and the list of functions from the tables in `abi/table`.
+//! Writes the C entries, the headers and the list of functions from the tables in `abi/table`.
 //!
 //! Run it after adding a body or editing a table: `cargo run -p transom-abi-generator`.
 //! With the argument `FOLDER`, it writes the Fortran sources into that folder of headers instead.
@@ -10,6 +10,7 @@ mod fortran;
 mod functions;
 mod header;
 mod kind;
+mod open_mpi;
 mod page;
 
 use std::fs;
@@ -24,6 +25,18 @@ const NOTICE: &str =
 enum Face {
     Standard,
     Mpich,
+    OpenMpi,
+}
+
+impl Face {
+    fn parse(name: &str) -> Result<Face> {
+        match name {
+            "standard" => Ok(Face::Standard),
+            "mpich" => Ok(Face::Mpich),
+            "openmpi" => Ok(Face::OpenMpi),
+            _ => Err(format!("unknown face `{name}`").into()),
+        }
+    }
 }
 
 /// The lines of a table that say something.
@@ -55,7 +68,14 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
             "abi/mpich/src/entries.rs".into(),
             entries::leaf(Face::Mpich, &constants, &chapters)
                 + &fortran::routines::mpich_handles(&constants)
-                + &fortran::routines::mpich_spellings(&routines),
+                + &fortran::routines::spellings(Face::Mpich, &routines),
+        ),
+        ("abi/include/openmpi/mpi.h".into(), header::write(Face::OpenMpi, &constants, &chapters)),
+        (
+            "abi/openmpi/src/entries.rs".into(),
+            entries::leaf(Face::OpenMpi, &constants, &chapters)
+                + &fortran::routines::spellings(Face::OpenMpi, &routines)
+                + &open_mpi::symbols(&constants, &chapters, &routines),
         ),
         ("abi/src/fortran/routines.rs".into(), fortran::routines::write(&routines)),
         ("docs/functions.md".into(), page::write(&chapters)),
@@ -69,7 +89,7 @@ fn generate(root: &Path) -> Result<Vec<(String, String)>> {
     Ok(files)
 }
 
-/// The Fortran sources of both faces, by their paths in the folder of headers.
+/// The Fortran sources of every face, by their paths in the folder of headers.
 fn fortran_sources() -> Result<Vec<(String, String)>> {
     let chapters = functions::parse(include_str!("../table/functions.txt"))?;
     let overrides = functions::parse(include_str!("../table/fortran.txt"))?;
@@ -81,7 +101,8 @@ fn fortran_sources() -> Result<Vec<(String, String)>> {
             (format!("{folder}mpi.f90"), fortran::modules::modules(face, &constants, &routines)),
         ]
     };
-    Ok([(Face::Standard, ""), (Face::Mpich, "mpich/")].into_iter().flat_map(of_face).collect())
+    let folders = [(Face::Standard, ""), (Face::Mpich, "mpich/"), (Face::OpenMpi, "openmpi/")];
+    Ok(folders.into_iter().flat_map(of_face).collect())
 }
 
 fn is_current(path: &Path, text: &str) -> bool {

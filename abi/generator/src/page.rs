@@ -7,7 +7,7 @@ const INTRODUCTION: &str = "\
 # C functions
 
 Each function is exported together with its `PMPI_` twin; `_c` marks those with a large-count
-form. [The C interface](c.md) describes the two faces.
+form. [The C interface](c.md) describes the three faces.
 ";
 
 pub fn write(chapters: &[Chapter]) -> String {
@@ -18,13 +18,13 @@ pub fn write(chapters: &[Chapter]) -> String {
             let has_twin =
                 function.parameters.iter().any(|parameter| parameter.kind.has_large_form());
             let twin = if has_twin { ", `_c`" } else { "" };
-            let face = match function.face {
-                None => "",
-                Some(Face::Standard) => " (standard face)",
-                Some(Face::Mpich) if chapter.module == "handles" => {
-                    " (a macro on the standard face)"
-                }
-                Some(Face::Mpich) => " (MPICH face)",
+            let face = match function.faces[..] {
+                [] => "",
+                _ if chapter.module == "handles" => " (a macro on the standard face)",
+                [Face::Standard] => " (standard face)",
+                [Face::Mpich] => " (MPICH face)",
+                [Face::OpenMpi] => " (Open MPI face)",
+                _ => " (MPICH and Open MPI faces)",
             };
             text += &format!("- `{}`{twin}{face}\n", function.c_name());
         }

@@ -57,8 +57,8 @@ module mpi_f08
   implicit none
   private :: c_ptr, classic_status, classic_statuses
   logical, parameter :: MPI_SUBARRAYS_SUPPORTED = .true., MPI_ASYNC_PROTECTS_NONBLOCKING = .true.
-  type(MPI_Status), bind(c, name="MPIR_F08_MPI_STATUS_IGNORE_OBJ"), target :: MPI_STATUS_IGNORE
-  type(MPI_Status), bind(c, name="MPIR_F08_MPI_STATUSES_IGNORE_OBJ"), target :: MPI_STATUSES_IGNORE(1)
+  type(MPI_Status), bind(c, name="@STATUS_IGNORE@"), target :: MPI_STATUS_IGNORE
+  type(MPI_Status), bind(c, name="@STATUSES_IGNORE@"), target :: MPI_STATUSES_IGNORE(1)
 @F08_HANDLES@
   abstract interface
     subroutine MPI_User_function(invec, inoutvec, len, datatype)

@@ -59,7 +59,8 @@ static MPI_WEIGHTS_EMPTY: usize = 11;
 #[unsafe(no_mangle)]
 static MPI_T_PVAR_ALL_HANDLES: usize = 1;
 
-crate::fortran::handles! {
+transom_abi::fortran_handles! {
+    "__mpi_f08_compile_constants_MOD_mpi_":
     "op_null" 0x18000000
     "sum" 0x58000003
     "min" 0x58000002
@@ -169,7 +170,7 @@ crate::fortran::handles! {
     "ub" 0x4c000011
 }
 
-crate::fortran::aliases! {
+transom_abi::fortran_aliases! {
     pmpi_bsend_: MPI_BSEND mpi_bsend mpi_bsend__ PMPI_BSEND pmpi_bsend pmpi_bsend__;
     pmpir_bsend_f08ts_large_: mpi_bsend_c_f08ts_ pmpir_bsend_c_f08ts_;
     pmpi_bsend_init_: MPI_BSEND_INIT mpi_bsend_init mpi_bsend_init__ PMPI_BSEND_INIT pmpi_bsend_init pmpi_bsend_init__;
@@ -462,8 +463,6 @@ crate::fortran::aliases! {
     pmpi_scatterv_init_: MPI_SCATTERV_INIT mpi_scatterv_init mpi_scatterv_init__ PMPI_SCATTERV_INIT pmpi_scatterv_init pmpi_scatterv_init__;
     pmpir_scatterv_init_f08ts_large_: mpi_scatterv_init_c_f08ts_ pmpir_scatterv_init_c_f08ts_;
     pmpi_op_commutative_: MPI_OP_COMMUTATIVE mpi_op_commutative mpi_op_commutative__ PMPI_OP_COMMUTATIVE pmpi_op_commutative pmpi_op_commutative__;
-    pmpi_op_create_: MPI_OP_CREATE mpi_op_create mpi_op_create__ PMPI_OP_CREATE pmpi_op_create pmpi_op_create__;
-    pmpir_op_create_f08_large_: mpi_op_create_c_f08_ pmpir_op_create_c_f08_;
     pmpi_op_free_: MPI_OP_FREE mpi_op_free mpi_op_free__ PMPI_OP_FREE pmpi_op_free pmpi_op_free__;
     pmpi_group_compare_: MPI_GROUP_COMPARE mpi_group_compare mpi_group_compare__ PMPI_GROUP_COMPARE pmpi_group_compare pmpi_group_compare__;
     pmpi_group_difference_: MPI_GROUP_DIFFERENCE mpi_group_difference mpi_group_difference__ PMPI_GROUP_DIFFERENCE pmpi_group_difference pmpi_group_difference__;
@@ -537,28 +536,23 @@ crate::fortran::aliases! {
     pmpi_add_error_code_: MPI_ADD_ERROR_CODE mpi_add_error_code mpi_add_error_code__ PMPI_ADD_ERROR_CODE pmpi_add_error_code pmpi_add_error_code__;
     pmpi_add_error_string_: MPI_ADD_ERROR_STRING mpi_add_error_string mpi_add_error_string__ PMPI_ADD_ERROR_STRING pmpi_add_error_string pmpi_add_error_string__;
     pmpi_comm_call_errhandler_: MPI_COMM_CALL_ERRHANDLER mpi_comm_call_errhandler mpi_comm_call_errhandler__ PMPI_COMM_CALL_ERRHANDLER pmpi_comm_call_errhandler pmpi_comm_call_errhandler__;
-    pmpi_comm_create_errhandler_: MPI_COMM_CREATE_ERRHANDLER mpi_comm_create_errhandler mpi_comm_create_errhandler__ PMPI_COMM_CREATE_ERRHANDLER pmpi_comm_create_errhandler pmpi_comm_create_errhandler__;
     pmpi_comm_get_errhandler_: MPI_COMM_GET_ERRHANDLER mpi_comm_get_errhandler mpi_comm_get_errhandler__ PMPI_COMM_GET_ERRHANDLER pmpi_comm_get_errhandler pmpi_comm_get_errhandler__;
     pmpi_comm_set_errhandler_: MPI_COMM_SET_ERRHANDLER mpi_comm_set_errhandler mpi_comm_set_errhandler__ PMPI_COMM_SET_ERRHANDLER pmpi_comm_set_errhandler pmpi_comm_set_errhandler__;
-    pmpi_errhandler_create_: MPI_ERRHANDLER_CREATE mpi_errhandler_create mpi_errhandler_create__ PMPI_ERRHANDLER_CREATE pmpi_errhandler_create pmpi_errhandler_create__;
     pmpi_errhandler_free_: MPI_ERRHANDLER_FREE mpi_errhandler_free mpi_errhandler_free__ PMPI_ERRHANDLER_FREE pmpi_errhandler_free pmpi_errhandler_free__;
     pmpi_errhandler_get_: MPI_ERRHANDLER_GET mpi_errhandler_get mpi_errhandler_get__ PMPI_ERRHANDLER_GET pmpi_errhandler_get pmpi_errhandler_get__;
     pmpi_errhandler_set_: MPI_ERRHANDLER_SET mpi_errhandler_set mpi_errhandler_set__ PMPI_ERRHANDLER_SET pmpi_errhandler_set pmpi_errhandler_set__;
     pmpi_error_class_: MPI_ERROR_CLASS mpi_error_class mpi_error_class__ PMPI_ERROR_CLASS pmpi_error_class pmpi_error_class__;
     pmpi_error_string_: MPI_ERROR_STRING mpi_error_string mpi_error_string__ PMPI_ERROR_STRING pmpi_error_string pmpi_error_string__;
     pmpi_file_call_errhandler_: MPI_FILE_CALL_ERRHANDLER mpi_file_call_errhandler mpi_file_call_errhandler__ PMPI_FILE_CALL_ERRHANDLER pmpi_file_call_errhandler pmpi_file_call_errhandler__;
-    pmpi_file_create_errhandler_: MPI_FILE_CREATE_ERRHANDLER mpi_file_create_errhandler mpi_file_create_errhandler__ PMPI_FILE_CREATE_ERRHANDLER pmpi_file_create_errhandler pmpi_file_create_errhandler__;
     pmpi_file_get_errhandler_: MPI_FILE_GET_ERRHANDLER mpi_file_get_errhandler mpi_file_get_errhandler__ PMPI_FILE_GET_ERRHANDLER pmpi_file_get_errhandler pmpi_file_get_errhandler__;
     pmpi_file_set_errhandler_: MPI_FILE_SET_ERRHANDLER mpi_file_set_errhandler mpi_file_set_errhandler__ PMPI_FILE_SET_ERRHANDLER pmpi_file_set_errhandler pmpi_file_set_errhandler__;
     pmpi_remove_error_class_: MPI_REMOVE_ERROR_CLASS mpi_remove_error_class mpi_remove_error_class__ PMPI_REMOVE_ERROR_CLASS pmpi_remove_error_class pmpi_remove_error_class__;
     pmpi_remove_error_code_: MPI_REMOVE_ERROR_CODE mpi_remove_error_code mpi_remove_error_code__ PMPI_REMOVE_ERROR_CODE pmpi_remove_error_code pmpi_remove_error_code__;
     pmpi_remove_error_string_: MPI_REMOVE_ERROR_STRING mpi_remove_error_string mpi_remove_error_string__ PMPI_REMOVE_ERROR_STRING pmpi_remove_error_string pmpi_remove_error_string__;
     pmpi_session_call_errhandler_: MPI_SESSION_CALL_ERRHANDLER mpi_session_call_errhandler mpi_session_call_errhandler__ PMPI_SESSION_CALL_ERRHANDLER pmpi_session_call_errhandler pmpi_session_call_errhandler__;
-    pmpi_session_create_errhandler_: MPI_SESSION_CREATE_ERRHANDLER mpi_session_create_errhandler mpi_session_create_errhandler__ PMPI_SESSION_CREATE_ERRHANDLER pmpi_session_create_errhandler pmpi_session_create_errhandler__;
     pmpi_session_get_errhandler_: MPI_SESSION_GET_ERRHANDLER mpi_session_get_errhandler mpi_session_get_errhandler__ PMPI_SESSION_GET_ERRHANDLER pmpi_session_get_errhandler pmpi_session_get_errhandler__;
     pmpi_session_set_errhandler_: MPI_SESSION_SET_ERRHANDLER mpi_session_set_errhandler mpi_session_set_errhandler__ PMPI_SESSION_SET_ERRHANDLER pmpi_session_set_errhandler pmpi_session_set_errhandler__;
     pmpi_win_call_errhandler_: MPI_WIN_CALL_ERRHANDLER mpi_win_call_errhandler mpi_win_call_errhandler__ PMPI_WIN_CALL_ERRHANDLER pmpi_win_call_errhandler pmpi_win_call_errhandler__;
-    pmpi_win_create_errhandler_: MPI_WIN_CREATE_ERRHANDLER mpi_win_create_errhandler mpi_win_create_errhandler__ PMPI_WIN_CREATE_ERRHANDLER pmpi_win_create_errhandler pmpi_win_create_errhandler__;
     pmpi_win_get_errhandler_: MPI_WIN_GET_ERRHANDLER mpi_win_get_errhandler mpi_win_get_errhandler__ PMPI_WIN_GET_ERRHANDLER pmpi_win_get_errhandler pmpi_win_get_errhandler__;
     pmpi_win_set_errhandler_: MPI_WIN_SET_ERRHANDLER mpi_win_set_errhandler mpi_win_set_errhandler__ PMPI_WIN_SET_ERRHANDLER pmpi_win_set_errhandler pmpi_win_set_errhandler__;
     pmpi_info_create_: MPI_INFO_CREATE mpi_info_create mpi_info_create__ PMPI_INFO_CREATE pmpi_info_create pmpi_info_create__;
@@ -759,6 +753,13 @@ crate::fortran::aliases! {
     pmpi_grequest_start_: MPI_GREQUEST_START mpi_grequest_start mpi_grequest_start__ PMPI_GREQUEST_START pmpi_grequest_start pmpi_grequest_start__;
     pmpi_register_datarep_: MPI_REGISTER_DATAREP mpi_register_datarep mpi_register_datarep__ PMPI_REGISTER_DATAREP pmpi_register_datarep pmpi_register_datarep__;
     pmpir_register_datarep_f08_large_: mpi_register_datarep_c_f08_ pmpir_register_datarep_c_f08_;
+    pmpi_op_create_: MPI_OP_CREATE mpi_op_create mpi_op_create__ PMPI_OP_CREATE pmpi_op_create pmpi_op_create__;
+    pmpir_op_create_f08_large_: mpi_op_create_c_f08_ pmpir_op_create_c_f08_;
+    pmpi_comm_create_errhandler_: MPI_COMM_CREATE_ERRHANDLER mpi_comm_create_errhandler mpi_comm_create_errhandler__ PMPI_COMM_CREATE_ERRHANDLER pmpi_comm_create_errhandler pmpi_comm_create_errhandler__;
+    pmpi_errhandler_create_: MPI_ERRHANDLER_CREATE mpi_errhandler_create mpi_errhandler_create__ PMPI_ERRHANDLER_CREATE pmpi_errhandler_create pmpi_errhandler_create__;
+    pmpi_file_create_errhandler_: MPI_FILE_CREATE_ERRHANDLER mpi_file_create_errhandler mpi_file_create_errhandler__ PMPI_FILE_CREATE_ERRHANDLER pmpi_file_create_errhandler pmpi_file_create_errhandler__;
+    pmpi_session_create_errhandler_: MPI_SESSION_CREATE_ERRHANDLER mpi_session_create_errhandler mpi_session_create_errhandler__ PMPI_SESSION_CREATE_ERRHANDLER pmpi_session_create_errhandler pmpi_session_create_errhandler__;
+    pmpi_win_create_errhandler_: MPI_WIN_CREATE_ERRHANDLER mpi_win_create_errhandler mpi_win_create_errhandler__ PMPI_WIN_CREATE_ERRHANDLER pmpi_win_create_errhandler pmpi_win_create_errhandler__;
     pmpi_address_: MPI_ADDRESS mpi_address mpi_address__ PMPI_ADDRESS pmpi_address pmpi_address__;
     pmpi_attr_get_: MPI_ATTR_GET mpi_attr_get mpi_attr_get__ PMPI_ATTR_GET pmpi_attr_get pmpi_attr_get__;
     pmpi_attr_put_: MPI_ATTR_PUT mpi_attr_put mpi_attr_put__ PMPI_ATTR_PUT pmpi_attr_put pmpi_attr_put__;

@@ -7,6 +7,8 @@ mod fortran;
 
 #[unsafe(no_mangle)]
 static TRANSOM_FACE: transom_abi::Face = transom_abi::Face::Mpich;
+#[unsafe(no_mangle)]
+static TRANSOM_OBJECTS: &[transom_abi::Exported] = &[];
 
 /// What `MPI_COMM_DUP_FN` and its kin expand to.
 ///

@@ -26,7 +26,7 @@ mod text;
 
 pub use data::{Address, BlockList, Data};
 pub use numbers::{Count, Integers, OutInt};
-pub use pointer::{Callback, OutPointer, Pointer};
+pub use pointer::{Callback, FIRST_MAPPED_ADDRESS, OutPointer, Pointer};
 pub use status::{CStatus, Statuses};
 pub use text::{OutText, Text, Texts};
 

@@ -2,10 +2,11 @@
 
 use super::FromC;
 use crate::errors::{Failure, Result};
+use crate::face::Face;
 use transom_comm::ErrorClass;
 
 /// No object lies below this address.
-pub(super) const FIRST_MAPPED_ADDRESS: usize = 4096;
+pub const FIRST_MAPPED_ADDRESS: usize = 4096;
 
 /// Whether it can be an object's own address, and is not null or a constant such as `MPI_IN_PLACE`.
 #[inline]
@@ -140,12 +141,23 @@ pub struct Callback {
     pub address: usize,
     /// It came through a `_c` function, so its counts are `MPI_Count`.
     pub is_large: bool,
+    is_fortran: bool,
 }
 
 impl Callback {
     #[inline]
     pub fn new(address: usize, is_large: bool) -> Callback {
-        Callback { address, is_large }
+        Callback { address, is_large, is_fortran: false }
+    }
+
+    pub fn in_fortran(address: usize, is_large: bool) -> Callback {
+        Callback { address, is_large, is_fortran: true }
+    }
+
+    /// The handle `word` in the function's own language. An `int` is the low half of the result.
+    #[inline]
+    pub fn handle(self, word: usize) -> usize {
+        if self.is_fortran { Face::to_fortran(word) as usize } else { word }
     }
 
     pub fn required(self, name: &str) -> Result<Callback> {

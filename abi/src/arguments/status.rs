@@ -1,4 +1,4 @@
-//! `MPI_Status`: source, tag and error, and two private words that hold the byte count and the
+//! `MPI_Status`: source, tag and error, and private words that hold the byte count and the
 //! cancelled flag. The faces order these differently. All zeros mean no bytes.
 
 use super::{FromC, Pointer};
@@ -63,10 +63,16 @@ impl Statuses {
         self.0.address()
     }
 
-    /// The index of the first private word.
+    /// The index of the byte count's low word. The high one follows it.
     #[inline]
     fn private() -> usize {
-        Face::pick(3, 0)
+        Face::pick(3, 0, 4)
+    }
+
+    /// The index of the cancelled flag, unless that is the lowest bit of the count's high word.
+    #[inline]
+    fn flag() -> Option<usize> {
+        Face::pick(None, None, Some(3))
     }
 
     #[inline]
@@ -110,10 +116,12 @@ impl Statuses {
             self.set_word(F_SOURCE.size(), source);
             self.set_word(F_TAG.size(), tag);
             self.set_word(Statuses::private(), bytes as i32);
-            self.set_word(
-                Statuses::private() + 1,
-                ((bytes >> 32) << 1) as i32 | i32::from(cancelled),
-            );
+            let (mut high, cancelled) = ((bytes >> 32) as i32, i32::from(cancelled));
+            match Statuses::flag() {
+                Some(index) => self.set_word(index, cancelled),
+                None => high = high << 1 | cancelled,
+            }
+            self.set_word(Statuses::private() + 1, high);
         }
     }
 
@@ -133,11 +141,15 @@ impl Statuses {
     pub fn get(self) -> Result<CStatus> {
         let (low, high) =
             (self.word(Statuses::private())? as u32, self.word(Statuses::private() + 1)? as u32);
+        let (high, flag) = match Statuses::flag() {
+            Some(index) => (high, self.word(index)? as u32),
+            None => (high >> 1, high & 1),
+        };
         Ok(CStatus {
             source: self.word(F_SOURCE.size())?,
             tag: self.word(F_TAG.size())?,
-            bytes: (high as usize >> 1) << 32 | low as usize,
-            cancelled: high & 1 == 1,
+            bytes: (high as usize) << 32 | low as usize,
+            cancelled: flag != 0,
         })
     }
 

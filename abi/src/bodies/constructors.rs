@@ -53,6 +53,14 @@ pub fn mpi_comm_split(comm: Ref<Comm>, color: i32, key: i64, made: Out<Comm>) ->
     made.set_child(comm, comm.split((color >= 0).then_some(color.into()), key)?)
 }
 
+/// What `OMPI_COMM_TYPE_HWTHREAD` and those after it, up to `OMPI_COMM_TYPE_HOST`, split by.
+fn open_mpi_hardware(kind: i32) -> Option<&'static str> {
+    const ALL: [&str; 9] = [
+        "PU", "Core", "L1Cache", "L2Cache", "L3Cache", "Package", "NUMANode", "Machine", "Machine",
+    ];
+    ALL.get((kind as usize).wrapping_sub(1)).copied().filter(|_| Face::current() == Face::OpenMpi)
+}
+
 pub fn mpi_comm_split_type(
     comm: Ref<Comm>,
     kind: i32,
@@ -67,6 +75,12 @@ pub fn mpi_comm_split_type(
         (mpi::COMM_TYPE_HW_UNGUIDED, Some(SplitType::HardwareUnguided)),
         (mpi::COMM_TYPE_RESOURCE_GUIDED, Some(SplitType::ResourceGuided)),
     ];
+    if let Some(hardware) = open_mpi_hardware(kind) {
+        let mut hints = Info::default();
+        hints.set("mpi_hw_resource_type", hardware);
+        return made
+            .set_child(comm, comm.split_by_type(Some(SplitType::HardwareGuided), key, &hints)?);
+    }
     let Some(kind) = Constant::decode(kind, &kinds) else {
         bail!(Arg, "`split_type` is {kind}, which is neither an MPI_COMM_TYPE nor MPI_UNDEFINED");
     };

@@ -52,7 +52,7 @@ pub fn mpi_get_version(version: OutInt, subversion: OutInt) -> Result<()> {
 }
 
 pub fn mpi_get_library_version(text: OutText, length: OutInt) -> Result<()> {
-    let abi = Face::pick("libmpi_abi.so.1", "libmpi.so.12");
+    let abi = Face::soname().to_string_lossy();
     let version = format!("Transom {} (MPI 5.0, {abi})", env!("CARGO_PKG_VERSION"));
     length.set(text.set(&version, mpi::MAX_LIBRARY_VERSION_STRING.size())?)
 }

@@ -80,7 +80,7 @@ pub fn mpi_fortran_get_attr<K: HasAttributes>(
     flag: OutInt,
 ) -> Result<()> {
     // MPICH's own Fortran constants for these keys are one more than C's.
-    let is_key = |it: &&Constant| key == **it || key == it.get() + Face::pick(0, 1);
+    let is_key = |it: &&Constant| key == **it || key == it.get() + Face::pick(0, 1, 0);
     let found = match K::PREDEFINED_KEYS.iter().find(is_key) {
         Some(predefined) => object.predefined_attribute(predefined.get()).map(|address| {
             // SAFETY: but for the base, these are the addresses of integers of the types that C is promised.
@@ -185,12 +185,13 @@ pub fn mpi_fortran_register_datarep(
     type Own = Subroutines<i64>;
     unsafe extern "C" fn convert<const INDEX: usize>(
         memory: usize,
-        mut datatype: usize,
+        datatype: usize,
         mut count: i64,
         file: usize,
         mut position: i64,
         own: usize,
     ) -> i32 {
+        let mut datatype = Face::to_fortran(datatype);
         let (datatype, count, position) =
             (address_of(&mut datatype), address_of(&mut count), address_of(&mut position));
         let mut state = 0;
@@ -202,8 +203,8 @@ pub fn mpi_fortran_register_datarep(
             })
         }
     }
-    unsafe extern "C" fn measure(mut datatype: usize, extent: usize, own: usize) -> i32 {
-        let mut state = 0;
+    unsafe extern "C" fn measure(datatype: usize, extent: usize, own: usize) -> i32 {
+        let (mut datatype, mut state) = (Face::to_fortran(datatype), 0);
         // SAFETY: the arguments of an extent function.
         unsafe {
             Own::call(own, 2, |&given| {

@@ -5,11 +5,11 @@ use transom_datatype::Primitive;
 use crate::prelude::*;
 
 pub fn mpi_toint<K: Kind>(handle: Handle<K>) -> i32 {
-    handle.number() as i32
+    handle.to_fortran()
 }
 
 pub fn mpi_fromint<K: Kind>(number: i32) -> Handle<K> {
-    Handle::new(number as u32)
+    Handle::from_fortran(number)
 }
 
 /// A status has the same layout in C and in both Fortran forms.
@@ -19,10 +19,10 @@ pub fn mpi_status_convert(from: Statuses, to: Statuses) -> Result<()> {
     Ok(())
 }
 
-/// Programs such as mpi4py choose an ABI by this answer, so the MPICH face gives -1.
+/// Programs such as mpi4py choose an ABI by this answer, so the other faces give -1.
 pub fn mpi_abi_get_version(major: OutInt, minor: OutInt) -> Result<()> {
-    major.set(Face::pick(mpi::ABI_VERSION.standard, -1))?;
-    minor.set(Face::pick(mpi::ABI_SUBVERSION.standard, -1))
+    major.set(Face::pick(mpi::ABI_VERSION.standard, -1, -1))?;
+    minor.set(Face::pick(mpi::ABI_SUBVERSION.standard, -1, -1))
 }
 
 fn sizes(keys: &[(&str, Primitive)]) -> Info {

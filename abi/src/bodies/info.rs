@@ -20,12 +20,10 @@ pub fn mpi_info_free(info: Out<InfoObject>) -> Result<()> {
     info.free().map(drop)
 }
 
-/// The standard face's limit counts the terminator, and the MPICH face's does not.
-const LONGEST_KEY: usize = 255;
-
 fn check_key(key: &str) -> Result<()> {
-    if key.is_empty() || key.len() > LONGEST_KEY {
-        bail!(InfoKey, "the key has {} bytes, and must have 1 to {LONGEST_KEY}", key.len());
+    let longest = InfoObject::longest_key();
+    if key.is_empty() || key.len() > longest {
+        bail!(InfoKey, "the key has {} bytes, and must have 1 to {longest}", key.len());
     }
     Ok(())
 }
@@ -101,5 +99,5 @@ pub fn mpi_info_get_nthkey(info: Ref<InfoObject>, index: usize, key: OutText) ->
     let Some(found) = info.key(index) else {
         bail!(Arg, "there is no key {index}: the info object has {}", info.len());
     };
-    key.set(found, LONGEST_KEY + 1).map(drop)
+    key.set(found, InfoObject::longest_key() + 1).map(drop)
 }

@@ -39,6 +39,11 @@ entry! {
 }
 
 entry! {
+    [] query_rocm_support_mpich() -> i32
+    { bodies::extensions::mpi_query_hip_support() }
+}
+
+entry! {
     [] query_ze_support_mpich() -> i32
     { bodies::extensions::mpi_query_ze_support() }
 }

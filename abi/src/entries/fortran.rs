@@ -25,7 +25,7 @@ entry! {
 entry! {
     [] comm_create_keyval(comm_copy_attr_fn: usize, comm_delete_attr_fn: usize, comm_keyval: usize, extra_state: i64) -> i32
     { checked!("MPI_Comm_create_keyval", Blame::Process,
-        bodies::fortran::mpi_fortran_comm_create_keyval(argument(Callback::new(comm_copy_attr_fn, false), "comm_copy_attr_fn")?, argument(Callback::new(comm_delete_attr_fn, false), "comm_delete_attr_fn")?, argument(OutInt::new(Pointer::new(comm_keyval, "comm_keyval"), false), "comm_keyval")?, argument(extra_state, "extra_state")?)) }
+        bodies::fortran::mpi_fortran_comm_create_keyval(argument(Callback::in_fortran(comm_copy_attr_fn, false), "comm_copy_attr_fn")?, argument(Callback::in_fortran(comm_delete_attr_fn, false), "comm_delete_attr_fn")?, argument(OutInt::new(Pointer::new(comm_keyval, "comm_keyval"), false), "comm_keyval")?, argument(extra_state, "extra_state")?)) }
 }
 
 entry! {
@@ -43,7 +43,7 @@ entry! {
 entry! {
     [] type_create_keyval(type_copy_attr_fn: usize, type_delete_attr_fn: usize, type_keyval: usize, extra_state: i64) -> i32
     { checked!("MPI_Type_create_keyval", Blame::Process,
-        bodies::fortran::mpi_fortran_type_create_keyval(argument(Callback::new(type_copy_attr_fn, false), "type_copy_attr_fn")?, argument(Callback::new(type_delete_attr_fn, false), "type_delete_attr_fn")?, argument(OutInt::new(Pointer::new(type_keyval, "type_keyval"), false), "type_keyval")?, argument(extra_state, "extra_state")?)) }
+        bodies::fortran::mpi_fortran_type_create_keyval(argument(Callback::in_fortran(type_copy_attr_fn, false), "type_copy_attr_fn")?, argument(Callback::in_fortran(type_delete_attr_fn, false), "type_delete_attr_fn")?, argument(OutInt::new(Pointer::new(type_keyval, "type_keyval"), false), "type_keyval")?, argument(extra_state, "extra_state")?)) }
 }
 
 entry! {
@@ -61,7 +61,7 @@ entry! {
 entry! {
     [] win_create_keyval(win_copy_attr_fn: usize, win_delete_attr_fn: usize, win_keyval: usize, extra_state: i64) -> i32
     { checked!("MPI_Win_create_keyval", Blame::Process,
-        bodies::fortran::mpi_fortran_win_create_keyval(argument(Callback::new(win_copy_attr_fn, false), "win_copy_attr_fn")?, argument(Callback::new(win_delete_attr_fn, false), "win_delete_attr_fn")?, argument(OutInt::new(Pointer::new(win_keyval, "win_keyval"), false), "win_keyval")?, argument(extra_state, "extra_state")?)) }
+        bodies::fortran::mpi_fortran_win_create_keyval(argument(Callback::in_fortran(win_copy_attr_fn, false), "win_copy_attr_fn")?, argument(Callback::in_fortran(win_delete_attr_fn, false), "win_delete_attr_fn")?, argument(OutInt::new(Pointer::new(win_keyval, "win_keyval"), false), "win_keyval")?, argument(extra_state, "extra_state")?)) }
 }
 
 entry! {
@@ -79,19 +79,61 @@ entry! {
 entry! {
     [] grequest_start(query_fn: usize, free_fn: usize, cancel_fn: usize, extra_state: usize, request: usize) -> i32
     { checked!("MPI_Grequest_start", Blame::Process,
-        bodies::fortran::mpi_fortran_grequest_start(argument(Callback::new(query_fn, false), "query_fn")?, argument(Callback::new(free_fn, false), "free_fn")?, argument(Callback::new(cancel_fn, false), "cancel_fn")?, argument(extra_state, "extra_state")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
+        bodies::fortran::mpi_fortran_grequest_start(argument(Callback::in_fortran(query_fn, false), "query_fn")?, argument(Callback::in_fortran(free_fn, false), "free_fn")?, argument(Callback::in_fortran(cancel_fn, false), "cancel_fn")?, argument(extra_state, "extra_state")?, argument(Out::<Request>::new(Pointer::new(request, "request")), "request")?)) }
 }
 
 entry! {
     [] register_datarep(datarep: usize, read_conversion_fn: usize, write_conversion_fn: usize, dtype_file_extent_fn: usize, extra_state: i64) -> i32
     { checked!("MPI_Register_datarep", Blame::Files,
-        bodies::fortran::mpi_fortran_register_datarep(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Callback::new(read_conversion_fn, false), "read_conversion_fn")?, argument(Callback::new(write_conversion_fn, false), "write_conversion_fn")?, argument(Callback::new(dtype_file_extent_fn, false), "dtype_file_extent_fn")?, argument(extra_state, "extra_state")?)) }
+        bodies::fortran::mpi_fortran_register_datarep(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Callback::in_fortran(read_conversion_fn, false), "read_conversion_fn")?, argument(Callback::in_fortran(write_conversion_fn, false), "write_conversion_fn")?, argument(Callback::in_fortran(dtype_file_extent_fn, false), "dtype_file_extent_fn")?, argument(extra_state, "extra_state")?)) }
 }
 
 entry! {
     [] register_datarep_c(datarep: usize, read_conversion_fn: usize, write_conversion_fn: usize, dtype_file_extent_fn: usize, extra_state: i64) -> i32
     { checked!("MPI_Register_datarep_c", Blame::Files,
-        bodies::fortran::mpi_fortran_register_datarep(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Callback::new(read_conversion_fn, true), "read_conversion_fn")?, argument(Callback::new(write_conversion_fn, true), "write_conversion_fn")?, argument(Callback::new(dtype_file_extent_fn, true), "dtype_file_extent_fn")?, argument(extra_state, "extra_state")?)) }
+        bodies::fortran::mpi_fortran_register_datarep(argument(Text::new(Pointer::new(datarep, "datarep")), "datarep")?, argument(Callback::in_fortran(read_conversion_fn, true), "read_conversion_fn")?, argument(Callback::in_fortran(write_conversion_fn, true), "write_conversion_fn")?, argument(Callback::in_fortran(dtype_file_extent_fn, true), "dtype_file_extent_fn")?, argument(extra_state, "extra_state")?)) }
+}
+
+entry! {
+    [] op_create(user_fn: usize, commute: i32, op: usize) -> i32
+    { checked!("MPI_Op_create", Blame::Process,
+        bodies::operations::mpi_op_create(argument(Callback::in_fortran(user_fn, false), "user_fn")?, argument(commute, "commute")?, argument(Out::<Operation>::new(Pointer::new(op, "op")), "op")?)) }
+}
+
+entry! {
+    [] op_create_c(user_fn: usize, commute: i32, op: usize) -> i32
+    { checked!("MPI_Op_create_c", Blame::Process,
+        bodies::operations::mpi_op_create(argument(Callback::in_fortran(user_fn, true), "user_fn")?, argument(commute, "commute")?, argument(Out::<Operation>::new(Pointer::new(op, "op")), "op")?)) }
+}
+
+entry! {
+    [] comm_create_errhandler(comm_errhandler_fn: usize, errhandler: usize) -> i32
+    { checked!("MPI_Comm_create_errhandler", Blame::Process,
+        bodies::errors::mpi_comm_create_errhandler(argument(Callback::in_fortran(comm_errhandler_fn, false), "comm_errhandler_fn")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+}
+
+entry! {
+    [] errhandler_create(comm_errhandler_fn: usize, errhandler: usize) -> i32
+    { checked!("MPI_Errhandler_create", Blame::Process,
+        bodies::errors::mpi_comm_create_errhandler(argument(Callback::in_fortran(comm_errhandler_fn, false), "comm_errhandler_fn")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+}
+
+entry! {
+    [] file_create_errhandler(file_errhandler_fn: usize, errhandler: usize) -> i32
+    { checked!("MPI_File_create_errhandler", Blame::Process,
+        bodies::errors::mpi_file_create_errhandler(argument(Callback::in_fortran(file_errhandler_fn, false), "file_errhandler_fn")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+}
+
+entry! {
+    [] session_create_errhandler(session_errhandler_fn: usize, errhandler: usize) -> i32
+    { checked!("MPI_Session_create_errhandler", Blame::Process,
+        bodies::errors::mpi_session_create_errhandler(argument(Callback::in_fortran(session_errhandler_fn, false), "session_errhandler_fn")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
+}
+
+entry! {
+    [] win_create_errhandler(win_errhandler_fn: usize, errhandler: usize) -> i32
+    { checked!("MPI_Win_create_errhandler", Blame::Process,
+        bodies::errors::mpi_win_create_errhandler(argument(Callback::in_fortran(win_errhandler_fn, false), "win_errhandler_fn")?, argument(Out::<Errhandler>::new(Pointer::new(errhandler, "errhandler")), "errhandler")?)) }
 }
 
 entry! {
@@ -115,7 +157,7 @@ entry! {
 entry! {
     [] keyval_create(copy_fn: usize, delete_fn: usize, keyval: usize, extra_state: i32) -> i32
     { checked!("MPI_Keyval_create", Blame::Process,
-        bodies::fortran::mpi_fortran_keyval_create(argument(Callback::new(copy_fn, false), "copy_fn")?, argument(Callback::new(delete_fn, false), "delete_fn")?, argument(OutInt::new(Pointer::new(keyval, "keyval"), false), "keyval")?, argument(extra_state, "extra_state")?)) }
+        bodies::fortran::mpi_fortran_keyval_create(argument(Callback::in_fortran(copy_fn, false), "copy_fn")?, argument(Callback::in_fortran(delete_fn, false), "delete_fn")?, argument(OutInt::new(Pointer::new(keyval, "keyval"), false), "keyval")?, argument(extra_state, "extra_state")?)) }
 }
 
 entry! {

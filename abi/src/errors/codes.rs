@@ -2,7 +2,8 @@
 //!
 //! A code that the library returns is a class plus the place of its message in a small ring, so that
 //! `MPI_Error_string` can name the call and the value. Those that programs add lie above
-//! `MPI_ERR_LASTCODE`.
+//! `MPI_ERR_LASTCODE`. Open MPI's leaves no room for a place, and its programs compare codes with
+//! classes. So on that face a code is its class, and stands for the latest message of the class.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -15,7 +16,7 @@ use crate::errors::{Result, bail};
 use crate::face::Constant;
 use crate::lock::Lock;
 
-/// Codes with a message lie between every class of both faces and the smaller `MPI_ERR_LASTCODE`.
+/// Codes with a message lie between every class and `MPI_ERR_LASTCODE`.
 const FIRST_CODE: i32 = 2048;
 const CLASS_RANGE: i32 = 128;
 const RING: usize = 111;
@@ -37,6 +38,10 @@ struct Added {
 static ADDED: Lock<BTreeMap<i32, Added>> = Lock::new(BTreeMap::new());
 static LAST_USED: AtomicI32 = AtomicI32::new(0);
 
+fn has_places() -> bool {
+    mpi::ERR_LASTCODE.get() > FIRST_CODE
+}
+
 /// A new code of `class` that stands for `message`.
 pub fn record(class: ErrorClass, call: &str, message: impl Display) -> i32 {
     let class = mpi::ERROR_CLASSES
@@ -46,14 +51,16 @@ pub fn record(class: ErrorClass, call: &str, message: impl Display) -> i32 {
     let text = format!("{call} failed with {}: {message}", class.name);
     let mut recent = RECENT.lock();
     let place = recent.next;
-    let code = FIRST_CODE + place as i32 * CLASS_RANGE + class.get();
+    let code = class.get() + if has_places() { FIRST_CODE + place as i32 * CLASS_RANGE } else { 0 };
+    recent.messages.iter_mut().filter(|(earlier, _)| *earlier == code).for_each(|it| it.0 = 0);
     recent.next = (place + 1) % RING;
     recent.messages[place] = (code, text);
     code
 }
 
 fn predefined_class(code: i32) -> Option<Constant> {
-    let has_message = (FIRST_CODE..FIRST_CODE + RING as i32 * CLASS_RANGE).contains(&code);
+    let has_message =
+        has_places() && (FIRST_CODE..FIRST_CODE + RING as i32 * CLASS_RANGE).contains(&code);
     let class = if has_message { code % CLASS_RANGE } else { code };
     mpi::ERROR_CLASSES
         .iter()

@@ -171,7 +171,7 @@ impl Blame {
             Blame::Files => action_of(Handle::<File>::null()),
             Blame::Session(session) => action_of(session),
             Blame::Handler(handler) => handler.get().ok().map(|handler| match handler.action {
-                Action::Call { null, .. } => (handler.action, null.get() as u32 as usize),
+                Action::Call { null, .. } => (handler.action, Face::encode(null.get() as u32)),
                 action => (action, 0),
             }),
             Blame::Nothing => Some((Action::Return, 0)),
@@ -214,7 +214,8 @@ pub fn invoke(call: &str, blame: Blame, mut code: i32, message: &str) -> i32 {
     match blame.resolve() {
         (Action::Return, _) => {}
         (Action::EndJob, _) => end_job(call, code, message),
-        (Action::Call { callback, .. }, mut handle) => {
+        (Action::Call { callback, .. }, handle) => {
+            let mut handle = callback.handle(handle);
             // SAFETY: this is the type of every error handler, and both pointers are to locals.
             unsafe {
                 if let Some(handler) =

@@ -23,7 +23,7 @@ pub unsafe fn long(place: usize) -> i64 {
 #[inline(always)]
 pub unsafe fn handle<K: Kind>(place: usize) -> Handle<K> {
     // SAFETY: the caller's promise.
-    Handle::new(unsafe { int(place) } as u32)
+    Handle::from_fortran(unsafe { int(place) })
 }
 
 /// A handle as C passes it.
@@ -57,7 +57,7 @@ unsafe fn update<K: Kind>(place: usize, old: Handle<K>, word: usize) {
     let new = Handle::from_word(word);
     if new != old {
         // SAFETY: the caller's promise.
-        unsafe { give(place, new.number()) }
+        unsafe { give(place, new.to_fortran()) }
     }
 }
 
@@ -90,7 +90,7 @@ impl<K: Kind> Drop for HandlePlace<K> {
     }
 }
 
-/// An array of handles. Only the standard face needs a wider copy.
+/// An array of handles. Only MPICH's face needs no wider copy.
 pub struct HandleList<K: Kind> {
     place: usize,
     words: SmallVec<[usize; 16]>,
@@ -99,14 +99,15 @@ pub struct HandleList<K: Kind> {
 
 impl<K: Kind> HandleList<K> {
     pub unsafe fn new(place: usize, count: impl TryInto<usize>) -> Self {
-        let count = Face::pick(count.try_into().unwrap_or(0), 0);
+        let count = if Face::current() == Face::Mpich { 0 } else { count.try_into().unwrap_or(0) };
         // SAFETY: the caller's promise.
         let words = (0..count).map(|index| unsafe { word::<K>(place + 4 * index) }).collect();
         HandleList { place, words, of: PhantomData }
     }
 
     pub fn address(&mut self) -> usize {
-        Face::pick(self.words.as_mut_ptr().expose_provenance(), self.place)
+        let words = self.words.as_mut_ptr().expose_provenance();
+        Face::pick(words, self.place, words)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The routines that Fortran calls (chapter 19), as gfortran names and passes things.
 //!
 //! Every argument arrives as an address, and the lengths of strings follow them all. A handle is
-//! its 32-bit number and a status has C's layout, so most arguments pass straight
+//! an integer and a status has C's layout, so most arguments pass straight
 //! through to the C entry. `mpi_f08` differs only in an optional `ierror`, which is then null, and
 //! in passing buffers by descriptor.
 //!
@@ -11,6 +11,7 @@
 mod arguments;
 mod callbacks;
 pub(crate) mod descriptors;
+mod exports;
 #[rustfmt::skip]
 mod routines;
 mod sections;
@@ -22,6 +23,7 @@ use arguments::*;
 pub(crate) use callbacks::is_no_conversion;
 use descriptors::{Converted, forward};
 use sections::{Typed, section};
+pub use sentinels::Sentinels;
 use sentinels::{choice, edge_weights, error_codes, statuses};
 use staging::staged;
 use strings::{InText, TextLength, TextPlace, Words};

@@ -43,7 +43,11 @@ pub struct TextPlace {
 
 impl TextPlace {
     pub unsafe fn new(place: usize, len: usize) -> TextPlace {
-        TextPlace { place, len, room: vec![UNWRITTEN; mpi::MAX_LIBRARY_VERSION_STRING.size()] }
+        TextPlace {
+            place,
+            len,
+            room: vec![UNWRITTEN; mpi::MAX_LIBRARY_VERSION_STRING.standard as usize],
+        }
     }
 
     pub fn address(&mut self) -> usize {

@@ -151,7 +151,7 @@ impl Attribute {
     /// The object, the key, the extra state and the value, which Fortran takes by reference.
     fn fortran_arguments(&self, object: usize) -> [i64; 4] {
         [
-            object as i64,
+            Face::to_fortran(object).into(),
             self.key.handle().number().into(),
             self.key.state as i64,
             self.value.for_fortran(),

@@ -16,8 +16,8 @@ pub struct Type {
     attributes: Attributes,
 }
 
-/// An extension of MPICH's, which prebuilt clients take for granted.
-const C_FLOAT16: Constant = Constant::new("MPIX_C_FLOAT16", Constant::ABSENT, 0x4c00_0246);
+/// An extension of MPICH's and Open MPI's, which prebuilt clients take for granted.
+const C_FLOAT16: Constant = Constant::new("MPIX_C_FLOAT16", [Constant::ABSENT, 0x4c00_0246, 0x14a]);
 
 /// The handle of each primitive, or the null handle where this face has none.
 static PREDEFINED: LazyLock<Vec<Handle<Type>>> = LazyLock::new(|| {
@@ -33,6 +33,17 @@ static PREDEFINED: LazyLock<Vec<Handle<Type>>> = LazyLock::new(|| {
         Scalar::register(handle, primitive);
         handle
     };
+    // Open MPI's own, which no reduction takes.
+    for (name, half) in [
+        (mpi::TWO_COMPLEX, Primitive::Complex),
+        (mpi::TWO_DOUBLE_COMPLEX, Primitive::DoubleComplex),
+    ] {
+        if let (true, Ok(pair)) = (name.exists(), Datatype::of(half).contiguous(2)) {
+            let object = Type::committed_from(pair);
+            object.set_object_name(name.name.into());
+            Handle::of(name).predefine(object);
+        }
+    }
     Primitive::ALL.iter().map(place).collect()
 });
 

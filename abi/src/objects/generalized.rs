@@ -80,8 +80,8 @@ impl Generalized {
 
     /// Runs a callback that fills in a status, which counts even if it fails.
     fn ask(&self, callback: Callback, name: &'static str) -> Result<(CStatus, Result<()>)> {
-        let mut words = [0_i32; mpi::F_STATUS_SIZE.standard as usize];
-        // SAFETY: `words` is as large as a status on either face, and the type is that of a query or poll callback.
+        let mut words = [0_u64; mpi::F_STATUS_SIZE.standard as usize / 2];
+        // SAFETY: `words` is as large as a status on any face, and the type is that of a query or poll callback.
         let (own, function) = unsafe {
             let own = Statuses::new(Pointer::new(words.as_mut_ptr().expose_provenance(), "status"));
             (own, callback.function::<unsafe extern "C" fn(usize, usize) -> i32>())

@@ -16,8 +16,21 @@ impl Kind for InfoObject {
     }
 }
 
+impl InfoObject {
+    /// Only MPICH's limit does not count the terminator.
+    pub fn longest_key() -> usize {
+        mpi::MAX_INFO_KEY.size() - Face::pick(1, 0, 1)
+    }
+}
+
 impl From<Info> for InfoObject {
-    fn from(info: Info) -> InfoObject {
+    /// Some of the standard's own keys do not fit the buffers of Open MPI's programs.
+    fn from(mut info: Info) -> InfoObject {
+        let keys =
+            info.iter().map(|(key, _)| key).filter(|it| it.len() > InfoObject::longest_key());
+        for key in keys.map(String::from).collect::<Vec<_>>() {
+            info.remove(&key);
+        }
         InfoObject(Lock::new(info))
     }
 }

@@ -53,7 +53,8 @@ impl UserOp for UserFunction {
         let most = if self.function.is_large { usize::MAX } else { i32::MAX as usize };
         let call = |datatype: Handle<Type>| {
             for start in (0..inout.count()).step_by(most) {
-                let (mut count, mut datatype) = (most.min(inout.count() - start), datatype.word());
+                let (mut count, mut datatype) =
+                    (most.min(inout.count() - start), self.function.handle(datatype.word()));
                 let [input, inout] =
                     [input, inout].map(|buffer| buffer.elements(start..start + count).address());
                 // SAFETY: this is the type of a user function, and both buffers have `count` such items.

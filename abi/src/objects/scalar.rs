@@ -24,13 +24,18 @@ impl Scalar {
             let facts = [primitive.size() as u64, primitive as u64, primitive.is_integer().into()];
             let word =
                 u64::from(handle.number()) | facts[0] << 32 | facts[1] << 40 | facts[2] << 48;
-            KNOWN[handle.number() as usize % KNOWN.len()].store(word, Relaxed);
+            let known = &KNOWN[handle.number() as usize % KNOWN.len()];
+            Face::object(handle.word()).map_or(known, |object| &object.scalar).store(word, Relaxed);
         }
     }
 
     /// `None` says nothing about the handle.
     #[inline(always)]
     pub fn of(handle: Handle<Type>) -> Option<Scalar> {
+        if Face::has_objects() {
+            let word = Face::object(handle.word())?.scalar.load(Relaxed);
+            return (word != 0).then_some(Scalar(word));
+        }
         let word = KNOWN[handle.number() as usize % KNOWN.len()].load(Relaxed);
         (word as u32 == handle.number()).then_some(Scalar(word))
     }

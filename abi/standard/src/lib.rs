@@ -5,5 +5,7 @@ mod entries;
 
 #[unsafe(no_mangle)]
 static TRANSOM_FACE: transom_abi::Face = transom_abi::Face::Standard;
+#[unsafe(no_mangle)]
+static TRANSOM_OBJECTS: &[transom_abi::Exported] = &[];
 
 transom_abi::fortran_sentinels!(8);

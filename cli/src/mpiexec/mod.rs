@@ -1,5 +1,7 @@
 //! `mpiexec`, `mpirun` and `transom run`: from a command line to a job.
 
+mod elf;
+mod linkage;
 mod mapping;
 mod options;
 mod preload;
@@ -17,7 +19,6 @@ use transom_launch::{Cluster, Input, Plan, Program, RemoteShell, allocated_hosts
 use transom_transport::usable_cores;
 
 use crate::complain;
-use crate::installation::Abi;
 use mapping::Mapping;
 use options::{Part, Universe};
 use preload::Preload;
@@ -55,18 +56,13 @@ pub fn grammar(name: &'static str) -> clap::Command {
     <Part as clap::CommandFactory>::command().name(name).display_name(name)
 }
 
-/// Points the ranks at the library with MPICH's ABI. Only `--abi=mpich` cannot do without it.
-fn with_library(mut plan: Plan, parts: &[Part]) -> Result<(Plan, Option<Preload>), String> {
-    let wants_mpich = last(parts, |part| part.abi) == Some(Abi::Mpich);
-    let is_local = plan.cluster.as_ref().is_none_or(Cluster::is_local);
-    let preload = match Preload::find(is_local) {
-        Ok(preload) => preload,
-        Err(why) if wants_mpich => return Err(why),
-        Err(_) => return Ok((plan, None)),
-    };
-    let point_at = if wants_mpich { Preload::apply } else { Preload::offer };
-    plan.programs.iter_mut().for_each(|program| point_at(&preload, program));
-    Ok((plan, Some(preload)))
+/// Points each program at the library of its ABI.
+fn with_library(mut plan: Plan, parts: &[Part]) -> Result<(Plan, Preload), String> {
+    let mut preload = Preload::new(plan.cluster.as_ref().is_none_or(Cluster::is_local));
+    for program in &mut plan.programs {
+        preload.prepare(program, last(parts, |part| part.abi))?;
+    }
+    Ok((plan, preload))
 }
 
 /// An option for the whole job may stand before any program.

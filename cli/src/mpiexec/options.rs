@@ -82,7 +82,7 @@ pub(super) struct Part {
     /// Write a timeline of all MPI calls for Perfetto, and print the time by call and by rank
     #[arg(long, value_name = "FILE", help_heading = WHOLE_JOB)]
     pub trace: Option<PathBuf>,
-    /// With `mpich`, make programs built for MPICH load Transom instead
+    /// The ABI for a script or an interpreter. A program's own is seen from its libraries
     #[arg(long, ignore_case = true, help_heading = WHOLE_JOB)]
     pub abi: Option<Abi>,
     /// The rank that reads the standard input [default: 0]

@@ -1,7 +1,8 @@
-//! Makes a program that was built for MPICH load Transom.
+//! Makes a program load Transom, whichever library of its ABI it was built for.
 //!
-//! A program's RPATH comes before `LD_LIBRARY_PATH`, but a library that is already loaded comes
-//! before both. So the libraries are preloaded, one for each name that MPICH goes by.
+//! `LD_LIBRARY_PATH` comes before the system's folders, so it serves also behind a script. A program's
+//! RPATH comes before that, but a library that is already loaded comes before both. So where it is
+//! needed the libraries are preloaded, one for each name that the ABI goes by.
 
 use std::env;
 use std::ffi::OsString;
@@ -12,29 +13,62 @@ use std::process;
 
 use transom_launch::Program;
 
+use super::linkage::{self, Need};
 use crate::installation::{Abi, Installation};
 
-const SONAMES: [&str; 5] =
-    ["libmpi.so.12", "libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12", "libmpicxx.so.12"];
-
 pub(super) struct Preload {
-    folder: PathBuf,
-    /// Keeps `folder` valid, where that is a name in `/proc`.
-    _handle: Option<File>,
+    /// All ranks are on this machine.
+    is_local: bool,
+    /// They keep the folders valid that have a name in `/proc`.
+    handles: Vec<File>,
 }
 
 impl Preload {
-    /// For a job whose ranks are all on this machine, or one whose are not.
-    pub(super) fn find(is_local: bool) -> Result<Preload, String> {
-        Preload::in_folder(Installation::find(Abi::Mpich)?.libraries, is_local)
+    pub(super) fn new(is_local: bool) -> Preload {
+        Preload { is_local, handles: Vec::new() }
     }
 
-    fn in_folder(folder: PathBuf, is_local: bool) -> Result<Preload, String> {
+    /// Sets the loader's variables. `asked` holds only if the program does not show its ABI.
+    pub(super) fn prepare(
+        &mut self,
+        program: &mut Program,
+        asked: Option<Abi>,
+    ) -> Result<(), String> {
+        // mpi4py takes the first `libmpi.so` that it finds, and each of these goes before the last.
+        for abi in [Abi::OpenMpi, Abi::Mpich] {
+            if let Ok(folder) = self.folder(abi) {
+                add_to_list(program, "LD_LIBRARY_PATH", End::Front, folder);
+            }
+        }
+        let Some(Need { abi, finds_ours }) = linkage::need(program, asked)? else { return Ok(()) };
+        if abi == Abi::Standard && (finds_ours || Installation::find(abi).is_err()) {
+            return Ok(());
+        }
+        let folder = self.folder(abi)?;
+        if abi == Abi::OpenMpi {
+            add_to_list(program, "LD_LIBRARY_PATH", End::Front, &folder);
+        }
+        if !finds_ours {
+            // The user's own come first: a profiler must, to see the calls.
+            for name in abi.sonames() {
+                add_to_list(program, "LD_PRELOAD", End::Back, folder.join(name));
+            }
+            // AddressSanitizer wants to be loaded first, but we define nothing that it replaces.
+            add_to_list(program, "ASAN_OPTIONS", End::Front, "verify_asan_link_order=0");
+        }
+        Ok(())
+    }
+
+    fn folder(&mut self, abi: Abi) -> Result<PathBuf, String> {
+        self.listable(Installation::find(abi)?.libraries)
+    }
+
+    fn listable(&mut self, folder: PathBuf) -> Result<PathBuf, String> {
         // The loader's lists have no way to quote these.
         if !folder.as_os_str().as_encoded_bytes().iter().any(|byte| b" :;$".contains(byte)) {
-            return Ok(Preload { folder, _handle: None });
+            return Ok(folder);
         }
-        if !is_local {
+        if !self.is_local {
             return Err(format!(
                 "other hosts cannot preload from {}; move Transom to a path without spaces, `:`, `;` or `$`",
                 folder.display()
@@ -43,23 +77,8 @@ impl Preload {
         let handle =
             File::open(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
         let folder = format!("/proc/{}/fd/{}", process::id(), handle.as_raw_fd()).into();
-        Ok(Preload { folder, _handle: Some(handle) })
-    }
-
-    /// Lets a program that asks the loader for an MPI library, as mpi4py does, find this one.
-    pub(super) fn offer(&self, program: &mut Program) {
-        add_to_list(program, "LD_LIBRARY_PATH", End::Back, self.folder.clone());
-    }
-
-    /// Makes the program load it, whatever it would have found.
-    pub(super) fn apply(&self, program: &mut Program) {
-        // The user's own come first: a profiler must, to see the calls.
-        for name in SONAMES {
-            add_to_list(program, "LD_PRELOAD", End::Back, self.folder.join(name));
-        }
-        add_to_list(program, "LD_LIBRARY_PATH", End::Front, self.folder.clone());
-        // AddressSanitizer wants to be loaded first, but we define nothing that it replaces.
-        add_to_list(program, "ASAN_OPTIONS", End::Front, "verify_asan_link_order=0");
+        self.handles.push(handle);
+        Ok(folder)
     }
 }
 
@@ -88,7 +107,7 @@ mod tests {
     /// The loader would only warn, and the ranks there would run on whatever MPI they found.
     #[test]
     fn a_name_in_proc_is_not_given_to_other_machines() {
-        let find = |folder: &str| Preload::in_folder(folder.into(), false).map(|it| it.folder);
+        let find = |folder: &str| Preload::new(false).listable(folder.into());
         assert_eq!(find("/opt/plain"), Ok("/opt/plain".into()));
         assert!(find("/opt/with space").unwrap_err().contains("move Transom"));
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mpich_suite.source import call
+from mpich_suite.source import call, open_mpi_headers
 
 OWN_FILES = Path(__file__).resolve().parent.parent
 SECONDS = 1800
@@ -31,14 +31,14 @@ class Bench:
     tally: Counter[str] = field(default_factory=Counter)
     scratch: tempfile.TemporaryDirectory[str] = field(default_factory=tempfile.TemporaryDirectory)
 
-    def compile(self, output: Path, *arguments: str | Path) -> Path:
-        """Builds for the MPICH ABI, with no path to the library: each run chooses that."""
+    def compile(self, output: Path, *arguments: str | Path, abi: str = "mpich") -> Path:
+        """Builds with no path to the library: each run chooses that. Open MPI's header is its own."""
         if not output.exists():
             output.parent.mkdir(exist_ok=True)
-            library = self.prefix / "lib/mpich"
+            library = self.prefix / "lib" / abi
             linking = [] if "-c" in arguments else [f"-L{library}", f"-Wl,-rpath-link,{library}", "-lmpi", "-lm"]
-            headers = f"-I{self.prefix}/include/mpich"
-            call(["cc", "-O1", "-w", headers, "-o", output, *arguments, *linking], output.parent)
+            headers = self.prefix / "include/mpich" if abi == "mpich" else open_mpi_headers(self.cache.parent)
+            call(["cc", "-O1", "-w", f"-I{headers}", "-o", output, *arguments, *linking], output.parent)
         return output
 
     def mpiexec(self, ranks: int, *words: str | Path) -> list[str | Path]:
@@ -54,10 +54,10 @@ class Bench:
             self.tally["skipped"] += 1
         return not reasons
 
-    def run(self, command: list[str | Path], **variables: str) -> tuple[int, str]:
+    def run(self, command: list[str | Path], folder: Path | None = None, /, **variables: str) -> tuple[int, str]:
         done = subprocess.run(
             command,
-            cwd=self.scratch.name,
+            cwd=folder or self.scratch.name,
             env=os.environ | {"MPIEXEC_TIMEOUT": str(SECONDS)} | variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

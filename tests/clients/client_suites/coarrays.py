@@ -19,7 +19,7 @@ def opencoarrays(bench: Bench) -> None:
             continue
         counts = (n for n, globs in IMAGES.items() if any(fnmatchcase(program.name, it) for it in globs))
         arguments = ["true"] if program.name.startswith("issue-488-") else []
-        status, output = bench.run(bench.mpiexec(next(counts, 4), "--abi=mpich", program, *arguments))
+        status, output = bench.run(bench.mpiexec(next(counts, 4), program, *arguments))
         if status == 0 and "test passed" in output.lower():
             bench.tally["passed"] += 1
         else:

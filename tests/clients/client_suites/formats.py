@@ -16,29 +16,29 @@ PNETCDF_FOLDERS = ("testcases", "nonblocking", "cdf_format", "header")
 PNETCDF_INPUTS = {"test_inq_format": ".", "tst_corrupt": ".", "tst_open_cdf5": "bad_begin.nc5"}
 
 
-def hdf5(bench: Bench) -> None:
+def hdf5(bench: Bench, abi: str = "mpich") -> None:
     """Debian's build. The tests use internals, which only its static library shows."""
-    binaries = ("libhdf5-mpich-dev", "libaec-dev", "libsz2", "libaec0", "libcurl4", "libssl3")
-    root = packages.debian(bench.cache / "hdf5", "hdf5", *binaries)
+    binaries = (f"libhdf5-{abi}-dev", "libaec-dev", "libsz2", "libaec0", "libcurl4", "libssl3")
+    root = packages.debian(bench.cache / ("hdf5" if abi == "mpich" else f"hdf5-{abi}"), "hdf5", *binaries)
     source, built, libraries = root / "source", root / "built", next(root.glob("usr/lib/*-linux-*"))
     (source / "test/H5srcdir_str.h").write_text('static const char *config_srcdir = ".";\n')
-    headers = (root / "usr/include/hdf5/mpich", root / "usr/include", source / "src", source / "test")
+    headers = (root / "usr/include/hdf5" / abi, root / "usr/include", source / "src", source / "test")
     flags = [f"-I{it}" for it in headers]
     # As the library was compiled: NDEBUG changes the layout of structures that the tests look into.
     flags += ["-D_GNU_SOURCE", "-DNDEBUG"]
     harness = [
-        bench.compile(built / f"{name}.o", "-c", *flags, source / f"test/{name}.c")
+        bench.compile(built / f"{name}.o", "-c", *flags, source / f"test/{name}.c", abi=abi)
         for name in ("h5test", "testframe", "cache_common")
     ]
     call(["ar", "rcs", "harness.a", *harness], built)
     needs = [f"-l:lib{name}" for name in ("sz.so.2", "curl.so.4", "crypto.so.3", "z.so.1")]
-    linking: list[str | Path] = [built / "harness.a", libraries / "libhdf5_mpich.a", f"-L{libraries}", *needs]
+    linking: list[str | Path] = [built / "harness.a", libraries / f"libhdf5_{abi}.a", f"-L{libraries}", *needs]
     rules = automake_rules(source / "testpar")
     variables = {"LD_LIBRARY_PATH": str(libraries), "HDF5TestExpress": "3"}
 
     def job(name: str) -> list[str | Path]:
         inputs = [source / "testpar" / it for it in rules.get(f"{name}_SOURCES", [f"{name}.c"])]
-        program = bench.compile(built / name, *flags, *inputs, *linking, f"-Wl,-rpath-link,{libraries}")
+        program = bench.compile(built / name, *flags, *inputs, *linking, f"-Wl,-rpath-link,{libraries}", abi=abi)
         # One test starts itself again, from the working directory.
         (Path(bench.scratch.name) / name).symlink_to(program)
         return bench.mpiexec(HDF5_RANKS, program)
@@ -50,9 +50,9 @@ def hdf5(bench: Bench) -> None:
         # The first leaves without finalizing, on purpose, and the second reads what it flushed.
         bench.run(job("t_pflush1"), **variables)
         bench.check("hdf5/t_pflush", job("t_pflush2"), **variables)
-    if bench.wants("hdf5/h5perf"):
+    if abi == "mpich" and bench.wants("hdf5/h5perf"):
         sizes = ["-A", "phdf5,mpiio", "-C", "-e", "1M", "-p", "4", "-P", "4"]
-        bench.check("hdf5/h5perf", bench.mpiexec(4, "--abi=mpich", conda_forge(bench) / "bin/h5perf", *sizes))
+        bench.check("hdf5/h5perf", bench.mpiexec(4, conda_forge(bench) / "bin/h5perf", *sizes))
 
 
 def pnetcdf(bench: Bench) -> None:
@@ -72,7 +72,7 @@ def pnetcdf(bench: Bench) -> None:
         program = bench.compile(built / file.stem, *flags, file, harness, *linking)
         output = Path(bench.scratch.name) / f"{file.stem}.nc"
         argument = file.parent / PNETCDF_INPUTS[file.stem] if file.stem in PNETCDF_INPUTS else output
-        status, text = bench.run(bench.mpiexec(PNETCDF_RANKS, "--abi=mpich", program, argument))
+        status, text = bench.run(bench.mpiexec(PNETCDF_RANKS, program, argument))
         if status != 0:
             bench.fail(name, status, text)
             continue

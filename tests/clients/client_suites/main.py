@@ -9,7 +9,7 @@ from pathlib import Path
 from mpich_suite.main import VERDICTS, default_cache, stage
 from mpich_suite.source import SetupError
 
-from . import coarrays, debuggers, formats, python
+from . import applications, coarrays, debuggers, formats, python
 from .bench import Bench
 
 SUITES: dict[str, Callable[[Bench], None]] = {
@@ -19,6 +19,16 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "pnetcdf": formats.pnetcdf,
     "opencoarrays": coarrays.opencoarrays,
     "debuggers": debuggers.debuggers,
+    "mpi4py-openmpi": python.mpi4py_for_open_mpi,
+    "hdf5-openmpi": lambda bench: formats.hdf5(bench, "openmpi"),
+    "lammps": applications.lammps,
+    "gromacs": applications.gromacs,
+    "espresso": applications.espresso,
+    "openfoam": applications.openfoam,
+    "petsc": applications.petsc,
+    "fftw": applications.fftw,
+    "hpcc": applications.hpcc,
+    "nwchem": applications.nwchem,
 }
 QUICK = ("mpi4py", "h5py")
 
@@ -36,14 +46,14 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := [name for name in options.clients if name not in SUITES]:
         parser.error(f"there is no client {unknown[0]!r}")
-    rows, passed, failed = [f"\n{'':<14}" + "".join(f"{word:>9}" for word in VERDICTS)], 0, 0
+    rows, passed, failed = [f"\n{'':<16}" + "".join(f"{word:>9}" for word in VERDICTS)], 0, 0
     try:
         prefix = (options.prefix or stage(options.profile)).absolute()
         for name in options.clients or (QUICK if options.quick else SUITES):
             bench = Bench(prefix, options.cache.absolute(), options.quick, options.only, shlex.split(options.mpiexec))
             with bench.scratch:
                 SUITES[name](bench)
-            rows.append(f"{name:<14}" + "".join(f"{bench.tally[word]:>9}" for word in VERDICTS))
+            rows.append(f"{name:<16}" + "".join(f"{bench.tally[word]:>9}" for word in VERDICTS))
             passed, failed = passed + bench.tally["passed"], failed + bench.tally["failed"]
     except (SetupError, OSError) as error:
         print(f"clients: {error}", file=sys.stderr)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import urllib.parse
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from shutil import rmtree, which
 
@@ -14,6 +14,8 @@ from mpich_suite.source import SetupError, apt, call
 
 # MPICH and what it would load.
 LEFT_OUT = {"mpich", "ucx", "libfabric", "libfabric1", "libhwloc", "rdma-core"}
+# Debian's packages of Open MPI.
+OPEN_MPI = ("libopenmpi3", "libopenmpi-dev", "openmpi-bin", "openmpi-common", "mpi-default-bin", "mpi-default-dev")
 
 
 def once(folder: Path, fill: Callable[[Path], None]) -> Path:
@@ -52,8 +54,8 @@ def source_distribution(folder: Path, name: str, version: str) -> Path:
     return once(folder, fill)
 
 
-def debian(folder: Path, source: str | None, *binaries: str) -> Path:
-    """Unpacks a source package into `source`, and binary ones into `usr`."""
+def debian(folder: Path, source: str | None, *binaries: str, members: str = "*") -> Path:
+    """Unpacks the `members` of a source package into `source`, and binary ones into `usr`."""
 
     def fill(folder: Path) -> None:
         get = apt(folder / "apt")
@@ -61,12 +63,36 @@ def debian(folder: Path, source: str | None, *binaries: str) -> Path:
             call([*get, "source", "--download-only", source], folder)
             (folder / "source").mkdir()
             tarball = next(folder.glob("*.orig.tar.*"))
-            call(["tar", "--no-same-owner", "--strip-components=1", "-xf", tarball], folder / "source")
+            call(["tar", "--no-same-owner", "--strip-components=1", "-xf", tarball, "--wildcards", members], folder / "source")
+            tarball.unlink()
         if binaries:
             call([*get, "download", *binaries], folder)
         for package in folder.glob("*.deb"):
             call(["dpkg", "-x", package, "."], folder)
         rmtree(folder / "apt")
+
+    return once(folder, fill)
+
+
+def application(folder: Path, programs: Sequence[str], files: Sequence[str] = ()) -> Path:
+    """Unpacks `programs` with all that they need and this system lacks, but for Open MPI, and `files` alone."""
+
+    def fill(folder: Path) -> None:
+        get, status = apt(folder / "apt"), folder / "apt/status"
+        # Told that Open MPI is installed, apt fetches neither it nor what it would load.
+        stanza = "Package: {}\nStatus: hold ok installed\nArchitecture: all\nVersion: 4.1.99\n\n"
+        installed = Path("/var/lib/dpkg/status").read_text().strip().split("\n\n")
+        others = [f"{it}\n\n" for it in installed if it.split()[1] not in OPEN_MPI]
+        status.write_text("".join([*others, *map(stanza.format, OPEN_MPI)]))
+        fetch = ["install", "-y", "--download-only", "--no-install-recommends", f"-oDir::State::status={status}"]
+        call([*get, *fetch, *programs], folder)
+        if files:
+            call([*get, "download", *files], folder / "apt")
+        for package in (folder / "apt").rglob("*.deb"):
+            call(["dpkg", "-x", package, "."], folder)
+        rmtree(folder / "apt")
+        if stray := [*folder.rglob("libmpi.so*"), *folder.rglob("libmpich.so*"), *folder.rglob("libucp.so*")]:
+            raise SetupError(f"{programs[0]} has brought {stray[0]}")
 
     return once(folder, fill)
 

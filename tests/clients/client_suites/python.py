@@ -19,10 +19,15 @@ def conda_forge(bench: Bench) -> Path:
     return packages.conda(bench.cache / "conda", "python=3.12", *builds)
 
 
-def mpi4py(bench: Bench) -> None:
+def mpi4py_for_open_mpi(bench: Bench) -> None:
+    """The wheel's other extension, which was built for Open MPI 5."""
+    mpi4py(bench, "--abi=openmpi")
+
+
+def mpi4py(bench: Bench, *options: str) -> None:
     """PyPI's wheel, with no settings."""
     tests = packages.source_distribution(bench.cache / "mpi4py", "mpi4py", MPI4PY) / "test"
-    words: list[str | Path] = [serial_python(bench), tests / "main.py"]
+    words: list[str | Path] = [*options, serial_python(bench), tests / "main.py"]
     for name in exceptions():
         if name.startswith("mpi4py/") and not bench.wants(name):
             words += ["-x", name.removeprefix("mpi4py/")]
@@ -44,7 +49,7 @@ def h5py(bench: Bench) -> None:
     """conda-forge's build writes on 4 ranks and reads on 3, and PyPI's serial one confirms."""
     python, script = conda_forge(bench) / "bin/python", OWN_FILES / "h5py_round_trip.py"
     write, read = (
-        bench.mpiexec(ranks, "--abi=mpich", python, script, step)
+        bench.mpiexec(ranks, python, script, step)
         for ranks, step in ((4, "write"), (3, "read"))
     )
     bench.check("h5py/round trip", write, read, [serial_python(bench), script, "confirm"])

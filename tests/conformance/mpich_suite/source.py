@@ -67,6 +67,22 @@ def apt(scratch: Path) -> list[str | Path]:
     return get
 
 
+def open_mpi_headers(cache: Path) -> Path:
+    """The headers and Fortran modules of Debian's Open MPI, and nothing of it that could run."""
+    headers = cache / "open-mpi-headers"
+    with locked(headers):
+        if not headers.exists():
+            with tempfile.TemporaryDirectory(dir=cache) as name:
+                scratch = Path(name)
+                call([*apt(scratch), "download", "libopenmpi-dev"], scratch)
+                call(["dpkg", "-x", next(scratch.glob("*.deb")), "."], scratch)
+                include = next(scratch.glob("usr/lib/*/openmpi/include"))
+                for module in scratch.glob("usr/lib/*/fortran/*/openmpi/*.mod"):
+                    shutil.copy(module, include)
+                include.rename(headers)
+    return headers
+
+
 def download(scratch: Path) -> Path:
     print("fetching Debian's mpich source package", flush=True)
     call([*apt(scratch), "source", "--download-only", "mpich"], scratch)

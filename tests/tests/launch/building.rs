@@ -51,9 +51,11 @@ impl Project {
 }
 
 #[test]
-fn a_moved_tree_builds_c_and_cxx_for_both_abis() {
+fn a_moved_tree_builds_c_and_cxx_for_every_abi() {
     let project = Project::new("with space, comma & $dollar");
-    for (abi, soname) in [("standard", "libmpi_abi.so.1"), ("mpich", "libmpi.so.12")] {
+    for (abi, soname) in
+        [("standard", "libmpi_abi.so.1"), ("mpich", "libmpi.so.12"), ("openmpi", "libmpi.so.40")]
+    {
         for build in [
             format!("mpicc --abi={abi} main.c"),
             format!("mpicxx --abi {abi} -c main.cpp; mpicxx --abi={abi} main.o"),
@@ -81,7 +83,10 @@ fn the_wrappers_answer_what_build_tools_ask() {
     assert!(!ask("-show -c x.c").stdout.contains("-lmpi"));
     assert!(ask("-v").expect_success().starts_with("Transom "));
     assert_ne!(ask("--cray-print-opts=cflags").status, 0);
-    assert_eq!(ask("--abi=ompi x.c").stderr, "mpicc: --abi is standard or mpich, not \"ompi\"\n");
+    assert_eq!(
+        ask("--abi=ompi x.c").stderr,
+        "mpicc: --abi is standard, mpich or openmpi, not \"ompi\"\n"
+    );
 }
 
 #[test]
@@ -126,25 +131,94 @@ fn meson_finds_the_installation() {
     project.expect_job("mpiexec -n 2 build/cxx");
 }
 
-/// The other library is a stand-in, built here, that fails if it is so much as loaded.
-#[test]
-fn a_program_with_an_rpath_to_another_mpich_loads_transom_instead() {
-    for (soname, installation) in [("libmpi.so.12", "moved"), ("libmpich.so.12", "with space")] {
-        let project = Project::new(installation);
-        project.write(
+impl Project {
+    /// Builds a stand-in for another MPI, which fails if it is so much as loaded.
+    fn other_mpi(&self, soname: &str) {
+        self.write(
             "other.c",
             "void _exit(int); __attribute__((constructor)) static void loaded(void) { _exit(77); }
-             char MPI_Init(void) {} char MPI_Comm_rank(void) {} char MPI_Comm_size(void) {}
-             char MPI_Get_library_version(void) {} char MPI_Finalize(void) {}",
+             char MPI_Init(void) {} char PMPI_Init(void) {} char MPI_Comm_rank(void) {} char MPI_Comm_size(void) {}
+             char MPI_Get_library_version(void) {} char MPI_Finalize(void) {} char ompi_mpi_comm_world[512];",
         );
-        let alone = project.try_shell(&format!(
-            "cc -shared -fPIC other.c -o {soname} -Wl,-soname,{soname}
-             cc -I\"$PREFIX/include/mpich\" main.c {soname} -Wl,--disable-new-dtags,-z,now,-rpath,$PWD
-             mpiexec ./a.out"
-        ));
-        assert_eq!(alone.status, 77, "{alone:?}");
-        project.expect_job("mpiexec --abi=mpich -n 2 ./a.out");
+        self.try_shell(&format!("cc -shared -fPIC other.c -o {soname} -Wl,-soname,{soname}"))
+            .expect_success();
     }
+
+    #[track_caller]
+    fn expect_refusal(&self, script: &str, words: &str) {
+        let ended = self.try_shell(script);
+        assert!(
+            ended.status != 0 && ended.stdout.is_empty() && ended.stderr.contains(words),
+            "{ended:?}"
+        );
+    }
+}
+
+const RPATH: &str = "-Wl,--disable-new-dtags,-z,now,-rpath,$PWD";
+
+#[test]
+fn a_program_that_was_built_for_another_mpi_loads_transom_with_no_flag() {
+    let project = Project::new("with space");
+    let folders = ["mpich", "mpich", "openmpi", "."];
+    let sonames = ["libmpi.so.12", "libmpich.so.12", "libmpi.so.40", "libmpi_abi.so.1"];
+    for (abi, soname) in folders.into_iter().zip(sonames) {
+        project.try_shell("rm -f libmpi*").expect_success();
+        project.other_mpi(soname);
+        let compile = format!("cc -I\"$PREFIX/include/{abi}\" main.c {soname}");
+        assert_eq!(project.try_shell(&format!("{compile} {RPATH}; ./a.out")).status, 77);
+        project.expect_job("mpiexec -n 2 ./a.out");
+        project.expect_job("mpiexec -n 2 nice ./a.out");
+        // Only a library of the program's needs MPI.
+        project.expect_job(&format!(
+            "{compile} {RPATH} -shared -fPIC -o libsolver.so; cc -L. -lsolver -Wl,-rpath,$PWD -o slim
+             mpiexec -n 2 ./slim"
+        ));
+        if abi != "." {
+            project.expect_job(&format!("mpiexec --abi={abi} -n 2 sh -c 'exec ./a.out'"));
+            // An interpreter that has the other MPI beside it, as in a conda environment.
+            project.write(
+                "run.c",
+                "#include <stdlib.h>\nint main(void) { return system(\"./a.out\") != 0; }",
+            );
+            project.write("script", "#!/usr/bin/env interpreter\n");
+            let main = if abi == "mpich" { "libmpi.so.12" } else { soname };
+            project.other_mpi(main);
+            project.expect_job(&format!(
+                "cc run.c {RPATH} -o interpreter; chmod +x script; PATH=$PWD:$PATH mpiexec -n 2 ./script"
+            ));
+            // With no RPATH a script needs no flag, even if the other MPI's module is loaded.
+            project.expect_job(&format!(
+                "{compile}; LD_LIBRARY_PATH=$PWD mpiexec -n 2 sh -c 'exec ./a.out'"
+            ));
+        }
+    }
+}
+
+#[test]
+fn a_program_that_would_load_another_mpi_or_two_is_stopped() {
+    let project = Project::new("moved");
+    let compile = "cc -I\"$PREFIX/include/mpich\" main.c";
+    project.other_mpi("libmpi.so.20");
+    project.expect_refusal(
+        &format!("{compile} libmpi.so.20 {RPATH}; mpiexec -n 2 ./a.out"),
+        "/libmpi.so.20, whose ABI Transom lacks",
+    );
+    project.try_shell("mpiexec cp ./a.out copy").expect_success();
+    project.expect_refusal(
+        &format!("{compile} other.c; mpiexec -n 2 ./a.out"),
+        "./a.out has another MPI linked into it",
+    );
+    project.write("empty.c", "");
+    let library = "mpicc --abi=openmpi -shared -Wl,--no-as-needed empty.c -o libsolver.so";
+    project.expect_refusal(
+        &format!("{library}; mpicc --abi=mpich main.c -Wl,--no-as-needed ./libsolver.so; mpiexec -n 2 ./a.out"),
+        "./a.out would load two MPIs, libmpi.so.12 and libmpi.so.40",
+    );
+    project.write("late.py", "import ctypes\nctypes.CDLL('./libsolver.so')\nctypes.CDLL('libmpi.so.12').MPI_Init(None, None)");
+    project.expect_refusal(
+        "mpiexec -n 2 python3 late.py",
+        "has loaded two MPIs, libmpi.so.12 and libmpi.so.40",
+    );
 }
 
 /// mpi4py looks for this name in the `lib` of Python's prefixes.

@@ -36,7 +36,7 @@ pub fn routines<'a>(chapters: &'a [Chapter], overrides: &'a Chapter) -> Vec<Rout
         let is_partitioned = function.parameters.iter().any(|it| it.name == "partitions");
         !(function.is_extension
             || ONLY_IN_C.iter().any(|part| function.name.contains(part))
-            || (is_partitioned && function.face == Some(Face::Mpich))
+            || (is_partitioned && !function.is_on(Face::Standard))
             || overrides.functions.iter().any(|other| other.name == function.name))
     };
     let mut routines: Vec<_> =
@@ -116,7 +116,7 @@ impl Routine<'_> {
 
 impl Parameter {
     /// Whether it takes data of any type and rank.
-    fn is_choice(&self) -> bool {
+    pub fn is_choice(&self) -> bool {
         self.kind == Kind::Buffer && !self.name.starts_with("logical_")
     }
 

@@ -36,11 +36,15 @@ pub fn header(face: Face, constants: &[Constant]) -> String {
     let declarations = numbers(face, constants) + &handles(face, constants, Binding::Classic);
     include_str!("../../templates/mpif.h")
         .replace("@CONSTANTS@\n", &declarations)
-        .replace("@SENTINELS@\n", include_str!("../../templates/sentinels.f90"))
+        .replace("@SENTINELS@\n", &face.sentinels())
 }
 
 pub fn modules(face: Face, constants: &[Constant], routines: &[Routine]) -> String {
     let status = face.status_components();
+    let ignored = match face {
+        Face::OpenMpi => ["mpi_fortran_status_ignore_", "mpi_fortran_statuses_ignore_"],
+        _ => ["MPIR_F08_MPI_STATUS_IGNORE_OBJ", "MPIR_F08_MPI_STATUSES_IGNORE_OBJ"],
+    };
     let (types, comparisons) =
         HANDLE_TYPES.map(handle_type).into_iter().unzip::<_, _, String, String>();
     let sized =
@@ -54,8 +58,10 @@ pub fn modules(face: Face, constants: &[Constant], routines: &[Routine]) -> Stri
         sized().map(|(name, kind)| format!("    module procedure sizeof_{name}{kind}\n")).collect();
     [
         ("@CONSTANTS@\n", numbers(face, constants)),
-        ("@SENTINELS@\n", include_str!("../../templates/sentinels.f90").into()),
+        ("@SENTINELS@\n", face.sentinels()),
         ("@STATUS@", status.into()),
+        ("@STATUS_IGNORE@", ignored[0].into()),
+        ("@STATUSES_IGNORE@", ignored[1].into()),
         ("@TYPES@\n", types),
         ("@SIZEOF_NAMES@\n", names.concat()),
         ("@COMPARISONS@\n", comparisons),
@@ -77,13 +83,27 @@ impl Face {
         match self {
             Face::Standard => "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(5)",
             Face::Mpich => "count_lo, count_hi_and_cancelled, MPI_SOURCE, MPI_TAG, MPI_ERROR",
+            Face::OpenMpi => "MPI_SOURCE, MPI_TAG, MPI_ERROR, MPI_internal(3)",
         }
+    }
+
+    /// The declarations of `MPI_BOTTOM` and its kin, and their common blocks.
+    fn sentinels(self) -> String {
+        let blocks = match self {
+            Face::OpenMpi => include_str!("../../templates/common_openmpi.f90"),
+            _ => include_str!("../../templates/common_mpich.f90"),
+        };
+        [include_str!("../../templates/sentinels.f90"), blocks].concat()
     }
 }
 
 /// A handle's top bit makes it negative.
 fn value_of(constant: &Constant, face: Face) -> Option<i32> {
-    let Value::Number(text) = constant.on(face) else { return None };
+    let text = match constant.on(face) {
+        Value::Number(text) => text,
+        Value::Object(_, integer) => return Some(*integer as i32),
+        _ => return None,
+    };
     let hexadecimal =
         text.strip_prefix("0x").and_then(|digits| u32::from_str_radix(digits, 16).ok());
     hexadecimal.map(|number| number as i32).or(text.parse().ok())

@@ -1,10 +1,10 @@
 //! Writes the Rust functions that Fortran calls. Each converts its arguments and calls a C entry.
 
 use super::{Binding, Routine};
-use crate::NOTICE;
 use crate::constants::{Constant, Value};
 use crate::functions::{Form, Parameter};
 use crate::kind::{Direction, Kind};
+use crate::{Face, NOTICE};
 
 /// These use no more of their buffers than the first element.
 const NEED_ONLY_AN_ADDRESS: [&str; 5] =
@@ -61,7 +61,7 @@ fn forwarders(routine: &Routine) -> Vec<String> {
 
 /// The names that other compilers give the routines of `mpif.h`, and those that MPICH has given
 /// the large-count routines in its later versions.
-pub fn mpich_spellings(routines: &[Routine]) -> String {
+pub fn spellings(face: Face, routines: &[Routine]) -> String {
     let row = |routine: &Routine| {
         let (names, spell): (_, fn(&String) -> String) = match routine.is_in(Binding::Classic) {
             true => (routine.specifics(Binding::Classic), |name| {
@@ -73,19 +73,22 @@ pub fn mpich_spellings(routines: &[Routine]) -> String {
         };
         format!("    {}_: {};\n", names[1], names.each_ref().map(spell).join(" "))
     };
-    format!("\ncrate::fortran::aliases! {{\n{}}}\n", routines.iter().map(row).collect::<String>())
+    format!(
+        "\ntransom_abi::fortran_aliases! {{\n{}}}\n",
+        routines.iter().map(row).collect::<String>()
+    )
 }
 
 /// The handles that programs built with MPICH's `mpi_f08` module import as variables.
 pub fn mpich_handles(constants: &[Constant]) -> String {
-    let handle = |constant: &Constant| match constant.on(crate::Face::Mpich) {
+    let handle = |constant: &Constant| match constant.on(Face::Mpich) {
         Value::Number(number) if constant.is_handle() => {
             Some(format!("    \"{}\" {number}\n", constant.name.to_lowercase()))
         }
         _ => None,
     };
     format!(
-        "\ncrate::fortran::handles! {{\n{}}}\n",
+        "\ntransom_abi::fortran_handles! {{\n    \"__mpi_f08_compile_constants_MOD_mpi_\":\n{}}}\n",
         constants.iter().filter_map(handle).collect::<String>()
     )
 }

@@ -82,12 +82,13 @@ pub fn mpi_type_match_size(class: i32, size: usize, datatype: Out<Type>) -> Resu
     Ok(())
 }
 
-/// Gives `MPI_DATATYPE_NULL` for types that make no pair. On MPICH's face it does so for all
+/// Gives `MPI_DATATYPE_NULL` for types that make no pair. On the other faces it does so for all
 /// pairs without a name, as the standard allows, since clients such as mpi4py cannot handle them.
 pub fn mpi_type_get_value_index(value: Ref<Type>, index: Ref<Type>, pair: Out<Type>) -> Result<()> {
     let primitives = value.as_primitive().zip(index.as_primitive());
     let found = primitives.and_then(|(value, index)| Datatype::value_index(value, index).ok());
-    match found.filter(|found| Face::pick(true, found.as_primitive().is_some())) {
+    match found.filter(|found| Face::current() == Face::Standard || found.as_primitive().is_some())
+    {
         Some(found) => pair.set(Type::handle_for(&found)?),
         None => pair.set_null(),
     }
