@@ -209,7 +209,7 @@ module transom
     end function
 
     ! Both ABIs accept a handle's integer form where transom.h declares the handle.
-    integer(c_int) function open_in_c(comm, directory, keep, checkpoints) bind(c, name="transom_checkpoints_open")
+    integer(c_int) function open_in_c(comm, directory, keep, checkpoints) bind(c, name="transom_fortran_checkpoints_open")
       import
       integer(c_int), value :: comm, keep
       character(c_char), intent(in) :: directory(*)

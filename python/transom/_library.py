@@ -55,7 +55,7 @@ class Communicator(Protocol):
 @functools.cache
 def library() -> ctypes.CDLL:
     """The library that the process has already, or else the one that was installed with this package."""
-    for name in ("libmpi.so.12", "libmpi_abi.so.1"):
+    for name in ("libmpi.so.12", "libmpi.so.40", "libmpi_abi.so.1"):
         try:
             found = ctypes.CDLL(name, os.RTLD_NOLOAD)
             break
@@ -142,7 +142,7 @@ def subject_of(comm: Communicator | None) -> Any:
         raise TypeError(f"comm must be an mpi4py communicator or None, not {type(comm).__name__}")
     if "Transom" not in mpi.Get_library_version():
         raise ValueError("mpi4py is using another MPI library than Transom")
-    return {"communicator": comm.py2f() & 0xFFFFFFFF}
+    return {"communicator": comm.py2f()}
 
 
 def _join() -> None:

@@ -93,7 +93,7 @@ def espresso(bench: Bench) -> None:
 
 
 def openfoam(bench: Bench) -> None:
-    """The lid-driven cavity on a finer mesh, cut by Scotch, solved, and put together again."""
+    """The lid-driven cavity on a finer mesh, cut into strips, solved, and put together again."""
     root = packages.application(bench.cache / "openfoam", ["openfoam"], ["openfoam-examples"])
     source = root / "usr/share/doc/openfoam-examples/examples/incompressible/icoFoam/cavity/cavity"
     changes = {
@@ -109,7 +109,8 @@ def openfoam(bench: Bench) -> None:
             for pattern, line in patterns.items():
                 (system / name).write_text(re.sub(pattern, line, (system / name).read_text()))
         header = "FoamFile { version 2.0; format ascii; class dictionary; object decomposeParDict; }"
-        (system / "decomposeParDict").write_text(f"{header}\nnumberOfSubdomains {job.ranks};\nmethod scotch;\n")
+        cut = f"numberOfSubdomains {job.ranks};\nmethod simple;\ncoeffs {{ n ({job.ranks} 1 1); }}"
+        (system / "decomposeParDict").write_text(f"{header}\n{cut}\n")
         job.variables["WM_PROJECT_DIR"] = str(root / "usr/share/openfoam")
         job.alone("blockMesh")
         if job.ranks == 1:

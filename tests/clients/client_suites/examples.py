@@ -85,7 +85,8 @@ def compare(
 ) -> None:
     """One test for each layout. The tolerance is relative, and absolute for numbers below 1."""
     for layout, (ranks, options) in LAYOUTS.items():
-        if not bench.wants(test := f"{name}/{layout}") and reference is not None:
+        test = f"{name}/{layout}"
+        if reference is not None and not (bench.wants(test) and (layout == "2 ranks" or not bench.is_quick)):
             continue
         started = time.monotonic()
         with tempfile.TemporaryDirectory(dir=bench.scratch.name) as folder:

@@ -30,7 +30,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "hpcc": applications.hpcc,
     "nwchem": applications.nwchem,
 }
-QUICK = ("mpi4py", "h5py")
+QUICK = ("mpi4py", "h5py", "hpcc")
 
 
 def main() -> int:

@@ -10,7 +10,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from .lists import OWN_FILES, Test
+from .lists import OWN_FILES, Test, subfolder
 from .source import locked
 
 FLAGS = ["-O1", "-g1", "-w", "-pthread"]
@@ -30,7 +30,7 @@ class Builder:
         self.suite = suite
         self.abi = abi
         self.mpicc = prefix / "bin/mpicc"
-        header = prefix / ("include/mpich/mpi.h" if abi == "mpich" else "include/mpi.h")
+        header = prefix / "include" / subfolder(abi) / "mpi.h"
         recipe = [header, Path(__file__), *sorted((OWN_FILES / "include").rglob("*.h"))]
         key = hashlib.sha256(b"".join(file.read_bytes() for file in recipe)).hexdigest()[:12]
         self.folder = suite.parent / f"{suite.name}-{abi}-{key}"

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from .build import Builder, automake_rules
-from .lists import OWN_FILES, Test
-from .source import call, locked
+from .lists import OWN_FILES, Test, subfolder
+from .source import call, locked, open_mpi_headers
 
 SUFFIXES = {"f77": ".f", "f90": ".f90", "f08": ".f90"}
 FLAGS = ["-O0", "-g1", "-w", "-fcray-pointer"]
@@ -22,9 +22,14 @@ def binding_of(test: Test) -> str | None:
 class FortranBuilder(Builder):
     def __init__(self, suite: Path, prefix: Path, abi: str) -> None:
         super().__init__(suite, prefix, abi)
-        headers = prefix / ("include/mpich" if abi == "mpich" else "include")
-        self.mpifort = prefix / "bin/mpifort"
-        self.has_modules = (headers / "mpi_f08.mod").exists()
+        headers = prefix / "include" / subfolder(abi)
+        self.mpifort: list[str | Path] = [prefix / "bin/mpifort", f"--abi={abi}"]
+        self.libraries: list[str | Path] = []
+        if abi == "openmpi":
+            # Prebuilt programs have used Open MPI's own modules, which call other names than ours.
+            self.mpifort = ["gfortran", "-fallow-argument-mismatch", f"-I{open_mpi_headers(suite.parent)}"]
+            self.libraries = [f"-L{prefix}/lib/openmpi", "-lmpi"]
+        self.has_modules = shutil.which("gfortran") is not None
         recipe = [headers / "mpif.h", headers / "mpi.f90", Path(__file__), HEADER]
         key = hashlib.sha256(b"".join(file.read_bytes() for file in recipe if file.exists()))
         self.folder = self.folder.with_name(f"{self.folder.name}-fortran-{key.hexdigest()[:12]}")
@@ -53,8 +58,8 @@ class FortranBuilder(Builder):
         output = self.folder / name
         with locked(output), tempfile.TemporaryDirectory() as modules:
             if not output.exists():
-                command: list[str | Path] = [self.mpifort, f"--abi={self.abi}", *FLAGS]
-                self.make(output, [*command, f"-J{modules}", "-o", f"{output}.part", *arguments])
+                command: list[str | Path] = [*self.mpifort, *FLAGS, f"-J{modules}", "-o", f"{output}.part"]
+                self.make(output, [*command, *arguments, *self.libraries])
         return output
 
 

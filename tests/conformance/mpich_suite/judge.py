@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from .lists import Test
+from .lists import Test, subfolder
 
 TIMED_OUT = 124
 # mpiexec enforces the time limit; this much later it is at fault itself.
@@ -32,7 +32,7 @@ class Setting:
 
 def fault(test: Test, program: Path, setting: Setting) -> str | None:
     """Why the test failed, with its output and a command that repeats it; `None` if it passed."""
-    libraries = setting.prefix / ("lib/mpich" if setting.abi == "mpich" else "lib")
+    libraries = setting.prefix / "lib" / subfolder(setting.abi)
     seconds = setting.seconds or test.seconds
     variables = dict(entry.partition("=")[::2] for entry in test.values("env"))
     variables |= setting.variables

@@ -9,7 +9,7 @@ from pathlib import Path
 from .source import SetupError
 
 OWN_FILES = Path(__file__).resolve().parent.parent
-ABIS = ("mpich", "standard")
+ABIS = ("mpich", "standard", "openmpi")
 DEFAULT_SECONDS = 180.0
 
 # What `configure` would put in the lists' `@...@` switches; any other comments its line out.
@@ -33,6 +33,11 @@ SWITCHES = {
 }
 # These test MPICH's own extensions.
 LEFT_OUT = ("impls",)
+
+
+def subfolder(abi: str) -> str:
+    """Where an installation has the ABI's files, in `include` and in `lib`."""
+    return "" if abi == "standard" else abi
 
 
 @dataclass(frozen=True)
@@ -115,10 +120,10 @@ def excuses() -> list[Excuse]:
     found = []
     for line in lines_of(OWN_FILES / "exceptions.txt"):
         fields = [field.strip() for field in line.split("|", 2)]
-        if len(fields) != 3 or fields[1].lower() not in (*ABIS, "both", "check") or not fields[2]:
+        if len(fields) != 3 or not {*fields[1].lower().split(",")} <= {*ABIS, "all", "check"} or not fields[2]:
             raise SetupError(f"exceptions.txt: expected TESTS | ABI | REASON in: {line}")
         pattern, abi, reason = fields
-        found.append(Excuse(pattern, ABIS if abi.lower() == "both" else (abi.lower(),), reason))
+        found.append(Excuse(pattern, ABIS if abi.lower() == "all" else tuple(abi.lower().split(",")), reason))
     return found
 
 

@@ -44,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Runs MPICH's test suite against Transom.")
     add = parser.add_argument
     add("tests", nargs="*", help="directories or globs: pt2pt, 'coll/bcast*' (default: all)")
-    add("--abi", choices=lists.ABIS, help="test one ABI (default: both)")
+    add("--abi", choices=lists.ABIS, help="test one ABI (default: all, or with --quick the first two)")
     add("--quick", action="store_true", help="only the part that CI runs")
     add("--once", action="store_true", help="only the first line of each program")
     add("--skip", action="append", default=[], metavar="TESTS", help="leave these out")
@@ -140,7 +140,7 @@ def main() -> int:
             return 0
         prefix = (options.prefix or stage(options.profile)).absolute()
         total: Counter[str] = Counter()
-        for abi in [options.abi] if options.abi else lists.ABIS:
+        for abi in [options.abi] if options.abi else lists.ABIS[: 2 if options.quick else None]:
             variables, words = dict(options.env), shlex.split(options.mpiexec)
             setting = judge.Setting(prefix, abi, suite, variables, options.timeout, words)
             total += run_all(tests, setting, options)

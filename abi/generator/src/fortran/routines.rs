@@ -62,6 +62,7 @@ fn forwarders(routine: &Routine) -> Vec<String> {
 /// The names that other compilers give the routines of `mpif.h`, and those that MPICH has given
 /// the large-count routines in its later versions.
 pub fn spellings(face: Face, routines: &[Routine]) -> String {
+    let is_wanted = |it: &&Routine| face == Face::Mpich || it.is_in(Binding::Classic);
     let row = |routine: &Routine| {
         let (names, spell): (_, fn(&String) -> String) = match routine.is_in(Binding::Classic) {
             true => (routine.specifics(Binding::Classic), |name| {
@@ -75,7 +76,7 @@ pub fn spellings(face: Face, routines: &[Routine]) -> String {
     };
     format!(
         "\ntransom_abi::fortran_aliases! {{\n{}}}\n",
-        routines.iter().map(row).collect::<String>()
+        routines.iter().filter(is_wanted).map(row).collect::<String>()
     )
 }
 

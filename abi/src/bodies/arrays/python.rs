@@ -32,7 +32,7 @@ const PATIENCE: Duration = Duration::from_millis(50);
 enum Subject {
     Process,
     World,
-    Communicator(usize),
+    Communicator(i32),
     Array(i32),
     Checkpoints(i32),
 }
@@ -155,7 +155,7 @@ impl Subject {
     fn communicator(self) -> Result<Communicator> {
         let handle = match self {
             Subject::Array(handle) => return Ok(ARRAYS.get(handle)?.communicator().clone()),
-            Subject::Communicator(word) => Handle::<Comm>::from_word(word),
+            Subject::Communicator(integer) => Handle::<Comm>::from_fortran(integer),
             _ => World::current().map(|_| Handle::of(mpi::COMM_WORLD))?,
         };
         let comm = handle.get()?;

@@ -7,25 +7,25 @@ use super::*;
 use crate::fortran::descriptors::c_descriptor;
 
 entry! {
-    [transom_fortran_array_create] create(comm: usize, datatype: usize, sizes: usize, array: usize, halos: usize, periods: usize,
+    [transom_fortran_array_create] create(comm: i32, datatype: i32, sizes: usize, array: usize, halos: usize, periods: usize,
         corners: usize, grid: usize) -> i32
-    { checked!("transom_array_create", comm_blame(comm), {
+    { checked!("transom_array_create", Handle::<Comm>::from_fortran(comm).into(), {
         let division = || {
             let sizes = numbers(sizes, "sizes")?;
             Ok(Division { axes: sizes.all().len(), sizes, halos: numbers(halos, "halos")?, periods: numbers(periods, "periods")?,
                 grid: numbers(grid, "grid")?, order: Order::Fortran, corners: flag(corners)? })
         };
-        arrays::create(Handle::<Comm>::from_word(comm).get()?, Handle::from_word(datatype), division(), out(array, "array", false)?)
+        arrays::create(Handle::<Comm>::from_fortran(comm).get()?, Handle::from_fortran(datatype), division(), out(array, "array", false)?)
     }) }
 }
 
 entry! {
-    [transom_fortran_array_wrap] wrap(comm: usize, block: usize, datatype: usize, sizes: usize, starts: usize, array: usize,
+    [transom_fortran_array_wrap] wrap(comm: i32, block: usize, datatype: i32, sizes: usize, starts: usize, array: usize,
         halos: usize, upper_halos: usize, periods: usize, corners: usize) -> i32
-    { checked!("transom_array_wrap", comm_blame(comm), {
-        let given = || view(block)?.surrounded(&place([sizes, starts, halos, upper_halos])?, Handle::from_word(datatype),
+    { checked!("transom_array_wrap", Handle::<Comm>::from_fortran(comm).into(), {
+        let given = || view(block)?.surrounded(&place([sizes, starts, halos, upper_halos])?, Handle::from_fortran(datatype),
             &numbers(periods, "periods")?, flag(corners)?);
-        arrays::wrap(Handle::<Comm>::from_word(comm).get()?, given(), out(array, "array", false)?)
+        arrays::wrap(Handle::<Comm>::from_fortran(comm).get()?, given(), out(array, "array", false)?)
     }) }
 }
 
@@ -81,33 +81,33 @@ entry! {
 }
 
 entry! {
-    [transom_fortran_checkpoints_add] add(handle: i32, name: usize, block: usize, datatype: usize, sizes: usize, starts: usize,
+    [transom_fortran_checkpoints_add] add(handle: i32, name: usize, block: usize, datatype: i32, sizes: usize, starts: usize,
         order: i32, halos: usize) -> i32
     { checked!("transom_checkpoints_add", checkpoints::blame(handle), {
-        let piece = || view(block)?.in_order(order)?.at(&place([sizes, starts, halos, 0])?, Handle::from_word(datatype), Share::Boxes);
+        let piece = || view(block)?.in_order(order)?.at(&place([sizes, starts, halos, 0])?, Handle::from_fortran(datatype), Share::Boxes);
         checkpoints::add(handle, string(name)?, piece())
     }) }
 }
 
 entry! {
-    [transom_fortran_checkpoints_add_block] add_block(handle: i32, name: usize, block: usize, datatype: usize, sizes: usize,
+    [transom_fortran_checkpoints_add_block] add_block(handle: i32, name: usize, block: usize, datatype: i32, sizes: usize,
         starts: usize) -> i32
     { checked!("transom_checkpoints_add_block", checkpoints::blame(handle), {
-        let piece = view(block)?.at(&place([sizes, starts, 0, 0])?, Handle::from_word(datatype), Share::Boxes)?;
+        let piece = view(block)?.at(&place([sizes, starts, 0, 0])?, Handle::from_fortran(datatype), Share::Boxes)?;
         checkpoints::add_further_block(handle, string(name)?, piece)
     }) }
 }
 
 entry! {
-    [transom_fortran_checkpoints_add_replicated] add_replicated(handle: i32, name: usize, data: usize, datatype: usize, fields: usize) -> i32
+    [transom_fortran_checkpoints_add_replicated] add_replicated(handle: i32, name: usize, data: usize, datatype: i32, fields: usize) -> i32
     { checked!("transom_checkpoints_add_replicated", checkpoints::blame(handle),
-        checkpoints::add_whole(handle, string(name)?, whole_of(view(data)?, datatype, &string(fields)?)?)) }
+        checkpoints::add_whole(handle, string(name)?, whole_of(view(data)?, Handle::<Type>::from_fortran(datatype).word(), &string(fields)?)?)) }
 }
 
 entry! {
-    [transom_fortran_checkpoints_add_records] add_records(handle: i32, name: usize, records: usize, datatype: usize, fields: usize) -> i32
+    [transom_fortran_checkpoints_add_records] add_records(handle: i32, name: usize, records: usize, datatype: i32, fields: usize) -> i32
     { checked!("transom_checkpoints_add_records", checkpoints::blame(handle),
-        checkpoints::add_whole(handle, string(name)?, records_of(view(records)?, datatype, &string(fields)?)?)) }
+        checkpoints::add_whole(handle, string(name)?, records_of(view(records)?, Handle::<Type>::from_fortran(datatype).word(), &string(fields)?)?)) }
 }
 
 entry! {
@@ -117,10 +117,10 @@ entry! {
 }
 
 entry! {
-    [transom_fortran_checkpoints_read_part] read_part(handle: i32, step: i64, name: usize, block: usize, datatype: usize,
+    [transom_fortran_checkpoints_read_part] read_part(handle: i32, step: i64, name: usize, block: usize, datatype: i32,
         sizes: usize, starts: usize) -> i32
     { checked!("transom_checkpoints_read_part", checkpoints::blame(handle), {
-        let part = || Ok((string(name)?, view(block)?.at(&place([sizes, starts, 0, 0])?, Handle::from_word(datatype), Share::Part)?));
+        let part = || Ok((string(name)?, view(block)?.at(&place([sizes, starts, 0, 0])?, Handle::from_fortran(datatype), Share::Part)?));
         checkpoints::read_part(handle, argument(step, "step"), part())
     }) }
 }
@@ -167,4 +167,9 @@ unsafe fn first_blame(list: usize) -> Blame {
         .ok()
         .and_then(|all| all.first().copied())
         .map_or(Blame::Process, arrays::blame)
+}
+
+entry! {
+    [transom_fortran_checkpoints_open] open(comm: i32, directory: usize, keep: i32, checkpoints: usize) -> i32
+    { super::c::open(Handle::<Comm>::from_fortran(comm).word(), directory, keep, checkpoints) }
 }
