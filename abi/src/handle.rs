@@ -104,6 +104,12 @@ impl<K: Kind> Handle<K> {
         Face::decode(self.0)
     }
 
+    /// The number, if the program has made the object. An address gives none that is in use, but by chance.
+    #[inline(always)]
+    pub fn made_number(self) -> u32 {
+        self.0 as u32
+    }
+
     /// The handle as C has it: a callback's argument, or a variable to whose address it gets a pointer.
     /// Both supported machines are little-endian and pass an `int` in the low half of a word.
     #[inline]
@@ -130,8 +136,7 @@ impl<K: Kind> Handle<K> {
     /// The same, for a kind that has no predefined objects.
     #[inline(always)]
     pub fn find_made(self) -> Option<Ref<K>> {
-        // No address needs decoding: its low half would have to be a handle that is in use.
-        K::table().find_made(self.0 as u32).map(Ref)
+        K::table().find_made(self.made_number()).map(Ref)
     }
 
     #[inline]

@@ -90,8 +90,8 @@ impl Handle<Win> {
     /// `None` says nothing about the handle. The reference lives for one call, as a [`Ref`] does.
     #[inline(always)]
     pub fn find_quickly(self) -> Option<&'static Window> {
-        let place = usize::from(self.number() as u8);
-        let is_there = QUICK.handles[place].load(Acquire) == self.number();
+        let place = usize::from(self.made_number() as u8);
+        let is_there = QUICK.handles[place].load(Acquire) == self.made_number();
         // SAFETY: a window stays in its slot for as long as its handle is here.
         is_there.then(|| unsafe { &*QUICK.windows[place].load(Relaxed) })
     }
