@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use crossbeam_utils::CachePadded;
 use spin::Yield;
 use spin::mutex::SpinMutex;
-use transom_comm::{Error, ErrorClass, Rank, Result, bail, host, progress};
+use transom_comm::{Error, ErrorClass, Rank, Result, bail, host, lacking, progress};
 use transom_transport::SharedMemory;
 
 use crate::Window;
@@ -143,6 +143,12 @@ impl Window {
     pub fn reset_counter(&self, index: usize) -> Result<u64> {
         progress();
         self.control.with_counter(self.rank, index, |counter| counter.swap(0, SeqCst))
+    }
+
+    /// Whether this rank's counter `index` is at least `value`, as the condition of a wait.
+    pub fn has_counted(&self, index: usize, value: u64) -> bool {
+        self.control.counter(self.rank, index).is_ok_and(|now| now >= value)
+            || lacking(|| self.need(Awaited::Notifications { index, value }))
     }
 
     /// Returns once this rank's counter `index` is at least `value`.

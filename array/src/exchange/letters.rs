@@ -1,7 +1,9 @@
-//! Letters and receipts as messages, which go straight from cells to cells.
+//! Letters and receipts as messages, which go straight from cells to cells, or through a [`Mailbox`].
 
 use transom_comm::{Communicator, Rank, Request, Result, Tag};
 use transom_datatype::Buffer;
+
+use super::mailbox::Mailbox;
 
 const LETTER: Tag = 0;
 const RECEIPT: Tag = 1;
@@ -23,6 +25,7 @@ struct Round {
 pub(super) struct Letters {
     communicator: Communicator,
     posts: Vec<(Post, Round)>,
+    mailbox: Option<Mailbox>,
 }
 
 fn finish(request: &mut Option<Request>) -> Result<()> {
@@ -30,32 +33,47 @@ fn finish(request: &mut Option<Request>) -> Result<()> {
 }
 
 impl Letters {
-    pub fn new(communicator: Communicator, posts: Vec<Post>) -> Letters {
+    /// A mailbox holds each letter twice, which only those of halos are small enough for. Collective.
+    pub fn new(communicator: Communicator, posts: Vec<Post>, are_halos: bool) -> Result<Letters> {
+        let mailbox = if are_halos { Mailbox::new(&communicator, &posts)? } else { None };
         let posts = posts.into_iter().map(|post| (post, Round::default())).collect();
-        Letters { communicator, posts }
+        Ok(Letters { communicator, posts, mailbox })
     }
 
     /// Begins a round, given which letters get a receipt.
     pub fn send(&mut self, receipts: impl Iterator<Item = bool>) -> Result<()> {
         let [letters, notes] = [LETTER, RECEIPT].map(|tag| self.communicator.exchange(tag));
-        for (post, round) in &mut self.posts {
-            round.incoming = Some(letters.receive(&post.incoming, post.rank));
+        self.mailbox.iter_mut().for_each(Mailbox::begin_round);
+        let mailbox_of = |index| self.mailbox.as_ref().filter(|mailbox| mailbox.serves(index));
+        for (index, (post, round)) in self.posts.iter_mut().enumerate() {
+            if mailbox_of(index).is_none() {
+                round.incoming = Some(letters.receive(&post.incoming, post.rank));
+            }
         }
-        for ((post, round), has_receipt) in self.posts.iter_mut().zip(receipts) {
-            let letter = letters.send(&post.outgoing, post.rank, 0);
+        for ((index, (post, round)), has_receipt) in self.posts.iter_mut().enumerate().zip(receipts)
+        {
+            let letter = match mailbox_of(index) {
+                Some(mailbox) => mailbox.send(index, post)?,
+                None => Some(letters.send(&post.outgoing, post.rank, 0)),
+            };
             round.outgoing =
-                [Some(letter), has_receipt.then(|| notes.receive(&Buffer::empty(), post.rank))];
+                [letter, has_receipt.then(|| notes.receive(&Buffer::empty(), post.rank))];
         }
         Ok(())
     }
 
     pub fn has_arrived(&self, index: usize) -> bool {
-        self.posts[index].1.incoming.iter().all(Request::is_complete)
+        match &self.posts[index].1.incoming {
+            Some(letter) => letter.is_complete(),
+            None => self.mailbox.iter().all(|mailbox| mailbox.has_arrived(index)),
+        }
     }
 
     /// Has the cells of a letter that has arrived in their places.
     pub fn open(&mut self, index: usize) -> Result<()> {
-        finish(&mut self.posts[index].1.incoming)
+        let (post, round) = &mut self.posts[index];
+        self.mailbox.iter().for_each(|mailbox| mailbox.open(index, post));
+        finish(&mut round.incoming)
     }
 
     pub fn send_receipt(&self, index: usize) -> Result<()> {

@@ -5,6 +5,7 @@
 
 mod epochs;
 mod letters;
+mod mailbox;
 mod neighbours;
 
 use std::time::Instant;

@@ -89,7 +89,8 @@ impl Neighbours {
             links.push(Link { reads, is_read: in_place[rank].contains(&1) });
         }
         let posts = communicator.agree(posts.into_iter().collect())?;
-        Ok(Neighbours { own, links, letters: Letters::new(communicator, posts), done: 0 })
+        let letters = Letters::new(communicator, posts, flows.iter().all(|it| it.halos.is_some()))?;
+        Ok(Neighbours { own, links, letters, done: 0 })
     }
 
     pub fn begin(&mut self) -> Result<()> {
