@@ -9,7 +9,7 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all test test-aarch64 test-flang install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test scale-test cluster-quick
+.PHONY: all test test-aarch64 test-flang survival-test install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test scale-test cluster-quick
 
 all:
 	scripts/stage "$$PROFILE"
@@ -24,6 +24,10 @@ test-aarch64:
 test-flang:
 	scripts/setup flang-new-19:flang-19
 	MPICH_FC=flang-new-19 cargo test --workspace --test fortran -- --ignored flang
+
+survival-test:
+	TRANSOM_TEST_SEEDS=200 cargo test --workspace --test heat --test failures -- --nocapture same_bytes random_moments
+	cargo test --workspace --lib -- --ignored --nocapture five_survivors
 
 # A shell does not expand the tilde in PREFIX=~/DIR for make.
 install:

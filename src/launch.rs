@@ -39,6 +39,11 @@ impl Launch {
         Launch(self.0.timeout(limit))
     }
 
+    /// Lets the job go on when ranks die, as `mpiexec --with-ft ulfm` does. See [`Communicator::survive`].
+    pub fn survive(self) -> Launch {
+        Launch(self.0.survive())
+    }
+
     /// Runs the job. A rank that fails or panics says why and ends it, and then this call fails.
     pub fn run(self, body: impl FnOnce(&Communicator) -> Result<()>) -> Result<()> {
         let ended = self.0.try_run(|| in_job(body));

@@ -39,7 +39,7 @@ pub use buffer::{
     SourceBlocks, View,
 };
 pub use communicator::{
-    Any, Arrivals, Attribute, Communicator, Message, Partition, PartitionedReceive,
+    Agreement, Any, Arrivals, Attribute, Communicator, Message, Partition, PartitionedReceive,
     PartitionedSend, Peer, Port, SourcePattern, TagPattern,
 };
 pub use datatype::Datatype;

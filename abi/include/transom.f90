@@ -22,6 +22,7 @@ module transom
   public :: transom_checkpoints_save_in_background, transom_checkpoints_wait, transom_checkpoints_close
   public :: transom_checkpoints_open, transom_checkpoints_add_array, transom_checkpoints_count_records
   public :: transom_checkpoints_remove, transom_checkpoints_set_metadata, transom_checkpoints_get_metadata
+  public :: transom_checkpoints_use_levels, transom_checkpoints_is_due
   public :: transom_checkpoints_list, transom_checkpoints_get_listed_shape
 
   ! Points at this rank's block and its halos. The indices are those of the whole array, from 1.
@@ -199,6 +200,16 @@ module transom
       integer(c_int), value :: checkpoints
       integer(c_int64_t), value :: step
     end function
+    integer(c_int) function transom_checkpoints_use_levels(checkpoints) bind(c)
+      import
+      integer(c_int), value :: checkpoints
+    end function
+    integer(c_int) function is_due_in_c(checkpoints, seconds, flag) bind(c, name="transom_checkpoints_is_due")
+      import
+      integer(c_int), value :: checkpoints
+      real(c_double), value :: seconds
+      integer(c_int), intent(out) :: flag
+    end function
     integer(c_int) function transom_checkpoints_wait(checkpoints) bind(c)
       import
       integer(c_int), value :: checkpoints
@@ -304,6 +315,15 @@ contains
     integer, intent(in) :: checkpoints
     character(*), intent(in) :: key, value
     code = set_in_c(checkpoints, trim(key) // c_null_char, trim(value) // c_null_char)
+  end function
+
+  integer function transom_checkpoints_is_due(checkpoints, mtbf_seconds, flag) result(code)
+    integer, intent(in) :: checkpoints
+    real(c_double), intent(in) :: mtbf_seconds
+    logical, intent(out) :: flag
+    integer(c_int) :: answer
+    code = is_due_in_c(checkpoints, mtbf_seconds, answer)
+    flag = code == 0 .and. answer /= 0
   end function
 
   ! With `step`, a note of that listed checkpoint. `value` is left unallocated if there is no such note.

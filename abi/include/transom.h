@@ -150,7 +150,14 @@ int transom_checkpoints_save(transom_checkpoints checkpoints, int64_t step);
  * MPI_Session_finalize, which wait for it. */
 int transom_checkpoints_save_in_background(transom_checkpoints checkpoints, int64_t step);
 
-/* Waits for the save in the background, if there is one. Local. */
+/* From now on a save goes to the host's memory and to a partner host first, and on to the directory
+ * as often as that keeps up. A restore takes the newest checkpoint of any level. */
+int transom_checkpoints_use_levels(transom_checkpoints checkpoints);
+
+/* Whether it is time to save, by the pause of the last save and the job's mean time between failures. */
+int transom_checkpoints_is_due(transom_checkpoints checkpoints, double mtbf_seconds, int *flag);
+
+/* Waits until the save in the background, if there is one, is in the directory. Local. */
 int transom_checkpoints_wait(transom_checkpoints checkpoints);
 
 /* Waits likewise, unlocks the directory and sets the handle to zero. Call it before MPI_Finalize. */

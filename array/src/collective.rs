@@ -12,7 +12,7 @@ pub(crate) fn own_communicator(parent: &Communicator) -> Result<Communicator> {
     if parent.is_inter() {
         bail!(Comm, "arrays cannot be spread over an intercommunicator; merge it first");
     }
-    parent.duplicate()
+    parent.duplicate().inspect(|own| own.revoke_with(parent))
 }
 
 /// Fails on every rank unless all give the same `description` of `what`. Collective.

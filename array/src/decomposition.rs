@@ -31,7 +31,18 @@ pub struct Axis {
 }
 
 /// The indices that a rank owns along one axis: `len` in all, in blocks that start `stride` apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 #[repr(C)]
 pub struct Span {
     /// The first index.

@@ -8,7 +8,7 @@ use transom_datatype::{Datatype, Order};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::decomposition::slowest_first;
-use crate::{Block, Scalar, Span};
+use crate::{Block, Span};
 
 /// One rank's block along one axis.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -103,10 +103,10 @@ impl Face {
         &self,
         end: End,
         block: &[Extent],
-        scalar: Scalar,
+        element: Datatype,
         order: Order,
     ) -> Result<(isize, Datatype)> {
-        let (mut offset, mut datatype) = (0_isize, scalar.datatype()?);
+        let (mut offset, mut datatype) = (0_isize, element);
         for axis in slowest_first(block.len(), order).rev() {
             let stride = block[axis].stride;
             let start = |run: &Run| run.starts[end as usize].wrapping_mul(stride);

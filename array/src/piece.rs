@@ -84,7 +84,7 @@ impl Block {
         self.spans.iter().map(|span| span.len).product()
     }
 
-    fn check(&self, shape: &[usize]) -> Result<()> {
+    pub(crate) fn check(&self, shape: &[usize]) -> Result<()> {
         if self.spans.len() != shape.len() || self.strides.len() != shape.len() {
             let axes = self.spans.len();
             bail!(

@@ -16,6 +16,7 @@ mod job;
 mod measure;
 mod messages;
 mod packing;
+mod recovery;
 mod rma;
 mod workload;
 
@@ -49,6 +50,7 @@ enum Suite {
     Hosts,
     Io(io::Args),
     Checkpoint(checkpoint::Args),
+    Recovery(recovery::Args),
 }
 
 /// Runs the suites. Each starts its own ranks, prints its rows and returns them.
@@ -72,6 +74,7 @@ pub fn run(args: Args) -> Result<()> {
         Some(Suite::Packing) => job::run(1, &[], |_| packing::rows())?,
         Some(Suite::Io(args)) => io::run(&args)?,
         Some(Suite::Checkpoint(args)) => checkpoint::run(&args)?,
+        Some(Suite::Recovery(args)) => recovery::run(&args)?,
     };
     args.export.save(&rows)
 }

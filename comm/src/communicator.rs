@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use spin::Yield;
 use spin::mutex::SpinMutex;
 
+use crate::fault::Health;
 use crate::hosts::Hosts;
 use crate::state::state;
 use crate::topology::Topology;
@@ -33,6 +34,7 @@ struct Shared {
     topology: Option<Topology>,
     collectives_begun: AtomicU32,
     collective: collective::State,
+    health: Health,
     pairings: partitioned::Pairings,
     name: SpinMutex<String, Yield>,
     has_title: AtomicBool,
@@ -78,6 +80,7 @@ impl Communicator {
             topology,
             collectives_begun: AtomicU32::new(0),
             collective: Default::default(),
+            health: Default::default(),
             pairings: Default::default(),
             name: Default::default(),
             has_title: false.into(),
@@ -224,6 +227,10 @@ impl Communicator {
     #[inline]
     pub(crate) fn collective_state(&self) -> &collective::State {
         &self.0.collective
+    }
+
+    pub(crate) fn health(&self) -> &Health {
+        &self.0.health
     }
 
     pub(crate) fn pairings(&self) -> &partitioned::Pairings {

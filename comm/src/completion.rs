@@ -168,6 +168,8 @@ impl Completion {
 
     pub fn fail(&self, error: &Error) {
         self.finish(Err(error.clone()).into());
+        // The thread that fails it may be about to sleep.
+        crate::host().doorbell().ring();
     }
 }
 

@@ -25,8 +25,8 @@ macro_rules! classes {
 
             /// The standard's name, such as `MPI_ERR_RANK`.
             pub const fn name(self) -> &'static str {
-                if matches!(self, Self::RmaNotification) {
-                    return "MPIX_ERR_RMA_NOTIFICATION";
+                if self as u8 >= Self::RmaNotification as u8 {
+                    return match self { $(Self::$class => concat!("MPIX_ERR_", $name),)* };
                 }
                 match self { $(Self::$class => concat!("MPI_ERR_", $name),)* }
             }
@@ -103,6 +103,9 @@ classes! {
     Errhandler "ERRHANDLER" "invalid error handler",
     Abi "ABI" "invalid use of the standard ABI",
     RmaNotification "RMA_NOTIFICATION" "no such notification counter",
+    ProcFailed "PROC_FAILED" "a process that the call needs has died",
+    ProcFailedPending "PROC_FAILED_PENDING" "a process that might have matched a pending receive has died",
+    Revoked "REVOKED" "the communicator has been revoked",
 }
 
 impl fmt::Display for ErrorClass {
@@ -138,6 +141,19 @@ impl Error {
     /// The process whose loss has made the operation fail.
     pub fn lost_process(&self) -> Option<Process> {
         self.0.lost
+    }
+
+    /// Whether its cause is a dead process or a revoked communicator, which a program may recover from.
+    pub fn is_fault(&self) -> bool {
+        use ErrorClass::{ProcAborted, ProcFailed, ProcFailedPending, Revoked};
+        matches!(self.class(), ProcAborted | ProcFailed | ProcFailedPending | Revoked)
+    }
+
+    #[doc(hidden)]
+    #[cold]
+    pub fn of_failed(process: Process) -> Self {
+        let cause = format!("{} has died", crate::host().in_words(process));
+        Self(Arc::new(Details { class: ErrorClass::ProcFailed, cause, lost: Some(process) }))
     }
 
     /// The form in which it travels to another rank.

@@ -34,7 +34,8 @@ impl Communicator {
 
     /// Waits for the next message that `from` has sent on that channel, whatever its length.
     pub fn receive_bytes(&self, from: Rank, tag: Tag) -> Result<Vec<u8>> {
-        let message = self.claim(Pattern { source: Some(from), tag: Some(tag) })?;
+        let message =
+            self.claim_unless(Pattern { source: Some(from), tag: Some(tag) }, || self.fault())?;
         let mut bytes = vec![0; message.status().bytes];
         // SAFETY: the vector outlives the wait.
         let room = unsafe { Buffer::of_bytes(bytes.as_mut_ptr().expose_provenance(), bytes.len()) };

@@ -20,6 +20,7 @@ mod engine;
 mod envelope;
 mod error;
 mod exchange;
+mod fault;
 mod group;
 mod hosts;
 mod info;
@@ -47,13 +48,16 @@ pub use context::Context;
 pub use engine::{Answers, Handler, Query, Requester, Stretch};
 pub use error::{Error, ErrorClass, Result};
 pub use exchange::Exchange;
+pub use fault::Agreement;
 pub use group::{Group, Similarity};
 pub use hosts::Hosts;
 pub use info::Info;
 pub use life_cycle::{finalize, init, promise_one_caller, release, solo, world};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use point_to_point::{Message, Pattern, SendMode, check_tag};
-pub use progress::{advance, block_on, progress, try_wait_until, until, wait_at_most, wait_until};
+pub use progress::{
+    advance, block_on, progress, try_wait_until, until, wait_at_most, wait_unless, wait_until,
+};
 pub use request::{Completer, Request, spawn};
 pub use service::Service;
 pub use state::host;

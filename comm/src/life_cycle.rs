@@ -51,6 +51,9 @@ fn join() -> Result<()> {
     let world = predefined("MPI_COMM_WORLD", Context::WORLD, all);
     PREDEFINED.get_or_init(|| [world, predefined("MPI_COMM_SELF", Context::SOLO, vec![host.me()])]);
     check::begin(logbook)?;
+    if host.tolerates_failures() {
+        crate::state::state().faults.change(|_| {});
+    }
     call::attend(logbook, start)
 }
 
@@ -66,7 +69,12 @@ pub fn finalize() -> Result<()> {
     // After the barrier, a peer that is still being called might be gone.
     let connected = try_wait_until(|| !engine().endpoint().is_connecting());
     let world = world();
-    let meet = || block_on(Steps::blocking(&world, Purpose::Finalize).barrier());
+    let barrier = || block_on(Steps::blocking(&world, Purpose::Finalize).barrier());
+    // Whoever has revoked the world stays out of the barrier, which then fails on all ranks.
+    let meet = || match (!host().tolerates_failures()).then(barrier) {
+        Some(met) if met.is_ok() || !world.is_revoked() => met,
+        _ => world.meet_survivors(),
+    };
     let mut met = connected.and_then(|()| meet());
     if check::is_on() {
         // Each rank first matches what has come for it, and then takes in the answers to its sends.

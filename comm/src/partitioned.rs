@@ -12,6 +12,7 @@ use spin::mutex::SpinMutex;
 use transom_datatype::{Buffer, Scratch};
 
 use crate::engine::{Envelope, Outgoing};
+use crate::fault::Alias;
 use crate::state::engine;
 use crate::{
     Communicator, Context, Need, Process, Rank, Request, Result, Status, Tag, bail, host, lacking,
@@ -29,6 +30,7 @@ pub(crate) struct Pairings(SpinMutex<FxHashMap<(bool, Rank, Tag), u64>, Yield>);
 #[derive(Clone)]
 struct Channel {
     context: Context,
+    _alias: Arc<Alias>,
     peer: Process,
     buffer: Buffer,
     partitions: usize,
@@ -52,8 +54,10 @@ impl Channel {
         *number += 1;
         let ends = if sending { (host().me(), to) } else { (to, host().me()) };
         let ends = (host().name_of(ends.0), host().name_of(ends.1));
+        let context = Context::named(((communicator.context(), ends), (tag, *number)));
         Ok(Self {
-            context: Context::named(((communicator.context(), ends), (tag, *number))),
+            context,
+            _alias: Alias::new(context, communicator).into(),
             peer: to,
             buffer,
             partitions,

@@ -4,10 +4,11 @@ use transom_datatype::Buffer;
 
 use crate::completion::Operation;
 use crate::engine::{Arrival, Envelope, Outgoing};
+use crate::fault::{OnFailure, is_wary};
 use crate::state::engine;
 use crate::{
     Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, blocked,
-    check, progress, try_wait_until,
+    check, progress, wait_unless,
 };
 
 /// When a send may finish (section 3.4).
@@ -63,8 +64,8 @@ impl Communicator {
         }
         let synchronous = mode == SendMode::Synchronous;
         let outgoing = Outgoing { synchronous, is_cancellable: false, ..self.outgoing(to, tag)? };
-        let send = match check::is_on() {
-            true => check::send(outgoing, buffer, mode, true)?,
+        let send = match is_wary() {
+            true => self.send_warily(outgoing, buffer, mode, true)?,
             false => engine().start_send(outgoing, buffer, Vec::new()).into(),
         };
         send.wait().map(drop)
@@ -84,8 +85,8 @@ impl Communicator {
                 .start_send_of_copy(buffer, to, tag)
                 .map(|_| Request::done(Ok(Status::default())));
         }
-        if check::is_on() {
-            return check::send(self.outgoing(to, tag)?, buffer, mode, false);
+        if is_wary() {
+            return self.send_warily(self.outgoing(to, tag)?, buffer, mode, false);
         }
         let outgoing =
             Outgoing { synchronous: mode == SendMode::Synchronous, ..self.outgoing(to, tag)? };
@@ -95,10 +96,29 @@ impl Communicator {
     /// Sends a private copy of `buffer`, which is free at once. The request finishes when the copy has left.
     pub fn start_send_of_copy(&self, buffer: &Buffer, to: Rank, tag: Tag) -> Result<Request> {
         let outgoing = self.outgoing(to, tag)?;
-        if check::is_on() {
-            return check::send(outgoing, buffer, SendMode::Buffered, false);
+        if is_wary() {
+            return self.send_warily(outgoing, buffer, SendMode::Buffered, false);
         }
         start_copy(outgoing, buffer)
+    }
+
+    /// A fault is the request's error, unless nobody will look at that.
+    #[cold]
+    fn send_warily(
+        &self,
+        outgoing: Outgoing,
+        buffer: &Buffer,
+        mode: SendMode,
+        blocks: bool,
+    ) -> Result<Request> {
+        let outgoing = Outgoing { synchronous: mode == SendMode::Synchronous, ..outgoing };
+        match (self.fault_with(Some(outgoing.to)), mode) {
+            (Some(error), SendMode::Buffered) => Err(error),
+            (Some(error), _) => Ok(Request::done(Err(error))),
+            _ if check::is_on() => check::send(outgoing, buffer, mode, blocks),
+            (_, SendMode::Buffered) => start_copy(outgoing, buffer),
+            _ => Ok(engine().start_send(outgoing, buffer, Vec::new()).into()),
+        }
     }
 
     /// Receives into `buffer`.
@@ -137,32 +157,104 @@ impl Communicator {
     /// Starts to receive into `buffer`.
     #[inline]
     pub fn start_receive(&self, buffer: &Buffer, pattern: Pattern) -> Result<Request> {
+        self.post(buffer, pattern, OnFailure::Fail)
+    }
+
+    /// The same as C has it: if it is from any source, it is still pending after the error
+    /// `ProcFailedPending`, and its buffer still in use.
+    #[inline]
+    pub fn start_lasting_receive(&self, buffer: &Buffer, pattern: Pattern) -> Result<Request> {
+        self.post(buffer, pattern, OnFailure::Stay)
+    }
+
+    #[inline]
+    fn post(&self, buffer: &Buffer, pattern: Pattern, on_failure: OnFailure) -> Result<Request> {
         let (from, envelope) = self.incoming(pattern)?;
-        Ok(post(from, envelope, buffer))
+        let start = || engine().start_receive(from, envelope, buffer).into();
+        Ok(if is_wary() {
+            self.post_warily(buffer, from.is_none().then_some(on_failure), start)
+        } else {
+            start()
+        })
+    }
+
+    #[cold]
+    fn post_warily(
+        &self,
+        buffer: &Buffer,
+        wildcard: Option<OnFailure>,
+        start: impl FnOnce() -> Request,
+    ) -> Request {
+        let receive = match self.fault_with(None) {
+            Some(error) => return Request::done(Err(error)),
+            None if check::is_on() => check::receive(buffer, start),
+            None => start(),
+        };
+        match wildcard {
+            Some(on_failure) => self.heeding_failures(receive, on_failure),
+            None => receive,
+        }
     }
 
     /// The status of the message that a receive would take, if one has arrived.
     pub fn try_probe(&self, pattern: Pattern) -> Result<Option<Status>> {
-        let (_, envelope) = self.incoming(pattern)?;
-        Ok(attempt(|| engine().probe(envelope)))
+        self.attempt(pattern, |envelope| engine().probe(envelope))
     }
 
     /// Waits for a message and gives its status.
     pub fn probe(&self, pattern: Pattern) -> Result<Status> {
-        let (from, envelope) = self.incoming(pattern)?;
-        insist(Operation::Receive(from, envelope), || engine().probe(envelope))
+        self.insist(pattern, |envelope| engine().probe(envelope), || None)
     }
 
     /// Takes a message that has arrived out of reach of other receives.
     pub fn try_claim(&self, pattern: Pattern) -> Result<Option<Message>> {
-        let (_, envelope) = self.incoming(pattern)?;
-        Ok(attempt(|| engine().claim(envelope)).map(Message::new))
+        Ok(self.attempt(pattern, |envelope| engine().claim(envelope))?.map(Message::new))
     }
 
     /// Waits for a message and takes it out of reach of other receives.
     pub fn claim(&self, pattern: Pattern) -> Result<Message> {
+        self.claim_unless(pattern, || None)
+    }
+
+    pub(crate) fn claim_unless(
+        &self,
+        pattern: Pattern,
+        obstacle: impl Fn() -> Option<Error>,
+    ) -> Result<Message> {
+        self.insist(pattern, |envelope| engine().claim(envelope), obstacle).map(Message::new)
+    }
+
+    fn attempt<T>(
+        &self,
+        pattern: Pattern,
+        look: impl Fn(Envelope) -> Option<T>,
+    ) -> Result<Option<T>> {
         let (from, envelope) = self.incoming(pattern)?;
-        insist(Operation::Receive(from, envelope), || engine().claim(envelope)).map(Message::new)
+        self.check_peer(None)?;
+        let found = look(envelope).or_else(|| {
+            progress();
+            look(envelope)
+        });
+        found.map_or_else(|| self.silence_of(from).map_or(Ok(None), Err), |found| Ok(Some(found)))
+    }
+
+    fn insist<T>(
+        &self,
+        pattern: Pattern,
+        look: impl Fn(Envelope) -> Option<T>,
+        obstacle: impl Fn() -> Option<Error>,
+    ) -> Result<T> {
+        let ((from, envelope), mut found) = (self.incoming(pattern)?, None);
+        self.check_peer(None)?;
+        let has_come = || {
+            found = look(envelope);
+            if blocked::is_asked() {
+                blocked::explain_operation(Operation::Receive(from, envelope));
+            }
+            found.is_some()
+        };
+        wait_unless(has_come, || self.silence_of(from).or_else(&obstacle))?;
+        Ok(found.expect("the wait ends once something is found"))
     }
 
     #[inline]
@@ -190,31 +282,6 @@ pub(crate) fn start_copy(outgoing: Outgoing, buffer: &Buffer) -> Result<Request>
     // SAFETY: the send owns `copy` until it has finished, and moving a `Vec` leaves its bytes in place.
     let packed = unsafe { Buffer::of_bytes(copy.as_ptr().expose_provenance(), copy.len()) };
     Ok(engine().start_send(outgoing, &packed, copy).into())
-}
-
-#[inline]
-fn post(from: Option<Process>, envelope: Envelope, buffer: &Buffer) -> Request {
-    let start = || engine().start_receive(from, envelope, buffer).into();
-    if check::is_on() { check::receive(buffer, start) } else { start() }
-}
-
-fn attempt<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    look().or_else(|| {
-        progress();
-        look()
-    })
-}
-
-fn insist<T>(operation: Operation, mut look: impl FnMut() -> Option<T>) -> Result<T> {
-    let mut found = None;
-    try_wait_until(|| {
-        found = look();
-        if blocked::is_asked() {
-            blocked::explain_operation(operation);
-        }
-        found.is_some()
-    })?;
-    Ok(found.expect("the wait ends once something is found"))
 }
 
 /// A message that a matched probe has claimed (section 3.8.2). Dropping it discards the data.

@@ -16,7 +16,7 @@ use transom_transport::spin::{SpinWait, leave_core};
 
 use crate::blocked::BlockedThread;
 use crate::state::{engine, state};
-use crate::{Result, host};
+use crate::{Error, Result, host};
 
 /// A program that polls this often in vain is waiting, and may share its core with what it waits for.
 const IDLE_POLLS_PER_YIELD: u32 = 1024;
@@ -46,15 +46,24 @@ pub fn progress() {
 
 /// Blocks, making progress, until `ready` returns true or a peer is lost. It is not called again after that.
 #[inline]
-pub fn try_wait_until(mut ready: impl FnMut() -> bool) -> Result<()> {
-    let mut loss = None;
+pub fn try_wait_until(ready: impl FnMut() -> bool) -> Result<()> {
+    wait_unless(ready, || host().loss().map(Error::from))
+}
+
+/// Blocks, making progress, until `ready` returns true or there is an `obstacle`.
+#[inline]
+pub fn wait_unless(
+    mut ready: impl FnMut() -> bool,
+    obstacle: impl Fn() -> Option<Error>,
+) -> Result<()> {
+    let mut error = None;
     wait_until(|| {
         ready() || {
-            loss = host().loss();
-            loss.is_some()
+            error = obstacle();
+            error.is_some()
         }
     });
-    loss.map_or(Ok(()), |loss| Err(loss.into()))
+    error.map_or(Ok(()), Err)
 }
 
 /// The same for what has requests, which fail by themselves. To leave earlier would leave their buffers in use.

@@ -97,6 +97,12 @@ impl Service {
         unsafe { engine().transfer(self.0.context(), transfer) }.map(|it| Some(it).into())
     }
 
+    /// Sends `bytes`, and waits for an empty answer that other members may hold up.
+    pub fn ask_for_turn(&self, target: Rank, bytes: &[u8]) -> Result<()> {
+        let answer = self.ask(target, &mut Query { head: bytes.to_vec(), ..Query::default() });
+        self.0.try_wait_until(|| answer.is_complete()).and_then(|()| answer.wait().map(drop))
+    }
+
     /// Sends `bytes`, and waits for the answer.
     pub fn ask_value<T: Plain>(&self, target: Rank, bytes: &[u8]) -> Result<T> {
         let mut value = T::new_zeroed();

@@ -56,6 +56,13 @@ pub static NAMES: Setting = Setting {
     description: "The folder of published service names, instead of ~/.cache/transom/names.",
 };
 
+/// Where checkpoints in levels keep their first copies.
+pub static LOCAL_CHECKPOINTS: Setting = Setting {
+    variable: "TRANSOM_LOCAL_CHECKPOINTS",
+    choices: &[],
+    description: "Save all checkpoints in levels, first to this folder of each host's own.",
+};
+
 /// All settings.
 pub static ALL: &[&Setting] = &[
     &SINGLE_COPY,
@@ -70,6 +77,7 @@ pub static ALL: &[&Setting] = &[
     &ENCRYPT,
     &LAUNCHER_EXEC,
     &NETWORK,
+    &LOCAL_CHECKPOINTS,
 ];
 
 /// Refuses a mistyped value at start-up rather than when the setting is first needed.

@@ -8,8 +8,9 @@ use transom_transport::ONE_LINE;
 use transom_transport::spin::{SpinWait, busy_wait};
 
 use crate::engine::{Direct, Envelope, Outgoing};
+use crate::fault::is_wary;
 use crate::state::{State, engine, state};
-use crate::{Communicator, Process, Rank, Status, Tag, check};
+use crate::{Communicator, Process, Rank, Status, Tag};
 
 impl Communicator {
     /// Tries a standard send of a few bytes.
@@ -94,6 +95,6 @@ impl Communicator {
 
     #[inline(always)]
     fn plain_peer(&self, rank: Rank) -> Option<Process> {
-        self.peers().processes().get(rank).copied().filter(|_| !check::is_on())
+        self.peers().processes().get(rank).copied().filter(|_| !is_wary())
     }
 }

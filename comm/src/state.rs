@@ -15,6 +15,7 @@ use transom_transport::{Endpoint, Host};
 
 use crate::Context;
 use crate::engine::Engine;
+use crate::fault::Register;
 use crate::tasks::Tasks;
 
 pub(crate) struct State {
@@ -23,6 +24,7 @@ pub(crate) struct State {
     /// Held for one step of progress at most, never across a sleep or a user's callback.
     pub engine: SpinMutex<Engine, Yield>,
     pub tasks: Tasks,
+    pub faults: Register,
     /// How reports refer to each communicator. An envelope holds only the context, so that is the key.
     pub titles: SpinMutex<BTreeMap<Context, String>, Yield>,
     pub service_thread: Mutex<Option<JoinHandle<()>>>,
@@ -43,6 +45,7 @@ impl State {
             logbook: host.observer().logbook(host.me()),
             engine: SpinMutex::new(Engine::new(host, endpoint)),
             tasks: Tasks::default(),
+            faults: Register::default(),
             titles: SpinMutex::default(),
             service_thread: Mutex::default(),
             is_service_stopping: false.into(),

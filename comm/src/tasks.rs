@@ -19,6 +19,7 @@ enum Due {
     /// A task may spawn another, so that cannot go straight among the running.
     New(Work),
     Woken(usize),
+    All,
 }
 
 #[derive(Default)]
@@ -74,6 +75,11 @@ impl Tasks {
         }
     }
 
+    /// The same, also while another thread is polling.
+    pub fn wake_all_soon(&self) {
+        self.push(Due::All);
+    }
+
     /// Polls those that are due, unless another thread is at it.
     pub fn poll(&'static self, bell: &Doorbell) {
         self.is_poll_wanted.store(true, SeqCst);
@@ -82,13 +88,16 @@ impl Tasks {
         let Running { tasks, due, indices } = &mut *running;
         std::mem::swap(due, &mut self.due.lock());
         let count = due.len();
-        indices.extend(due.drain(..).map(|due| match due {
-            Due::Woken(index) => index,
-            Due::New(work) => {
-                let waker = Arc::new(TaskWaker(self, tasks.vacant_key())).into();
-                tasks.insert((work, waker))
+        for due in due.drain(..) {
+            match due {
+                Due::Woken(index) => indices.push(index),
+                Due::All => indices.extend(tasks.iter().map(|(index, _)| index)),
+                Due::New(work) => {
+                    let waker = Arc::new(TaskWaker(self, tasks.vacant_key())).into();
+                    indices.push(tasks.insert((work, waker)));
+                }
             }
-        }));
+        }
         indices.sort_unstable();
         indices.dedup();
         for index in indices.drain(..) {

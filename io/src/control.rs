@@ -68,8 +68,11 @@ impl Control {
     pub fn lock(&self, bytes: Range<u64>, direction: Direction) -> Result<RangeGuard<'_>> {
         let turn = locked(&self.lock_in_use);
         let verb = if direction == Direction::Write { Verb::LockToWrite } else { Verb::LockToRead };
-        self.service.ask_value::<()>(0, Question(verb, [bytes.start, bytes.end]).as_bytes())?;
-        Ok(RangeGuard { service: &self.service, _turn: turn })
+        // After a failure it withdraws the question.
+        let guard = RangeGuard { service: &self.service, _turn: turn };
+        self.service
+            .ask_for_turn(0, Question(verb, [bytes.start, bytes.end]).as_bytes())
+            .map(|()| guard)
     }
 }
 

@@ -130,6 +130,10 @@ impl File {
             return closed.map(drop);
         }
         self.open.control.close();
+        if closed.is_ok() && !mode.contains(Mode::READ_ONLY) {
+            // It may well be the program's own checkpoint.
+            transom_comm::host().note_checkpoint();
+        }
         if mode.contains(Mode::DELETE_ON_CLOSE) {
             let removed = communicator.agree(self.entry.as_ref().map_or(Ok(()), Entry::remove));
             return closed.and(removed);

@@ -18,10 +18,12 @@ mod outcome;
 mod output;
 mod plan;
 mod ranks;
+mod restart;
 mod signals;
 mod spawn;
 mod supervisor;
 mod terminal;
+mod toll;
 
 pub use allocation::allocated_hosts;
 pub use binding::{Affinity, Binding};

@@ -146,6 +146,11 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// The line for a death that the job outlives.
+    pub(crate) fn as_survived(&self) -> String {
+        format!("transom: warning: {self}; the other ranks go on")
+    }
+
     /// The status for the launcher to exit with. Only an abort with code 0 gives 0.
     pub fn status(&self) -> u8 {
         match *self {

@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::hosts::Entry;
 use crate::output::Output;
+use crate::restart::Record;
 use crate::{Affinity, Cluster, Error, Failure, OutputFiles, cluster, supervisor};
 
 /// Tells the ranks of a spawned job where their parents wait. No other job inherits it.
@@ -61,6 +63,13 @@ pub struct Plan {
     pub trace: Option<PathBuf>,
     /// Where the ranks run, if not all on this host.
     pub cluster: Option<Cluster>,
+    /// Whether the job goes on when ranks die.
+    pub survives: bool,
+    /// Whether the ranks' output files hold that of an earlier run.
+    pub(crate) is_restart: bool,
+    /// Filled in while it runs.
+    #[serde(skip)]
+    pub(crate) record: Arc<Mutex<Record>>,
     /// A descriptor that ranks inherit, besides the job's own.
     pub(crate) inherited: Option<RawFd>,
 }

@@ -34,6 +34,7 @@ pub struct Ranks {
     environment: Vec<(OsString, OsString)>,
     timeout: Option<Duration>,
     binding: Binding,
+    survives: bool,
 }
 
 /// Runs `make` in the launcher only. Ranks started later get the same text from this call.
@@ -63,7 +64,13 @@ pub fn refuse_launcher() -> Result<(), &'static str> {
 impl Ranks {
     /// A job of `count` ranks.
     pub fn new(count: usize) -> Ranks {
-        Ranks { count, environment: Vec::new(), timeout: None, binding: Binding::None }
+        Ranks {
+            count,
+            environment: Vec::new(),
+            timeout: None,
+            binding: Binding::None,
+            survives: false,
+        }
     }
 
     /// Sets a variable in every rank.
@@ -80,6 +87,11 @@ impl Ranks {
     /// Ties each rank to some processors.
     pub fn bind(self, binding: Binding) -> Ranks {
         Ranks { binding, ..self }
+    }
+
+    /// Lets the job go on when ranks die.
+    pub fn survive(self) -> Ranks {
+        Ranks { survives: true, ..self }
     }
 
     /// Runs the job, forwarding its output.
@@ -132,7 +144,7 @@ impl Ranks {
     fn supervise(mut self, mut output: Output) -> Result<Captured, Error> {
         let (journal, (name, value)) = journal::hand_over()?;
         self.environment.push((name.into(), value.into()));
-        let mut plan = Plan { timeout: self.timeout, ..Plan::default() };
+        let mut plan = Plan { timeout: self.timeout, survives: self.survives, ..Plan::default() };
         plan.affinity.bind_to = self.binding;
         plan.inherited = Some(journal.as_raw_fd());
         let arguments = match test_name() {
@@ -171,10 +183,10 @@ impl Ranks {
                     Captured { is_plain_exit, ..captured },
                 )
             }
-            (None, Some(rank)) => {
+            (None, Some(rank)) if !self.survives => {
                 failed(1, format!("rank {rank} ended before the call that started it"), captured)
             }
-            (None, None) => captured,
+            (None, _) => captured,
         })
     }
 }

@@ -13,13 +13,15 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, raise};
 use transom_diagnose::{Findings, Trace, Watch};
-use transom_transport::{Job, RankState};
+use transom_transport::{Job, RankState, locked};
 
 use crate::cluster::{Command, Uplink, own_name};
 use crate::output::{Channel, Output, Writer};
+use crate::restart::Record;
 use crate::signals::{Demand, Signals};
 use crate::spawn::{self, Exit, RankProcess, Setup};
 use crate::terminal::Relay;
+use crate::toll::Toll;
 use crate::{Cause, Error, Failure, Input, Plan, binding};
 
 /// The longest time between two looks at the job.
@@ -50,7 +52,12 @@ pub(crate) fn run_part(
     let file = plan.trace.as_ref().map(File::create).transpose().map_err(unwritable)?;
     let trace = file.map(|file| (Trace::request(job.observer()), BufWriter::new(file)));
     uplink.iter().for_each(|uplink| uplink.prepare(&job));
+    if plan.survives {
+        job.tolerate_failures();
+    }
     let mut supervisor = Supervisor {
+        plan,
+        toll: Toll::default(),
         numbers: uplink.as_ref().map_or_else(|| (0..size).collect(), |uplink| uplink.ranks.clone()),
         job_size: plan.size(),
         uplink,
@@ -108,6 +115,8 @@ enum Event {
 }
 
 struct Supervisor<'a> {
+    plan: &'a Plan,
+    toll: Toll,
     /// Those of this host, in the order of their slots.
     ranks: Vec<RankProcess>,
     /// The number of each in the whole job.
@@ -228,6 +237,7 @@ impl Supervisor<'_> {
         let Some(uplink) = &mut self.uplink else { return Ok(()) };
         match uplink.serve(&self.job, |rank| self.ranks[rank.index()].exit().is_some())? {
             Some(Command::Signal(signal)) => self.signal_all(signal),
+            Some(Command::Mourn(ranks)) => _ = self.mourn(&ranks, now),
             Some(Command::End) if matches!(self.phase, Phase::Running) => {
                 self.phase = Phase::Ending(now)
             }
@@ -239,7 +249,10 @@ impl Supervisor<'_> {
     fn forward_signals(&mut self, now: Instant) {
         while let Some(demand) = self.signals.next_demand() {
             match demand {
-                Demand::Forward(signal) => self.signal_all(signal),
+                Demand::Forward(signal) => {
+                    locked(&self.plan.record).note(signal);
+                    self.signal_all(signal)
+                }
                 Demand::Suspend => {
                     self.signal_all(Signal::SIGTSTP);
                     let _ = raise(Signal::SIGSTOP);
@@ -251,6 +264,7 @@ impl Supervisor<'_> {
 
     fn advance(&mut self, now: Instant) {
         self.output.advance(now);
+        self.keep_record();
         match self.phase {
             Phase::Running => self.judge(now),
             Phase::Ending(since) if now - since >= TERMINATE_AFTER => {
@@ -282,8 +296,12 @@ impl Supervisor<'_> {
                     continue;
                 }
             };
-            return self.end(failure(cause), now);
+            let is_death = matches!(cause, Cause::Killed(_) | Cause::Unfinalized(_));
+            if !(self.plan.survives && is_death && self.outlive(slot, failure(cause), now)) {
+                return self.end(failure(cause), now);
+            }
         }
+        let is_settled = self.toll.settle(&self.job, now);
         if let Some(uplink) = &mut self.uplink {
             uplink.announce(&self.job, |rank| self.ranks[rank.index()].exit().is_some());
         }
@@ -291,13 +309,53 @@ impl Supervisor<'_> {
             self.phase = Phase::Terminated(now);
         } else if let Some(limit) = self.timeout.filter(|&limit| now - self.started >= limit) {
             self.end(Failure::TimedOut(limit), now);
-        } else if let Some(deadlock) =
-            self.watch.look(self.job.observer(), |rank| self.ranks[rank.index()].exit().is_some())
+        } else if is_settled
+            && let Some(deadlock) = self
+                .watch
+                .look(self.job.observer(), |rank| self.ranks[rank.index()].exit().is_some())
         {
             match deadlock.is_fatal {
                 true => self.end(Failure::Deadlocked(deadlock.report), Instant::now()),
                 false => self.output.warn(&deadlock.report),
             }
+        }
+    }
+
+    /// Tells all ranks of the death in `slot`, unless they know. Says whether any go on.
+    fn outlive(&mut self, slot: usize, death: Failure, now: Instant) -> bool {
+        let rank = self.numbers[slot];
+        if self.toll.has(rank) {
+            return true;
+        }
+        if self.toll.count() + 1 == self.job_size {
+            return false;
+        }
+        // Behind a wrapper script, the rank itself may still live.
+        self.ranks[slot].signal(Signal::SIGKILL);
+        self.job.clean_up_after(slot);
+        match &self.uplink {
+            Some(uplink) => uplink.report_death(death),
+            None => self.output.warn(&death.as_survived()),
+        }
+        self.mourn(&[rank], now)
+    }
+
+    fn mourn(&mut self, ranks: &[usize], now: Instant) -> bool {
+        let fit = self.toll.add(&self.job, ranks, now);
+        if let (false, &[.., rank]) = (fit, ranks) {
+            self.end(
+                Failure::Rank { rank, size: self.job_size, cause: Cause::Killed(libc::SIGKILL) },
+                now,
+            );
+        }
+        fit
+    }
+
+    fn keep_record(&mut self) {
+        let (news, mut record) = (Record::of(&self.job, &self.numbers), locked(&self.plan.record));
+        if (news.has_checkpoint, &news.stranded) != (record.has_checkpoint, &record.stranded) {
+            self.uplink.iter().for_each(|uplink| uplink.report_record(news.clone()));
+            record.add(news);
         }
     }
 

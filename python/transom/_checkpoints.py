@@ -113,9 +113,17 @@ class Checkpoints:
     It may have any number of ranks. Use it in a `with` statement, or call `close`.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], keep: int = 2, *, comm: Communicator | None = None) -> None:
-        """Creates the folder if need be, and locks it. The newest `keep` checkpoints remain after each save."""
-        handle = collective(subject_of(comm), lambda: {"open": {"folder": list(os.fsencode(folder)), "keep": keep}})
+    def __init__(
+        self, folder: str | os.PathLike[str], keep: int = 2, *, levels: bool = False, comm: Communicator | None = None
+    ) -> None:
+        """Creates the folder if need be, and locks it. The newest `keep` checkpoints remain after each save.
+
+        With `levels`, a save goes to the host's memory and to a partner host first, and on to the
+        folder as often as that keeps up.
+        """
+        handle = collective(
+            subject_of(comm), lambda: {"open": {"folder": list(os.fsencode(folder)), "keep": keep, "levels": levels}}
+        )
         self._handle: int = handle
         self._close = weakref.finalize(self, _close, handle)
 
@@ -145,6 +153,10 @@ class Checkpoints:
             return {"save": {"step": step, "metadata": notes, "items": items, "in_background": bool(background)}}
 
         collective(self._subject(), prepare, keep)
+
+    def is_due(self, mtbf: float) -> bool:
+        """Whether it is time to save, by the last save's pause and the mean time between failures, in seconds."""
+        return bool(collective(self._subject(), lambda: {"is_due": float(mtbf)}))
 
     def restore(self, arrays: Mapping[str, Item], step: int | None = None) -> Checkpoint | None:
         """Fills `arrays` from the newest sound checkpoint, or from that of `step`. Halos are not restored.

@@ -124,8 +124,10 @@ impl Window {
                 Result::Ok(Arc::new(Origin::new(&communicator, control)))
             })
             .transpose()?;
+        let is_watched = check::is_on() || host().tolerates_failures();
         let window = Window {
-            is_immediate: origin.is_none() && !check::is_on(),
+            is_immediate: origin.is_none() && !is_watched,
+            is_watched,
             is_spread,
             origin,
             ledger: check::is_on().then(Box::default),

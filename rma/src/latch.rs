@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::Backoff;
-use transom_comm::{Result, host};
+use transom_comm::{Error, Result, host};
 use transom_transport::{Process, Shareable};
 
 #[repr(C, align(128))]
@@ -66,10 +66,20 @@ impl Latch {
         let mut loss = None;
         while loss.is_none() && !take() {
             backoff.snooze();
-            loss = host().loss().filter(|loss| Holder::of(loss.peer).0 == self.held.load(Relaxed));
+            loss = host().is_troubled().then(|| self.loss_of_holder()).flatten();
         }
         self.hungry.fetch_sub(1, Relaxed);
-        loss.map_or_else(|| Ok(Held(self)), |loss| Err(loss.into()))
+        loss.map_or_else(|| Ok(Held(self)), Err)
+    }
+
+    /// It asks the launcher's list, since the caller may be inside the engine.
+    fn loss_of_holder(&self) -> Option<Error> {
+        let held = || self.held.load(Relaxed);
+        let holder = Process::new(held().checked_sub(1)? as usize);
+        let lost = host().loss().filter(|loss| loss.peer == holder).map(Error::from);
+        let error = lost.or_else(|| host().has_died(holder).then(|| Error::of_failed(holder)));
+        // It may have let go before it died.
+        error.filter(|_| held() == Holder::of(holder).0)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_gettime};
-use transom_comm::{Group, Rank, Result, host, lacking, try_wait_until, wait_at_most};
+use transom_comm::{Group, Rank, Result, host, lacking, wait_at_most};
 
 use crate::Window;
 use crate::needs::Awaited;
@@ -70,6 +70,6 @@ impl Window {
         if left.is_some_and(|left| wait_at_most(left, &mut ready)) {
             return Ok(());
         }
-        try_wait_until(|| ready() || lacking(|| self.need(awaited)))
+        self.communicator.try_wait_until(|| ready() || lacking(|| self.need(awaited)))
     }
 }

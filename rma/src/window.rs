@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use transom_comm::{
-    Communicator, Error, ErrorClass, Group, Info, Rank, Result, Service, bail, check,
+    Communicator, Error, ErrorClass, Group, Info, Rank, Result, Service, bail, block_on, check,
+    host,
 };
 use transom_transport::{Process, locked};
 
@@ -34,7 +35,9 @@ pub struct Window {
     pub(crate) is_spread: bool,
     /// Present under `--check`.
     pub(crate) ledger: Option<Box<Ledger>>,
-    /// There is neither an origin nor a ledger, so every operation is complete when it returns.
+    /// Whether completing calls must tell the ledger, or look for dead targets.
+    pub(crate) is_watched: bool,
+    /// It is not watched and has no origin, so every operation is complete when it returns.
     pub(crate) is_immediate: bool,
     pub(crate) rank: Rank,
     /// Its number among the ranks of its host.
@@ -149,6 +152,9 @@ impl Window {
     pub fn free(&self) -> Result<()> {
         /// No other collective call of a window sends this, so a rank in one cannot pass for freeing.
         const FREEING: u64 = u64::from_le_bytes(*b"Win_free");
+        if host().tolerates_failures() && !self.freed.load(Relaxed) {
+            return self.free_among_survivors();
+        }
         self.check_closed("free")?;
         if self.freed.load(Relaxed) {
             return Ok(());
@@ -171,6 +177,25 @@ impl Window {
         // SAFETY: every rank has come here with its epochs closed.
         unsafe { self.assume_freed() };
         completed
+    }
+
+    /// The window is freed also if this fails for a death.
+    #[cold]
+    fn free_among_survivors(&self) -> Result<()> {
+        // A failed call may have left its epoch open.
+        if self.communicator.damage().is_none() {
+            self.check_closed("free")?;
+        }
+        let completed = self.complete_issued(None, Flush::Remote);
+        let agreement = block_on(self.communicator.agree_on_flag(0))?;
+        // SAFETY: every living rank has come here with its operations complete.
+        unsafe { self.assume_freed() };
+        agreement.error.map_or(completed, Err)
+    }
+
+    /// Whether only dropping it may follow.
+    pub fn is_freed(&self) -> bool {
+        self.freed.load(Relaxed)
     }
 
     /// Does this rank's part of [`free`](Self::free). Local.

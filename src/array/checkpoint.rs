@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ndarray::{ArrayViewMut, AsArray, Dimension, aview0, aview1};
 use transom_array::checkpoint::{self, Contents, Manifest, Pieces, Room, Target, add_block};
@@ -89,6 +90,20 @@ impl Checkpoints {
         self.inner.set_keep(count).map(|()| self)
     }
 
+    /// Collective: has each save go to its host's memory and to a partner host first, and on to the
+    /// folder as often as that keeps up. A restore takes the newest checkpoint of any level.
+    pub fn in_levels(mut self) -> Result<Checkpoints> {
+        let _call = transom_comm::Call::enter("Checkpoints::in_levels");
+        self.inner.use_levels().map(|()| self)
+    }
+
+    /// Collective: whether it is time to save, by the pause of the last save and the job's mean time
+    /// between failures. Before the first save it always is.
+    pub fn is_due(&self, between_failures: Duration) -> Result<bool> {
+        let _call = transom_comm::Call::enter("Checkpoints::is_due");
+        self.inner.is_due(between_failures)
+    }
+
     /// Begins to describe a checkpoint of the program at `step`.
     pub fn save(&mut self, step: u64) -> Save<'_> {
         Save { checkpoints: self, contents: Ok(Contents { step, ..Contents::default() }) }
@@ -116,6 +131,12 @@ impl Checkpoints {
     pub fn wait(&mut self) -> Result<()> {
         let _call = transom_comm::Call::enter("Checkpoints::wait");
         self.inner.wait()
+    }
+
+    /// Like [`wait`](Self::wait), but with levels only until the hosts have the save.
+    pub fn wait_for_hosts(&mut self) -> Result<()> {
+        let _call = transom_comm::Call::enter("Checkpoints::wait_for_hosts");
+        self.inner.wait_for_thread()
     }
 }
 

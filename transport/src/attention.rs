@@ -12,7 +12,7 @@ use crate::{Doorbell, Host, Process};
 
 #[repr(C, align(128))]
 pub(crate) struct Attention {
-    service_bell: Doorbell,
+    pub service_bell: Doorbell,
     is_polling: AtomicU32,
 }
 

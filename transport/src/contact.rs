@@ -44,11 +44,16 @@ pub(crate) struct Listening {
 }
 
 impl Listening {
-    pub fn open(interface: IpAddr) -> Result<Listening> {
+    /// A job that `survives` deaths uses TCP, since an RDMA with a dead rank cannot be called off.
+    pub fn open(interface: IpAddr, survives: bool) -> Result<Listening> {
         let (listener, socket) = Address::listen(Some(interface))
             .map_err(Error::trying_to("listen for the job's other hosts"))?;
         let mut contact = Contact { socket, ..Contact::new_zeroed() };
-        let Choice::Libfabric(provider, _) = choose(interface)? else {
+        if survives && crate::settings::NETWORK.choice()? == "libfabric" {
+            return Err(Error::Libfabric("it cannot serve a job that tolerates failures".into()));
+        }
+        let choice = (!survives).then(|| choose(interface)).transpose()?;
+        let Some(Choice::Libfabric(provider, _)) = choice else {
             return Ok(Listening { listener, port: None, contact });
         };
         let port = Port::open(&provider, true)?;

@@ -265,6 +265,14 @@ impl Endpoint {
         self.host.segment.slot(peer).state() == RankState::Finalized && pair.reader.peek().is_none()
     }
 
+    /// Takes no more records from a far `peer` that has died, and frees what was kept for any such.
+    pub fn forget(&mut self, peer: Process) {
+        match self.is_far(peer) {
+            true => self.sockets().into_iter().for_each(|sockets| sockets.forget(peer)),
+            false => self.pool.reclaim(peer),
+        }
+    }
+
     /// Whether records wait for a peer that has not yet been reached.
     pub fn is_connecting(&mut self) -> bool {
         self.count_fabrics(&mut |fabric| fabric.is_connecting()) > 0

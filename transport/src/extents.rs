@@ -9,14 +9,27 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crossbeam_utils::Backoff;
 
+use crate::Process;
+
 /// A further hole is forgotten, which wastes its offsets but no memory.
 const MOST_HOLES: usize = 4096;
 
 #[repr(C)]
 pub(crate) struct Holes {
-    is_locked: AtomicU32,
+    /// The number of the process that has the lock plus one, or zero.
+    holder: AtomicU32,
     count: AtomicU32,
     ranges: [[AtomicU64; 2]; MOST_HOLES],
+}
+
+impl Holes {
+    /// If `dead` had the lock it may have left the holes half changed, so they are forgotten.
+    pub fn release_from(&self, dead: Process) {
+        if self.holder.load(Acquire) == dead.0 + 1 {
+            self.count.store(0, Relaxed);
+            self.holder.store(0, Release);
+        }
+    }
 }
 
 /// The holes, and the `top` above which everything is free, while they are locked.
@@ -26,10 +39,10 @@ pub(crate) struct Extents<'a> {
 }
 
 impl<'a> Extents<'a> {
-    pub fn lock(holes: &'a Holes, top: &'a AtomicU64) -> Self {
+    pub fn lock(holes: &'a Holes, top: &'a AtomicU64, me: Process) -> Self {
         let backoff = Backoff::new();
         // Pairs with the Release store in `drop`: a block that is used again has been emptied.
-        while holes.is_locked.swap(1, Acquire) != 0 {
+        while holes.holder.compare_exchange(0, me.0 + 1, Acquire, Relaxed).is_err() {
             backoff.snooze();
         }
         Extents { holes, top }
@@ -86,7 +99,7 @@ impl<'a> Extents<'a> {
 
 impl Drop for Extents<'_> {
     fn drop(&mut self) {
-        self.holes.is_locked.store(0, Release);
+        self.holes.holder.store(0, Release);
     }
 }
 
@@ -98,9 +111,9 @@ mod tests {
     fn agrees_with_first_fit_in_a_map_of_bytes() {
         const END: u64 = 300;
         let ranges = std::array::from_fn(|_| Default::default());
-        let (holes, top) = (Holes { is_locked: 0.into(), count: 0.into(), ranges }, 0.into());
+        let (holes, top) = (Holes { holder: 0.into(), count: 0.into(), ranges }, 0.into());
         let (mut random, mut is_used) = (fastrand::Rng::with_seed(3), [false; END as usize]);
-        let (extents, mut blocks) = (Extents::lock(&holes, &top), Vec::new());
+        let (extents, mut blocks) = (Extents::lock(&holes, &top, Process(0)), Vec::new());
         for _ in 0..20_000 {
             if random.bool() && !blocks.is_empty() {
                 let block: Range<usize> = blocks.swap_remove(random.usize(..blocks.len()));

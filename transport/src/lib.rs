@@ -9,6 +9,7 @@
 mod attention;
 mod contact;
 pub mod cpus;
+mod deaths;
 pub mod digest;
 mod doorbell;
 mod endpoint;

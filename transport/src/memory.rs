@@ -107,8 +107,8 @@ impl Host {
         let preamble = self.segment.preamble();
         let mut id = SharedId { offset: 0, len: len as u64 };
         let (bytes, end) = (id.mapped_bytes() as u64, preamble.heap_end.load(Relaxed));
-        id.offset = extents(&self.segment).take(bytes, end).ok_or(Error::FileSizeLimit(end))?;
-        let give_back = |_: &Error| extents(&self.segment).give_back(id.offset..id.offset + bytes);
+        id.offset = self.extents().take(bytes, end).ok_or(Error::FileSizeLimit(end))?;
+        let give_back = |_: &Error| self.extents().give_back(id.offset..id.offset + bytes);
         let map = self.map_block(id).inspect_err(give_back)?;
         holders(&map, id).store(1, Relaxed);
         Ok(self.hold(id, map, true))
@@ -158,8 +158,13 @@ impl Host {
         let (start, bytes) = (id.offset, id.mapped_bytes() as u64);
         let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
         if fallocate(&self.segment.file, punch, start as i64, bytes as i64).is_ok() {
-            extents(&self.segment).give_back(start..start + bytes);
+            self.extents().give_back(start..start + bytes);
         }
+    }
+
+    fn extents(&self) -> Extents<'_> {
+        let preamble = self.segment.preamble();
+        Extents::lock(&preamble.holes, &preamble.heap_top, self.me())
     }
 
     fn map_block(&self, id: SharedId) -> Result<MmapRaw> {
@@ -167,10 +172,6 @@ impl Host {
             MmapOptions::new().offset(id.offset).len(id.mapped_bytes()).map_raw(&self.segment.file);
         map.map_err(Error::trying_to("map shared memory"))
     }
-}
-
-fn extents(segment: &Segment) -> Extents<'_> {
-    Extents::lock(&segment.preamble().holes, &segment.preamble().heap_top)
 }
 
 fn holders(map: &MmapRaw, id: SharedId) -> &AtomicU64 {

@@ -54,6 +54,13 @@ impl Pool {
         self.loans[cell] = (peer, position);
     }
 
+    /// Takes back the cells of a `peer` that has died.
+    pub fn reclaim(&mut self, peer: Process) {
+        for cell in self.cells_on_loan().filter(|&cell| self.loans[cell].0 == peer) {
+            self.lent &= !(1 << cell);
+        }
+    }
+
     fn cells_on_loan(&self) -> impl Iterator<Item = usize> + use<> {
         let lent = self.lent;
         (0..CELLS).filter(move |cell| lent & (1 << cell) != 0)

@@ -193,7 +193,8 @@ impl Roster {
             return Ok(None);
         }
         let octets: [u8; 16] = transmute!(load(&spread.interface));
-        let listening = Listening::open(Ipv6Addr::from(octets).to_canonical())?;
+        let survives = segment.preamble().deaths.are_tolerated();
+        let listening = Listening::open(Ipv6Addr::from(octets).to_canonical(), survives)?;
         let traffic = &segment.slot(me).traffic;
         store(&traffic.contact, transmute!(listening.contact));
         // Pairs with the Acquire load in `Job::contacts`.

@@ -17,6 +17,7 @@ use crossbeam_utils::CachePadded;
 use memmap2::{MmapOptions, MmapRaw};
 
 use crate::attention::Attention;
+use crate::deaths::Deaths;
 use crate::extents::Holes;
 use crate::pool::{CELL_BYTES, CELLS};
 use crate::ring::{Control, Line, MAX_LINES, Ring};
@@ -49,6 +50,7 @@ pub(crate) struct Preamble {
     pub heap_top: AtomicU64,
     pub heap_end: AtomicU64,
     pub holes: Holes,
+    pub deaths: Deaths,
 }
 
 /// What others need to know about one rank.
@@ -77,7 +79,7 @@ pub(crate) struct Traffic {
     pub has_outsiders: AtomicU32,
     /// Not zero while, having done so, it can hear from none of them any longer.
     pub is_isolated: AtomicU32,
-    /// Not zero once it has lost a peer, which will end its waits.
+    /// 1 once it suspects that it has lost a peer, which will end its waits, and 2 once it has.
     pub has_lost_peer: AtomicU32,
     /// The host whose addresses it has last asked for, plus one.
     pub wanted_host: AtomicU32,

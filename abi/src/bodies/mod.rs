@@ -14,6 +14,7 @@ pub mod datatypes;
 pub mod environment;
 pub mod errors;
 pub mod extensions;
+pub mod faults;
 pub mod files;
 pub mod fortran;
 pub mod groups;

@@ -91,6 +91,8 @@ pub mod errors;
 #[rustfmt::skip]
 pub mod extensions;
 #[rustfmt::skip]
+pub mod faults;
+#[rustfmt::skip]
 pub mod files;
 #[rustfmt::skip]
 pub(crate) mod fortran;

@@ -53,6 +53,11 @@ impl Failure {
         }
     }
 
+    /// Whether a request that reports it goes on.
+    pub fn leaves_pending(&self) -> bool {
+        self.0.error.class() == ErrorClass::ProcFailedPending
+    }
+
     /// Sends it to another error handler than the one that the table names.
     #[cold]
     pub fn blame(mut self, blame: Blame) -> Failure {

@@ -92,6 +92,7 @@ impl HasAttributes for Comm {
         mpi::APPNUM,
         mpi::UNIVERSE_SIZE,
         mpi::LASTUSEDCODE,
+        mpi::FT,
     ];
 
     fn attributes(&self) -> &Attributes {
@@ -100,7 +101,7 @@ impl HasAttributes for Comm {
 
     /// Each is the address of an `int`.
     fn predefined_attribute(&self, key: i32) -> Option<usize> {
-        static VALUES: [AtomicI32; 6] = [const { AtomicI32::new(0) }; 6];
+        static VALUES: [AtomicI32; 7] = [const { AtomicI32::new(0) }; 7];
         let values = [
             (mpi::TAG_UB, Some(Tag::MAX)),
             (mpi::HOST, Some(mpi::PROC_NULL.get())),
@@ -108,6 +109,7 @@ impl HasAttributes for Comm {
             (mpi::WTIME_IS_GLOBAL, Some(transom_comm::world().hosts().is_none().into())),
             (mpi::APPNUM, host().life_cycle().appnum().map(|number| number as i32)),
             (mpi::UNIVERSE_SIZE, universe_size()),
+            (mpi::FT, Some(host().tolerates_failures().into())),
         ];
         let place = match values.into_iter().zip(&VALUES).find(|((name, _), _)| key == *name) {
             Some(((_, value), place)) => {

@@ -148,6 +148,9 @@ impl Out<Request> {
     fn retire_any(self, status: Statuses) -> Result<()> {
         let handle = self.peek();
         let reported = handle.report(status);
+        if reported.as_ref().is_err_and(Failure::leaves_pending) {
+            return reported;
+        }
         if handle.number() == SENT {
             self.set_null();
         } else if let Some(request) = handle.find() {
@@ -197,7 +200,9 @@ impl Handle<Request> {
         let report = |started: Option<&Started>| match started {
             Some(started) => {
                 status.set(started.status().unwrap_or_default());
-                started.result().transpose().map(drop).map_err(Failure::from)
+                // Another thread may have acknowledged the failure for which it looked complete.
+                let pending = || bail!(ProcFailedPending, "the receive is still pending");
+                started.result().map_or_else(pending, |result| Ok(result.map(drop)?))
             }
             None => {
                 status.set_empty();

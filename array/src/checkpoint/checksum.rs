@@ -25,7 +25,7 @@ const READ_BYTES: usize = 256 << 10;
 
 /// The CRC-32 of the file that has `header` and the elements of all ranks' pieces. Collective.
 pub(super) fn of_array(communicator: &Communicator, header: &Header, piece: &Piece) -> Result<u32> {
-    let share = communicator.agree(share_of(header, piece, &|| {}))?;
+    let share = communicator.agree(share_of(header, piece, |_| {}))?;
     combine(communicator, header, share)
 }
 
@@ -62,8 +62,12 @@ pub(super) fn combine(communicator: &Communicator, header: &Header, share: u32) 
     Ok(!communicator.all_gather_value(share)?.into_iter().fold(start, |sum, share| sum ^ share))
 }
 
-/// This rank's term of the sum, with a `pause` every few microseconds. Local.
-pub(super) fn share_of(header: &Header, piece: &Piece, pause: &dyn Fn()) -> Result<u32> {
+/// This rank's term of the sum, after it has shown `visit` the bytes, a few microseconds' worth at a time. Local.
+pub(super) fn share_of(
+    header: &Header,
+    piece: &Piece,
+    mut visit: impl FnMut(&[u8]),
+) -> Result<u32> {
     let data_len = header.file_len() as usize - header.bytes.len();
     let mut chunk = vec![0; CHUNK_BYTES];
     // A block has only a few different gaps, about two for each axis.
@@ -74,8 +78,8 @@ pub(super) fn share_of(header: &Header, piece: &Piece, pause: &dyn Fn()) -> Resu
         let (mut register, mut position) = (0, 0);
         for first in (0..memory.len()).step_by(CHUNK_BYTES) {
             let chunk = &mut chunk[..CHUNK_BYTES.min(memory.len() - first)];
-            pause();
             memory.pack(first, chunk);
+            visit(chunk);
             let mut rest = &*chunk;
             for (offset, len) in places.layout().runs(first..first + chunk.len()) {
                 let gap = offset as usize - position;

@@ -3,13 +3,11 @@
 //! A list is saved as two plain arrays: all rows in the order of the ranks, and how many each
 //! rank had. A job of as many ranks gets the same rows back; any other gets even shares.
 
-use std::path::Path;
-
 use transom_comm::{Communicator, Result};
 use transom_datatype::Order;
 
-use super::restore::Restoring;
-use super::{Entry, Folder, Manifest, Pieces};
+use super::restore::{Restoring, Source};
+use super::{Entry, Manifest, Pieces};
 use crate::{Axis, Block, Element, Kind, Piece, Scalar, Share, Span};
 
 const COUNT: Element = Element::Scalar(Scalar { kind: Kind::Signed, bytes: size_of::<i64>() });
@@ -47,54 +45,44 @@ pub(super) fn line_up(communicator: &Communicator, arrays: &mut Pieces) -> Resul
     Ok(all_counts)
 }
 
-impl Folder {
-    pub(super) fn read_list(
-        &self,
-        folder: &Path,
-        manifest: &Manifest,
-        entry: &Entry,
-        element: &Element,
-        room: &mut dyn Room,
-    ) -> Restoring<()> {
-        // A damaged file is passed over before any memory is asked for.
-        self.header_in(folder, entry)?;
-        let rows = self.own_rows(folder, manifest, entry)?;
-        let mut piece = || {
-            let lens = [&[rows.len], &entry.shape[1..]].concat();
-            let mut block = Block::whole(0, &lens, element.bytes(), Order::C)?;
-            block.address = room.resize(rows.len, block.len() * element.bytes())?;
-            block.spans[0] = rows;
-            // SAFETY: the room's promise.
-            unsafe {
-                Piece::new(element.clone(), entry.shape.clone(), Order::C, Share::Dealt, block)
-            }
-        };
-        self.read_array(folder, entry, &self.communicator.agree(piece())?)
-    }
+pub(super) fn read(
+    source: &impl Source,
+    manifest: &Manifest,
+    entry: &Entry,
+    element: &Element,
+    room: &mut dyn Room,
+) -> Restoring<()> {
+    // A damaged file is passed over before any memory is asked for.
+    source.check(entry)?;
+    let rows = own_rows(source, manifest, entry)?;
+    let mut piece = || {
+        let lens = [&[rows.len], &entry.shape[1..]].concat();
+        let mut block = Block::whole(0, &lens, element.bytes(), Order::C)?;
+        block.address = room.resize(rows.len, block.len() * element.bytes())?;
+        block.spans[0] = rows;
+        // SAFETY: the room's promise.
+        unsafe { Piece::new(element.clone(), entry.shape.clone(), Order::C, Share::Dealt, block) }
+    };
+    source.read(entry, &source.communicator().agree(piece())?)
+}
 
-    fn own_rows(&self, folder: &Path, manifest: &Manifest, list: &Entry) -> Restoring<Span> {
-        let (rank, ranks, len) =
-            (self.communicator.rank(), self.communicator.size(), list.shape[0]);
-        let even = Axis { len, ranks, ..Axis::default() }.span(rank);
-        let entry = manifest.entry(&counts_name(&list.name)).ok();
-        let Some(entry) = entry.filter(|entry| entry.element == COUNT && entry.shape == [ranks])
-        else {
-            return Ok(even);
-        };
-        let mut counts = vec![0_u64; ranks];
-        let block = Block::whole(
-            counts.as_mut_ptr().expose_provenance(),
-            &[ranks],
-            COUNT.bytes(),
-            Order::C,
-        )?;
-        // SAFETY: the vector is left alone until the read has returned.
-        let piece = unsafe { Piece::new(COUNT, vec![ranks], Order::C, Share::Replicated, block) }?;
-        self.read_array(folder, entry, &piece)?;
-        // An array of the program's own may have that name.
-        if counts.iter().try_fold(0_u64, |sum, &count| sum.checked_add(count)) != Some(len as u64) {
-            return Ok(even);
-        }
-        Ok(Span::range(counts[..rank].iter().sum::<u64>() as usize, counts[rank] as usize))
+fn own_rows(source: &impl Source, manifest: &Manifest, list: &Entry) -> Restoring<Span> {
+    let (rank, ranks, len) =
+        (source.communicator().rank(), source.communicator().size(), list.shape[0]);
+    let even = Axis { len, ranks, ..Axis::default() }.span(rank);
+    let entry = manifest.entry(&counts_name(&list.name)).ok();
+    let Some(entry) = entry.filter(|entry| entry.element == COUNT && entry.shape == [ranks]) else {
+        return Ok(even);
+    };
+    let mut counts = vec![0_u64; ranks];
+    let block =
+        Block::whole(counts.as_mut_ptr().expose_provenance(), &[ranks], COUNT.bytes(), Order::C)?;
+    // SAFETY: the vector is left alone until the read has returned.
+    let piece = unsafe { Piece::new(COUNT, vec![ranks], Order::C, Share::Replicated, block) }?;
+    source.read(entry, &piece)?;
+    // An array of the program's own may have that name.
+    if counts.iter().try_fold(0_u64, |sum, &count| sum.checked_add(count)) != Some(len as u64) {
+        return Ok(even);
     }
+    Ok(Span::range(counts[..rank].iter().sum::<u64>() as usize, counts[rank] as usize))
 }

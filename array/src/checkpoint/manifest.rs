@@ -88,8 +88,7 @@ impl Manifest {
     }
 
     pub(super) fn to_bytes(&self) -> Vec<u8> {
-        let json = serde_json::to_string_pretty(self).expect("all keys are strings");
-        seal(&[&json.as_bytes()[1..], b"\n"].concat())
+        sealed(self)
     }
 
     pub(super) fn read(path: &Path) -> Result<Manifest> {
@@ -125,8 +124,7 @@ impl Manifest {
                 "format {format} is newer than this release of Transom, which reads up to format {FORMAT}"
             )
         });
-        let rest = bytes.get(ENVELOPE.0.len() + 8 + ENVELOPE.1.len()..).unwrap_or_default();
-        match (seal(rest) == bytes, newer) {
+        match (is_sealed(bytes), newer) {
             (false, None) => bail!(Io, "its checksum is wrong"),
             (false, Some(newer)) => bail!(Io, "its checksum is wrong, and its {newer}"),
             (true, Some(newer)) => bail!(UnsupportedDatarep, "its {newer}"),
@@ -164,6 +162,16 @@ pub(super) fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<()
         }
     }
     Ok(())
+}
+
+/// A struct as JSON that opens with its checksum.
+pub(super) fn sealed(value: &impl Serialize) -> Vec<u8> {
+    let json = serde_json::to_string_pretty(value).expect("all keys are strings");
+    seal(&[&json.as_bytes()[1..], b"\n"].concat())
+}
+
+pub(super) fn is_sealed(bytes: &[u8]) -> bool {
+    seal(bytes.get(ENVELOPE.0.len() + 8 + ENVELOPE.1.len()..).unwrap_or_default()) == bytes
 }
 
 fn seal(rest: &[u8]) -> Vec<u8> {

@@ -3,26 +3,32 @@
 //! All ranks write and read the arrays together. Rank 0 alone handles the folder (see `store`),
 //! and every step ends in an agreement, so that all ranks succeed or get the same error.
 
+mod background;
 mod checksum;
 mod inspect;
+mod interval;
 mod lease;
+mod levels;
 mod lists;
 mod lock;
 mod manifest;
 mod restore;
 mod save;
 mod store;
+mod unchanged;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
-use std::thread::JoinHandle;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, Instant};
 
+use background::Background;
+use levels::Levels;
 use memmap2::{Advice, MmapMut};
-use transom_comm::{
-    Communicator, Error, ErrorClass, Helper, Request, Result, Status, bail, or_abort,
-};
+use transom_comm::{Communicator, Error, ErrorClass, Result, bail, settings};
+use transom_transport::locked;
 
 use crate::collective::{check_same, own_communicator, path_from_first_rank};
 use crate::{Element, Piece, Share, cover, product_text};
@@ -76,6 +82,7 @@ struct Folder {
     /// The latest step that this job has restored or saved. No later one is removed.
     known_step: AtomicU64,
     warned_of_later: Once,
+    history: Mutex<unchanged::History>,
 }
 
 /// A folder of checkpoints that this job alone may write.
@@ -89,24 +96,16 @@ pub struct Checkpoints {
     keep: usize,
     background: Option<Background>,
     /// Where the arrays were last copied to. Fresh pages would cost more than the copy.
-    room: Option<MmapMut>,
+    room: Arc<Mutex<Option<MmapMut>>>,
+    levels: Option<Arc<Levels>>,
+    /// When the last save returned, and how long it had held the program up.
+    last_pause: Option<(Instant, Duration)>,
 }
 
-struct Background {
-    thread: JoinHandle<MmapMut>,
-    /// Has the save's outcome. Waited for before the join, which no hang report would see.
-    ended: Arc<Request>,
-}
-
-/// The `ended` of every save in the background that nobody has waited for.
-static UNAWAITED: Mutex<Vec<Weak<Request>>> = Mutex::new(Vec::new());
-
-/// Waits for every save in the background, and gives the first error. The language bindings call
-/// it before they finalize. Local.
+/// Waits for every save in the background, gives the first error, and removes the local copies.
+/// The language bindings call it before they finalize. Local.
 pub fn finish_saves() -> Result<()> {
-    let saves = std::mem::take(&mut *UNAWAITED.lock().unwrap_or_else(PoisonError::into_inner));
-    let outcomes = saves.iter().filter_map(Weak::upgrade).map(|ended| ended.wait().map(drop));
-    outcomes.fold(Ok(()), Result::and).map_err(|error| {
+    background::wait_for_all().map(|()| levels::tidy_all()).map_err(|error| {
         Error::new(error.class(), format!("a checkpoint's save in the background failed: {error}"))
     })
 }
@@ -125,14 +124,40 @@ impl Checkpoints {
             store,
             known_step: AtomicU64::new(0),
             warned_of_later: Once::new(),
+            history: Mutex::default(),
         });
-        Ok(Checkpoints {
+        let is_asked = u8::from(settings::LOCAL_CHECKPOINTS.text().is_some());
+        let is_asked = communicator.broadcast_value(is_asked, 0)? == 1;
+        let mut checkpoints = Checkpoints {
             communicator,
             folder,
             keep: KEPT_BY_DEFAULT,
             background: None,
-            room: None,
-        })
+            room: Arc::default(),
+            levels: None,
+            last_pause: None,
+        };
+        if is_asked {
+            checkpoints.use_levels()?;
+        }
+        Ok(checkpoints)
+    }
+
+    /// Has saves go to the hosts first, and restores look there. Collective.
+    pub fn use_levels(&mut self) -> Result<()> {
+        if self.levels.is_none() {
+            self.wait()?;
+            self.levels = Some(Levels::open(&self.communicator, &self.folder)?);
+        }
+        Ok(())
+    }
+
+    /// Whether it is time to save, given the mean time between failures. Rank 0 decides. Collective.
+    pub fn is_due(&self, between_failures: Duration) -> Result<bool> {
+        let has_passed =
+            |(ended, cost): (Instant, _)| ended.elapsed() >= interval::best(cost, between_failures);
+        let is_due = u8::from(self.last_pause.is_none_or(has_passed));
+        Ok(self.communicator.broadcast_value(is_due, 0)? == 1)
     }
 
     /// The folder's absolute name.
@@ -163,44 +188,58 @@ impl Checkpoints {
 
     /// Returns once a new checkpoint is durable. Collective.
     pub fn save(&mut self, mut contents: Contents) -> Result<()> {
-        let (manifest, _counts) = self.prepare(&mut contents)?;
-        self.folder.save(manifest, &contents.arrays, self.keep)
+        self.timed(|this| {
+            let (manifest, _counts) = this.prepare(&mut contents)?;
+            match this.levels {
+                Some(_) => this.start(manifest, &contents.arrays).and_then(|()| this.wait()),
+                None => this.folder.save(manifest, &contents.arrays, Some(this.keep), None),
+            }
+        })
     }
 
     /// Copies the arrays and returns; a thread saves the copy. Collective.
     pub fn save_in_background(&mut self, mut contents: Contents) -> Result<()> {
-        let (manifest, _counts) = self.prepare(&mut contents)?;
-        let (start, started) = std::sync::mpsc::channel();
-        let (folder, keep) = (self.folder.clone(), self.keep);
-        let spawned = self.copy(&contents.arrays).and_then(|(pieces, room)| {
-            // A rank's thread must not begin its collective calls unless every rank has one.
-            let (ended, completer) = Request::in_background();
-            let save = move || {
-                let work =
-                    || started.recv().map_or(Ok(()), |()| folder.save(manifest, &pieces, keep));
-                completer.complete(or_abort("a save", work).map(|()| Status::default()));
-                room
-            };
-            let ended = Arc::new(ended);
-            let mut unawaited = UNAWAITED.lock().unwrap_or_else(PoisonError::into_inner);
-            unawaited.retain(|ended| ended.strong_count() > 0);
-            unawaited.push(Arc::downgrade(&ended));
-            let thread = Helper::Save.spawn(save);
-            thread.map(|thread| Background { thread, ended }).map_err(|cause| {
-                Error::new(ErrorClass::Other, format!("cannot start a thread: {cause}"))
-            })
-        });
-        let ready = self.communicator.agree(spawned.as_ref().map(drop).map_err(Error::clone));
-        self.background = spawned.ok();
-        ready.map(|()| start.send(()).unwrap_or_default())
+        self.timed(|this| {
+            let (manifest, _counts) = this.prepare(&mut contents)?;
+            this.start(manifest, &contents.arrays)
+        })
     }
 
-    /// Waits for the save in the background, if there is one, and tells how it went. Local.
+    fn timed(&mut self, save: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let began = Instant::now();
+        save(self).map(|()| self.last_pause = Some((Instant::now(), began.elapsed())))
+    }
+
+    fn start(&mut self, manifest: Manifest, arrays: &Pieces) -> Result<()> {
+        let (communicator, folder, keep) = (&self.communicator, self.folder.clone(), self.keep);
+        self.background = Some(match &self.levels {
+            Some(levels) => Background::start_on_all(
+                communicator,
+                levels.copy(&folder, (manifest, keep), arrays),
+            )?,
+            None => {
+                let place = self.room.clone();
+                let save = |(pieces, room): (Pieces, _)| {
+                    move || {
+                        let saved = folder.save(manifest, &pieces, Some(keep), None);
+                        *locked(&place) = Some(room);
+                        saved
+                    }
+                };
+                Background::start_on_all(communicator, self.copy(arrays).map(save))?
+            }
+        });
+        Ok(())
+    }
+
+    /// Waits until the latest save is in the folder, and tells how that went. Local.
     pub fn wait(&mut self) -> Result<()> {
-        let Some(Background { thread, ended }) = self.background.take() else { return Ok(()) };
-        let outcome = ended.wait();
-        self.room = thread.join().ok();
-        outcome.map(drop)
+        self.wait_for_thread().and(self.levels.as_ref().map_or(Ok(()), |levels| levels.wait()))
+    }
+
+    /// The same, but with levels only until the hosts have it.
+    pub fn wait_for_thread(&mut self) -> Result<()> {
+        self.background.take().map_or(Ok(()), Background::wait)
     }
 
     /// The checkpoints whose manifests are sound, from the oldest. Collective.
@@ -216,7 +255,7 @@ impl Checkpoints {
         step: Option<u64>,
         targets: &mut Targets,
     ) -> Result<Option<Restored>> {
-        self.wait()?;
+        self.wait_for_thread()?;
         let described = targets.iter().map(|(name, target)| match target {
             Target::Piece(piece) => Described::of(name, piece),
             Target::List { element, row, .. } => {
@@ -224,6 +263,15 @@ impl Checkpoints {
             }
         });
         self.check_arrays(step, &described.collect::<Vec<_>>())?;
+        if let Some(levels) = &self.levels
+            && let Some(restored) = levels.restore(&self.folder, step, targets)?
+        {
+            if restore::is_restart(targets) {
+                self.folder.known_step.fetch_max(restored.manifest.step, Relaxed);
+            }
+            return Ok(Some(restored));
+        }
+        self.wait()?;
         Arc::get_mut(&mut self.folder)
             .expect("no thread is left to share it")
             .restore(step, targets)
@@ -231,7 +279,7 @@ impl Checkpoints {
 
     /// Turns the pieces into ones that hold each element once. They borrow the counts of lists.
     fn prepare(&mut self, contents: &mut Contents) -> Result<(Manifest, Vec<Vec<i64>>)> {
-        self.wait()?;
+        self.wait_for_thread()?;
         let described = contents.arrays.iter().map(|(name, piece)| Described::of(name, piece));
         self.check_arrays(Some(contents.step), &described.collect::<Vec<_>>())?;
         for (name, piece) in &mut contents.arrays {
@@ -265,9 +313,9 @@ impl Checkpoints {
         })
     }
 
-    fn copy(&mut self, arrays: &Pieces) -> Result<(Pieces, MmapMut)> {
+    fn copy(&self, arrays: &Pieces) -> Result<(Pieces, MmapMut)> {
         let needed = arrays.iter().map(|(_, piece)| piece.packed_len()).sum();
-        let mut room = match self.room.take().filter(|room| room.len() >= needed) {
+        let mut room = match locked(&self.room).take().filter(|room| room.len() >= needed) {
             Some(room) => room,
             None => new_room(needed)?,
         };
@@ -308,7 +356,10 @@ fn new_room(bytes: usize) -> Result<MmapMut> {
 
 impl Drop for Checkpoints {
     fn drop(&mut self) {
-        if let Err(error) = self.wait() {
+        let saved = self.wait();
+        self.levels.iter().for_each(|levels| levels.tidy(saved.is_ok()));
+        // The program has heard of a fault in its own calls.
+        if let Some(error) = saved.err().filter(|error| !error.is_fault()) {
             self.folder.warn(format_args!("a save in the background failed: {error}"));
         }
     }

@@ -7,11 +7,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{Error, ErrorClass, Result, bail};
+use transom_comm::{Communicator, Error, ErrorClass, Result, bail};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::store::{self, MANIFEST};
-use super::{Entry, Folder, Manifest, Room, checksum, inspect};
+use super::{Entry, Folder, Manifest, Room, checksum, inspect, lists};
 use crate::collective::on_first_rank;
 use crate::npy::{self, Header};
 use crate::{Element, Piece, Share, product_text};
@@ -161,12 +161,15 @@ impl Folder {
         step: Option<u64>,
         targets: &mut Targets,
     ) -> Result<Option<Restored>> {
-        let is_part = |(_, target): &(_, Target)| matches!(target, Target::Piece(it) if it.share == Share::Part);
-        let is_restart = targets.is_empty() || !targets.iter().all(is_part);
+        let is_restart = is_restart(targets);
+        // It may find damage in a file that would be taken over.
+        self.history = Default::default();
         let (mut search, mut newer) = (Search::new(&self.root, step), Vec::new());
         for number in self.numbers()?.into_iter().rev() {
             let folder = store::folder_of(&self.root, number);
-            let read = |manifest: &Manifest| self.restore_from(&folder, manifest, targets);
+            let read = |manifest: &Manifest| {
+                restore_from(&Files(&self.communicator, &folder), &folder, manifest, targets)
+            };
             match search.try_one(&folder, self.manifest_in(&folder), read) {
                 Ok(None) => newer.push(number),
                 Ok(Some(restored)) if !is_restart => return Ok(Some(restored)),
@@ -184,38 +187,68 @@ impl Folder {
         }
         search.give_up().map(|()| None)
     }
+}
 
-    fn restore_from(
-        &self,
-        folder: &Path,
-        manifest: &Manifest,
-        targets: &mut Targets,
-    ) -> Restoring<()> {
-        let entries =
-            targets.iter().map(|(name, target)| entry_for(folder, manifest, name, target));
-        let entries: Vec<&Entry> = entries.collect::<Result<_>>()?;
-        entries.into_iter().zip(targets).try_for_each(|(entry, (_, target))| match target {
-            Target::Piece(piece) => self.read_array(folder, entry, piece),
-            Target::List { element, room, .. } => {
-                self.read_list(folder, manifest, entry, element, *room)
-            }
-        })
-    }
+/// Reading only parts is none.
+pub(super) fn is_restart(targets: &Targets) -> bool {
+    let is_part =
+        |(_, target): &(_, Target)| matches!(target, Target::Piece(it) if it.share == Share::Part);
+    targets.is_empty() || !targets.iter().all(is_part)
+}
 
+/// Where the arrays of a checkpoint come from. Its calls are collective.
+pub(super) trait Source {
+    fn communicator(&self) -> &Communicator;
+
+    /// Finds what damage it can without reading the elements.
+    fn check(&self, entry: &Entry) -> Restoring<()>;
+
+    fn read(&self, entry: &Entry, piece: &Piece) -> Restoring<()>;
+}
+
+pub(super) fn restore_from(
+    source: &impl Source,
+    folder: &Path,
+    manifest: &Manifest,
+    targets: &mut Targets,
+) -> Restoring<()> {
+    let entries = targets.iter().map(|(name, target)| entry_for(folder, manifest, name, target));
+    let entries: Vec<&Entry> = entries.collect::<Result<_>>()?;
+    entries.into_iter().zip(targets).try_for_each(|(entry, (_, target))| match target {
+        Target::Piece(piece) => source.read(entry, piece),
+        Target::List { element, room, .. } => lists::read(source, manifest, entry, element, *room),
+    })
+}
+
+/// The `.npy` files of one checkpoint's folder.
+struct Files<'a>(&'a Communicator, &'a Path);
+
+impl Files<'_> {
     /// The header of the file of `entry`, if it and the file's length are what the manifest says.
-    pub(super) fn header_in(&self, folder: &Path, entry: &Entry) -> Restoring<Header> {
+    fn header(&self, entry: &Entry) -> Restoring<Header> {
+        let Files(communicator, folder) = *self;
         let (path, mut len) = (folder.join(entry.file_name()), 0);
         let read = || Header::read_start(&path).inspect(|found| len = found.1).map(|found| found.0);
-        let start = on_first_rank(&self.communicator, read).map_err(unless_missing)?;
-        let len = self.communicator.broadcast_value(len, 0)?;
+        let start = on_first_rank(communicator, read).map_err(unless_missing)?;
+        let len = communicator.broadcast_value(len, 0)?;
         inspect::check_header(&path, entry, &start, len).map_err(Refusal::Damaged)
+    }
+}
+
+impl Source for Files<'_> {
+    fn communicator(&self) -> &Communicator {
+        self.0
+    }
+
+    fn check(&self, entry: &Entry) -> Restoring<()> {
+        self.header(entry).map(drop)
     }
 
     /// Where the ranks get each element once, the checksum is taken of what arrived in memory, so
     /// it covers the way there too.
-    pub(super) fn read_array(&self, folder: &Path, entry: &Entry, piece: &Piece) -> Restoring<()> {
-        let (communicator, path) = (&self.communicator, &folder.join(entry.file_name()));
-        let header = self.header_in(folder, entry)?;
+    fn read(&self, entry: &Entry, piece: &Piece) -> Restoring<()> {
+        let (communicator, path) = (self.0, &self.1.join(entry.file_name()));
+        let header = self.header(entry)?;
         npy::read_elements(communicator, path, &header, piece)?;
         let found = match piece.share {
             Share::Replicated | Share::Part => checksum::of_file(communicator, &header, path)?,

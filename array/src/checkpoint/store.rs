@@ -8,9 +8,13 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::stat::futimens;
+use nix::sys::time::TimeSpec;
 use transom_comm::{Result, bail};
+use transom_transport::digest::digest;
 
 use super::Manifest;
 use super::lock::Lock;
@@ -105,14 +109,26 @@ impl Store {
         &self.root
     }
 
-    /// Makes the folder to write the next checkpoint in.
-    pub(super) fn begin(&self) -> Result<PathBuf> {
+    /// What ties local copies to this folder. It changes if the folder is made anew, or gets a
+    /// checkpoint that has not come through them.
+    pub(super) fn identity(&self) -> Result<u64> {
+        let lock = self.lock.file().metadata().map_err(failed_to("lock", &self.root))?;
+        Ok(digest((lock.ino(), (lock.mtime(), lock.mtime_nsec()))))
+    }
+
+    /// Makes the folder to write the next checkpoint in. One that has local copies has their number.
+    pub(super) fn begin(&self, local_number: Option<u64>) -> Result<PathBuf> {
         // What a killed job left may take the room that this one needs.
         self.clear_leftovers()?;
+        if local_number.is_none() {
+            // If this fails, a stale local copy must still have a higher number to be taken.
+            let _ = futimens(self.lock.file(), &TimeSpec::UTIME_NOW, &TimeSpec::UTIME_NOW);
+        }
         let Some(number) = scan(&self.root)?.last().map_or(Some(1), |last| last.0.checked_add(1))
         else {
             bail!(Io, "the checkpoints in {} have run out of numbers", self.root.display());
         };
+        let number = number.max(local_number.unwrap_or(0));
         let partial = partial_folder_of(&self.root, number);
         fs::create_dir(&partial).map_err(failed_to("create", &partial))?;
         Ok(partial)
@@ -172,7 +188,6 @@ impl Store {
 
 /// Whether `folder` can be opened and is on the same file system as `file`.
 fn is_ours(folder: &Path, file: &File) -> bool {
-    use std::os::unix::fs::MetadataExt;
     let device = |file: &File| file.metadata().ok().map(|metadata| metadata.dev());
     File::open(folder).is_ok_and(|folder| device(&folder) == device(file))
 }

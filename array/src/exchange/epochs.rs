@@ -44,7 +44,8 @@ impl Epochs {
                 // SAFETY: the plan holds on to the window.
                 let halo = unsafe { flow.cells(&face, End::To, me) }?;
                 let block = flow.from.layout.of(rank);
-                let (offset, datatype) = face.cells(End::From, block, flow.scalar, flow.order)?;
+                let (offset, datatype) =
+                    face.cells(End::From, block, flow.scalar.datatype()?, flow.order)?;
                 gets.push(Get {
                     halo,
                     rank,

@@ -25,7 +25,7 @@ struct Round {
 pub(super) struct Letters {
     communicator: Communicator,
     posts: Vec<(Post, Round)>,
-    mailbox: Option<Mailbox>,
+    mailbox: Option<Box<Mailbox>>,
 }
 
 fn finish(request: &mut Option<Request>) -> Result<()> {
@@ -35,15 +35,20 @@ fn finish(request: &mut Option<Request>) -> Result<()> {
 impl Letters {
     /// A mailbox holds each letter twice, which only those of halos are small enough for. Collective.
     pub fn new(communicator: Communicator, posts: Vec<Post>, are_halos: bool) -> Result<Letters> {
-        let mailbox = if are_halos { Mailbox::new(&communicator, &posts)? } else { None };
+        let mailbox =
+            if are_halos { Mailbox::new(&communicator, &posts)?.map(Box::new) } else { None };
         let posts = posts.into_iter().map(|post| (post, Round::default())).collect();
         Ok(Letters { communicator, posts, mailbox })
+    }
+
+    pub fn communicator(&self) -> &Communicator {
+        &self.communicator
     }
 
     /// Begins a round, given which letters get a receipt.
     pub fn send(&mut self, receipts: impl Iterator<Item = bool>) -> Result<()> {
         let [letters, notes] = [LETTER, RECEIPT].map(|tag| self.communicator.exchange(tag));
-        self.mailbox.iter_mut().for_each(Mailbox::begin_round);
+        self.mailbox.iter_mut().for_each(|mailbox| mailbox.begin_round());
         let mailbox_of = |index| self.mailbox.as_ref().filter(|mailbox| mailbox.serves(index));
         for (index, (post, round)) in self.posts.iter_mut().enumerate() {
             if mailbox_of(index).is_none() {

@@ -64,7 +64,7 @@ impl Flow<'_> {
     /// The block must stay there while the buffer is in use.
     unsafe fn cells_at(&self, face: &Face, end: End, rank: Rank, address: usize) -> Result<Buffer> {
         let block = [self.from, self.to][end as usize].layout.of(rank);
-        let (offset, datatype) = face.cells(end, block, self.scalar, self.order)?;
+        let (offset, datatype) = face.cells(end, block, self.scalar.datatype()?, self.order)?;
         // SAFETY: a face lies within the block and its halos.
         Ok(unsafe { Buffer::new(address.wrapping_add_signed(offset), 1, datatype) })
     }

@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use transom_comm::{Communicator, Rank, Result, progress, try_wait_until, wait_at_most};
+use transom_comm::{Communicator, Rank, Result, progress, wait_at_most, wait_unless};
 use transom_datatype::{Buffer, Datatype};
 
 use super::Flow;
@@ -15,6 +15,9 @@ use crate::layout::End;
 
 /// Below this many bytes from one rank, the receipt costs more than the copy. See `transom bench halo`.
 const READ_IN_PLACE: usize = 8 << 10;
+const LINE: usize = 64;
+/// Their lines, at both ends, stay in the first-level cache.
+const RUNS_PER_TURN: usize = 256;
 /// How long a wait with a deadline polls before it sleeps, as other waits do.
 const POLLING: Duration = Duration::from_micros(100);
 
@@ -22,10 +25,31 @@ const POLLING: Duration = Duration::from_micros(100);
 struct Move {
     to: Buffer,
     from: Buffer,
+    /// The bytes that it copies before the opposite face does.
+    turn: usize,
 }
 
+impl Move {
+    fn new(to: Buffer, from: Buffer) -> Move {
+        let run = from.average_run().max(1);
+        Move { to, from, turn: if run < LINE { RUNS_PER_TURN * run } else { usize::MAX } }
+    }
+}
+
+/// The two faces across the contiguous axis lie in the same cache lines, so they are copied in turns.
 fn copy(moves: &[Move]) {
-    moves.iter().for_each(|Move { to, from }| to.copy_from(from, from.len()));
+    for faces in moves.chunk_by(|a, b| a.turn == b.turn && a.from.len() == b.from.len()) {
+        let (len, turn) = (faces[0].from.len(), faces[0].turn);
+        if faces.len() == 1 || len <= turn {
+            faces.iter().for_each(|Move { to, from, .. }| to.copy_from(from, len));
+            continue;
+        }
+        for at in (0..len).step_by(turn) {
+            faces
+                .iter()
+                .for_each(|Move { to, from, .. }| to.copy_range(at, from, at, turn.min(len - at)));
+        }
+    }
 }
 
 /// What passes between this rank and another.
@@ -65,7 +89,7 @@ impl Neighbours {
             communicator.all_to_all_bytes(&faces.iter().map(choices).collect::<Vec<_>>())?;
 
         let (to, from) = std::mem::take(&mut faces[me]);
-        let own = to.into_iter().zip(from).map(|((to, _), from)| Move { to, from }).collect();
+        let own = to.into_iter().zip(from).map(|((to, _), from)| Move::new(to, from)).collect();
         let (mut links, mut posts) = (Vec::new(), Vec::new());
         // Each starts with another rank, so that they do not all read the same one at once.
         for rank in (me + 1..ranks).chain(0..me) {
@@ -76,7 +100,7 @@ impl Neighbours {
             let (mut reads, mut incoming) = (Vec::new(), Vec::new());
             for (to, from) in wanted {
                 match from {
-                    Some(from) => reads.push(Move { to, from }),
+                    Some(from) => reads.push(Move::new(to, from)),
                     None => incoming.push(to),
                 }
             }
@@ -102,7 +126,8 @@ impl Neighbours {
 
     pub fn end(&mut self, deadline: Option<Instant>) -> Result<bool> {
         while let Some(link) = self.links.get(self.done) {
-            if !wait(deadline, || self.letters.has_arrived(self.done))? {
+            if !wait(self.letters.communicator(), deadline, || self.letters.has_arrived(self.done))?
+            {
                 return Ok(false);
             }
             self.letters.open(self.done)?;
@@ -114,7 +139,7 @@ impl Neighbours {
         }
         while self.done < 2 * self.links.len() {
             let index = self.done - self.links.len();
-            if !wait(deadline, || self.letters.is_delivered(index))? {
+            if !wait(self.letters.communicator(), deadline, || self.letters.is_delivered(index))? {
                 return Ok(false);
             }
             self.letters.close(index)?;
@@ -138,7 +163,9 @@ unsafe fn wanted(flows: &[Flow], from: Rank, me: Rank) -> Result<Wanted> {
             wanted.push(unsafe {
                 let source =
                     flow.from.mapped(from).map(|at| flow.cells_at(&face, End::From, from, at));
-                (flow.cells(&face, End::To, me)?, source.transpose()?)
+                // Otherwise mostly other cells would cross between the cores, and then cross back.
+                let source = source.transpose()?.filter(|it| it.average_run() >= LINE / 2);
+                (flow.cells(&face, End::To, me)?, source)
             });
         }
     }
@@ -170,8 +197,15 @@ fn joined(mut parts: Vec<Buffer>) -> Result<Buffer> {
 }
 
 /// Says whether `ready` has held before the `deadline`.
-fn wait(deadline: Option<Instant>, mut ready: impl FnMut() -> bool) -> Result<bool> {
-    let Some(deadline) = deadline else { return try_wait_until(ready).map(|()| true) };
+fn wait(
+    communicator: &Communicator,
+    deadline: Option<Instant>,
+    mut ready: impl FnMut() -> bool,
+) -> Result<bool> {
+    // After a death, a neighbour that lives may never begin this round.
+    let Some(deadline) = deadline.filter(|_| communicator.damage().is_none()) else {
+        return wait_unless(ready, || communicator.damage()).map(|()| true);
+    };
     let mut since = None;
     while !ready() {
         if since.get_or_insert_with(Instant::now).elapsed() > POLLING {

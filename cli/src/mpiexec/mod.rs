@@ -41,7 +41,10 @@ pub fn main(name: &str, words: impl IntoIterator<Item = OsString>) -> ExitCode {
         Err(mistake) => return complain(name, mistake, 2),
     };
     let outcome = match redirection::apply(&parts, &mut plan) {
-        Ok(_until_the_end) => plan.run(),
+        Ok(_until_the_end) => {
+            let restarts = last(&parts, |part| part.restarts).unwrap_or(0);
+            plan.run_with_restarts(restarts, |line| _ = complain(name, line, 0))
+        }
         Err(mistake) => return complain(name, mistake, 2),
     };
     match outcome {
@@ -102,6 +105,9 @@ fn plan(parts: &[Part]) -> Result<Plan, String> {
         plan.programs.iter_mut().for_each(|it| it.environment.push((name.into(), (&value).into())));
     }
     plan.label = parts.iter().any(|part| part.label);
+    plan.survives = parts.iter().any(|part| part.disable_auto_cleanup)
+        || last(parts, |part| part.with_ft.clone())
+            .is_some_and(|it| !it.eq_ignore_ascii_case("no"));
     plan.trace = last(parts, |part| part.trace.clone());
     plan.timeout = timeout(parts)?.filter(|limit| !limit.is_zero());
     plan.affinity = mapping.affinity;

@@ -76,6 +76,12 @@ pub(super) struct Part {
     /// End the job after this long [default: MPIEXEC_TIMEOUT, or never]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = WHOLE_JOB)]
     pub timeout: Option<Duration>,
+    /// Start the job again, up to N times, if a rank or a host is lost
+    #[arg(long, value_name = "N", help_heading = WHOLE_JOB)]
+    pub restarts: Option<usize>,
+    /// With `ulfm`, the job goes on when ranks die, and calls that need them fail
+    #[arg(long, value_name = "KIND", value_parser = ["ulfm", "mpi", "no"], ignore_case = true, help_heading = WHOLE_JOB)]
+    pub with_ft: Option<String>,
     /// Also look for the mistakes that cost time to find, such as mismatched types and leaks
     #[arg(long, help_heading = WHOLE_JOB)]
     pub check: bool,
@@ -127,6 +133,8 @@ pub(super) struct Part {
     pub use_hwthread_cpus: bool,
     #[arg(long, hide = true)]
     pub oversubscribe: bool,
+    #[arg(long, hide = true)]
+    pub disable_auto_cleanup: bool,
 
     // What follows asks for what is always so, or tunes parts that Transom does not have.
     // `mapping` refuses what would place ranks.

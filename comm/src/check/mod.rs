@@ -44,6 +44,7 @@ pub(crate) fn begin(logbook: &Logbook) -> Result<()> {
     if is_on {
         logbook.note_every_call();
         IS_ON.store(true, Relaxed);
+        crate::fault::be_wary();
     }
     Ok(())
 }

@@ -12,7 +12,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use transom_datatype::StoreChoice;
 use transom_transport::spin::busy_wait;
@@ -23,9 +23,10 @@ use super::fingerprint::Fingerprint;
 use super::operation::{Call, Posted};
 use super::posts::{HEADER_BYTES, Posts, Slot};
 use super::steps::Steps;
+use crate::fault::failure_of;
 use crate::state::state;
 use crate::{
-    Communicator, Error, ErrorClass, Need, Rank, Result, block_on, host, lacking, try_wait_until,
+    Communicator, Error, ErrorClass, Need, Rank, Result, block_on, host, lacking, wait_unless,
 };
 
 /// A board is set up after this many collectives, so that short-lived communicators never pay for
@@ -108,7 +109,10 @@ impl Steps<'_> {
 }
 
 pub(super) struct Board {
+    /// That of the memory, or once the board is abandoned, of what stands in for it.
+    address: AtomicUsize,
     memory: SharedMemory,
+    stand_in: OnceLock<Box<[AtomicU64]>>,
     ranks: usize,
     slot_bytes: usize,
     /// Whether ranks count themselves in, rather than watch each other's slots.
@@ -145,7 +149,9 @@ impl Board {
                 ranks > MOST_WATCHED_RANKS || (ranks > 2 && host().is_oversubscribed());
             let busy_waits = !is_counted && !host().is_oversubscribed();
             Board {
+                address: memory.as_ptr().expose_provenance().into(),
                 memory,
+                stand_in: OnceLock::new(),
                 ranks,
                 slot_bytes,
                 is_counted,
@@ -197,7 +203,25 @@ impl Board {
     #[inline(never)]
     fn wait_for_all(&self, comm: &Communicator, turn: u64) -> Result<()> {
         self.announce(comm, turn);
-        try_wait_until(|| self.has_everybody(comm, turn))
+        wait_unless(|| self.has_everybody(comm, turn), || self.obstacle(comm, turn))
+    }
+
+    /// Why `turn` should be given up, and the board with it.
+    #[inline]
+    pub fn obstacle(&self, comm: &Communicator, turn: u64) -> Option<Error> {
+        comm.damage()?;
+        let mut absent = (0..self.ranks).filter(|&rank| !has_posted(&self.posts(turn), turn, rank));
+        let dead = || absent.find_map(|rank| failure_of(comm.group().process(rank)));
+        comm.fault().or_else(dead).inspect(|_| self.abandon())
+    }
+
+    /// Has this rank post where nobody looks from now on, so every later turn ends in a fault. The
+    /// others may still be reading its old posts.
+    #[cold]
+    pub fn abandon(&self) {
+        let zeroed = || (0..self.memory.len().div_ceil(8)).map(|_| AtomicU64::new(0)).collect();
+        let stand_in = self.stand_in.get_or_init(zeroed);
+        self.address.store(stand_in.as_ptr().expose_provenance(), Release);
     }
 
     /// Posts without waiting. Fewer than [`OPEN_TURNS`] may be open.
@@ -278,14 +302,16 @@ impl Board {
     #[inline(always)]
     fn posts(&self, turn: u64) -> Posts<'_> {
         let offset = SLOTS_OFFSET + turn as usize % SLOTS_PER_RANK * self.ranks * self.slot_bytes;
-        let first = self.memory.as_ptr().expose_provenance() + offset;
+        let first = self.address.load(Relaxed) + offset;
         // SAFETY: the board has these slots, and is borrowed.
         unsafe { Posts::new(first, self.slot_bytes, self.ranks) }
     }
 
     #[inline]
     fn counter(&self, offset: usize, turn: u64) -> &AtomicU64 {
-        &self.memory.atomics(offset, SLOTS_PER_RANK)[turn as usize % SLOTS_PER_RANK]
+        let address = self.address.load(Relaxed) + offset + turn as usize % SLOTS_PER_RANK * 8;
+        // SAFETY: the board has an aligned word there, and is borrowed.
+        unsafe { &*std::ptr::with_exposed_provenance(address) }
     }
 }
 

@@ -25,7 +25,7 @@ impl Communicator {
         let steps = Steps::blocking(self, Purpose::Program);
         match self.collective_state().board.ready() {
             Some(board) => board.meet(self, &Barrier.describe(self), |_| {}).map(drop),
-            None if self.size() == 1 && !self.is_inter() => Ok(()),
+            None if self.size() == 1 && !self.is_inter() => self.check_peer(None),
             None => steps.run(&Barrier),
         }
     }

@@ -170,8 +170,8 @@ impl Lane {
             let turn = board.turn() + 1 - queue.posted as u64;
             let result = match board.has_everybody(&self.comm, turn) {
                 true => self.collect(board, turn, entry),
-                false => match host().loss() {
-                    Some(loss) => Err(loss.into()),
+                false => match board.obstacle(&self.comm, turn) {
+                    Some(error) => Err(error),
                     None => return,
                 },
             };

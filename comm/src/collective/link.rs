@@ -167,7 +167,11 @@ impl<'a> Link<'a> {
                 will_wake = guard.0.wake_when_finished(context.waker());
             }
             match guard.0.check_completed() {
-                Ok(false) => Poll::Pending,
+                Ok(false) => guard
+                    .0
+                    .comm
+                    .fault()
+                    .map_or(Poll::Pending, |it| Poll::Ready(Err(Stop::Error(it)))),
                 outcome => Poll::Ready(outcome),
             }
         })
@@ -231,7 +235,7 @@ impl<'a> Link<'a> {
     /// Judges a completed request: `Err` stops the algorithm, and `Some` is a fault that does not.
     fn check(&self, pending: &Pending) -> Checked<Option<Error>> {
         let failure = pending.request.result().and_then(Result::err);
-        if let Some(loss) = failure.as_ref().filter(|it| it.lost_process().is_some()) {
+        if let Some(loss) = failure.as_ref().filter(|it| it.is_fault()) {
             return Err(Stop::Error(loss.clone()));
         }
         let Some((from, expected)) = pending.awaits else { return Ok(failure) };
@@ -267,18 +271,20 @@ impl<'a> Link<'a> {
             Stop::Error(error) => error,
             Stop::Told(partner) => self.hear_reason(partner).await,
         };
-        self.tell_to_give_up(&error);
+        if error.class() != ErrorClass::Revoked {
+            self.tell_to_give_up(&error);
+        }
         until(|| self.is_idle()).await;
         error
     }
 
     pub fn tell_to_give_up(&self, error: &Error) {
-        let reason = error.to_string();
+        let reason = error.to_bytes();
         let members = (0..self.comm.size()).filter(|&rank| rank != self.comm.rank());
         let remote = 0..self.comm.remote_group().map_or(0, |group| group.size());
         for partner in members.map(Partner::Member).chain(remote.map(Partner::Peer)) {
             let (exchange, rank) = self.route(partner);
-            exchange.aside().send_copy(reason.as_bytes(), rank, 0);
+            exchange.aside().send_copy(&reason, rank, 0);
             exchange.send_copy(&[], rank, Fingerprint::GIVE_UP.0);
         }
     }
@@ -290,7 +296,12 @@ impl<'a> Link<'a> {
         let room = unsafe { Buffer::of_bytes(self.reason.as_mut_ptr() as usize, REASON_BYTES) };
         self.pending.push(Pending { request: exchange.aside().receive(&room, rank), awaits: None });
         until(|| self.is_idle()).await;
-        Error::new(ErrorClass::NotSame, String::from_utf8_lossy(&self.reason).trim_end())
+        let reason = Error::from_bytes(self.reason.trim_ascii_end());
+        // After an error for a death, the program can ask who has died.
+        if reason.class() == ErrorClass::ProcFailed {
+            until(|| self.comm.damage().is_some()).await;
+        }
+        self.comm.damage().unwrap_or_else(|| Error::new(ErrorClass::NotSame, reason))
     }
 
     fn cancel(&mut self) {

@@ -48,6 +48,11 @@ pub struct State {
 }
 
 impl State {
+    pub(crate) fn abandon_boards(&self) {
+        let lanes = self.lane.ready().and_then(|lane| lane.board());
+        self.board.ready().into_iter().chain(lanes).for_each(board::Board::abandon);
+    }
+
     /// Counts a call that makes new communicators from this one. Every rank gets the same number.
     pub(crate) fn count_constructor(&self) -> u64 {
         self.constructors.fetch_add(1, Relaxed)

@@ -70,6 +70,7 @@ impl Prepared {
         let (steps, call) = (&self.steps, &self.call);
         let make = || Ok(Some(Lane::new(steps)));
         if call.may_meet()
+            && steps.comm().damage().is_none()
             && let Ok(Some(lane)) = lane.get(steps.comm(), make)
             && !lane.is_closed()
         {

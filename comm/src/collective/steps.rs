@@ -88,6 +88,7 @@ impl<'c> Steps<'c> {
         greets: bool,
     ) -> Result<()> {
         let (comm, greets) = (self.comm(), greets && call.may_meet());
+        comm.damage().map_or(Ok(()), Err)?;
         let mut link = Link::new(comm, self.sequence, call.fingerprint, call.fault);
         if greets && !comm.is_inter() {
             link.greet(|rank| !operation.begins_with_next(comm, rank));

@@ -38,7 +38,11 @@ impl Communicator {
 
     fn twin(&self, context: Context) -> Communicator {
         let (remote, topology) = (self.remote_group().cloned(), self.topology().cloned());
-        Communicator::new(self.group().clone(), remote, context, topology)
+        let twin = Communicator::new(self.group().clone(), remote, context, topology);
+        if self.health().owner.get().is_some() {
+            twin.revoke_with(self);
+        }
+        twin
     }
 
     /// A communicator with the same groups and topology, but messages of its own. Collective.

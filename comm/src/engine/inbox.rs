@@ -203,14 +203,21 @@ impl Inbox {
         self.posted.take_if(pattern, |receive| receive.completion == *completion).is_some()
     }
 
-    /// Fails the receives that `peer` might have matched.
-    pub fn abandon(&mut self, peer: Process, error: &Error) {
-        let is_for_it = |it: &&Completion| matches!(it.operation, Operation::Receive(from, _) if from.is_none_or(|from| from == peer));
-        let posted = self.posted.iter().map(|receive| &receive.completion);
-        for completion in posted.filter(is_for_it).cloned().collect::<Vec<_>>() {
+    /// Fails each receive that no message has matched, if its source and pattern give an error.
+    pub fn fail_posted(&mut self, error_for: impl Fn(Option<Process>, Envelope) -> Option<Error>) {
+        let failure = |Receive { completion, .. }: &Receive| {
+            let Operation::Receive(from, pattern) = completion.operation else { return None };
+            error_for(from, pattern).map(|error| (completion.clone(), error))
+        };
+        for (completion, error) in Vec::from_iter(self.posted.iter().filter_map(failure)) {
             self.unpost(&completion);
-            completion.fail(error);
+            completion.fail(&error);
         }
+    }
+
+    /// Fails the receives from `peer`.
+    pub fn abandon(&mut self, peer: Process, error: &Error) {
+        self.fail_posted(|from, _| (from == Some(peer)).then(|| error.clone()));
         if let Some(Unfinished::Matched(receive, _)) = self.pieces.remove(&peer) {
             receive.completion.fail(error);
         }

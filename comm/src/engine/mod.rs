@@ -9,6 +9,7 @@
 mod client;
 mod congestion;
 mod copy_paths;
+mod faults;
 mod inbox;
 mod intakes;
 mod matching;
@@ -36,7 +37,7 @@ pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Kind, status_of};
 
 use crate::completion::{Completion, Operation, Outcome, Started, finished};
-use crate::{Context, Error, Process, Rank, Status};
+use crate::{Context, Process, Rank, Status};
 
 /// How many records one peer may deliver before the next has its turn.
 const RECORDS_PER_TURN: usize = 64;
@@ -152,6 +153,9 @@ impl Engine {
 
     /// Makes sure that what this process has asked for is served while it sleeps.
     pub fn prepare_to_sleep(&mut self) {
+        if self.host.is_troubled() {
+            self.sweep();
+        }
         self.protocol.client.alert(true);
         self.host.watch_sockets();
     }
@@ -362,8 +366,8 @@ impl Engine {
         if self.protocol.offers.has_withdrawn() {
             worked |= self.protocol.offers.cancel_for_departed(&mut self.endpoint);
         }
-        if let Some(loss) = self.host.loss() {
-            self.protocol.abandon(loss.peer, &Error::from(loss));
+        if self.host.is_troubled() {
+            self.follow_faults();
         }
         worked
     }

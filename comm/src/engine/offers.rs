@@ -214,6 +214,12 @@ impl Offers {
         }
     }
 
+    /// The sends that have not been withdrawn.
+    pub fn standing(&self) -> Vec<Completion> {
+        let standing = self.open.iter().filter(|(send, _)| !self.withdrawn.contains(send));
+        standing.map(|(_, offer)| offer.completion.clone()).collect()
+    }
+
     #[inline]
     pub fn has_withdrawn(&self) -> bool {
         !self.withdrawn.is_empty()

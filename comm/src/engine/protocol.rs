@@ -6,6 +6,7 @@ use zerocopy::{FromBytes, TryFromBytes};
 
 use super::client::Client;
 use super::congestion::Congestion;
+use super::faults::Faults;
 use super::inbox::{Arrival, Body, Inbox, Receive};
 use super::intakes::Intakes;
 use super::offers::Offers;
@@ -14,7 +15,7 @@ use super::server::Server;
 use super::sharing::CopyPath;
 use super::wire::{Envelope, Handshake, Kind};
 use crate::completion::Outcome;
-use crate::{Error, Process};
+use crate::{Context, Error, Process};
 
 /// Everything that a record's handler may touch while the endpoint lends it the record.
 pub struct Protocol {
@@ -26,6 +27,7 @@ pub struct Protocol {
     pub congestion: Congestion,
     pub client: Client,
     pub server: Server,
+    pub faults: Faults,
     /// The start of a query or refusal from each peer.
     service_pieces: FxHashMap<Process, Vec<u8>>,
 }
@@ -41,6 +43,7 @@ impl Protocol {
             congestion: Congestion::new(host),
             client: Client::new(host),
             server: Server::default(),
+            faults: Faults::default(),
             service_pieces: FxHashMap::default(),
         }
     }
@@ -54,6 +57,7 @@ impl Protocol {
             }
         } else if self.on_other(from, kind, header, payload).is_none()
             && self.host.loss().is_none_or(|loss| loss.peer != from)
+            && !self.faults.has_failed(from)
         {
             let peer = self.host.in_words(from);
             self.host
@@ -73,13 +77,17 @@ impl Protocol {
                 self.intakes.on_part(from, number as usize, header.context as usize, payload)?
             }
             Kind::ServicePiece => self.service_pieces.entry(from).or_default().extend(payload),
-            Kind::Query | Kind::Notice | Kind::Refusal => {
+            Kind::Query | Kind::Notice | Kind::Refusal | Kind::Revoke => {
                 let pieces = Some(&mut self.service_pieces).filter(|it| !it.is_empty());
                 let start = pieces.and_then(|pieces| pieces.remove(&from));
                 let whole = start.map(|start| [&start, payload].concat());
                 let whole = whole.as_deref().unwrap_or(payload);
                 match kind {
                     Kind::Refusal => self.client.on_refusal(from, header, whole)?,
+                    Kind::Revoke => {
+                        let context = Context(header.context);
+                        self.faults.on_revocation(self.host, context, whole, &mut self.outbox);
+                    }
                     _ => self.server.on_query(from, header, whole, &mut self.outbox),
                 }
             }
@@ -122,7 +130,11 @@ impl Protocol {
                     self.outbox.push_control(from, Kind::Withdrawn, header, handshake);
                 }
             }
-            Kind::Withdrawn => self.offers.finish(from, handshake.send, Outcome::cancelled())?,
+            Kind::Withdrawn => self.offers.finish(
+                from,
+                handshake.send,
+                self.faults.withdrawal(Context(header.context)),
+            )?,
             _ => return None,
         }
         Some(())

@@ -58,8 +58,10 @@ pub enum Kind {
     AnswerPiece,
     /// An error in place of an answer.
     Refusal,
-    /// The start of a query, a notice or a refusal that found no cell.
+    /// The start of a query, a notice, a refusal or a revocation that found no cell.
     ServicePiece,
+    /// The header's context is revoked. The payload has a bit for each rank of the job that shares it.
+    Revoke,
 }
 
 /// The payload of every record that carries no message data.

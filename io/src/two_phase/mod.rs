@@ -21,7 +21,7 @@ mod staging;
 
 use std::collections::BTreeSet;
 
-use transom_comm::{Exchange, Rank, Result, Tag, host, try_wait_until};
+use transom_comm::{Error, Exchange, Rank, Result, Tag, host};
 use zerocopy::{FromBytes, IntoBytes};
 
 use self::aggregator::Aggregator;
@@ -62,7 +62,7 @@ impl TwoPhase {
     ) -> Result<usize> {
         let geometry = Geometry::new(&transfer.hints.collective, &open.placement, striping);
         let moved = self.run_rounds(open, transfer, geometry);
-        if moved.as_ref().is_err_and(|error| error.lost_process().is_some()) {
+        if moved.as_ref().is_err_and(Error::is_fault) {
             // Only a loss ends the rounds early, and other ranks' messages may still come.
             std::mem::forget(self.staging.take());
         }
@@ -96,7 +96,9 @@ impl TwoPhase {
             let has_work = |aggregator: &Aggregator| client.can_step() || aggregator.can_step();
             // Nothing wakes a sleeping rank for a completion, but those come without any peer's help.
             if !has_work(&aggregator) && !aggregator.queue.wait() {
-                storage.report.time(Phase::Wait, || try_wait_until(|| has_work(&aggregator)))?;
+                storage
+                    .report
+                    .time(Phase::Wait, || communicator.try_wait_until(|| has_work(&aggregator)))?;
             }
             client.step();
             aggregator.step();

@@ -20,6 +20,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::wire::{self, Attendance, Down, Listening, Orders, Up};
 use crate::output::Output;
+use crate::restart::Record;
 use crate::{Error, Failure, supervisor};
 
 pub(super) const BEAT: Duration = Duration::from_secs(1);
@@ -63,6 +64,7 @@ pub fn serve_as_agent() -> ExitCode {
 /// What the supervisor must do for `mpiexec`.
 pub(crate) enum Command {
     Signal(Signal),
+    Mourn(Vec<usize>),
     End,
 }
 
@@ -131,6 +133,14 @@ impl Uplink {
         tell(&Up::Failed(failure.clone()));
     }
 
+    pub fn report_death(&self, death: Failure) {
+        tell(&Up::Died(death));
+    }
+
+    pub fn report_record(&self, record: Record) {
+        tell(&Up::Record(record));
+    }
+
     /// Tells `mpiexec` what it has yet to learn about ranks of which none has failed.
     pub fn announce(&mut self, job: &Job, has_exited: impl Fn(Process) -> bool) {
         let slots = || (0..job.size()).map(Process::new);
@@ -166,6 +176,7 @@ impl Uplink {
         self.bell.read_exact(&mut [0])?;
         match self.messages.recv().map_err(io::Error::other)? {
             Down::Signal(number) => return Ok(Some(Command::Signal(number.try_into()?))),
+            Down::Died(ranks) => return Ok(Some(Command::Mourn(ranks))),
             Down::End => return Ok(Some(Command::End)),
             Down::Begin { identity, ranks_on_machine } => {
                 let wrapped = WrappedIdentity::read_from_bytes(&identity);

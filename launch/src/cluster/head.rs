@@ -1,7 +1,7 @@
 //! `mpiexec`'s own loop in a job with agents: it introduces the hosts to each other, passes on
 //! signals and input, and ends all hosts' ranks when one fails or falls silent.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use nix::sys::signal::{Signal, raise};
 use transom_transport::net::{KeyPair, SILENCE};
-use transom_transport::{Helper, Identity};
+use transom_transport::{Helper, Identity, locked};
 use zerocopy::IntoBytes;
 
 use super::agent::BEAT;
@@ -37,6 +37,9 @@ struct Host {
 }
 
 struct Head<'a> {
+    plan: &'a Plan,
+    /// The ranks that the job has outlived.
+    dead: HashSet<usize>,
     cluster: &'a Cluster,
     hosts: Vec<Host>,
     detector: Detector,
@@ -74,6 +77,8 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
     }
     let detector = Detector::new(cluster);
     let mut head = Head {
+        plan,
+        dead: HashSet::new(),
         cluster,
         hosts,
         detector,
@@ -171,10 +176,13 @@ impl Head<'_> {
                         self.cluster.agent[0].display()
                     ),
                 };
-                self.end(lost(self.cluster, number, reason));
+                self.lose(number, reason);
             }
             return;
         };
+        if host.is_done {
+            return;
+        }
         host.time_left = if self.is_ending { ENDING_TIME } else { SILENCE };
         host.has_spoken = true;
         match message {
@@ -201,7 +209,9 @@ impl Head<'_> {
                 }
             }
             Up::Exited(state) => self.detector.retire(number, state),
-            Up::Failed(failure) => self.end(failure),
+            Up::Died(death @ Failure::Rank { rank, .. }) => self.outlive(vec![rank], death),
+            Up::Record(record) => locked(&self.plan.record).add(record),
+            Up::Failed(failure) | Up::Died(failure) => self.end(failure),
             Up::Done(failure) => {
                 host.is_done = true;
                 match failure {
@@ -223,6 +233,31 @@ impl Head<'_> {
         }
     }
 
+    fn lose(&mut self, number: usize, reason: String) {
+        let (host, failure) = (&mut self.hosts[number], lost(self.cluster, number, reason));
+        locked(&self.plan.record).lost_hosts.insert(self.cluster.hosts[number].clone());
+        if !(self.plan.survives && host.has_spoken) {
+            return self.end(failure);
+        }
+        host.login.cut();
+        let was_awaited = host.listening.is_none();
+        host.listening.get_or_insert_default();
+        self.detector.retire(number, None);
+        self.outlive(self.cluster.layout.ranks_on(number).collect(), failure);
+        if was_awaited && let Err(cause) = self.introduce() {
+            self.end(lost(self.cluster, number, cause.to_string()));
+        }
+    }
+
+    fn outlive(&mut self, ranks: Vec<usize>, death: Failure) {
+        self.dead.extend(&ranks);
+        if self.is_ending || self.dead.len() == self.cluster.layout.size() {
+            return self.end(death);
+        }
+        self.tell_all(|| Down::Died(ranks.clone()));
+        eprintln!("{}", death.as_survived());
+    }
+
     /// Once all ranks listen, makes the hosts one job.
     fn introduce(&self) -> Result<(), Box<dyn std::error::Error>> {
         let all: Option<Vec<_>> = self.hosts.iter().map(|host| host.listening.as_ref()).collect();
@@ -232,7 +267,9 @@ impl Head<'_> {
             *ranks.entry(machine).or_default() +=
                 addresses.len() / size_of::<transom_transport::Contact>();
         }
-        for (host, Listening { machine, public_key, .. }) in self.hosts.iter().zip(&all) {
+        for (host, Listening { machine, public_key, .. }) in
+            self.hosts.iter().zip(&all).filter(|it| !it.0.is_done)
+        {
             let identity = identity.wrap(&keys, *public_key)?.as_bytes().into();
             host.login.tell(Down::Begin { identity, ranks_on_machine: ranks[machine] });
         }
@@ -241,7 +278,10 @@ impl Head<'_> {
 
     fn meet(&mut self, demand: Demand) {
         match demand {
-            Demand::Forward(signal) => self.tell_all(|| Down::Signal(signal as i32)),
+            Demand::Forward(signal) => {
+                locked(&self.plan.record).note(signal);
+                self.tell_all(|| Down::Signal(signal as i32))
+            }
             Demand::Suspend => {
                 self.tell_all(|| Down::Signal(Signal::SIGTSTP as i32));
                 self.tell_all(|| Down::Pause);
@@ -260,11 +300,7 @@ impl Head<'_> {
             if !host.is_done && !host.login.is_writing() && host.time_left.is_zero() {
                 host.is_done = true;
                 let silence = if host.has_spoken { SILENCE } else { LOGIN_TIME }.as_secs();
-                self.end(lost(
-                    self.cluster,
-                    number,
-                    format!("it has not answered for {silence} s"),
-                ));
+                self.lose(number, format!("it has not answered for {silence} s"));
             }
         }
         if !self.is_ending

@@ -61,6 +61,11 @@ impl Login {
         let _ = self.outbox.send(message);
     }
 
+    /// Cuts the link, after which the agent ends its ranks.
+    pub fn cut(&self) {
+        let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
+    }
+
     pub fn is_writing(&self) -> bool {
         self.is_writing.load(Relaxed)
     }
@@ -68,7 +73,7 @@ impl Login {
 
 impl Drop for Login {
     fn drop(&mut self) {
-        let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
+        self.cut();
         let _ = self.child.wait();
     }
 }

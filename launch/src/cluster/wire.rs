@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use transom_diagnose::{Quiescence, WaitReport};
 use transom_transport::net::PublicKey;
 
+use crate::restart::Record;
 use crate::{Failure, Plan};
 
 /// An agent's first line. What comes before it is a login script's.
@@ -38,6 +39,8 @@ pub(super) enum Down {
     /// The standard input, which ends with an empty piece.
     Input(Vec<u8>),
     Signal(i32),
+    /// These ranks have died, and the job goes on.
+    Died(Vec<usize>),
     /// The job has failed elsewhere.
     End,
     /// Asks for a [`Quiescence`].
@@ -55,7 +58,7 @@ pub(super) struct Attendance {
     pub absent: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Listening {
     pub addresses: Vec<u8>,
     /// What tells its machine from others.
@@ -73,6 +76,9 @@ pub(super) enum Up {
     /// All ranks have exited, and left the host in this state for good.
     Exited(Option<Quiescence>),
     InputTaken,
+    /// A rank has died, and the job goes on.
+    Died(Failure),
+    Record(Record),
     /// The job must end.
     Failed(Failure),
     /// No process is left.

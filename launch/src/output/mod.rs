@@ -89,8 +89,10 @@ impl Output {
         let mut connect = |own: usize, files: &Option<OutputFiles>, start_mark| {
             let (sink, copy) = match files {
                 None => (own, None),
-                Some(files) if files.is_shown => (own, Some(self.file(files, writer)?)),
-                Some(files) => (self.file(files, writer)?, None),
+                Some(files) if files.is_shown => {
+                    (own, Some(self.file(files, writer, plan.is_restart)?))
+                }
+                Some(files) => (self.file(files, writer, plan.is_restart)?, None),
             };
             let (ours, theirs) = self.sinks[sink].open_channel()?;
             let label = if plan.label { format!("[{rank}] ") } else { String::new() };
@@ -102,12 +104,19 @@ impl Output {
     }
 
     /// The sink of the file that `writer` has.
-    fn file(&mut self, files: &OutputFiles, writer: Writer<'_>) -> io::Result<usize> {
+    fn file(
+        &mut self,
+        files: &OutputFiles,
+        writer: Writer<'_>,
+        appends: bool,
+    ) -> io::Result<usize> {
         let path = files.path(writer).map_err(io::Error::other)?;
         if let Some(&sink) = self.files.get(&path) {
             return Ok(sink);
         }
-        self.sinks.push(Sink::new(Target::File(create_output_file(&path)?)));
+        let old = appends.then(|| std::fs::File::options().append(true).open(&path).ok()).flatten();
+        self.sinks
+            .push(Sink::new(Target::File(old.map_or_else(|| create_output_file(&path), Ok)?)));
         self.files.insert(path, self.sinks.len() - 1);
         Ok(self.sinks.len() - 1)
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
-use transom_comm::{Rank, Request, Result};
+use transom_comm::{Error, Rank, Request, Result, advance, host};
 
 use super::{Access, PASSIVE};
 use crate::Window;
@@ -65,8 +65,8 @@ impl Window {
     #[inline]
     pub fn complete_reads(&self, target: Option<Rank>) -> Result<()> {
         self.note_completion();
-        if let Some(ledger) = &self.ledger {
-            ledger.complete(target, true);
+        if self.is_watched {
+            return self.complete_watched(target, Flush::Local);
         }
         self.complete_issued(target, Flush::Local)
     }
@@ -85,10 +85,29 @@ impl Window {
 
     #[inline]
     pub(super) fn complete_operations(&self, target: Option<Rank>) -> Result<()> {
-        if let Some(ledger) = &self.ledger {
-            ledger.complete(target, false);
+        if self.is_watched {
+            return self.complete_watched(target, Flush::Remote);
         }
         self.complete_issued(target, Flush::Remote)
+    }
+
+    /// A dead rank's memory may still be mapped, but nothing there has any effect.
+    #[cold]
+    fn complete_watched(&self, target: Option<Rank>, flush: Flush) -> Result<()> {
+        if let Some(ledger) = &self.ledger {
+            ledger.complete(target, flush == Flush::Local);
+        }
+        let completed = self.complete_issued(target, flush);
+        let mut dead = (0..host().deaths().0).map(|index| host().dead(index));
+        let is_target = |rank: Rank| target.is_none_or(|target| rank == target);
+        match dead.find(|&process| self.group().rank_of(process).is_some_and(is_target)) {
+            Some(process) => {
+                // The program may go on to ask who has died.
+                advance();
+                Err(Error::of_failed(process))
+            }
+            None => completed,
+        }
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{ErrorClass, Hosts, Rank, Result, lacking, wait_until};
+use transom_comm::{ErrorClass, Hosts, Rank, Result};
 
 use super::{Access, Hold, PASSIVE};
 use crate::Window;
@@ -35,7 +35,7 @@ impl Window {
         }
         if take {
             let scope = Scope::One(target, mode);
-            self.acquire_at(target, scope)?;
+            self.acquire_at(target, scope).inspect_err(|_| self.forget_lock(Some(target)))?;
             let is_shared = mode == LockMode::Shared;
             self.post_holding(
                 Some(target),
@@ -74,7 +74,7 @@ impl Window {
             epochs.access = Access::LockAll(Hold { mode: LockMode::Shared, taken: take });
         }
         if take {
-            self.acquire_all()?;
+            self.acquire_all().inspect_err(|_| self.forget_lock(None))?;
             self.post_holding(None, Holding::Shared);
         }
         self.permit.0.store(PASSIVE, Relaxed);
@@ -96,6 +96,17 @@ impl Window {
         self.release(hold, Scope::All, None)
     }
 
+    /// Takes back the opening of an epoch whose lock could not be had.
+    #[cold]
+    fn forget_lock(&self, target: Option<Rank>) {
+        let mut epochs = self.epochs.lock();
+        target.inspect(|&target| epochs.holds[target] = None);
+        epochs.access = match epochs.access {
+            Access::Locks(count @ 2..) => Access::Locks(count - 1),
+            _ => Access::Closed,
+        };
+    }
+
     /// A rank of each host, in the same order for all.
     fn leaders(&self) -> impl Iterator<Item = Rank> {
         let hosts = self.communicator.hosts();
@@ -112,7 +123,7 @@ impl Window {
             return self.control.locks().acquire(self.control.placed(scope), &self.member(), wait);
         };
         let grant = proxy.ask(rank, SyncOp::Lock(scope));
-        wait_until(|| grant.has_completed_quietly() || lacking(|| self.need(Awaited::Lock(scope))));
+        self.wait_for(Awaited::Lock(scope), None, || grant.has_completed_quietly())?;
         grant.wait().map(drop)
     }
 

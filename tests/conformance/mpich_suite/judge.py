@@ -16,6 +16,8 @@ LAUNCHER_GRACE_SECONDS = 20.0
 OUTPUT_LIMIT = 1 << 20
 # What --check says of leaks and of reliance on buffering, which a correct program may have.
 WARNING = re.compile(r"^rank \d+ of \d+: warning: .*\n(?:  .*\n)+", re.MULTILINE)
+# What the launcher says of a death, and of a survivor that returns the error as its status.
+DEATH = re.compile(r"^(transom: warning: .* go on|mpiexec: rank .* exited with status \d+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,9 @@ def verdict(test: Test, status: int, output: str) -> str | None:
     # One test hangs on purpose, to see the launcher's time limit work.
     if status == TIMED_OUT and test.program != "timeout":
         return "timed out"
+    # Hydra fails a job that has lost a rank, where Transom goes by what the survivors do.
+    if rule == "TestStatusNoErrors" and test.directory == "ft":
+        return None if clean(DEATH.sub("", output)) else "no 'No Errors'"
     if rule in ("TestStatus", "TestErrFatal", "TestStatusNoErrors"):
         if status == 0:
             return "exit status 0, but it should have failed"

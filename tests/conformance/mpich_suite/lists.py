@@ -95,7 +95,8 @@ def lines_of(file: Path) -> Iterator[str]:
 
 
 def all_tests(suite: Path) -> list[Test]:
-    return [*tests_in(suite, ""), *parse(OWN_FILES / "romio.txt", suite, "romio")]
+    # The suite's own list has `ft` commented out.
+    return [*tests_in(suite, ""), *tests_in(suite, "ft"), *parse(OWN_FILES / "romio.txt", suite, "romio")]
 
 
 def tests_in(suite: Path, directory: str) -> Iterator[Test]:

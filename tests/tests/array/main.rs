@@ -6,6 +6,7 @@ mod contents;
 mod disk_faults;
 mod folders;
 mod halos;
+mod levels;
 mod power_cut;
 mod python;
 mod restarts;

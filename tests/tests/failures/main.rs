@@ -2,7 +2,9 @@
 
 mod absent_peers;
 mod limits;
+mod restarts;
 mod sweep;
+mod ulfm;
 
 use std::process::Command;
 

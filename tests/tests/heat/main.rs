@@ -4,3 +4,4 @@ mod inputs;
 mod interruptions;
 mod results;
 mod support;
+mod survival;

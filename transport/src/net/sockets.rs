@@ -131,6 +131,16 @@ impl Sockets {
         self.network.send(&connection, Frame { head: head.as_bytes(), run: Some(run) }, false)
     }
 
+    /// Hands over no more records of `peer`, which has died, and drops those for it.
+    pub fn forget(&mut self, peer: Process) {
+        self.adopt_connections();
+        if let Ok(index) = self.place_of(peer) {
+            self.network.close(&self.readers.remove(index).connection);
+        }
+        self.writers.insert(peer, None);
+        self.departed.insert(peer);
+    }
+
     fn writer(&mut self, to: Process) -> Option<Arc<Connection>> {
         self.writers.entry(to).or_insert_with(|| Some(self.network.connect(to))).clone()
     }
@@ -142,6 +152,7 @@ impl Sockets {
     /// All but the calls to jobs from which this one has parted since.
     fn needed_connections(&self) -> impl Iterator<Item = Arc<Connection>> {
         let all = self.network.all_connections().into_iter();
+        let all = all.filter(|it| !self.network.host.is_gone(it.peer));
         all.filter(|it| it.socket().is_some() || self.network.host.depends_on(it.peer))
     }
 

@@ -132,7 +132,7 @@ impl<S: Store> Scheduler<S> {
     }
 
     fn listen(&self) -> Result<Listening> {
-        let listening = Listening::open(own_interface()?)?;
+        let listening = Listening::open(own_interface()?, false)?;
         self.store.put(CONTACT, listening.contact.as_bytes()).map(|()| listening)
     }
 

@@ -32,9 +32,9 @@ pub fn routines<'a>(chapters: &'a [Chapter], overrides: &'a Chapter) -> Vec<Rout
     let of = |chapter: &'a Chapter| {
         chapter.functions.iter().map(|function| Routine { function, chapter: &chapter.module })
     };
-    let is_kept = |Routine { function, .. }: &Routine| {
+    let is_kept = |Routine { function, chapter }: &Routine| {
         let is_partitioned = function.parameters.iter().any(|it| it.name == "partitions");
-        !(function.is_extension
+        !((function.is_extension && *chapter != "faults")
             || ONLY_IN_C.iter().any(|part| function.name.contains(part))
             || (is_partitioned && !function.is_on(Face::Standard))
             || overrides.functions.iter().any(|other| other.name == function.name))
@@ -61,6 +61,11 @@ impl Routine<'_> {
             _ => it.kind.rust_type(self.function.large).into(),
         };
         self.parameters().map(width).collect()
+    }
+
+    /// What follows `MPI` in its name.
+    pub fn mark(&self) -> &'static str {
+        if self.function.is_extension { "X" } else { "" }
     }
 
     pub fn has_ierror(&self) -> bool {
@@ -104,13 +109,13 @@ impl Routine<'_> {
     /// The names of its specific procedure and of that one's profiling twin. They are MPICH's,
     /// so that programs built with its modules run.
     pub fn specifics(&self, binding: Binding) -> [String; 2] {
-        let name = self.function.name.to_lowercase();
+        let (name, x) = (self.function.name.to_lowercase(), self.mark().to_lowercase());
         if binding == Binding::Classic {
-            return [format!("mpi_{name}"), format!("pmpi_{name}")];
+            return [format!("mpi{x}_{name}"), format!("pmpi{x}_{name}")];
         }
         let (name, large) = name.strip_suffix("_c").map_or((&*name, ""), |plain| (plain, "_large"));
         let suffix = if self.parameters().any(Parameter::is_choice) { "f08ts" } else { "f08" };
-        ["mpi", "pmpir"].map(|prefix| format!("{prefix}_{name}_{suffix}{large}"))
+        ["mpi", "pmpir"].map(|prefix| format!("{prefix}{x}_{name}_{suffix}{large}"))
     }
 }
 

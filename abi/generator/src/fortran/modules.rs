@@ -112,15 +112,19 @@ fn value_of(constant: &Constant, face: Face) -> Option<i32> {
 fn numbers(face: Face, constants: &[Constant]) -> String {
     let declare = |constant: &Constant| {
         let kind = match &*constant.c_type {
-            "int" if !constant.name.starts_with("T_") && !constant.is_extension => "",
+            "int"
+                if !constant.name.starts_with("T_") && !constant.name.contains("NOTIFICATION") =>
+            {
+                ""
+            }
             "MPI_Offset" => "(8)",
             _ => return None,
         };
         // C's limits count a terminating null.
         let null = i32::from(constant.name.starts_with("MAX_"));
         Some(format!(
-            "      integer{kind}, parameter :: MPI_{} = {}\n",
-            constant.name,
+            "      integer{kind}, parameter :: {} = {}\n",
+            constant.c_name(),
             value_of(constant, face)? - null
         ))
     };
@@ -196,7 +200,10 @@ fn generics(routines: &[Routine]) -> String {
     let mut specifics = BTreeMap::<String, Vec<String>>::new();
     for routine in routines.iter().filter(|routine| routine.is_in(Binding::F08)) {
         for (prefix, specific) in ["MPI", "PMPI"].into_iter().zip(routine.specifics(Binding::F08)) {
-            specifics.entry(format!("{prefix}_{}", routine.generic())).or_default().push(specific);
+            specifics
+                .entry(format!("{prefix}{}_{}", routine.mark(), routine.generic()))
+                .or_default()
+                .push(specific);
         }
     }
     let generic = |(name, specifics): (String, Vec<String>)| {

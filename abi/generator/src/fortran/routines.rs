@@ -27,9 +27,9 @@ pub fn write(routines: &[Routine]) -> String {
             }
         }
         for (names, work) in variants {
-            let (call, names) = (&routine.function.name, names.join("_ "));
+            let (call, names) = (routine.function.c_name(), names.join("_ "));
             text += &format!(
-                "routine! {{ \"MPI_{call}\" [{names}_] {} {{ {work} }} }}\n",
+                "routine! {{ \"{call}\" [{names}_] {} {{ {work} }} }}\n",
                 signature(routine)
             );
         }

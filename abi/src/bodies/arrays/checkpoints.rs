@@ -298,6 +298,24 @@ pub(super) fn write(
     Ok(save(checkpoints, Contents { step, metadata, arrays })?)
 }
 
+pub fn use_levels(handle: i32) -> Result<()> {
+    with_state(handle, |state| Ok(state.checkpoints.use_levels()?))
+}
+
+pub fn is_due(handle: i32, seconds: f64) -> Result<bool> {
+    let refusal = || {
+        format!(
+            "the mean time between failures must be a positive number of seconds, not {seconds}"
+        )
+    };
+    let mean = std::time::Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
+    let mean = mean.ok_or_else(|| Error::new(ErrorClass::Arg, refusal()));
+    with_state(
+        handle,
+        |State { checkpoints, .. }| Ok(checkpoints.is_due(checkpoints.agree(mean)?)?),
+    )
+}
+
 pub fn wait(handle: i32) -> Result<()> {
     with_state(handle, |state| Ok(state.checkpoints.wait()?))
 }

@@ -71,6 +71,7 @@ enum Request {
     Open {
         folder: Vec<u8>,
         keep: usize,
+        levels: bool,
     },
     Save {
         step: u64,
@@ -85,6 +86,7 @@ enum Request {
     /// Lets go of the rows that a restore has left.
     Forget(i32),
     List,
+    IsDue(f64),
     Wait(i32),
     Close(i32),
     Load {
@@ -244,12 +246,14 @@ impl Request {
                 Value::Null
             }
             Request::Free(handle) => json!(ARRAYS.remove(handle).map(drop)?),
-            Request::Open { folder, keep } => {
-                json!(OPEN.insert(
-                    State::open(&subject.communicator()?, &path(folder), keep)?,
-                    Blame::Process
-                ))
+            Request::Open { folder, keep, levels } => {
+                let state = State::open(&subject.communicator()?, &path(folder), keep)?;
+                if subject.communicator()?.broadcast_value(u8::from(levels), 0)? == 1 {
+                    transom_transport::locked(&state).checkpoints.use_levels()?;
+                }
+                json!(OPEN.insert(state, Blame::Process))
             }
+            Request::IsDue(seconds) => json!(checkpoints::is_due(handle, seconds)?),
             Request::Save { step, metadata, items, in_background } => {
                 let arrays = subject.agree(pieces_of(items))?;
                 json!(with_state(handle, |it| checkpoints::write(

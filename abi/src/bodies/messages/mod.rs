@@ -14,7 +14,7 @@ use crate::prelude::*;
 fn peer(comm: &Comm, rank: i32) -> Result<Option<Rank>> {
     match Rank::try_from(rank) {
         Ok(rank) => Ok(Some(rank)),
-        Err(_) if rank == mpi::PROC_NULL => Ok(None),
+        Err(_) if rank == mpi::PROC_NULL => Ok(comm.check_peer(None).map(|()| None)?),
         Err(_) => Err(negative_rank(comm, rank)),
     }
 }

@@ -42,7 +42,7 @@ fn receive_by_request(
 fn start_receive(comm: &Communicator, data: &Buffer, pattern: Option<Pattern>) -> Result<Started> {
     pattern.map_or_else(
         || Ok(Request::from_nobody()),
-        |pattern| Ok(comm.start_receive(data, pattern)?),
+        |pattern| Ok(comm.start_lasting_receive(data, pattern)?),
     )
 }
 
@@ -124,7 +124,8 @@ impl Exchange {
     }
 
     fn start(self, comm: Ref<Comm>, into: &Buffer, request: Out<Request>) -> Result<()> {
-        let receive = start_receive(&comm, into, self.pattern)?;
+        let receive = self.pattern.map(|pattern| comm.start_receive(into, pattern)).transpose()?;
+        let receive = receive.unwrap_or_else(Request::from_nobody);
         request.set_started(Started::pair(self.send, receive), comm)
     }
 }

@@ -122,9 +122,17 @@ pub fn mpi_win_shared_query(
 pub fn mpi_win_free(win: Out<Win>) -> Result<()> {
     let window = win.get_freeable()?;
     // A delete callback may release the window's memory, so peers must have finished with it.
-    window.free()?;
+    let freed = match window.free() {
+        Err(error) if !window.is_freed() => return Err(error.into()),
+        // The window's own handler must hear of a failure while the handle still names it.
+        freed => freed.map_err(|error| {
+            let code =
+                crate::errors::raise("MPI_Win_free", window.handle().into(), error.clone().into());
+            Failure::with_code(code, error).blame(Blame::Nothing)
+        }),
+    };
     Attributes::clear(window)?;
-    win.free_window()
+    win.free_window().and(freed)
 }
 
 pub fn mpi_win_get_group(win: Ref<Win>, group: Out<Group>) -> Result<()> {

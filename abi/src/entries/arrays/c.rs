@@ -202,6 +202,16 @@ entry! {
 }
 
 entry! {
+    [transom_checkpoints_use_levels] use_levels(handle: i32) -> i32
+    { checked!("transom_checkpoints_use_levels", checkpoints::blame(handle), checkpoints::use_levels(handle)) }
+}
+
+entry! {
+    [transom_checkpoints_is_due] is_due(handle: i32, seconds: f64, flag: usize) -> i32
+    { checked!("transom_checkpoints_is_due", checkpoints::blame(handle), out(flag, "flag", false)?.set(checkpoints::is_due(handle, seconds)?)) }
+}
+
+entry! {
     [transom_checkpoints_wait] wait(handle: i32) -> i32
     { checked!("transom_checkpoints_wait", checkpoints::blame(handle), checkpoints::wait(handle)) }
 }

@@ -1,16 +1,19 @@
 //! The command line of `transom heat`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{ArgGroup, value_parser};
 use transom::array::Synchronization;
 
 pub const BUILT_IN_SIZE: [usize; 3] = [128; 3];
 const BUILT_IN_STEPS: u64 = 200;
+const DEFAULT_MTBF: u64 = 600;
 const BUILT_IN_OUTPUT: &str = "heat.npy";
 
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("start").requires_all(["steps", "output"])))]
+#[command(group(ArgGroup::new("saving").multiple(true)))]
 #[command(after_help = "Without --input or --size it runs a built-in case: \
     128×128×128 cells for 200 steps on 2 to 8 ranks, written to heat.npy.")]
 pub struct Args {
@@ -33,11 +36,17 @@ pub struct Args {
     #[arg(long, default_value = "notify")]
     pub sync: Mode,
     /// Resume from this folder, and save to it on SIGTERM and as --every says
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", group = "saving")]
     pub checkpoint: Option<PathBuf>,
     /// Save a checkpoint after every K steps
-    #[arg(long, value_name = "K", requires = "checkpoint", value_parser = value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "K", requires = "saving", value_parser = value_parser!(u64).range(1..))]
     pub every: Option<u64>,
+    /// Save as often as is best for this mean time between failures [default with --survive: 600]
+    #[arg(long, value_name = "SECONDS", requires = "saving", conflicts_with = "every", value_parser = value_parser!(u64).range(1..))]
+    mtbf: Option<u64>,
+    /// Go on from memory, with the ranks that are left, when some die
+    #[arg(long, group = "saving")]
+    pub survive: bool,
     /// Draw the result's middle slice along the last axis
     #[arg(long, value_name = "FILE.png")]
     pub picture: Option<PathBuf>,
@@ -67,6 +76,17 @@ impl Args {
 
     pub fn steps(&self) -> u64 {
         self.steps.unwrap_or(BUILT_IN_STEPS)
+    }
+
+    /// With `--survive` alone, it is a folder beside the output that goes when the run has ended.
+    pub fn folder(&self) -> Option<PathBuf> {
+        let own = || self.survive.then(|| self.output().with_added_extension("checkpoints"));
+        self.checkpoint.clone().or_else(own)
+    }
+
+    pub fn between_failures(&self) -> Option<Duration> {
+        let default = (self.survive && self.every.is_none()).then_some(DEFAULT_MTBF);
+        self.mtbf.or(default).map(Duration::from_secs)
     }
 
     pub fn output(&self) -> &Path {

@@ -19,13 +19,15 @@ use transom::Launch;
 const TERMINATED: u8 = 143;
 
 pub fn main(args: &Args) -> ExitCode {
-    let status = Launch::new(args.ranks()).run_for_status(|world| {
+    let launch = Launch::new(args.ranks());
+    let launch = if args.survive { launch.survive() } else { launch };
+    let status = launch.run_for_status(|world| {
         // Every error of the simulation reaches all ranks, so one can speak for them.
         Ok(match simulation::run(world, args) {
             Ok(Ending::Finished) => 0,
             Ok(Ending::Terminated) => TERMINATED,
             Err(error) => {
-                if world.rank() == 0 {
+                if world.group().difference(&world.failed()).rank() == Some(0) {
                     complain(error);
                 }
                 1

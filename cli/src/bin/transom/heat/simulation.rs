@@ -1,6 +1,6 @@
 //! The simulation: read, step with halo exchanges and checkpoints, write.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,7 +21,34 @@ pub enum Ending {
 
 /// Collective. It fails on all ranks or none.
 pub fn run(world: &Communicator, args: &Args) -> Result<Ending> {
-    check_before_working(world, args)?;
+    check_job(world, args)?;
+    let mut lasting = Lasting::default();
+    if args.folder().is_some() {
+        signal_hook::flag::register(signal_hook::consts::SIGTERM, lasting.is_terminated.clone())?;
+    }
+    if !args.survive {
+        return simulate(world, args, &mut lasting);
+    }
+    let (ending, _) = world.survive(|ranks| simulate(ranks, args, &mut lasting))?;
+    if let (Ending::Finished, None, Some(own)) = (&ending, &args.checkpoint, args.folder()) {
+        // Every rank tries, since any may die now.
+        let _ = std::fs::remove_dir_all(own);
+    }
+    Ok(ending)
+}
+
+/// What is kept from one attempt to the next.
+#[derive(Default)]
+struct Lasting {
+    /// Identifies the first field, so that another simulation's checkpoint is not taken for ours.
+    origin: Option<String>,
+    is_terminated: Arc<AtomicBool>,
+}
+
+/// Goes from the newest checkpoint to the end.
+fn simulate(world: &Communicator, args: &Args, lasting: &mut Lasting) -> Result<Ending> {
+    let mut destinations = args.picture.as_deref().into_iter().chain([args.output()]);
+    destinations.try_for_each(|path| npy::check_destination(world, path))?;
     let shape = match &args.input {
         Some(path) => field::shape_in(world, path)?,
         None => args.size.unwrap_or(BUILT_IN_SIZE),
@@ -29,15 +56,26 @@ pub fn run(world: &Communicator, args: &Args) -> Result<Ending> {
     let split = Decomposition::new(shape).halo(stencil::REACH).synchronization(args.sync.into());
     let (mut now, mut next) = (Field::new(world, &split)?, Field::new(world, &split)?);
     let mut report = Report::new(world, &now, args.steps());
-    match &args.input {
-        Some(path) => report.time(Phase::Read, || now.read_npy(path))?,
-        None => field::fill_with_pattern(&mut now),
+    let begin = |field: &mut Field, report: &mut Report| match &args.input {
+        Some(path) => report.time(Phase::Read, || field.read_npy(path)),
+        None => {
+            field::fill_with_pattern(field);
+            Ok(())
+        }
+    };
+    // Survivors need the first field again only if they have no checkpoint.
+    let is_recovery = !world.any(lasting.origin.is_none())?;
+    if !is_recovery {
+        begin(&mut now, &mut report)?;
     }
-
-    let open = |folder| Saver::open(world, folder, &now);
-    let mut saver = args.checkpoint.as_deref().map(open).transpose()?;
-    let mut step = match &mut saver {
-        Some(saver) => saver.resume(&mut now, args.steps(), &mut report)?,
+    let open = |folder: PathBuf| {
+        Saver::open(world, (&folder, args.survive), (!is_recovery).then_some(&now), lasting)
+    };
+    let mut saver = args.folder().map(open).transpose()?;
+    let resumed = saver.as_mut().map(|saver| saver.resume(&mut now, args.steps(), &mut report));
+    let mut step = match resumed.transpose()?.flatten() {
+        Some(step) => step,
+        None if is_recovery => begin(&mut now, &mut report).map(|()| 0)?,
         None => 0,
     };
     while step < args.steps() {
@@ -48,8 +86,10 @@ pub fn run(world: &Communicator, args: &Args) -> Result<Ending> {
         report.reached(step);
 
         let Some(saver) = &mut saver else { continue };
-        let must_stop = world.any(saver.is_terminated.load(Relaxed))?;
-        if must_stop || args.every.is_some_and(|every| step % every == 0) {
+        let must_stop = world.any(lasting.is_terminated.load(Relaxed))?;
+        let is_due =
+            args.between_failures().map_or(Ok(false), |it| saver.checkpoints.is_due(it))?;
+        if must_stop || is_due || args.every.is_some_and(|every| step % every == 0) {
             report.time(Phase::Checkpoint, || saver.save(&now, step))?;
         }
         if must_stop {
@@ -68,7 +108,7 @@ pub fn run(world: &Communicator, args: &Args) -> Result<Ending> {
 }
 
 /// Finds the mistakes that would otherwise cost the whole computation.
-fn check_before_working(world: &Communicator, args: &Args) -> Result<()> {
+fn check_job(world: &Communicator, args: &Args) -> Result<()> {
     if let Some(ranks) = args.ranks.filter(|&ranks| usize::from(ranks) != world.size()) {
         let message =
             format!("-n asks for {ranks} ranks, but mpiexec has started {}", world.size());
@@ -77,32 +117,42 @@ fn check_before_working(world: &Communicator, args: &Args) -> Result<()> {
     if args.picture.as_deref() == Some(args.output()) {
         return Err(Error::new(ErrorClass::Arg, "--picture and --output name the same file"));
     }
-    let mut destinations = args.picture.as_deref().into_iter().chain([args.output()]);
-    destinations.try_for_each(|path| npy::check_destination(world, path))
+    if args.survive && !world.tolerates_failures() {
+        return Err(Error::new(ErrorClass::Arg, "--survive needs mpiexec's option --with-ft ulfm"));
+    }
+    Ok(())
 }
 
 /// The checkpoints of one simulation.
 struct Saver {
     checkpoints: Checkpoints,
-    /// Identifies the first field, so that another simulation's checkpoint is not taken for ours.
     origin: String,
-    is_terminated: Arc<AtomicBool>,
 }
 
 impl Saver {
-    fn open(world: &Communicator, folder: &Path, first: &Field) -> Result<Saver> {
-        let is_terminated = Arc::default();
-        let watched =
-            signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::clone(&is_terminated));
-        world.agree(watched.map_err(Error::from))?;
-        let origin = format!("{:016x}", field::fingerprint(world, first)?);
-        Ok(Saver { checkpoints: Checkpoints::open(world, folder)?, origin, is_terminated })
+    fn open(
+        world: &Communicator,
+        (folder, in_levels): (&Path, bool),
+        first: Option<&Field>,
+        lasting: &mut Lasting,
+    ) -> Result<Saver> {
+        if let Some(first) = first {
+            lasting.origin = Some(format!("{:016x}", field::fingerprint(world, first)?));
+        }
+        let checkpoints = Checkpoints::open(world, folder)?;
+        let checkpoints = if in_levels { checkpoints.in_levels()? } else { checkpoints };
+        Ok(Saver { checkpoints, origin: lasting.origin.clone().unwrap_or_default() })
     }
 
     /// Fills `field` from the newest sound checkpoint, if there is one, and gives its step.
-    fn resume(&mut self, field: &mut Field, steps: u64, report: &mut Report) -> Result<u64> {
+    fn resume(
+        &mut self,
+        field: &mut Field,
+        steps: u64,
+        report: &mut Report,
+    ) -> Result<Option<u64>> {
         let restore = self.checkpoints.restore().array("temperature", field);
-        let Some(restored) = restore.read()? else { return Ok(0) };
+        let Some(restored) = restore.read()? else { return Ok(None) };
         let (folder, step) = (restored.folder().display(), restored.step());
         let refusal = if restored.metadata("origin") != Some(&self.origin) {
             format!("{folder} comes from another input; give this run a --checkpoint of its own")
@@ -111,7 +161,7 @@ impl Saver {
         } else {
             report.say(format_args!("resuming at step {step} from {folder}"));
             report.resumed_at(step);
-            return Ok(step);
+            return Ok(Some(step));
         };
         Err(Error::new(ErrorClass::Arg, refusal))
     }
