@@ -34,6 +34,7 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("make conformance", ".ci/run", "make conformance-quick"),
     ("make clients", ".ci/run", "make clients-quick"),
     ("make cluster-test", "Makefile", "tests/cluster/test"),
+    ("make survival-test", "Makefile", "TRANSOM_TEST_SEEDS=200"),
     ("make shared-fs-test", "Makefile", "tests/shared-fs/test"),
     ("tests/conformance/run", "Makefile", "tests/conformance/run"),
     ("tests/clients/run", "Makefile", "tests/clients/run"),
