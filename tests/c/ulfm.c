@@ -1,5 +1,6 @@
 /* Ranks that revoke, and ranks that die. usage: ulfm SCENE [SEED] */
 
+#include <mpi-ext.h>
 #include <signal.h>
 #include <sys/time.h>
 #include <unistd.h>

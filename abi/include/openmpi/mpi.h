@@ -350,6 +350,9 @@ extern struct transom_object ompi_mpi_cxx_cplex;
 #define MPI_ERR_SESSION 78
 #define MPI_ERR_ERRHANDLER 80
 #define MPI_ERR_ABI 81
+#define MPIX_ERR_PROC_FAILED 75
+#define MPIX_ERR_PROC_FAILED_PENDING 76
+#define MPIX_ERR_REVOKED 77
 #define MPIX_ERR_RMA_NOTIFICATION 90
 #define MPI_T_ERR_CANNOT_INIT 56
 #define MPI_T_ERR_NOT_ACCESSIBLE 82
@@ -474,6 +477,7 @@ extern struct transom_object ompi_mpi_cxx_cplex;
 #define MPI_APPNUM 4
 #define MPI_LASTUSEDCODE 5
 #define MPI_UNIVERSE_SIZE 6
+#define MPIX_FT 12
 #define MPI_WIN_BASE 7
 #define MPI_WIN_DISP_UNIT 9
 #define MPI_WIN_SIZE 8
@@ -2072,6 +2076,28 @@ int MPIX_Win_set_num_notify(MPI_Win win, MPI_Info info, int num_notifications);
 int PMPIX_Win_set_num_notify(MPI_Win win, MPI_Info info, int num_notifications);
 int MPIX_Win_wait_notify(MPI_Win win, int notification_idx, MPI_Count value);
 int PMPIX_Win_wait_notify(MPI_Win win, int notification_idx, MPI_Count value);
+
+/* Fault tolerance (ULFM) */
+int MPIX_Comm_ack_failed(MPI_Comm comm, int num_to_ack, int *num_acked);
+int PMPIX_Comm_ack_failed(MPI_Comm comm, int num_to_ack, int *num_acked);
+int MPIX_Comm_agree(MPI_Comm comm, int *flag);
+int PMPIX_Comm_agree(MPI_Comm comm, int *flag);
+int MPIX_Comm_failure_ack(MPI_Comm comm);
+int PMPIX_Comm_failure_ack(MPI_Comm comm);
+int MPIX_Comm_failure_get_acked(MPI_Comm comm, MPI_Group *failedgrp);
+int PMPIX_Comm_failure_get_acked(MPI_Comm comm, MPI_Group *failedgrp);
+int MPIX_Comm_get_failed(MPI_Comm comm, MPI_Group *failedgrp);
+int PMPIX_Comm_get_failed(MPI_Comm comm, MPI_Group *failedgrp);
+int MPIX_Comm_iagree(MPI_Comm comm, int *flag, MPI_Request *request);
+int PMPIX_Comm_iagree(MPI_Comm comm, int *flag, MPI_Request *request);
+int MPIX_Comm_is_revoked(MPI_Comm comm, int *flag);
+int PMPIX_Comm_is_revoked(MPI_Comm comm, int *flag);
+int MPIX_Comm_ishrink(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request);
+int PMPIX_Comm_ishrink(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request);
+int MPIX_Comm_revoke(MPI_Comm comm);
+int PMPIX_Comm_revoke(MPI_Comm comm);
+int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm);
+int PMPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm);
 
 /* MPICH's extensions */
 int MPIX_Query_cuda_support(void);

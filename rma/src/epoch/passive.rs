@@ -100,7 +100,7 @@ impl Window {
     #[cold]
     fn forget_lock(&self, target: Option<Rank>) {
         let mut epochs = self.epochs.lock();
-        target.inspect(|&target| epochs.holds[target] = None);
+        target.and_then(|target| epochs.holds.take(target));
         epochs.access = match epochs.access {
             Access::Locks(count @ 2..) => Access::Locks(count - 1),
             _ => Access::Closed,

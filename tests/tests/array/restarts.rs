@@ -221,9 +221,11 @@ fn a_failure_of_the_system_never_leads_to_an_older_checkpoint() {
             (1..=2).try_for_each(|step| checkpoints.save(step).array("a", &array).write())?;
             let mut restore = || checkpoints.restore().array("a", &mut array).read();
             for (call, errno) in [(SystemCall::Open, libc::EMFILE), (SystemCall::Read, libc::EIO)] {
-                let mut fault = Some(Fault::Fail(errno)).filter(|_| world.rank() == 1);
-                faults::inject(move |made| fault.take_if(|_| made == call));
+                // It lasts, since an open that has failed once is tried again.
+                let fault = Some(Fault::Fail(errno)).filter(|_| world.rank() == 1);
+                faults::inject(move |made| fault.filter(|_| made == call));
                 assert_eq!(restore().unwrap_err().class(), ErrorClass::Io, "{call:?}");
+                faults::clear();
                 let restored = restore()?.unwrap();
                 assert_eq!((restored.step(), restored.skipped().len()), (2, 0));
             }
