@@ -154,7 +154,7 @@ def fftw(bench: Bench) -> None:
     source = packages.debian(bench.cache / "fftw-source", "fftw3") / "source"
     if not (source / "config.h").exists():
         call(["./configure", "--disable-fortran", "--disable-dependency-tracking"], source)
-    harness = re.findall(r"\S+\.c\b", (source / "libbench2/Makefile.am").read_text().partition("_SOURCES")[2])
+    harness = re.findall(r"[\w-]+\.c\b", (source / "libbench2/Makefile.am").read_text().partition("_SOURCES")[2])
     inputs = [*(source / "libbench2" / it for it in harness), *(source / "tests" / it for it in ("fftw-bench.c", "hook.c"))]
     libraries = [next(root.glob(f"usr/lib/*/{it}.so.3")) for it in ("libfftw3_mpi", "libfftw3")]
     flags = ["-O0", *(f"-I{source / it}" for it in (".", "api", "mpi")), "-Wl,--allow-shlib-undefined"]
