@@ -6,17 +6,20 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{null, null_mut};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::mapping::layout_in;
 use super::store::Store;
 use crate::library::Library;
-use crate::net::SILENCE;
 use crate::{Error, Layout, Result, locked};
 
 const LIBRARY: &str = "libpmix.so.2";
 /// The rank that has the facts of the whole job.
 const WILDCARD: u32 = u32::MAX - 1;
 const GLOBAL_SCOPE: u8 = 3;
+/// How long a get waits for a rank that has yet to start. Slurm gives a fence as long.
+const GET_SECONDS: usize = 300;
 
 // The types of values.
 const BOOL: u16 = 1;
@@ -84,6 +87,7 @@ pub(super) struct Client {
     size: usize,
     /// A session may begin after the last has ended, and then initialises again.
     is_initialised: Mutex<bool>,
+    has_fenced: AtomicBool,
 }
 
 impl Client {
@@ -110,6 +114,7 @@ impl Client {
             me: Proc { namespace: [0; 256], rank: 0 },
             size: 0,
             is_initialised: true.into(),
+            has_fenced: false.into(),
         };
         client.me = client.connect().map_err(unusable)?;
         match client.fact(WILDCARD, "pmix.job.size")? {
@@ -207,7 +212,12 @@ impl Store for Client {
         self.check("PMIx_Put", unsafe { (self.calls.put)(GLOBAL_SCOPE, name.as_ptr(), &mut value) })
     }
 
+    fn can_get_early(&self) -> bool {
+        !self.has_fenced.load(Relaxed)
+    }
+
     fn fence(&self) -> Result<()> {
+        self.has_fenced.store(true, Relaxed);
         // SAFETY: it takes nothing.
         self.check("PMIx_Commit", unsafe { (self.calls.commit)() })?;
         // SAFETY: no list means the whole job. Slurm would collect data even if told not to.
@@ -219,7 +229,7 @@ impl Store for Client {
         if !*is_initialised {
             *is_initialised = self.connect().map(|_| true)?;
         }
-        let limit = Info::new("pmix.timeout", INT, SILENCE.as_secs() as usize);
+        let limit = Info::new("pmix.timeout", INT, GET_SECONDS);
         match self.fetch(rank as u32, key, limit)? {
             Datum::Bytes(bytes) => Ok(bytes),
             _ => Err(Error::Launcher(format!("it garbled `{key}`"))),

@@ -44,6 +44,10 @@ pub(super) trait Store: Send + Sync + 'static {
     /// What `rank` has put. A host may keep all of that from its first get, so whatever another
     /// host needs of a rank is put before that.
     fn get(&self, rank: usize, key: &str) -> Result<Vec<u8>>;
+    /// Whether a get needs no fence now, but waits until its rank has come to its first.
+    fn can_get_early(&self) -> bool {
+        false
+    }
     /// Says that this rank ends in good order. What it has put may be dropped.
     fn finalize(&self);
     /// Whether the job is ended if a rank exits without that.
@@ -59,12 +63,13 @@ struct Scheduler<S> {
     layout: Layout,
     /// Those of the first rank of one of several hosts.
     keys: Option<KeyPair>,
+    has_handed_out: bool,
     host: OnceLock<&'static Host>,
 }
 
 pub(super) fn attach(store: impl Store) -> Result<Attached> {
-    let (layout, keys, host) = Default::default();
-    let scheduler = Box::leak(Box::new(Scheduler { store, layout, keys, host }));
+    let (layout, keys, has_handed_out, host) = Default::default();
+    let scheduler = Box::leak(Box::new(Scheduler { store, layout, keys, has_handed_out, host }));
     let place = scheduler.take_place().inspect_err(|error| scheduler.give_up(error))?;
     Ok((place, scheduler))
 }
@@ -114,6 +119,11 @@ impl<S: Store> Scheduler<S> {
                 let keys =
                     self.keys.insert(KeyPair::new().map_err(Error::trying_to("draw a key"))?);
                 self.store.put(PUBLIC_KEY, &keys.public)?;
+                // Slurm 22.05 may let a PMIx fence pass before other hosts have come to it. So
+                // rank 0 gets their keys first, and all that they need is in its first commit.
+                if self.store.can_get_early() {
+                    self.has_handed_out = self.hand_out_identity().map(|()| true)?;
+                }
             }
             self.share_memory(near.len())?
         } else {
@@ -170,10 +180,14 @@ impl<S: Store> Scheduler<S> {
     }
 
     /// Rank 0's part.
-    fn hand_out_identity(&self, keys: &KeyPair) -> Result<()> {
+    fn hand_out_identity(&self) -> Result<()> {
+        let Some(keys) = self.keys.as_ref().filter(|_| self.store.rank() == 0) else {
+            return Ok(());
+        };
         let identity = Identity::new()?;
         for first in (0..self.layout.hosts()).filter_map(|host| self.layout.ranks_on(host).next()) {
-            let wrapped = identity.wrap(keys, self.get(first, PUBLIC_KEY)?)?;
+            let theirs = if first == 0 { keys.public } else { self.get(first, PUBLIC_KEY)? };
+            let wrapped = identity.wrap(keys, theirs)?;
             self.store.put(&identity_key(first), wrapped.as_bytes())?;
         }
         Ok(())
@@ -183,7 +197,9 @@ impl<S: Store> Scheduler<S> {
 impl<S: Store> Launcher for Scheduler<S> {
     fn exchange(&self, place: &mut Place) -> Result<()> {
         let rank = self.store.rank();
-        self.keys.iter().filter(|_| rank == 0).try_for_each(|keys| self.hand_out_identity(keys))?;
+        if !self.has_handed_out {
+            self.hand_out_identity()?;
+        }
         self.store.fence()?;
         let Some(keys) = &self.keys else { return Ok(()) };
         let wrapped: WrappedIdentity = self.get(0, &identity_key(rank))?;
