@@ -56,6 +56,7 @@ clients-quick:
 	tests/clients/run --profile "$$PROFILE" --quick
 
 cluster-test:
+	scripts/setup ip:iproute2 sshd:openssh-server munged:munge srun:slurm-client slurmd:slurmd slurmctld:slurmctld
 	set -f; tests/cluster/test "$$(scripts/stage "$$PROFILE")" $(TESTS)
 
 cluster-quick:

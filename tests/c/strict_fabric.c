@@ -109,7 +109,6 @@ static ssize_t send_message(struct fid_ep *ep, const void *start, size_t len, vo
 
 static ssize_t inject(struct fid_ep *ep, const void *start, size_t len, fi_addr_t peer) {
     REQUIRE(len <= rules->inject_size);
-    if (getenv("STRICT_FABRIC_IS_CUT")) return 0;
     return has_room() ? msg_ops->inject(ep, start, len, peer) : -FI_EAGAIN;
 }
 
