@@ -5,7 +5,8 @@
 //! [found quickly](Handle::find_quickly) under a trace or the checks, and `transom status` is
 //! answered by the flush that now and then goes the long way.
 
-use crate::bodies::windows::operations::put_word;
+use transom_rma::Run;
+
 use crate::prelude::*;
 
 /// Returns from the exported function `$name` if the door has done all of its work.
@@ -42,10 +43,19 @@ pub unsafe fn put(
 ) -> bool {
     // SAFETY: the caller's promise.
     let address = unsafe { Address::new(address) };
-    let origin = Data::new(address, Count::new(count, false), Handle::from_word(datatype));
-    let (at, datatype) = (displacement as isize, Handle::from_word(target_datatype));
-    let win = Handle::<Win>::from_word(win).find_quickly();
-    win.is_some_and(|win| put_word(origin, [rank, target_count], at, datatype, win))
+    let datatype = Handle::<Type>::from_word(datatype);
+    let is_word = count == target_count
+        && datatype == Handle::from_word(target_datatype)
+        && Scalar::make_a_word(datatype, count);
+    if !is_word || !address.is_ordinary() {
+        return false;
+    }
+    // A negative rank becomes one that is too high.
+    let run = Run { rank: rank as u32 as usize, displacement: displacement as isize, len: 8 };
+    // SAFETY: the caller's promise.
+    Handle::<Win>::from_word(win)
+        .find_quickly()
+        .is_some_and(|it| unsafe { it.try_put(address.get(), run) })
 }
 
 /// Takes the arguments of `MPI_Win_flush`.

@@ -199,7 +199,7 @@ impl<K> Copy for Ref<K> {}
 
 impl<K: Kind> Ref<K> {
     /// Gives `object` a handle.
-    #[inline]
+    #[inline(always)]
     pub fn new(object: K) -> Result<Ref<K>> {
         // Kinds begin at different generations, so that a handle of the wrong kind is seldom valid.
         let first_generation = (K::NULL.standard / 8 * 37) as u8;

@@ -1,9 +1,10 @@
 //! The state that a request shares with whoever finishes it.
 //!
-//! Cost: one allocation and one atomic instruction. An `Arc` and a `OnceLock` would take five,
+//! Cost: one atomic instruction, and at most one allocation. An `Arc` and a `OnceLock` would take five,
 //! which is a third of an exchange of short messages.
 
 use std::cell::UnsafeCell;
+use std::collections::VecDeque;
 use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -158,7 +159,7 @@ impl Completion {
             return;
         }
         // SAFETY: the claim or the engine's lock keeps other writers out, and nobody reads yet.
-        // The blank outcome owns nothing.
+        // An outcome without an error owns nothing.
         unsafe { self.outcome.get().write(outcome) };
         self.is_finished.store(true, Release);
         if let Some(waker) = self.waker.get() {
@@ -205,6 +206,35 @@ impl Drop for Completion {
 impl std::fmt::Debug for Completion {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_tuple("Completion").field(&self.operation).field(&self.outcome()).finish()
+    }
+}
+
+/// Finished receives, whose memory serves again once their requests are gone.
+#[derive(Default)]
+pub(crate) struct Spares(VecDeque<Completion>);
+
+impl Spares {
+    const MOST: usize = 256;
+
+    #[inline(always)]
+    pub fn keep(&mut self, completion: Completion) {
+        if self.0.len() < Self::MOST && !completion.waker.is_completed() {
+            self.0.push_back(completion);
+        }
+    }
+
+    /// As [`Completion::pair`].
+    #[inline(always)]
+    pub fn pair(&mut self, operation: Operation) -> [Completion; 2] {
+        // Pairs with the release in `drop`.
+        let Some(mut spare) = self.0.pop_front().filter(|it| it.owners.load(Acquire) == 1) else {
+            return Completion::pair(operation);
+        };
+        // SAFETY: this is the only reference.
+        let shared = unsafe { spare.0.as_mut() };
+        (shared.owners, shared.operation, shared.is_finished) = (2.into(), operation, false.into());
+        shared.outcome.get_mut().error = None;
+        [Completion(spare.0), spare]
     }
 }
 

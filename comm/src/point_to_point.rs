@@ -80,6 +80,24 @@ impl Communicator {
         tag: Tag,
         mode: SendMode,
     ) -> Result<Request> {
+        if mode == SendMode::Standard
+            && let Some(address) = buffer.contiguous()
+            // SAFETY: that run is the buffer.
+            && unsafe { self.try_send_run(address, buffer.len(), to, tag) }
+        {
+            return Ok(None.into());
+        }
+        self.start_any_send(buffer, to, tag, mode)
+    }
+
+    #[inline(never)]
+    fn start_any_send(
+        &self,
+        buffer: &Buffer,
+        to: Rank,
+        tag: Tag,
+        mode: SendMode,
+    ) -> Result<Request> {
         if mode == SendMode::Buffered {
             return self
                 .start_send_of_copy(buffer, to, tag)

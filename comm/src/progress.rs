@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use transom_transport::spin::{SpinWait, leave_core};
 
 use crate::blocked::BlockedThread;
+use crate::engine::Haste;
 use crate::state::{engine, state};
 use crate::{Error, Result, host};
 
@@ -23,7 +24,11 @@ const IDLE_POLLS_PER_YIELD: u32 = 1024;
 
 /// One pass over the engine and the tasks, which never yields. Says whether the engine found work.
 pub fn advance() -> bool {
-    let worked = engine().step();
+    advance_as(Haste::Thorough)
+}
+
+fn advance_as(haste: Haste) -> bool {
+    let worked = engine().step_as(haste);
     if !state().tasks.are_idle() {
         state().tasks.poll(host().doorbell());
     }
@@ -95,7 +100,7 @@ fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
     let (mut spinning, mut thread) = (SpinWait::default(), BlockedThread::default());
     host().set_polling(true);
     loop {
-        let worked = advance();
+        let worked = advance_as(Haste::Brief);
         if ready() {
             break;
         }

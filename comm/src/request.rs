@@ -126,7 +126,7 @@ impl Request {
     }
 
     /// Its status, if it has finished without an error.
-    #[inline]
+    #[inline(always)]
     pub fn success(&self) -> Option<Status> {
         self.outcome().filter(|outcome| outcome.error.is_none()).map(|outcome| outcome.status)
     }
@@ -165,8 +165,18 @@ impl Request {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn outcome(&self) -> Option<&Outcome> {
+        match &self.0 {
+            State::Blank => Some(&BLANK),
+            State::Shared(completion) if let Some(outcome) = completion.outcome() => Some(outcome),
+            State::Shared(_) if !blocked::is_asked() => None,
+            _ => self.any_outcome(),
+        }
+    }
+
+    #[inline(never)]
+    fn any_outcome(&self) -> Option<&Outcome> {
         match &self.0 {
             State::Blank => Some(&BLANK),
             State::Shared(completion) => completion.outcome().or_else(|| {

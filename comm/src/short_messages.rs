@@ -3,14 +3,14 @@
 //! Each function makes the same checks as the general one, but words no errors. If anything is
 //! unusual or wrong it declines, and the caller takes the general way.
 
-use transom_datatype::move_run;
+use transom_datatype::{Buffer, move_run};
 use transom_transport::ONE_LINE;
 use transom_transport::spin::{SpinWait, busy_wait};
 
 use crate::engine::{Direct, Envelope, Outgoing};
 use crate::fault::is_wary;
 use crate::state::{State, engine, state};
-use crate::{Communicator, Process, Rank, Status, Tag};
+use crate::{Communicator, Process, Rank, Request, Status, Tag};
 
 impl Communicator {
     /// Tries a standard send of a few bytes.
@@ -56,6 +56,25 @@ impl Communicator {
                 unsafe { move_run(address, payload.as_ptr().expose_provenance(), payload.len()) }
             },
         )
+    }
+
+    /// Tries to start a receive.
+    ///
+    /// # Safety
+    /// `room` bytes are writable at `address` until it has finished.
+    #[inline(always)]
+    pub unsafe fn try_start_receive_run(
+        &self,
+        address: usize,
+        room: usize,
+        source: Rank,
+        tag: Tag,
+    ) -> Option<Request> {
+        let from = self.plain_peer(source).filter(|_| tag >= 0)?;
+        let pattern = Envelope::new(self.context(), Some(source), Some(tag));
+        // SAFETY: the caller's promise.
+        let buffer = unsafe { Buffer::of_bytes(address, room) };
+        Some(engine().start_receive(Some(from), pattern, &buffer).into())
     }
 
     /// Watches one ring while nothing else is going on, for a message that `store` has `room` for.

@@ -57,16 +57,6 @@ impl Window {
         true
     }
 
-    /// Tries a put of eight bytes, with no call of another function.
-    ///
-    /// # Safety
-    /// They are readable at `source`.
-    #[inline(always)]
-    pub unsafe fn try_put_word(&self, source: usize, target: Run) -> bool {
-        // SAFETY: the caller's promise.
-        target.len == 8 && unsafe { self.try_put(source, Run { len: 8, ..target }) }
-    }
-
     /// Tries a get.
     ///
     /// # Safety
@@ -210,7 +200,7 @@ impl Window {
         let peer = self.peers.beside(target.rank)?;
         // Units are positive, so a negative displacement becomes an offset that is too high.
         let offset = target.displacement.checked_mul(peer.mapped.unit as isize)? as usize;
-        let fits = offset.checked_add(len).is_some_and(|end| end <= peer.direct_len);
+        let fits = offset < peer.direct_len && offset + len <= peer.direct_len;
         (fits && self.permits(&peer.permit)).then(|| (peer, peer.mapped.address + offset))
     }
 }

@@ -72,6 +72,14 @@ struct RingPair {
     received_in_a_row: u8,
 }
 
+impl RingPair {
+    /// In a dialogue, this line can be on its way while the program works.
+    #[inline(always)]
+    fn answer_line(&self) -> Option<&'static Line> {
+        self.writer.free_line(0).filter(|_| self.sent_in_a_row > 0)
+    }
+}
+
 /// The only writer and reader of this rank's rings.
 pub struct Endpoint {
     host: &'static Host,
@@ -373,13 +381,24 @@ impl Endpoint {
         Some(taken)
     }
 
+    /// Whether the near process `from` and this one have been taking turns.
+    #[inline]
+    pub fn is_in_dialogue(&self, from: Process) -> bool {
+        self.pairs[from.index()].received_in_a_row < STREAM
+    }
+
+    /// In a dialogue, starts to fetch the line for the answer to a record that `from` has waiting.
+    #[inline]
+    pub fn prepare_answer(&self, from: Process) {
+        self.pairs[from.index()].answer_line().into_iter().for_each(|line| prepare_to_write(line));
+    }
+
     /// Tells, without this endpoint, when the near process `from` may have sent a record.
     #[inline]
     pub fn arrival_from(&self, from: Process) -> impl Fn() -> bool + use<> {
         let pair = &self.pairs[from.index()];
         let has_arrived = pair.reader.arrival();
-        // In a dialogue, the line for the answer can be on its way while the program works.
-        let answer = pair.writer.free_line(0).filter(|_| pair.sent_in_a_row > 0);
+        let answer = pair.answer_line();
         move || {
             has_arrived() && {
                 if let Some(line) = answer {

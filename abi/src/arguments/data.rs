@@ -188,7 +188,29 @@ impl BlockList {
     }
 
     /// The blocks of `peers` ranks.
+    #[inline]
     pub fn buffers(self, peers: usize) -> Result<Vec<Buffer>> {
+        self.runs_of_scalars(peers).map_or_else(|| self.any_buffers(peers), Ok)
+    }
+
+    /// Declines whatever is unusual or amiss.
+    #[inline(always)]
+    fn runs_of_scalars(self, peers: usize) -> Option<Vec<Buffer>> {
+        let BlockTypes::One(handle) = self.types else { return None };
+        let scalar = Scalar::of(handle).filter(|_| self.address.is_ordinary())?;
+        let places = self.counts.places(peers).ok()?.zip(self.displacements.places(peers).ok()?);
+        let (primitive, mut buffers) = (scalar.primitive(), Vec::with_capacity(peers));
+        for (count, start) in places {
+            let [count, start] = [count, start].map(|it| u32::try_from(it.get()).ok());
+            let address = self.address.0.wrapping_add(start? as usize * scalar.size());
+            // SAFETY: the length cannot overflow, and the rest is the promise of `Address::new`.
+            buffers.push(unsafe { Buffer::new(address, count? as usize, Datatype::of(primitive)) });
+        }
+        Some(buffers)
+    }
+
+    #[inline(never)]
+    fn any_buffers(self, peers: usize) -> Result<Vec<Buffer>> {
         let (counts, displacements) =
             (self.counts.places(peers)?, self.displacements.places(peers)?);
         let (common, mut types) = match self.types {

@@ -168,7 +168,7 @@ fn some(
     let Some(complete) = complete_ones(mode, count, requests, count)? else { return found.set(0) };
     found.set_or_undefined((!complete.is_empty()).then_some(complete.len()))?;
     indices.zip(&complete).try_for_each(|(index, (position, _))| index.set(*position))?;
-    finish_each(mode, complete.into_iter().map(|(_, request)| request), statuses)
+    finish_each(mode, complete.into_iter().map(|(_, request)| request).enumerate(), statuses)
 }
 
 type Complete = smallvec::SmallVec<[(usize, Out<Request>); 4]>;
@@ -220,6 +220,7 @@ pub fn mpi_request_get_status_all(
     all(Mode::GetStatus, count, requests, Some(flag), statuses)
 }
 
+#[inline(always)]
 fn all(
     mode: Mode,
     count: usize,
@@ -230,35 +231,41 @@ fn all(
     let requests = requests.places(count)?;
     statuses.check_length(count)?;
     // Each look resumes at the request that stopped the last, so the time is linear in their number.
-    let mut unsettled = requests.clone().peekable();
+    // A wait retires the first ones as they succeed.
+    let (mut unsettled, mut settled, mut retired) = (requests.clone(), 0, 0);
     let look = || {
-        while let Some(request) = unsettled.peek() {
-            if request.peek().stage()? == Stage::Pending {
+        while let Some(request) = unsettled.clone().next() {
+            let may_retire = mode == Mode::Wait && retired == settled;
+            if may_retire && request.retire_if_successful(statuses.at(settled)) {
+                retired += 1;
+            } else if request.peek().stage()? == Stage::Pending {
                 if transom_comm::is_asked() || Generalized::is_any_polled() {
-                    unsettled
-                        .clone()
-                        .skip(1)
-                        .try_for_each(|later| later.peek().stage().map(drop))?;
+                    unsettled.clone().skip(1).try_for_each(|it| it.peek().stage().map(drop))?;
                 }
                 return Ok(None);
             }
             unsettled.next();
+            settled += 1;
         }
         Ok(Some(()))
     };
     let are_settled = mode.search(look)?.is_some();
     flag.map_or(Ok(()), |flag| flag.set(are_settled))?;
-    if are_settled { finish_each(mode, requests, statuses) } else { Ok(()) }
+    if are_settled {
+        finish_each(mode, requests.enumerate().skip(retired), statuses)
+    } else {
+        Ok(())
+    }
 }
 
 /// Sets the error fields only if a request has failed, and then all of them.
 fn finish_each(
     mode: Mode,
-    requests: impl Iterator<Item = Out<Request>>,
+    requests: impl Iterator<Item = (usize, Out<Request>)>,
     statuses: Statuses,
 ) -> Result<()> {
     let mut first: Option<Failure> = None;
-    for (position, request) in requests.enumerate() {
+    for (position, request) in requests {
         let status = statuses.at(position);
         match mode.finish(request, status) {
             Ok(()) if first.is_none() => {}

@@ -126,21 +126,32 @@ impl Out<Request> {
     /// Reports a request that is not pending, then frees it or makes it inactive.
     #[inline]
     pub fn retire(self, status: Statuses) -> Result<()> {
+        if self.retire_if_successful(status) { Ok(()) } else { self.retire_any(status) }
+    }
+
+    /// The same in the commonest cases. Says whether this was one.
+    #[inline(always)]
+    pub fn retire_if_successful(self, status: Statuses) -> bool {
         let handle = self.peek();
-        match handle.find().as_deref().map(|request| &request.work) {
+        if handle.number() == SENT {
+            status.set(Status::default());
+            self.set_null();
+            return true;
+        }
+        match handle.find_made().as_deref().map(|request| &request.work) {
             Some(Work::Once(started)) if let Some(success) = started.success() => {
                 status.set(success);
                 self.set_null();
-                if handle.number() == SENT { Ok(()) } else { handle.remove().map(drop) }
+                handle.remove().is_ok()
             }
             Some(Work::Persistent(persistent))
                 if let Some(success) = persistent.active().and_then(Started::success) =>
             {
                 status.set(success);
                 persistent.deactivate();
-                Ok(())
+                true
             }
-            _ => self.retire_any(status),
+            _ => false,
         }
     }
 

@@ -18,7 +18,24 @@ static KNOWN: [AtomicU64; 256] = {
     table
 };
 
+/// The same, with how many items make eight bytes in the high half.
+static WORDS: [AtomicU64; 256] = {
+    let mut table = [const { AtomicU64::new(0) }; 256];
+    table[0] = AtomicU64::new(1);
+    table
+};
+
 impl Scalar {
+    /// Whether `count` items of this type are eight bytes side by side. False says nothing.
+    #[inline(always)]
+    pub fn make_a_word(handle: Handle<Type>, count: i32) -> bool {
+        if Face::has_objects() {
+ return Scalar::of(handle).is_some_and(|it| it.size() as i64 * i64::from(count) == 8);
+ }
+        let asked = u64::from(count as u32) << 32 | u64::from(handle.number());
+        WORDS[handle.number() as usize % WORDS.len()].load(Relaxed) == asked
+    }
+
     pub(super) fn register(handle: Handle<Type>, primitive: Primitive) {
         if Datatype::of(primitive).plain_len(2).is_some_and(|len| len > 0) {
             let facts = [primitive.size() as u64, primitive as u64, primitive.is_integer().into()];
@@ -26,6 +43,10 @@ impl Scalar {
                 u64::from(handle.number()) | facts[0] << 32 | facts[1] << 40 | facts[2] << 48;
             let known = &KNOWN[handle.number() as usize % KNOWN.len()];
             Face::object(handle.word()).map_or(known, |object| &object.scalar).store(word, Relaxed);
+            if 8 % facts[0] == 0 {
+                let word = (8 / facts[0]) << 32 | u64::from(handle.number());
+                WORDS[handle.number() as usize % WORDS.len()].store(word, Relaxed);
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! `MPI_Win`.
 
 use std::ops::Deref;
-use std::ptr::from_ref;
+use std::ptr::{NonNull, from_ref};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
@@ -93,7 +93,8 @@ impl Handle<Win> {
         let place = usize::from(self.made_number() as u8);
         let is_there = QUICK.handles[place].load(Acquire) == self.made_number();
         // SAFETY: a window stays in its slot for as long as its handle is here.
-        is_there.then(|| unsafe { &*QUICK.windows[place].load(Relaxed) })
+        is_there
+            .then(|| unsafe { NonNull::new_unchecked(QUICK.windows[place].load(Relaxed)).as_ref() })
     }
 }
 

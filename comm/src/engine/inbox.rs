@@ -9,7 +9,7 @@ use transom_transport::{Header, Host};
 
 use super::matching::{Posted, Unexpected};
 use super::wire::{Envelope, Handshake, status_of};
-use crate::completion::{Completion, Operation, Outcome};
+use crate::completion::{Completion, Operation, Outcome, Spares};
 use crate::{Context, Error, ErrorClass, Process, Status};
 
 /// With more unexpected bytes than this, senders are asked to keep their data until it is received.
@@ -96,6 +96,7 @@ impl Unfinished {
 pub struct Inbox {
     host: &'static Host,
     pub posted: Posted<Receive>,
+    pub spares: Spares,
     unexpected: Unexpected<Arrival>,
     unexpected_bytes: usize,
     pieces: FxHashMap<Process, Unfinished>,
@@ -106,6 +107,7 @@ impl Inbox {
         Self {
             host,
             posted: Posted::new(),
+            spares: Spares::default(),
             unexpected: Unexpected::new(),
             unexpected_bytes: 0,
             pieces: FxHashMap::default(),
@@ -130,7 +132,10 @@ impl Inbox {
     #[inline(always)]
     fn on_whole(&mut self, from: Process, header: Header, data: Cow<[u8]>) {
         match self.posted.take(Envelope::of(header)) {
-            Some(receive) => receive.completion.finish(deliver(header, &data, &receive.buffer)),
+            Some(Receive { buffer, completion }) => {
+                completion.finish(deliver(header, &data, &buffer));
+                self.spares.keep(completion);
+            }
             None => {
                 let data = match data {
                     Cow::Borrowed(data) => SmallVec::from_slice(data),

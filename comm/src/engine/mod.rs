@@ -61,6 +61,14 @@ pub(crate) enum Direct<Arrival> {
     OtherWork,
 }
 
+/// How much a step takes in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Haste {
+    Thorough,
+    /// One record of a dialogue. To look for a second would take its line away from the writer.
+    Brief,
+}
+
 pub(crate) struct Engine {
     host: &'static Host,
     endpoint: Endpoint,
@@ -282,7 +290,8 @@ impl Engine {
         if let Some(arrival) = self.claim(pattern) {
             return self.accept(arrival, buffer);
         }
-        let [started, completion] = Completion::pair(Operation::Receive(from, pattern));
+        let [started, completion] =
+            self.protocol.inbox.spares.pair(Operation::Receive(from, pattern));
         self.protocol.inbox.posted.push(pattern, Receive { buffer: buffer.clone(), completion });
         Some(started)
     }
@@ -345,10 +354,15 @@ impl Engine {
     /// Takes in what has arrived, sends what has room and copies a chunk. Says whether any of that happened.
     #[inline]
     pub fn step(&mut self) -> bool {
+        self.step_as(Haste::Thorough)
+    }
+
+    #[inline]
+    pub fn step_as(&mut self, haste: Haste) -> bool {
         let mut worked = false;
         let mut next = 0;
         while let Some(from) = self.endpoint.next_sender(next) {
-            self.drain(from);
+            self.drain(from, haste);
             (next, worked) = (from.index() + 1, true);
         }
         let Self { endpoint, protocol, .. } = self;
@@ -384,7 +398,8 @@ impl Engine {
         worked
     }
 
-    fn drain(&mut self, from: Process) {
+    fn drain(&mut self, from: Process, haste: Haste) {
+        self.endpoint.prepare_answer(from);
         for _ in 0..RECORDS_PER_TURN {
             let handle = |record: Record<'_>| {
                 self.protocol.on_record(from, record);
@@ -395,6 +410,9 @@ impl Engine {
             }
             if self.protocol.outbox.has_lone_record() {
                 self.flush();
+            }
+            if haste == Haste::Brief && self.endpoint.is_in_dialogue(from) {
+                break;
             }
         }
     }

@@ -72,15 +72,27 @@ pub fn mpi_recv(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 pub fn mpi_irecv(
-    data: Buffer,
+    data: Data,
     source: i32,
     tag: Tag,
     comm: Ref<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set_started(start_receive(&comm, &data, pattern(&comm, source, tag)?)?, comm)
+    #[inline(never)]
+    fn any(data: Data, source: i32, tag: Tag, comm: Ref<Comm>) -> Result<Started> {
+        start_receive(&comm, &data.buffer()?, pattern(&comm, source, tag)?)
+    }
+    let (from, address) = (source as Rank, data.address.get());
+    let started = match data.scalars() {
+        // SAFETY: an `Address` has room for the data that the call describes. A negative rank is too high.
+        Some((it, count)) => unsafe {
+            comm.try_start_receive_run(address, count * it.size(), from, tag)
+        },
+        None => None,
+    };
+    request.set_started(started.map_or_else(|| any(data, source, tag, comm), Ok)?, comm)
 }
 
 pub fn mpi_recv_init(

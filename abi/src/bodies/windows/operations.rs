@@ -85,20 +85,6 @@ fn builtin(op: Handle<Operation>) -> Result<Builtin> {
     Ok(op)
 }
 
-/// The part of a put that the [door](crate::door) does.
-#[inline(always)]
-pub fn put_word(
-    origin: Data,
-    [rank, count]: [i32; 2],
-    at: isize,
-    datatype: Handle<Type>,
-    win: &Window,
-) -> bool {
-    let run = Remote { rank, displacement: at, count: count.into(), datatype }.run_like(origin);
-    // SAFETY: an `Address` holds the data that the call describes.
-    run.is_some_and(|run| unsafe { win.try_put_word(origin.address.get(), run) })
-}
-
 #[inline(always)]
 pub fn mpi_put(
     origin: Data,
