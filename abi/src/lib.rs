@@ -22,6 +22,7 @@ mod errors;
 mod face;
 mod fortran;
 mod handle;
+mod instrumented;
 mod lock;
 mod objects;
 mod prelude;

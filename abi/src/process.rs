@@ -7,6 +7,8 @@ use std::sync::{Mutex, OnceLock};
 use nix::sys::pthread::{Pthread, pthread_self};
 use transom_transport::locked;
 
+use transom_comm::check::Callers;
+
 use crate::prelude::*;
 
 /// The world model (section 11.2), which begins and ends once.
@@ -79,7 +81,12 @@ impl World {
         join()?;
         transom_comm::host().life_cycle().require_every_rank();
         if thread_level != mpi::THREAD_MULTIPLE {
-            transom_comm::promise_one_caller();
+            let is_serialized = thread_level == mpi::THREAD_SERIALIZED;
+            transom_comm::promise_one_caller(if is_serialized {
+                Callers::OneAtATime
+            } else {
+                Callers::Main
+            });
         }
         for (name, core) in
             [(mpi::COMM_WORLD, transom_comm::world()), (mpi::COMM_SELF, transom_comm::solo())]

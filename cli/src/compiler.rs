@@ -12,6 +12,7 @@ use std::process::{Command, ExitCode};
 
 use clap::{Arg, ArgAction, ValueEnum, value_parser};
 
+use crate::checking::Checking;
 use crate::complain;
 use crate::installation::{Abi, Installation};
 use crate::modules::{self, Fortran};
@@ -92,6 +93,7 @@ struct Request<'a> {
     abi: Abi,
     language: &'a Language,
     query: Option<Query>,
+    checks: bool,
     compiler: Vec<OsString>,
     arguments: Vec<OsString>,
 }
@@ -123,6 +125,7 @@ impl Language {
                     .help("The binary interface to build for [default: standard]"),
                 (option(self.options[0]).value_name("COMMAND"))
                     .help(format!("The compiler [default: {defaults}]")),
+                query("check", "Let the checks of `mpiexec --check` see loads, stores and C types, and turn them on"),
                 query("show", "Print the command instead of running it"),
                 query("showme:compile", "Print only the flags for compiling"),
                 query("showme:link", "Print only the flags for linking"),
@@ -133,7 +136,8 @@ impl Language {
     fn parse(&self, mut words: impl Iterator<Item = OsString>) -> Result<Request<'_>, String> {
         let mut chosen = self.variables.iter().filter_map(|name| env::var(name).ok());
         let mut compiler = chosen.find(|value| !value.trim().is_empty()).unwrap_or_default();
-        let (mut abi, mut query, mut arguments) = (Abi::default(), None, Vec::new());
+        let (mut abi, mut query, mut checks, mut arguments) =
+            (Abi::default(), None, false, Vec::new());
         let abi_named = |name: &str| {
             Abi::from_str(name, true)
                 .map_err(|_| format!("--abi is standard, mpich or openmpi, not {name:?}"))
@@ -145,6 +149,8 @@ impl Language {
                 (Some(("abi", name)), _) => abi = abi_named(name)?,
                 (Some((name, value)), _) if self.options.contains(&name) => compiler = value.into(),
                 (_, Some(asked)) => query = Some(asked),
+                // With one dash, it is an option of Intel's Fortran.
+                _ if word == "--check" => checks = true,
                 _ if option == "abi" => {
                     abi = abi_named(&words.next().unwrap_or_default().to_string_lossy())?;
                 }
@@ -156,7 +162,7 @@ impl Language {
         if compiler.is_empty() {
             compiler.push(self.default_compiler.into());
         }
-        Ok(Request { abi, language: self, query, compiler, arguments })
+        Ok(Request { abi, language: self, query, checks, compiler, arguments })
     }
 }
 
@@ -188,7 +194,8 @@ impl Request<'_> {
         let installed = Installation::find(self.abi)?;
         let fortran =
             self.language.is_fortran.then(|| Fortran::prepare(&self.compiler, &installed));
-        Ok(Files { installed, fortran: fortran.unwrap_or_default() })
+        let checking = self.checks.then(|| Checking::new(&self.compiler, &installed));
+        Ok(Files { installed, fortran: fortran.unwrap_or_default(), checking })
     }
 
     fn answer(&self, query: Query, files: &Files) -> Vec<OsString> {
@@ -231,6 +238,7 @@ impl Request<'_> {
 struct Files {
     installed: Installation,
     fortran: Fortran,
+    checking: Option<Checking>,
 }
 
 impl Files {
@@ -246,7 +254,13 @@ impl Files {
     fn compile_flags(&self) -> Vec<OsString> {
         // With `mpif.h`, one routine takes buffers of several types, which gfortran refuses by default.
         let lenient = self.fortran.is_gnu.then(|| "-fallow-argument-mismatch".into());
-        self.folders(&self.installed.headers).map(|it| joined("-I", it)).chain(lenient).collect()
+        let headers = self.folders(&self.installed.headers).map(|it| joined("-I", it));
+        self.checking
+            .iter()
+            .flat_map(Checking::compile_flags)
+            .chain(headers)
+            .chain(lenient)
+            .collect()
     }
 
     fn link_flags(&self) -> Vec<OsString> {
@@ -260,12 +274,13 @@ impl Files {
         }
         // With this LD_LIBRARY_PATH can put another library of the same ABI in place of ours.
         flags.push("-Wl,--enable-new-dtags".into());
+        flags.extend(self.checking.iter().flat_map(Checking::link_flags));
         flags.extend(self.libraries().map(|it| joined("-l", it)));
         flags
     }
 }
 
-fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
+pub(crate) fn joined(flag: &str, value: impl AsRef<OsStr>) -> OsString {
     [flag.as_ref(), value.as_ref()].into_iter().collect()
 }
 

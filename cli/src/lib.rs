@@ -1,5 +1,6 @@
 //! What the `transom`, `mpiexec` and `mpicc` programs share.
 
+mod checking;
 pub mod compiler;
 mod installation;
 mod modules;

@@ -19,6 +19,7 @@ pub(crate) fn flush_output() {
 pub fn abort(code: i32) -> ! {
     flush_output();
     if try_state().is_some() {
+        transom_diagnose::Findings::of(host().observer()).await_turns();
         host().life_cycle().set_state(RankState::Aborted(code));
     }
     // SAFETY: always sound. Exit handlers are skipped because they may call MPI and wait for ever.

@@ -10,10 +10,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU32};
 
-use transom_diagnose::{Begun, Logbook, Moment, Recorder, find_on_stack};
+use transom_diagnose::{Begun, Logbook, Moment, find_on_stack};
 
+use crate::blocked::polling;
 use crate::state::try_state;
-use crate::{Result, host};
+use crate::{Result, check, profile};
 
 /// Gives the name of the MPI call whose code begins at an address.
 type Recogniser = fn(usize) -> Option<&'static str>;
@@ -24,23 +25,31 @@ static NO_ATTENTION: AtomicU32 = AtomicU32::new(0);
 /// The logbook's word, which is not zero while calls must be noted.
 static ATTENTION: AtomicPtr<AtomicU32> = AtomicPtr::new((&raw const NO_ATTENTION).cast_mut());
 static RECOGNISER: OnceLock<Recogniser> = OnceLock::new();
-static RECORDER: OnceLock<Recorder> = OnceLock::new();
 
 /// Marks the calling thread as inside an MPI call until it is dropped.
 #[must_use]
 pub struct Call {
     /// The call from whose callback this one is made.
     outer: Option<&'static str>,
-    traced: Option<Begun>,
+    noted: Option<Noted>,
     _on_this_thread: PhantomData<*const ()>,
+}
+
+/// Who must hear of a call's end.
+#[derive(Clone, Copy)]
+struct Noted {
+    traced: Option<Begun>,
+    is_observed: bool,
+    excludes_others: bool,
 }
 
 impl Call {
     /// Enters the call that the program knows as `name`.
     #[inline]
     pub fn enter(name: &'static str) -> Self {
-        let traced = if Self::is_watched() { note(name) } else { None };
-        Self { outer: CURRENT.replace(Some(name)), traced, _on_this_thread: PhantomData }
+        let outer = CURRENT.replace(Some(name));
+        let noted = if Self::is_watched() { note(name, outer.is_none()) } else { None };
+        Self { outer, noted, _on_this_thread: PhantomData }
     }
 
     /// Runs `work` as the call `name`.
@@ -77,7 +86,7 @@ impl Call {
 
     /// Whether that is so of every call, for the rest of the job.
     pub fn are_all_noted() -> bool {
-        RECORDER.get().is_some() || crate::check::is_on()
+        profile::recorder().is_some() || check::is_on()
     }
 
     /// Says how to find the calls that were not entered.
@@ -87,28 +96,47 @@ impl Call {
 
     /// The name of the call that this thread is in.
     pub fn current() -> &'static str {
-        CURRENT.get().or_else(|| find_on_stack(RECOGNISER.get()?)).unwrap_or("an MPI call")
+        Self::current_if_any().unwrap_or("an MPI call")
+    }
+
+    pub(crate) fn current_if_any() -> Option<&'static str> {
+        CURRENT.get().or_else(|| find_on_stack(RECOGNISER.get()?))
     }
 }
 
 #[cold]
-fn note(name: &'static str) -> Option<Begun> {
-    if let Some(logbook) =
-        try_state().map(|state| state.logbook).filter(|logbook| logbook.wants_sample())
-    {
+fn note(name: &'static str, is_outermost: bool) -> Option<Noted> {
+    let logbook = try_state()?.logbook;
+    // The library's own threads make calls too.
+    let is_of_program = || is_outermost && !crate::blocked::is_library_thread();
+    if logbook.wants_sample() && is_of_program() {
         logbook.sample(name);
+        polling::sample(name);
     }
-    RECORDER.get().map(|recorder| recorder.begin(name, Moment::now()))
+    Some(Noted {
+        excludes_others: is_outermost && check::is_on() && check::threads::enter(name),
+        is_observed: logbook.is_answering() && is_of_program() && polling::enter(name),
+        traced: profile::recorder().map(|recorder| recorder.begin(name, Moment::now())),
+    })
+}
+
+impl Noted {
+    #[cold]
+    fn end(self, is_outermost: bool) {
+        self.traced.into_iter().for_each(|begun| profile::end_call(begun, is_outermost));
+        if self.is_observed {
+            polling::leave(Call::current());
+        }
+        if self.excludes_others {
+            check::threads::leave();
+        }
+    }
 }
 
 /// Begins to heed the logbook, at the end of an initialisation that began at `start`.
 pub(crate) fn attend(logbook: &'static Logbook, start: Moment) -> Result<()> {
     logbook.sample("MPI_Init");
-    if logbook.wants_trace() {
-        let recorder = Recorder::new(host(), logbook)?;
-        let recorder = RECORDER.get_or_init(|| recorder);
-        recorder.end(recorder.begin("MPI_Init", start), true);
-    }
+    profile::begin(logbook, start)?;
     ATTENTION.store(std::ptr::from_ref(logbook.attention()).cast_mut(), Relaxed);
     Ok(())
 }
@@ -116,11 +144,9 @@ pub(crate) fn attend(logbook: &'static Logbook, start: Moment) -> Result<()> {
 impl Drop for Call {
     #[inline]
     fn drop(&mut self) {
-        CURRENT.set(self.outer);
-        if let Some(begun) = self.traced
-            && let Some(recorder) = RECORDER.get()
-        {
-            recorder.end(begun, self.outer.is_none());
+        if let Some(noted) = self.noted {
+            noted.end(self.outer.is_none());
         }
+        CURRENT.set(self.outer);
     }
 }

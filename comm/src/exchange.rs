@@ -4,6 +4,7 @@
 
 use transom_datatype::Buffer;
 
+use crate::check::clock;
 use crate::engine::{Envelope, Outgoing};
 use crate::point_to_point::Pattern;
 use crate::state::engine;
@@ -83,6 +84,16 @@ impl<'a> Exchange<'a> {
         engine()
             .start_receive(Some(self.group.process(from)), self.envelope_from(from), buffer)
             .into()
+    }
+
+    /// Under `--check`, sends this rank's clock ahead of a message to `to`.
+    pub(crate) fn send_clock(&self, to: Rank) {
+        clock::send_ahead(self.group.process(to), self.envelope_from(self.me));
+    }
+
+    /// Takes in those that have come ahead of the messages of `from`.
+    pub(crate) fn take_clock(&self, from: Rank) {
+        clock::take_in(self.envelope_from(from));
     }
 
     fn outgoing(&self, to: Rank, note: u32) -> Outgoing {

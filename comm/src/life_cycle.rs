@@ -26,6 +26,7 @@ pub fn init() -> Result<()> {
     }
     *users += 1;
     logbook().set_one_caller(false);
+    check::threads::promise(None);
     host().life_cycle().set_state(RankState::Running);
     engine().endpoint().rejoin();
     engine().server().is_lingering = false;
@@ -54,14 +55,18 @@ fn join() -> Result<()> {
     if host.tolerates_failures() {
         crate::state::state().faults.change(|_| {});
     }
+    crate::blocked::begin();
+    crate::last_words::install_handlers();
     call::attend(logbook, start)
 }
 
 /// Notes that the user who has just called [`init`] wants less than `MPI_THREAD_MULTIPLE`.
 ///
 /// If it is the only one, other threads cannot end a wait, and need not be idle for a hang to be proven.
-pub fn promise_one_caller() {
-    logbook().set_one_caller(*locked(&USERS) == 1);
+pub fn promise_one_caller(callers: check::Callers) {
+    let is_only_user = *locked(&USERS) == 1;
+    logbook().set_one_caller(is_only_user);
+    check::threads::promise(is_only_user.then_some(callers));
 }
 
 /// Ends the world model. Collective, so that no rank leaves while another still needs it to make progress.
@@ -75,7 +80,9 @@ pub fn finalize() -> Result<()> {
         Some(met) if met.is_ok() || !world.is_revoked() => met,
         _ => world.meet_survivors(),
     };
+    logbook().set_finalizing(true);
     let mut met = connected.and_then(|()| meet());
+    logbook().set_finalizing(false);
     if check::is_on() {
         // Each rank first matches what has come for it, and then takes in the answers to its sends.
         while advance() {}
@@ -105,6 +112,7 @@ fn leave(is_quiet: impl FnMut() -> bool, settle_service: fn()) {
     }
     let _ = try_wait_until(is_quiet);
     check::report_leaks();
+    crate::profile::hand_over();
     settle_service();
     while host().loss().is_none() && !engine().endpoint().take_leave() {
         wait_at_most(Duration::from_micros(200), || false);

@@ -136,6 +136,9 @@ impl Communicator {
         source: Rank,
         tag: Tag,
     ) -> Result<PartitionedReceive> {
+        if crate::check::is_on() {
+            crate::check::Clock::give_up();
+        }
         let channel = Channel::open(self, buffer, partitions, false, source, tag)?;
         let arriving = Arc::new(SpinMutex::new(Arriving::Everything));
         Ok(PartitionedReceive {

@@ -7,8 +7,8 @@ use crate::engine::{Arrival, Envelope, Outgoing};
 use crate::fault::{OnFailure, is_wary};
 use crate::state::engine;
 use crate::{
-    Communicator, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail, blocked,
-    check, progress, wait_unless,
+    Communicator, Context, Error, ErrorClass, Process, Rank, Request, Result, Status, Tag, bail,
+    blocked, check, profile, progress, wait_unless,
 };
 
 /// When a send may finish (section 3.4).
@@ -130,6 +130,7 @@ impl Communicator {
         blocks: bool,
     ) -> Result<Request> {
         let outgoing = Outgoing { synchronous: mode == SendMode::Synchronous, ..outgoing };
+        profile::note_send(outgoing, buffer.len());
         match (self.fault_with(Some(outgoing.to)), mode) {
             (Some(error), SendMode::Buffered) => Err(error),
             (Some(error), _) => Ok(Request::done(Err(error))),
@@ -205,8 +206,7 @@ impl Communicator {
     ) -> Request {
         let receive = match self.fault_with(None) {
             Some(error) => return Request::done(Err(error)),
-            None if check::is_on() => check::receive(buffer, start),
-            None => start(),
+            None => watched(self.context(), buffer, start),
         };
         match wildcard {
             Some(on_failure) => self.heeding_failures(receive, on_failure),
@@ -253,6 +253,9 @@ impl Communicator {
             progress();
             look(envelope)
         });
+        if found.is_none() && blocked::is_asked() {
+            blocked::explain_operation(Operation::Receive(from, envelope));
+        }
         found.map_or_else(|| self.silence_of(from).map_or(Ok(None), Err), |found| Ok(Some(found)))
     }
 
@@ -290,6 +293,14 @@ impl Communicator {
     }
 }
 
+/// Starts a receive that the checks or a trace may want to follow.
+fn watched(context: Context, buffer: &Buffer, start: impl FnOnce() -> Request) -> Request {
+    profile::note_receive(
+        context,
+        if check::is_on() { check::receive(context, buffer, start) } else { start() },
+    )
+}
+
 pub(crate) fn start_copy(outgoing: Outgoing, buffer: &Buffer) -> Result<Request> {
     let mut copy = Vec::new();
     if copy.try_reserve_exact(buffer.len()).is_err() {
@@ -320,8 +331,10 @@ impl Message {
 
     /// Starts to receive it into `buffer`.
     pub fn start_receive(self, buffer: &Buffer) -> Request {
-        let start = || self.start_unchecked(buffer);
-        if check::is_on() { check::receive(buffer, start) } else { start() }
+        match self.arrival.as_ref().map(Arrival::context).filter(|_| is_wary()) {
+            Some(context) => watched(context, buffer, || self.start_unchecked(buffer)),
+            None => self.start_unchecked(buffer),
+        }
     }
 
     pub(crate) fn start_unchecked(mut self, buffer: &Buffer) -> Request {

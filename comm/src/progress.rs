@@ -107,7 +107,7 @@ fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {
         if worked {
             spinning = SpinWait::default();
         } else if !spinning.lasts(host()) {
-            host().set_polling(false);
+            host().set_asleep();
             if sleep_unless(ready, &mut thread) {
                 break;
             }

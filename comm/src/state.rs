@@ -29,8 +29,6 @@ pub(crate) struct State {
     pub titles: SpinMutex<BTreeMap<Context, String>, Yield>,
     pub service_thread: Mutex<Option<JoinHandle<()>>>,
     pub is_service_stopping: AtomicBool,
-    /// Whether a thread looks for a deadlock, in place of a launcher.
-    pub is_self_watched: AtomicBool,
     pub idle_polls: AtomicU32,
     pub boards: AtomicUsize,
     contexts_made: AtomicU64,
@@ -49,7 +47,6 @@ impl State {
             titles: SpinMutex::default(),
             service_thread: Mutex::default(),
             is_service_stopping: false.into(),
-            is_self_watched: false.into(),
             idle_polls: 0.into(),
             boards: 0.into(),
             contexts_made: 0.into(),

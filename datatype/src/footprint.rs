@@ -52,6 +52,58 @@ impl Footprint {
         Footprint { span: base.wrapping_add(span.start)..base.wrapping_add(span.end), pieces }
     }
 
+    /// One run.
+    pub fn of_span(span: Range<isize>) -> Footprint {
+        Footprint { span, pieces: None }
+    }
+
+    /// From its lowest byte to its highest.
+    pub fn span(&self) -> Range<isize> {
+        self.span.clone()
+    }
+
+    /// How many bytes of data it has.
+    pub fn bytes(&self) -> usize {
+        self.pieces.as_ref().map_or(self.span.len(), |it| it.packed.len())
+    }
+
+    /// Fills `into` with its data from byte `from` on, where its offsets count from `base`.
+    ///
+    /// # Safety
+    /// It has that much, and all of it is readable.
+    pub unsafe fn pack(&self, base: usize, from: usize, into: &mut [u8]) {
+        let (to, len) = (into.as_mut_ptr().expose_provenance(), into.len());
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.pieces {
+                None => crate::move_run(to, base.wrapping_add_signed(self.span.start) + from, len),
+                Some(it) => crate::copy::pack(
+                    to,
+                    base.wrapping_add_signed(it.base),
+                    &mut it.layout.cursor_at(it.packed.start + from),
+                    len,
+                ),
+            }
+        }
+    }
+
+    /// Whether both are the same one run.
+    pub fn is_same_run(&self, other: &Footprint) -> bool {
+        self.pieces.is_none() && other.pieces.is_none() && self.span == other.span
+    }
+
+    /// The lowest run of bytes that it has twice.
+    pub fn repeated(&self) -> Option<Range<isize>> {
+        let pieces = self
+            .pieces
+            .as_ref()
+            .filter(|it| !it.layout.is_monotonic() && !is_known_disjoint(it.digest))?;
+        let mut runs = self.runs();
+        let mut last = runs.next()?;
+        runs.find_map(|run| intersection(&std::mem::replace(&mut last, run.clone()), &run))
+            .or_else(|| note_disjoint(pieces.digest))
+    }
+
     /// All of a buffer.
     pub fn of(buffer: &Buffer) -> Footprint {
         Footprint::new(buffer.address() as isize, buffer.datatype().layout(), 0..buffer.len())
@@ -59,15 +111,13 @@ impl Footprint {
 
     /// The lowest run of bytes that both have.
     pub fn overlap(&self, other: &Footprint) -> Option<Range<isize>> {
-        static DISJOINT: LazyLock<Mutex<FxHashSet<u64>>> = LazyLock::new(Mutex::default);
-        let disjoint = || DISJOINT.lock().unwrap_or_else(PoisonError::into_inner);
         let common = intersection(&self.span, &other.span)?;
         if self.pieces.is_none() && other.pieces.is_none() {
             return Some(common);
         }
         let shape = |it: &Footprint| (it.span.len(), it.pieces.as_ref().map_or(0, |it| it.digest));
         let question = digest(((shape(self), shape(other)), self.span.start - other.span.start));
-        if disjoint().contains(&question) {
+        if is_known_disjoint(question) {
             return None;
         }
         let (mut ours, mut theirs) = (self.runs().peekable(), other.runs().peekable());
@@ -81,27 +131,26 @@ impl Footprint {
                 theirs.next()
             };
         }
-        let mut disjoint = disjoint();
-        if disjoint.len() == MOST_REMEMBERED {
-            disjoint.clear();
-        }
-        disjoint.insert(question);
-        None
+        note_disjoint(question)
+    }
+
+    /// In the order of the data.
+    pub fn packed_runs(&self) -> Box<dyn Iterator<Item = Range<isize>> + '_> {
+        let Some(Pieces { base, layout, packed, .. }) = &self.pieces else {
+            return Box::new(std::iter::once(self.span.clone()));
+        };
+        Box::new(layout.runs(packed.clone()).map(|(offset, len)| {
+            let start = base.wrapping_add(offset);
+            start..start + len as isize
+        }))
     }
 
     /// In ascending order.
     fn runs(&self) -> Box<dyn Iterator<Item = Range<isize>> + '_> {
-        let Some(Pieces { base, layout, packed, .. }) = &self.pieces else {
-            return Box::new(std::iter::once(self.span.clone()));
-        };
-        let runs = layout.runs(packed.clone()).map(|(offset, len)| {
-            let start = base.wrapping_add(offset);
-            start..start + len as isize
-        });
-        if layout.is_monotonic() {
-            return Box::new(runs);
+        if self.pieces.as_ref().is_none_or(|it| it.layout.is_monotonic()) {
+            return self.packed_runs();
         }
-        let mut runs: Vec<_> = runs.collect();
+        let mut runs: Vec<_> = self.packed_runs().collect();
         runs.sort_unstable_by_key(|run| run.start);
         Box::new(runs.into_iter())
     }
@@ -129,6 +178,22 @@ impl Footprint {
         };
         Some((footprint, str::from_utf8(bytes.split_off(..label)?).ok()?))
     }
+}
+
+static DISJOINT: LazyLock<Mutex<FxHashSet<u64>>> = LazyLock::new(Mutex::default);
+
+fn is_known_disjoint(question: u64) -> bool {
+    DISJOINT.lock().unwrap_or_else(PoisonError::into_inner).contains(&question)
+}
+
+/// Remembers that verdict, and gives it.
+fn note_disjoint(question: u64) -> Option<Range<isize>> {
+    let mut disjoint = DISJOINT.lock().unwrap_or_else(PoisonError::into_inner);
+    if disjoint.len() == MOST_REMEMBERED {
+        disjoint.clear();
+    }
+    disjoint.insert(question);
+    None
 }
 
 /// Holds only within this process.
@@ -173,9 +238,20 @@ impl<T> Footprints<T> {
 
     /// The owner of one that overlaps `footprint`, and bytes that both have.
     pub fn find(&self, footprint: &Footprint) -> Option<(&T, Range<isize>)> {
+        self.find_where(footprint, |_, _| true)
+    }
+
+    /// The same among those that are `wanted`.
+    pub fn find_where(
+        &self,
+        footprint: &Footprint,
+        wanted: impl Fn(&Footprint, &T) -> bool,
+    ) -> Option<(&T, Range<isize>)> {
         let Range { start, end } = footprint.span;
         let near = self.by_start.range((start.saturating_sub_unsigned(self.longest), 0)..(end, 0));
-        near.rev().find_map(|(_, (other, owner))| Some((owner, footprint.overlap(other)?)))
+        near.rev()
+            .filter(|(_, (other, owner))| wanted(other, owner))
+            .find_map(|(_, (other, owner))| Some((owner, footprint.overlap(other)?)))
     }
 
     /// All of them.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::python;
 
-const MOST_FRAMES: usize = 32;
+const MOST_FRAMES: usize = 48;
 /// How the names of functions begin that are not the user's.
 const OUR_NAMES: &[&str] = &["transom::", "transom_", "core::", "std::", "alloc::", "backtrace::"];
 /// Our crates' folders. Inlined functions may have only short names, but their files tell.
@@ -39,31 +39,54 @@ impl Location {
         if let Some(line) = python::current_line() {
             return Self(Whereabouts::Script(line));
         }
-        let mut frames = Vec::with_capacity(MOST_FRAMES);
-        backtrace::trace(|frame| {
-            frames.push(frame.ip().expose_provenance());
-            frames.len() < MOST_FRAMES
-        });
-        Self(Whereabouts::Stack(frames))
+        Self(Whereabouts::Stack(stack()))
+    }
+
+    /// The place of the call that returns to `address`.
+    pub fn before(address: usize) -> Self {
+        Self(Whereabouts::Stack(vec![address]))
+    }
+
+    /// The frames outside Transom that a signal has interrupted, for the thread that handles it.
+    pub fn interrupted() -> Vec<Frame> {
+        let stack = stack();
+        // The first is the C library's way back from the handler. The next has no return address.
+        let handler = stack.iter().position(|&address| frame_at(address).is_some()).unwrap_or(0);
+        let addresses = stack[handler..].iter().skip(1).enumerate();
+        addresses
+            .filter_map(|(depth, address)| frame_at(address + usize::from(depth == 0)))
+            .collect()
     }
 
     /// The innermost frame outside Transom, as `file:line` or else by its function or program.
     pub fn describe(&self) -> Option<String> {
-        let stack = match &self.0 {
-            Whereabouts::Script(line) => return Some(line.clone()),
-            Whereabouts::Stack(stack) => stack,
-        };
-        let is_shared_library = |module: &Module| {
-            module
-                .file
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libmpi"))
-        };
-        let frames = stack.iter().map(|&address| (address, Module::at(address)));
-        let mut outside =
-            frames.filter(|(_, module)| !module.as_ref().is_some_and(is_shared_library));
-        outside.find_map(|(address, module)| describe_frame(address, module))
+        match &self.0 {
+            Whereabouts::Script(line) => Some(line.clone()),
+            Whereabouts::Stack(stack) => {
+                stack.iter().find_map(|&it| frame_at(it)).map(|it| it.place)
+            }
+        }
     }
+}
+
+/// A function of the program, or of another library, on a stack.
+pub struct Frame {
+    /// Where in it.
+    pub place: String,
+    /// Its name, unless that is unknown or part of the place.
+    pub function: Option<String>,
+    /// Whether it is in the C library.
+    pub is_of_system: bool,
+}
+
+fn stack() -> Vec<usize> {
+    let mut frames = Vec::with_capacity(MOST_FRAMES);
+    backtrace::trace(|frame| {
+        frames.push(frame.ip().expose_provenance());
+        frames.len() < MOST_FRAMES
+    });
+    frames.retain(|&address| address != 0);
+    frames
 }
 
 struct Module {
@@ -91,24 +114,32 @@ fn pointer(address: usize) -> *mut c_void {
 }
 
 /// `None` if the frame is ours, with all that is inlined in it.
-fn describe_frame(address: usize, module: Option<Module>) -> Option<String> {
-    let (mut has_symbols, mut found) = (false, None);
+fn frame_at(address: usize) -> Option<Frame> {
+    let module = Module::at(address);
+    let is_named = |start: &[u8]| {
+        let name = module.as_ref().and_then(|it| it.file.file_name());
+        name.is_some_and(|name| name.as_encoded_bytes().starts_with(start))
+    };
+    if is_named(b"libmpi") || is_named(b"libtransom") {
+        return None;
+    }
+    let (mut has_symbols, mut found, is_of_system) = (false, None, is_named(b"libc.so"));
     backtrace::resolve(pointer(address), |symbol| {
         has_symbols = true;
         let name = symbol.name().map(|name| format!("{name:#}")).unwrap_or_default();
         if found.is_none() && !is_ours(&name, symbol.filename()) {
             found = Some(match (symbol.filename(), symbol.lineno()) {
-                (Some(file), Some(line)) => format!("{}:{line}", shortened(file).display()),
-                _ => format!("a line of {name} (compile with -g to see which)"),
+                (Some(file), Some(line)) => {
+                    (format!("{}:{line}", shortened(file).display()), Some(name))
+                }
+                _ => (format!("a line of {name} (compile with -g to see which)"), None),
             });
         }
     });
-    let by_address = || {
-        module.map(|module| {
-            format!("{}+{:#x}", shortened(&module.file).display(), address - module.base)
-        })
-    };
-    if has_symbols { found } else { by_address() }
+    let by_address =
+        |it: &Module| (format!("{}+{:#x}", shortened(&it.file).display(), address - it.base), None);
+    let (place, function) = if has_symbols { found } else { module.as_ref().map(by_address) }?;
+    Some(Frame { place, function, is_of_system })
 }
 
 fn is_ours(name: &str, file: Option<&Path>) -> bool {

@@ -1,24 +1,34 @@
 //! What a rank keeps in shared memory about itself, and the queries that others leave there.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use transom_transport::{Doorbell, Shareable, SharedId, Ticket};
 
-use crate::{Findings, Moment, WaitReport};
+use crate::findings::await_briefly;
+use crate::{Findings, Moment, WaitReport, Wanted};
 
 const CALL_NAME_BYTES: usize = 40;
+const PLACE_BYTES: usize = 256;
+/// A rank whose last sample is older than this has stopped polling.
+const FRESH: Duration = Duration::from_secs(1);
 const REPORT_BYTES: usize = 60 << 10;
 /// Set in `attention` when the rank should note its next call.
 const SAMPLE_WANTED: u32 = 1;
 /// Set for good when it should record every call, or know the name of each.
 const TRACE_WANTED: u32 = 2;
-const NAMES_WANTED: u32 = 4;
+const PROFILE_WANTED: u32 = 4;
+const NAMES_WANTED: u32 = 8;
+/// Set while a thread that polls is answering a query.
+const ANSWERING: u32 = 16;
 
 /// What a deadlock leads to, the mildest last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reaction {
     /// A report, and the end of the job.
+    #[default]
     Abort,
     /// A report.
     Warn,
@@ -27,14 +37,34 @@ pub enum Reaction {
 }
 
 /// What a query is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueryKind {
     /// Somebody wants to know, and the job must not be held up.
     Status,
+    /// The same, but the answers must be whole.
+    Proof,
     /// No rank can go on: sends that `--check` is holding back should be let go.
     Release,
-    /// The job is stuck for good, so a slow and thorough answer harms nobody.
+    /// Ranks are stuck for good, so a slow and thorough answer harms nobody.
     Deadlock,
+    /// The same, since the job is about to be ended.
+    Farewell,
+}
+
+impl QueryKind {
+    /// Sleeping ranks answer at once, unless they are stopped, overloaded, or look up source lines.
+    pub(crate) fn answer_time(self) -> Duration {
+        Duration::from_millis(match self {
+            QueryKind::Status => 500,
+            QueryKind::Proof | QueryKind::Release | QueryKind::Farewell => 1500,
+            QueryKind::Deadlock => 5000,
+        })
+    }
+
+    /// Whether answers have the program's line.
+    pub fn is_thorough(self) -> bool {
+        matches!(self, QueryKind::Deadlock | QueryKind::Farewell)
+    }
 }
 
 /// A request for wait reports. It lapses by itself, in case whoever asked is killed.
@@ -43,15 +73,17 @@ pub struct Query(u64);
 
 impl Query {
     pub(crate) fn new(lapses: Moment, kind: QueryKind) -> Self {
-        Self(lapses.0 & !3 | kind as u64)
+        Self(lapses.0 & !7 | kind as u64)
     }
 
     /// Why it is asked.
     pub fn kind(self) -> QueryKind {
-        [QueryKind::Status, QueryKind::Release, QueryKind::Deadlock][(self.0 & 3).min(2) as usize]
+        use QueryKind::*;
+        [Status, Proof, Release, Deadlock, Farewell][(self.0 & 7).min(4) as usize]
     }
 
-    pub(crate) fn has_lapsed(self) -> bool {
+    /// Whether nobody waits for the answer any longer.
+    pub fn has_lapsed(self) -> bool {
         Moment::now() > Moment(self.0)
     }
 }
@@ -71,6 +103,14 @@ pub struct Logbook {
     query: AtomicU64,
     sampled_at: AtomicU64,
     sampled_in: [AtomicU8; CALL_NAME_BYTES],
+    /// Since when its samples have been of a thread that polls in vain, or zero.
+    polling_since: AtomicU64,
+    poller: AtomicI32,
+    is_finalizing: AtomicU8,
+    has_watchdog: AtomicU8,
+    /// One once it has been told to terminate, and two once it has said where it was.
+    farewell: AtomicU8,
+    last_place: [AtomicU8; PLACE_BYTES],
     trace_buffer: [AtomicU64; 2],
     pub(crate) findings: Findings,
     reports_len: AtomicU32,
@@ -93,9 +133,63 @@ impl Logbook {
         self.attention.fetch_or(NAMES_WANTED, Relaxed);
     }
 
-    /// Whether the launcher wants every call recorded.
-    pub fn wants_trace(&self) -> bool {
-        self.attention.load(Relaxed) & TRACE_WANTED != 0
+    /// Keeps it up while a thread answers over several calls.
+    pub fn set_answering(&self, is_answering: bool) {
+        match is_answering {
+            true => self.attention.fetch_or(ANSWERING, Relaxed),
+            false => self.attention.fetch_and(!ANSWERING, Relaxed),
+        };
+    }
+
+    /// Whether that is so.
+    #[inline]
+    pub fn is_answering(&self) -> bool {
+        self.attention.load(Relaxed) & ANSWERING != 0
+    }
+
+    /// What the launcher wants recorded.
+    pub fn wanted(&self) -> Wanted {
+        let [timeline, profile] =
+            [TRACE_WANTED, PROFILE_WANTED].map(|it| self.attention.load(Relaxed) & it != 0);
+        Wanted { timeline, profile }
+    }
+
+    /// Notes which thread has been polling in vain and since when, or that none has.
+    pub fn set_polling(&self, polling: Option<(i32, Moment)>) {
+        let (thread, since) = polling.unwrap_or_default();
+        self.poller.store(thread, Relaxed);
+        self.polling_since.store(since.0, Relaxed);
+    }
+
+    /// Notes whether the rank waits for all others to call `MPI_Finalize`.
+    pub fn set_finalizing(&self, is_finalizing: bool) {
+        self.is_finalizing.store(is_finalizing.into(), SeqCst);
+    }
+
+    /// Notes whether a thread of this rank looks for deadlocks, and says whether one did.
+    pub fn set_watchdog(&self, has_one: bool) -> bool {
+        self.has_watchdog.swap(has_one.into(), Relaxed) != 0
+    }
+
+    /// Whether one does.
+    pub fn has_watchdog(&self) -> bool {
+        self.has_watchdog.load(Relaxed) != 0
+    }
+
+    /// Notes that the rank is being terminated, and what `place` says of where it is.
+    pub fn leave_last_place(&self, place: impl FnOnce() -> String) {
+        self.farewell.store(1, SeqCst);
+        self.last_place
+            .iter()
+            .zip(place().bytes())
+            .for_each(|(place, byte)| place.store(byte, Relaxed));
+        self.farewell.store(2, SeqCst);
+    }
+
+    /// That, or nothing yet, if it is being terminated.
+    pub fn last_place(&self) -> Option<String> {
+        (self.farewell.load(SeqCst) != 0)
+            .then(|| text_of(&self.last_place).trim_end_matches('\0').into())
     }
 
     pub(crate) fn set_trace_buffer(&self, trace_buffer: SharedId) {
@@ -182,8 +276,26 @@ impl Logbook {
         }
     }
 
-    pub(crate) fn ask_for_trace(&self) {
-        self.attention.fetch_or(TRACE_WANTED, Relaxed);
+    pub(crate) fn ask_to_record(&self, Wanted { timeline, profile }: Wanted) {
+        self.attention.fetch_or(
+            u32::from(timeline) * TRACE_WANTED + u32::from(profile) * PROFILE_WANTED,
+            Relaxed,
+        );
+    }
+
+    pub(crate) fn await_last_place(&self) -> Option<String> {
+        await_briefly(|| self.farewell.load(SeqCst) != 1);
+        self.last_place().filter(|it| !it.is_empty())
+    }
+
+    pub(crate) fn is_finalizing(&self) -> bool {
+        self.is_finalizing.load(SeqCst) != 0
+    }
+
+    pub(crate) fn polling(&self) -> Option<(i32, Moment)> {
+        let since = self.polling_since.load(Relaxed);
+        (since != 0 && Moment(self.sampled_at.load(Relaxed)).elapsed() < FRESH)
+            .then(|| (self.poller.load(Relaxed), Moment(since)))
     }
 
     pub(crate) fn trace_buffer(&self) -> Option<SharedId> {
@@ -229,6 +341,7 @@ impl Logbook {
         self.written().iter().for_each(|place| place.store(0, Relaxed));
         self.reports_len.store(0, Relaxed);
         self.query.store(query.0, Release);
+        self.attention.fetch_or(SAMPLE_WANTED, SeqCst);
     }
 
     pub(crate) fn close(&self, query: Query) {

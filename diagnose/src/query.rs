@@ -3,11 +3,27 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use transom_transport::{Observer, Process};
+use transom_transport::{Name, Observer, Process};
 
 use crate::{Logbook, Moment, Query, QueryKind};
 
 const PAUSE: Duration = Duration::from_millis(5);
+
+/// A rank of some job.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[allow(missing_docs, reason = "as in a `Name`")]
+pub struct Who {
+    pub job: u64,
+    pub rank: u32,
+}
+
+impl From<Name> for Who {
+    fn from(Name { job, rank }: Name) -> Who {
+        Who { job, rank: rank as u32 }
+    }
+}
 
 /// One thing that a thread waits for. It reads "waits for `ranks` `action`".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +35,7 @@ pub struct Need {
 }
 
 impl Need {
-    /// A wait for these processes `to` do something.
+    /// A wait that only these processes can end, and that they have `to` do something for.
     pub fn of(processes: impl IntoIterator<Item = Process>, to: impl Into<String>) -> Self {
         Self { ranks: processes.into_iter().map(|process| process.0).collect(), action: to.into() }
     }
@@ -28,6 +44,32 @@ impl Need {
     pub fn thing(what: impl Into<String>) -> Self {
         Self::of([], what)
     }
+}
+
+/// Who could get a thread going again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ties {
+    /// Those for whom it waits, or the nonblocking operations of its process do.
+    pub partners: Vec<Who>,
+    /// Any other rank could too, and any process of the `jobs`.
+    pub are_open: bool,
+    /// The other jobs that its process is connected to.
+    pub jobs: Vec<u64>,
+    /// Its process is in the middle of a transfer by network.
+    pub is_moving: bool,
+    /// What its process has sent to and received from each peer by network.
+    pub tallies: Vec<(Who, [u64; 2])>,
+}
+
+/// What a thread that is not in a wait is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Poll {
+    /// It makes calls that may get it somewhere.
+    Working,
+    /// It does nothing but look for a message or at a window.
+    Looking,
+    /// It does nothing but test requests.
+    Testing,
 }
 
 /// One thread's answer.
@@ -39,12 +81,20 @@ pub struct WaitReport {
     pub call: String,
     /// Where the program made that call.
     pub location: Option<String>,
-    /// When it first went to sleep in this wait.
+    /// When it first went to sleep in this wait, or began to poll.
     pub since: Moment,
+    /// How often it has slept since.
+    pub naps: u32,
+    /// `None` if it sleeps.
+    pub poll: Option<Poll>,
     /// What it waits for.
     pub needs: Vec<Need>,
+    /// The same, for the proof.
+    pub ties: Ties,
     /// Near misses, as whole sentences.
     pub hints: Vec<String>,
+    /// Whether this wait has been in a report.
+    pub was_reported: bool,
     /// Whether a fuller answer follows.
     pub is_provisional: bool,
     /// Whether the wait ended just as the query came.
@@ -52,12 +102,13 @@ pub struct WaitReport {
 }
 
 /// Wakes the sleeping threads of every rank for a moment, and returns the answers of those that
-/// are still waiting, by rank. Says too whether all have answered in full.
+/// are still waiting, by rank. Each comes with whether all of them have answered in full.
 pub(crate) fn query_ranks(
     job: Observer<'_>,
     kind: QueryKind,
     timeout: Duration,
-) -> (Vec<Vec<WaitReport>>, bool) {
+    can_answer: impl Fn(Process) -> bool,
+) -> Vec<(Vec<WaitReport>, bool)> {
     let logbooks: Vec<(Process, &Logbook)> =
         (0..job.size()).map(Process::new).map(|rank| (rank, job.logbook(rank))).collect();
     while logbooks.iter().any(|(_, logbook)| logbook.is_being_asked()) {
@@ -66,23 +117,28 @@ pub(crate) fn query_ranks(
     let query = Query::new(Moment::now().after(timeout), kind);
     let ask = |&(rank, logbook): &(Process, &Logbook)| {
         let sleepers = logbook.sleepers(job.bell(rank)).map_or(0, |(_, count)| count);
+        let polls = kind != QueryKind::Release && logbook.polling().is_some();
         logbook.ask(query);
         job.bell(rank).ring();
-        sleepers
+        sleepers + usize::from(polls)
     };
     let expected: Vec<usize> = logbooks.iter().map(ask).collect();
     loop {
         std::thread::sleep(PAUSE);
-        let mut answers: Vec<Vec<WaitReport>> =
-            logbooks.iter().map(|(_, logbook)| latest(logbook.reports())).collect();
-        let is_whole = |(answers, &expected): (&Vec<WaitReport>, &usize)| {
-            answers.iter().filter(|answer| !answer.is_provisional).count() >= expected
+        let hear = |(&(rank, logbook), &expected): (&(Process, &Logbook), &usize)| {
+            let threads = latest(logbook.reports());
+            let settled = threads.iter().filter(|it| !it.is_provisional).count();
+            let is_whole = settled >= expected.max(threads.len()) || !can_answer(rank);
+            (threads, is_whole)
         };
-        let are_whole = answers.iter().zip(&expected).all(is_whole);
-        if are_whole || query.has_lapsed() {
+        let mut answers: Vec<_> = logbooks.iter().zip(&expected).map(hear).collect();
+        if answers.iter().all(|&(_, is_whole)| is_whole) || query.has_lapsed() {
             logbooks.iter().for_each(|(_, logbook)| logbook.close(query));
-            answers.iter_mut().for_each(|threads| threads.retain(|thread| !thread.has_ended));
-            return (answers, are_whole);
+            for (threads, is_whole) in &mut answers {
+                *is_whole &= threads.extract_if(.., |it| it.has_ended).count() == 0
+                    || kind == QueryKind::Release;
+            }
+            return answers;
         }
     }
 }

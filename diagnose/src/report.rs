@@ -1,60 +1,98 @@
 //! The wording of a deadlock: ranks that are alike together, then the cause, then near misses.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use crate::proof::Members;
+use crate::survey::Posture;
 use crate::words::{Ranks, listed};
-use crate::{Need, WaitReport};
+use crate::{Need, Poll, Standing, WaitReport};
 
-const MOST_GROUPS: usize = 24;
+// With these, a report takes at most 24 lines.
+const MOST_GROUPS: usize = 5;
 const MOST_NEEDS: usize = 4;
-const MOST_HINTS: usize = 6;
+const MOST_HINTS: usize = 2;
 
-/// The report on a job whose ranks have all either `exited` or given these answers.
-pub(crate) fn deadlock(answers: &[Vec<WaitReport>], exited: &[bool]) -> String {
-    let mut lines =
-        vec!["deadlock: no rank can go on (ranks are those of MPI_COMM_WORLD)".to_owned()];
-    let groups = alike(answers);
+/// The threads of some ranks of one job.
+pub(crate) type Answers<'a> = BTreeMap<u32, &'a [WaitReport]>;
+
+/// What has been proven.
+#[derive(Clone, Copy)]
+pub(crate) struct Verdict {
+    pub is_whole: bool,
+    pub polls: bool,
+    pub is_fatal: bool,
+}
+
+/// The report on the `members` of a survey, which begins with the reporter's own job.
+pub(crate) fn deadlock(survey: &[Standing], members: &Members, verdict: Verdict) -> String {
+    let headline = match verdict {
+        Verdict { polls: true, is_fatal: true, .. } => {
+            "deadlock: a rank polls a request that can never complete"
+        }
+        Verdict { polls: true, .. } => {
+            "warning: nobody can supply what is polled for; the job goes on in case a rank gives up"
+        }
+        Verdict { is_whole: true, .. } => "deadlock: no rank can go on",
+        Verdict { .. } => "deadlock: some ranks can never go on, though others still run",
+    };
+    let mut lines = vec![format!("{headline} (ranks are those of MPI_COMM_WORLD)")];
+    for (number, job) in survey.chunk_by(|one, next| one.who.job == next.who.job).enumerate() {
+        let stuck = job.iter().filter(|it| members.contains(&it.who));
+        let answers: Answers = stuck.map(|it| (it.who.rank, &it.threads[..])).collect();
+        let ranks_where = |is_so: &dyn Fn(&Standing) -> bool| {
+            let mut ranks = Vec::from_iter(job.iter().filter(|it| is_so(it)).map(|it| it.who.rank));
+            ranks.sort_unstable();
+            ranks
+        };
+        lines
+            .extend((number > 0 && !answers.is_empty()).then(|| " in a connected job:".to_owned()));
+        lines.extend(waits(&answers));
+        let silent = ranks_where(&|it| members.contains(&it.who) && it.threads.is_empty());
+        let gone = ranks_where(&|it| it.posture == Posture::Exited);
+        for (ranks, state) in
+            [(&silent, "in an MPI call, but gave no answer in time"), (&gone, "exited")]
+        {
+            lines.extend((!ranks.is_empty()).then(|| format!("  {}: {state}", Ranks(ranks))));
+        }
+        let cause = missing_partner(&answers, &gone, &ranks_where(&|it| it.is_finalizing));
+        lines.extend(cause.or_else(|| cycle(&answers)).map(|cause| format!("  cause: {cause}")));
+        let hints = answers.iter().flat_map(|(rank, threads)| {
+            threads
+                .iter()
+                .flat_map(|it| &it.hints)
+                .map(move |it| format!("  near miss at rank {rank}: {it}"))
+        });
+        lines.extend(hints.take(MOST_HINTS));
+    }
+    lines.join("\n")
+}
+
+/// A few lines for each of the first few kinds of wait.
+pub(crate) fn waits(answers: &Answers) -> Vec<String> {
+    let mut groups = alike(answers, true);
+    if groups.len() > MOST_GROUPS {
+        groups = alike(answers, false);
+    }
+    let (mut lines, most_needs) = (Vec::new(), if groups.len() > 2 { 1 } else { MOST_NEEDS });
     for group in groups.iter().take(MOST_GROUPS) {
         lines.push(format!("  {}: {}", Ranks(&group.ranks()), group.place()));
-        lines.extend(group.needs().map(|need| format!("    {need}")));
+        lines.extend(group.needs(most_needs).map(|need| format!("    {need}")));
     }
     if groups.len() > MOST_GROUPS {
         lines.push(format!("  and {} more kinds of wait", groups.len() - MOST_GROUPS));
     }
-    let ranks_where = |is_so: &dyn Fn(usize) -> bool| {
-        (0..answers.len()).filter(|&rank| is_so(rank)).map(|rank| rank as u32).collect::<Vec<_>>()
-    };
-    let silent = ranks_where(&|rank| !exited[rank] && answers[rank].is_empty());
-    let gone = ranks_where(&|rank| exited[rank]);
-    for (ranks, state) in [(silent, "in an MPI call, but gave no answer in time"), (gone, "exited")]
-    {
-        if !ranks.is_empty() {
-            lines.push(format!("  {}: {state}", Ranks(&ranks)));
-        }
-    }
-    lines.extend(
-        missing_partner(answers, exited)
-            .or_else(|| cycle(answers))
-            .map(|cause| format!("  cause: {cause}")),
-    );
-    let hints = answers.iter().enumerate().flat_map(|(rank, threads)| {
-        threads
-            .iter()
-            .flat_map(|thread| &thread.hints)
-            .map(move |hint| format!("  near miss at rank {rank}: {hint}"))
-    });
-    lines.extend(hints.take(MOST_HINTS));
-    lines.join("\n")
+    lines
 }
 
-/// Threads in the same call that wait for the same things, though perhaps of different ranks.
-pub(crate) struct Alike<'a>(pub Vec<(u32, &'a WaitReport)>);
+/// Threads at the same place.
+pub(crate) struct Alike<'a>(Vec<(u32, &'a WaitReport)>);
 
-pub(crate) fn alike(answers: &[Vec<WaitReport>]) -> Vec<Alike<'_>> {
+/// With `by_needs`, they also wait for the same things, though perhaps of different ranks.
+pub(crate) fn alike<'a>(answers: &Answers<'a>, by_needs: bool) -> Vec<Alike<'a>> {
     let (mut groups, mut places) = (Vec::<Alike<'_>>::new(), HashMap::new());
-    for (rank, threads) in (0..).zip(answers) {
-        for thread in threads {
-            let actions: Vec<&str> = thread.needs.iter().map(|need| need.action.as_str()).collect();
+    for (&rank, threads) in answers {
+        for thread in *threads {
+            let actions = by_needs.then(|| Vec::from_iter(actions(thread)));
             let place =
                 *places.entry((&thread.call, &thread.location, actions)).or_insert(groups.len());
             if place == groups.len() {
@@ -66,6 +104,10 @@ pub(crate) fn alike(answers: &[Vec<WaitReport>]) -> Vec<Alike<'_>> {
     groups
 }
 
+fn actions(thread: &WaitReport) -> impl Iterator<Item = &str> {
+    thread.needs.iter().map(|need| need.action.as_str())
+}
+
 impl Alike<'_> {
     pub fn ranks(&self) -> Vec<u32> {
         let mut ranks: Vec<u32> = self.0.iter().map(|&(rank, _)| rank).collect();
@@ -74,17 +116,25 @@ impl Alike<'_> {
     }
 
     pub fn place(&self) -> String {
-        let WaitReport { call, location, .. } = self.0[0].1;
-        location
-            .as_ref()
-            .map_or_else(|| format!("in {call}"), |location| format!("in {call} at {location}"))
+        let WaitReport { call, location, poll, .. } = self.0[0].1;
+        let how = match poll {
+            None => "in",
+            Some(Poll::Working) => "running, now in",
+            Some(Poll::Looking | Poll::Testing) => "polling with",
+        };
+        format!("{how} {call}{}", location.iter().map(|it| format!(" at {it}")).collect::<String>())
     }
 
     /// A line for each of the first few needs.
-    pub fn needs(&self) -> impl Iterator<Item = String> {
-        let needs = &self.0[0].1.needs;
-        let more = (needs.len() > MOST_NEEDS).then(|| "and for more".to_owned());
-        (0..needs.len().min(MOST_NEEDS)).map(|index| self.need(index)).chain(more)
+    pub fn needs(&self, most: usize) -> impl Iterator<Item = String> {
+        let (rank, first) = self.0[0];
+        let are_alike = self.0.iter().all(|(_, it)| actions(it).eq(actions(first)));
+        let more = (first.needs.len() > most).then(|| "and for more".to_owned());
+        let need = move |index| match are_alike {
+            true => self.need(index),
+            false => format!("rank {rank}, for one, is {}", Alike(vec![(rank, first)]).need(index)),
+        };
+        (0..first.needs.len().min(most)).map(need).chain(more)
     }
 
     fn need(&self, index: usize) -> String {
@@ -101,27 +151,17 @@ impl Alike<'_> {
     }
 }
 
-fn awaited(threads: &[WaitReport]) -> impl Iterator<Item = usize> {
-    threads
-        .iter()
-        .flat_map(|thread| &thread.needs)
-        .flat_map(|need| &need.ranks)
-        .map(|&rank| rank as usize)
+fn awaited(threads: &[WaitReport]) -> impl Iterator<Item = u32> {
+    threads.iter().flat_map(|thread| &thread.needs).flat_map(|need| &need.ranks).copied()
 }
 
-/// A rank that is waited for but has finished its work.
-fn missing_partner(answers: &[Vec<WaitReport>], exited: &[bool]) -> Option<String> {
-    let is_finalizing = |rank: usize| {
-        answers.get(rank).is_some_and(|threads| {
-            threads
-                .iter()
-                .any(|thread| ["MPI_Finalize", "Session::finalize"].contains(&&*thread.call))
-        })
-    };
-    (0..answers.len()).find_map(|rank| {
-        awaited(&answers[rank]).find_map(|partner| {
-            let fate = match exited.get(partner) {
-                Some(true) => "has exited",
+/// A rank that is waited for but has finished its work. The lists are sorted.
+fn missing_partner(answers: &Answers, gone: &[u32], finalizing: &[u32]) -> Option<String> {
+    let is_finalizing = |rank| finalizing.binary_search(&rank).is_ok();
+    answers.iter().find_map(|(&rank, threads)| {
+        awaited(threads).find_map(|partner| {
+            let fate = match gone.binary_search(&partner) {
+                Ok(_) => "has exited",
                 _ if is_finalizing(partner) && !is_finalizing(rank) => "has reached MPI_Finalize",
                 _ => return None,
             };
@@ -131,38 +171,35 @@ fn missing_partner(answers: &[Vec<WaitReport>], exited: &[bool]) -> Option<Strin
 }
 
 /// Ranks that wait for each other in a circle, found by a depth-first search.
-fn cycle(answers: &[Vec<WaitReport>]) -> Option<String> {
-    let mut unvisited: Vec<_> = answers.iter().map(|threads| Some(awaited(threads))).collect();
-    for start in 0..answers.len() {
-        let mut path: Vec<_> =
-            unvisited[start].take().map(|partners| (start, partners)).into_iter().collect();
-        while let Some((_, partners)) = path.last_mut() {
+fn cycle(answers: &Answers) -> Option<String> {
+    let mut unvisited: BTreeMap<_, _> =
+        answers.iter().map(|(&rank, it)| (rank, awaited(it))).collect();
+    while let Some(start) = unvisited.pop_first() {
+        let (mut depths, mut path) = (HashMap::from([(start.0, 0)]), vec![start]);
+        while let Some((rank, partners)) = path.last_mut() {
             let Some(partner) = partners.next() else {
+                depths.remove(rank);
                 path.pop();
                 continue;
             };
-            if let Some(position) = path.iter().position(|(rank, _)| *rank == partner) {
-                return Some(word_cycle(
-                    &path[position..].iter().map(|(rank, _)| *rank).collect::<Vec<_>>(),
-                ));
+            if let Some(&depth) = depths.get(&partner) {
+                return Some(word_cycle(&Vec::from_iter(path[depth..].iter().map(|it| it.0))));
             }
-            path.extend(
-                unvisited
-                    .get_mut(partner)
-                    .and_then(Option::take)
-                    .map(|partners| (partner, partners)),
-            );
+            if let Some(next) = unvisited.remove_entry(&partner) {
+                depths.insert(partner, path.len());
+                path.push(next);
+            }
         }
     }
     None
 }
 
-fn word_cycle(ranks: &[usize]) -> String {
+fn word_cycle(ranks: &[u32]) -> String {
     match ranks {
         [alone] => format!("rank {alone} waits for itself"),
         [first, second] => format!("ranks {first} and {second} wait for each other"),
         _ => {
-            let circle = listed(ranks.iter().map(usize::to_string), " -> ");
+            let circle = listed(ranks.iter().map(u32::to_string), " -> ");
             format!(
                 "{} ranks wait for each other in a cycle: {circle} -> {}",
                 ranks.len(),
@@ -175,6 +212,44 @@ fn word_cycle(ranks: &[usize]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A rank without threads has exited.
+    fn report_on(answers: &[Vec<WaitReport>]) -> String {
+        let standing = |(rank, threads): (u32, &Vec<WaitReport>)| Standing {
+            who: crate::Who { job: 1, rank },
+            posture: if threads.is_empty() { Posture::Exited } else { Posture::Busy },
+            is_finalizing: threads.iter().any(|it| it.call == "MPI_Finalize"),
+            threads: threads.clone(),
+            ..Standing::default()
+        };
+        let survey: Vec<_> = (0..).zip(answers).map(standing).collect();
+        let members = survey.iter().filter(|it| !it.threads.is_empty()).map(|it| it.who).collect();
+        deadlock(&survey, &members, Verdict { is_whole: true, polls: false, is_fatal: true })
+    }
+
+    #[test]
+    fn any_report_fits_one_screen() {
+        for (calls, tags) in [(1, 256), (2, 1), (5, 3), (256, 256)] {
+            let wait = |rank: u32| {
+                let need = |it| Need {
+                    ranks: vec![rank / 2],
+                    action: format!("to send {}", it + rank % tags),
+                };
+                let (call, hints) = (format!("call {}", rank % calls), vec!["a hint".into()]);
+                vec![WaitReport {
+                    call,
+                    needs: (0..9).map(need).collect(),
+                    hints,
+                    ..WaitReport::default()
+                }]
+            };
+            let report = report_on(&Vec::from_iter((0..256).map(wait).chain([vec![]])));
+            assert!(
+                report.lines().count() <= 24 && report.lines().all(|it| it.len() < 200),
+                "{report}"
+            );
+        }
+    }
 
     fn waiting(call: &str, partner: u32) -> Vec<WaitReport> {
         let needs = vec![Need { ranks: vec![partner], action: "to act".into() }];
@@ -196,14 +271,14 @@ deadlock: no rank can go on (ranks are those of MPI_COMM_WORLD)
   ranks 1-3: in MPI_Recv
     waiting for another rank to act (1 for rank 2; 2 for rank 3; 3 for rank 1)
   cause: 3 ranks wait for each other in a cycle: 1 -> 2 -> 3 -> 1";
-        assert_eq!(deadlock(&answers, &[false; 4]), expected);
+        assert_eq!(report_on(&answers), expected);
     }
 
     #[test]
     fn a_partner_that_has_finished_is_the_cause() {
-        let report = deadlock(&[waiting("MPI_Finalize", 1), waiting("MPI_Recv", 0)], &[false; 2]);
+        let report = report_on(&[waiting("MPI_Finalize", 1), waiting("MPI_Recv", 0)]);
         assert!(report.ends_with("cause: rank 1 waits for rank 0, which has reached MPI_Finalize"));
-        let report = deadlock(&[vec![], waiting("MPI_Recv", 0)], &[true, false]);
+        let report = report_on(&[vec![], waiting("MPI_Recv", 0)]);
         assert!(
             report.ends_with("rank 0: exited\n  cause: rank 1 waits for rank 0, which has exited")
         );

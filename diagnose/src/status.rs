@@ -1,57 +1,64 @@
-//! `transom status`: what each rank of a running job is doing.
+//! What each rank of a running job is doing: for `transom status`, and when the job is ended from outside.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use transom_transport::{Observer, Process, RankState};
+use crate::Standing;
+use crate::report::{Answers, alike, waits};
+use crate::words::Ranks;
 
-use crate::query::query_ranks;
-use crate::report::alike;
-use crate::{Logbook, QueryKind, threads};
+const MOST_STATES: usize = 6;
 
-/// Sleeping ranks answer at once, unless they are stopped or the machine is overloaded.
-const ANSWER_TIME: Duration = Duration::from_millis(500);
-
-/// A few lines for each rank. No rank gets a signal, and a computing one does not notice.
-pub fn status(job: Observer<'_>) -> String {
-    let logbook = |rank| job.logbook::<Logbook>(Process::new(rank));
-    (0..job.size()).for_each(|rank| logbook(rank).ask_for_sample());
-    let (answers, _) = query_ranks(job, QueryKind::Status, ANSWER_TIME);
+/// A few lines for each rank.
+pub fn status(survey: &[Standing]) -> String {
     let mut lines = Vec::new();
-    for (rank, threads) in answers.iter().enumerate() {
-        let (pid, state) = (job.pid(Process::new(rank)), job.state(Process::new(rank)));
-        let number = job.rank(Process::new(rank));
-        let name =
-            if pid == 0 { format!("rank {number}") } else { format!("rank {number} (pid {pid})") };
+    for Standing { who, pid, threads, doing, ago, waited, .. } in by_rank(survey) {
+        let pid = if *pid == 0 { String::new() } else { format!(" (pid {pid})") };
+        let name = format!("rank {}{pid}", who.rank);
         if threads.is_empty() {
-            lines.push(format!("{name}: {}", outside_a_wait(state, pid, logbook(rank))));
+            let ago = ago.map(|ago| format!(", {} ago", seconds(ago))).unwrap_or_default();
+            lines.push(format!("{name}: {doing}{ago}"));
         }
-        for group in alike(std::slice::from_ref(threads)) {
-            lines.push(format!(
-                "{name}: {} for {}",
-                group.place(),
-                seconds(group.0[0].1.since.elapsed())
-            ));
-            lines.extend(group.needs().map(|need| format!("    {need}")));
+        for (thread, waited) in threads.iter().zip(waited) {
+            let answers = Answers::from([(who.rank, std::slice::from_ref(thread))]);
+            let group = &alike(&answers, true)[0];
+            let time = if thread.needs.is_empty() && thread.poll.is_some() {
+                String::new()
+            } else {
+                format!(" for {}", seconds(*waited))
+            };
+            lines.push(format!("{name}: {}{time}", group.place()));
+            lines.extend(group.needs(usize::MAX).map(|need| format!("    {need}")));
         }
     }
     lines.join("\n")
 }
 
-fn outside_a_wait(state: RankState, pid: i32, logbook: &Logbook) -> String {
-    let doing = match (state, threads::state_of(pid)) {
-        (RankState::NotStarted, _) => return "has not called MPI_Init".into(),
-        (_, None) => return "has exited".into(),
-        (RankState::Finalized, _) => return "has called MPI_Finalize".into(),
-        (RankState::Aborted(_), _) => return "is aborting".into(),
-        (_, Some('T' | 't')) => "stopped",
-        (_, Some('R')) => "running",
-        (_, Some('D')) => "waiting for a device",
-        (_, Some(_)) => "sleeping in a system call",
-    };
-    match logbook.last_sample() {
-        Some((call, at)) => format!("{doing}; last seen in {call}, {} ago", seconds(at.elapsed())),
-        None => doing.into(),
+/// The ranks' places, with those that are alike together. `None` if no rank has used MPI.
+pub fn places(survey: &[Standing], occasion: &str) -> Option<String> {
+    let survey = by_rank(survey);
+    let mut lines = vec![format!("where the ranks were {occasion}:")];
+    lines.extend(waits(&survey.iter().map(|it| (it.who.rank, &it.threads[..])).collect()));
+    let mut states = BTreeMap::<&str, Vec<u32>>::new();
+    for standing in survey.iter().filter(|it| it.threads.is_empty()) {
+        states.entry(&standing.doing).or_default().push(standing.who.rank);
     }
+    let mut states = Vec::from_iter(states);
+    // The few that differ are the likeliest cause.
+    states.sort_by_key(|(_, ranks)| (ranks.len(), ranks[0]));
+    let more = states.len().saturating_sub(MOST_STATES);
+    if more > 0 {
+        states.drain(MOST_STATES / 2..MOST_STATES / 2 + more);
+    }
+    lines.extend(states.iter().map(|(doing, ranks)| format!("  {}: {doing}", Ranks(ranks))));
+    lines.extend((more > 0).then(|| format!("  and {more} more places")));
+    survey.iter().any(|it| it.has_joined).then(|| lines.join("\n"))
+}
+
+fn by_rank(survey: &[Standing]) -> Vec<&Standing> {
+    let mut sorted = Vec::from_iter(survey);
+    sorted.sort_by_key(|it| it.who);
+    sorted
 }
 
 fn seconds(time: Duration) -> String {

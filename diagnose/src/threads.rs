@@ -73,11 +73,12 @@ fn threads_of(pid: i32) -> Option<Vec<Thread>> {
 }
 
 /// The threads that matter, if none of them can go on by itself; `sleepers` of them sleep in MPI.
+/// A `poller` speaks for itself.
 pub(crate) fn idle_threads(
     pid: i32,
     sleepers: usize,
     has_one_caller: bool,
-    ignores_network: bool,
+    poller: Option<i32>,
 ) -> Option<Vec<Activity>> {
     let mut threads = threads_of(pid)?;
     // Whoever has stopped the process may change it, or the user is simply not done looking.
@@ -88,10 +89,12 @@ pub(crate) fn idle_threads(
     threads.retain(|thread| {
         thread.id != observer && thread.state != 'Z' && !thread.name.starts_with(KERNEL_PREFIX)
     });
-    let network = [Helper::Network, Helper::Fabric].into_iter().filter(|_| ignores_network);
-    for ignored in network.chain([Helper::Monitor]) {
-        threads.retain(|thread| thread.name != ignored.name());
-    }
+    // These act only on what is under way, or end the process.
+    let passive =
+        [Helper::Network, Helper::Fabric, Helper::Monitor, Helper::Watchdog, Helper::Spawn];
+    threads.retain(|it| {
+        Some(it.id) != poller && passive.iter().all(|helper| it.name != helper.name())
+    });
     let are_all_in_mpi = threads.len() == sleepers;
     if has_one_caller {
         threads.retain(|thread| thread.name.starts_with(Helper::PREFIX));

@@ -115,7 +115,8 @@ impl File {
         let forbidding = Mode::SEQUENTIAL
             | if access.direction == Direction::Write { Mode::READ_ONLY } else { Mode::WRITE_ONLY };
         let is_short = (1..=LONGEST_SINGLE).contains(&len);
-        if access.is_collective || !is_short || self.mode().intersects(forbidding) {
+        if access.is_collective || !is_short || self.mode().intersects(forbidding) || check::is_on()
+        {
             return Err(access);
         }
         let mut state = self.state();
@@ -200,8 +201,7 @@ impl File {
     ) -> Result<FileTransfer> {
         // A registered representation calls the program, so no lock is held meanwhile.
         let view = self.view();
-        let is_checked =
-            check::is_on() && access.is_collective && access.direction == Direction::Write;
+        let is_checked = check::is_on() && access.direction == Direction::Write;
         let site = is_checked.then(Site::here);
         let len = self.checked_len(access, &view, &buffer)?;
         let mut state = self.state();
@@ -217,7 +217,11 @@ impl File {
             state.position = positions.end;
         }
         let (hints, is_atomic, direction) = (state.hints, state.is_atomic, access.direction);
-        Ok(FileTransfer { direction, buffer, view, positions, hints, is_atomic, site })
+        let transfer = FileTransfer { direction, buffer, view, positions, hints, is_atomic, site };
+        if !access.is_collective {
+            self.open.writes.note(&transfer);
+        }
+        Ok(transfer)
     }
 
     /// The bytes that an allowed access takes in the view.

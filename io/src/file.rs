@@ -48,6 +48,7 @@ pub(crate) struct Open {
     pub control: Control,
     pub mode: Mode,
     pub two_phase: Mutex<TwoPhase>,
+    pub writes: crate::overlaps::Writes,
 }
 
 pub(crate) struct State {
@@ -94,7 +95,16 @@ impl File {
         check::made(LEAK, communicator.context().0);
         let (view, position, two_phase) = (Arc::default(), start as usize, Mutex::default());
         let state = State { view, view_number: 0, position, hints, is_atomic: false, split: None };
-        let open = Open { communicator, placement, storage, layout, control, mode, two_phase };
+        let open = Open {
+            communicator,
+            placement,
+            storage,
+            layout,
+            control,
+            mode,
+            two_phase,
+            writes: Default::default(),
+        };
         open.storage.set_write_back(open.syncs_on_close(&hints));
         Ok(File {
             open: Arc::new(open),
@@ -120,10 +130,13 @@ impl File {
         let counts = storage.report.counts();
         let own = own.map(|()| counts.is_some().into());
         let closed = agreement::greatest::<u32>(communicator, Call::named("close"), own);
+        if closed.is_ok() {
+            self.open.writes.compare(communicator)?;
+        }
         if closed == Ok(1) {
             let counts = communicator.all_gather_value::<Counts>(counts.unwrap_or_default())?;
             if communicator.rank() == 0 {
-                eprint!("{}", report::describe(&self.name, &counts));
+                report::publish(&self.name, &counts);
             }
         }
         if closed.as_ref().is_err_and(|error| error.class() == ErrorClass::NotSame) {
@@ -207,6 +220,7 @@ impl File {
         self.independent_worker.wait();
         self.agree(Call::named("sync"), Ok(()))?;
         let communicator = &self.open.communicator;
+        self.open.writes.compare(communicator)?;
         let synced = agreement::conclude(communicator, storage.sync());
         // It holds no data of ours by now, so a failure can wait for the next access.
         let _ = storage.forget_cached();

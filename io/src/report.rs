@@ -1,11 +1,11 @@
-//! What `TRANSOM_IO_REPORT` prints when a file is closed. While it is off, nothing is counted.
+//! What `TRANSOM_IO_REPORT` prints when a file is closed, and what a profile says of it. While it is off, nothing is counted.
 
 use std::fmt::Write;
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use transom_comm::settings;
+use transom_comm::{profile, settings};
 use transom_datatype::Batch;
 use transom_transport::locked;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -65,7 +65,7 @@ pub(crate) struct Report(Option<Box<Mutex<Counts>>>);
 
 impl Report {
     pub fn new() -> Report {
-        let is_on = settings::IO_REPORT.is_on().unwrap_or(false);
+        let is_on = is_printed() || profile::is_on();
         Report(is_on.then(|| Box::new(Mutex::new(Counts::default()))))
     }
 
@@ -129,8 +129,66 @@ impl Drop for Timer<'_> {
     }
 }
 
+fn is_printed() -> bool {
+    settings::IO_REPORT.is_on().unwrap_or(false)
+}
+
+/// Takes the counts of all ranks.
+pub(crate) fn publish(path: &Path, ranks: &[Counts]) {
+    if is_printed() {
+        eprint!("{}", describe(path, ranks));
+    }
+    if profile::is_on() {
+        let slowest = ranks.iter().map(|it| it.nanoseconds.iter().sum()).max().unwrap_or(0);
+        profile::describe_file(Duration::from_nanos(slowest), advise(path, ranks));
+    }
+}
+
+/// A line for each direction, and the change that would help most.
+fn advise(path: &Path, ranks: &[Counts]) -> String {
+    let sum = |field: &dyn Fn(&Counts) -> u64| ranks.iter().map(field).sum::<u64>();
+    let (mut lines, mut advice) = (Vec::new(), None);
+    for direction in [Direction::Write, Direction::Read] {
+        let way = direction as usize;
+        let [calls, bytes, pieces] = [
+            sum(&|it| it.calls[way].iter().sum()),
+            sum(&|it| it.bytes[way].iter().sum()),
+            sum(&|it| it.pieces[way].iter().sum()),
+        ];
+        let (Some(call), Some(piece)) = (bytes.checked_div(calls), bytes.checked_div(pieces))
+        else {
+            continue;
+        };
+        let is_independent = 2 * sum(&|it| it.bytes[way][Strategy::Independent as usize]) > bytes;
+        let how = if is_independent { "independent" } else { "collective" };
+        let (verb, total, count) = (direction.verb(), binary(bytes), grouped(calls));
+        lines.push(format!(
+            "{path:?}: {verb} {total} in {count} {how} call(s), in pieces of {}",
+            binary(piece)
+        ));
+        advice = advice.or(if call < 64 << 10 && calls >= 100 * ranks.len() as u64 {
+            Some("make fewer and larger calls: a view lets one collective call move all of a rank's pieces")
+        } else {
+            let is_interleaved = is_independent && ranks.len() > 1 && piece < 256 << 10 && pieces > 4 * calls;
+            is_interleaved.then_some("use the collective calls, whose names end in _all: they merge the ranks' pieces")
+        });
+    }
+    let time = |phase: Phase| sum(&|it| it.nanoseconds[phase as usize]);
+    let is_most =
+        |part: u64| part > 100_000_000 && 2 * part > sum(&|it| it.nanoseconds.iter().sum());
+    let advice = advice
+        .or(is_most(time(Phase::Agree)).then_some(
+            "ranks come to the collective calls at different times: balance the work before them",
+        ))
+        .or(is_most(time(Phase::Sync)).then_some(
+            "most time goes to syncs: set direct_write, or for scratch data sync_on_close=false",
+        ));
+    lines.extend(advice.map(|advice| format!("  {advice}")));
+    lines.join("\n")
+}
+
 /// Words the counts of all ranks: sums, and for times the slowest rank's.
-pub(crate) fn describe(path: &Path, ranks: &[Counts]) -> String {
+fn describe(path: &Path, ranks: &[Counts]) -> String {
     let sum = |field: &dyn Fn(&Counts) -> u64| ranks.iter().map(field).sum::<u64>();
     let mut text = format!("transom: I/O on {path:?}, summed over {} rank(s)\n", ranks.len());
     let mut line = |label: &str, parts: Vec<String>| {

@@ -18,6 +18,7 @@ mod outcome;
 mod output;
 mod plan;
 mod ranks;
+mod recording;
 mod restart;
 mod signals;
 mod spawn;

@@ -170,6 +170,19 @@ impl Failure {
     }
 }
 
+impl Failure {
+    /// If the job is ended from outside, how a report of the ranks' places says so.
+    pub(crate) fn occasion(&self) -> Option<&'static str> {
+        match self {
+            Failure::TimedOut(_) => Some("at the time limit"),
+            Failure::Rank { cause: Cause::Killed(libc::SIGTERM), .. } => Some(AT_SIGTERM),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) const AT_SIGTERM: &str = "at SIGTERM";
+
 fn status_after(signal: i32) -> u8 {
     128 + signal as u8
 }

@@ -61,6 +61,8 @@ pub struct Plan {
     pub input: Input,
     /// Where to write a timeline of the ranks' calls.
     pub trace: Option<PathBuf>,
+    /// Whether to print where the time in MPI went.
+    pub profile: bool,
     /// Where the ranks run, if not all on this host.
     pub cluster: Option<Cluster>,
     /// Whether the job goes on when ranks die.

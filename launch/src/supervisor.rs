@@ -3,8 +3,7 @@
 //! Whatever wakes the loop, it looks at every rank's state in [`Supervisor::judge`],
 //! and it wakes at least once a [`TICK`].
 
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal};
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -12,11 +11,15 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, raise};
-use transom_diagnose::{Findings, Trace, Watch};
+use transom_diagnose::{
+    Alignment, Findings, QueryKind, Question, Standing, Watch, collect_trace, places, survey,
+};
 use transom_transport::{Job, RankState, locked};
 
 use crate::cluster::{Command, Uplink, own_name};
+use crate::outcome::AT_SIGTERM;
 use crate::output::{Channel, Output, Writer};
+use crate::recording::Recording;
 use crate::restart::Record;
 use crate::signals::{Demand, Signals};
 use crate::spawn::{self, Exit, RankProcess, Setup};
@@ -48,9 +51,9 @@ pub(crate) fn run_part(
         return Err(Error::NoRanks);
     }
     let job = Job::create(size).map_err(|error| Error::Job { size, reason: error.to_string() })?;
-    let unwritable = |source| Error::Trace { path: plan.trace.clone().unwrap_or_default(), source };
-    let file = plan.trace.as_ref().map(File::create).transpose().map_err(unwritable)?;
-    let trace = file.map(|file| (Trace::request(job.observer()), BufWriter::new(file)));
+    let (recording, clock) =
+        (uplink.is_none().then(|| Recording::begin(plan)).transpose()?, Alignment::from_now());
+    plan.wanted().request(job.observer());
     uplink.iter().for_each(|uplink| uplink.prepare(&job));
     if plan.survives {
         job.tolerate_failures();
@@ -71,6 +74,7 @@ pub(crate) fn run_part(
         failure: None,
         phase: Phase::Running,
         watch: Watch::default(),
+        has_bid_farewell: false,
     };
     supervisor.start(plan)?;
     while !supervisor.is_over() {
@@ -78,14 +82,12 @@ pub(crate) fn run_part(
         supervisor.advance(Instant::now());
     }
     let job = supervisor.job.observer();
-    if let Some((trace, mut file)) = trace {
-        match trace.write(job, &mut file).map_err(unwritable) {
-            Ok(summary) => supervisor.output.warn(&summary),
-            Err(error) if supervisor.failure.is_some() => {
-                supervisor.output.warn(&error.to_string())
-            }
-            Err(error) => supervisor.failure = Some(Failure::OutputLost(error.to_string())),
-        }
+    if let Some(mut recording) = recording.filter(|_| plan.wanted().is_any()) {
+        recording.summary =
+            collect_trace(job, &supervisor.numbers, &clock, |it| recording.add_events(it))?;
+        recording.finish(&mut supervisor.failure).inspect(|text| supervisor.output.warn(text));
+    } else if let Some(uplink) = supervisor.uplink.as_ref().filter(|_| plan.wanted().is_any()) {
+        uplink.report_trace(&supervisor.job)?;
     }
     if let errors @ 1.. = Findings::of(job).errors() {
         supervisor.failure.get_or_insert(Failure::Checked(errors));
@@ -133,6 +135,7 @@ struct Supervisor<'a> {
     failure: Option<Failure>,
     phase: Phase,
     watch: Watch,
+    has_bid_farewell: bool,
 }
 
 impl Supervisor<'_> {
@@ -235,11 +238,16 @@ impl Supervisor<'_> {
 
     fn follow_orders(&mut self, now: Instant) -> Result<(), Error> {
         let Some(uplink) = &mut self.uplink else { return Ok(()) };
-        match uplink.serve(&self.job, |rank| self.ranks[rank.index()].exit().is_some())? {
+        match uplink.serve(&self.job)? {
+            Some(Command::Survey(round, question)) => {
+                let standings = self.survey(question);
+                self.uplink.iter().for_each(|it| it.report_survey(round, standings.clone()));
+            }
+            Some(Command::Farewell) => self.bid_farewell(AT_SIGTERM),
             Some(Command::Signal(signal)) => self.signal_all(signal),
             Some(Command::Mourn(ranks)) => _ = self.mourn(&ranks, now),
             Some(Command::End) if matches!(self.phase, Phase::Running) => {
-                self.phase = Phase::Ending(now)
+                self.phase = Phase::Ending(Instant::now())
             }
             Some(Command::End) | None => {}
         }
@@ -251,6 +259,9 @@ impl Supervisor<'_> {
             match demand {
                 Demand::Forward(signal) => {
                     locked(&self.plan.record).note(signal);
+                    if signal == Signal::SIGTERM {
+                        self.bid_farewell(AT_SIGTERM);
+                    }
                     self.signal_all(signal)
                 }
                 Demand::Suspend => {
@@ -265,9 +276,11 @@ impl Supervisor<'_> {
     fn advance(&mut self, now: Instant) {
         self.output.advance(now);
         self.keep_record();
+        self.uplink.iter().for_each(|uplink| uplink.pass_on_findings(&self.job));
         match self.phase {
             Phase::Running => self.judge(now),
             Phase::Ending(since) if now - since >= TERMINATE_AFTER => {
+                Findings::of(self.job.observer()).note_ending();
                 self.signal_all(Signal::SIGTERM);
                 self.phase = Phase::Terminated(since);
             }
@@ -301,7 +314,7 @@ impl Supervisor<'_> {
                 return self.end(failure(cause), now);
             }
         }
-        let is_settled = self.toll.settle(&self.job, now);
+        self.toll.settle(&self.job, now);
         if let Some(uplink) = &mut self.uplink {
             uplink.announce(&self.job, |rank| self.ranks[rank.index()].exit().is_some());
         }
@@ -309,14 +322,43 @@ impl Supervisor<'_> {
             self.phase = Phase::Terminated(now);
         } else if let Some(limit) = self.timeout.filter(|&limit| now - self.started >= limit) {
             self.end(Failure::TimedOut(limit), now);
-        } else if is_settled
-            && let Some(deadlock) = self
-                .watch
-                .look(self.job.observer(), |rank| self.ranks[rank.index()].exit().is_some())
-        {
+        } else if let Some(deadlock) = self.look() {
             match deadlock.is_fatal {
                 true => self.end(Failure::Deadlocked(deadlock.report), Instant::now()),
                 false => self.output.warn(&deadlock.report),
+            }
+        }
+    }
+
+    /// With other hosts, `mpiexec` does the looking.
+    fn look(&mut self) -> Option<transom_diagnose::Deadlock> {
+        let mut watch = std::mem::take(&mut self.watch);
+        let is_alone = self.plan.cluster.as_ref().is_none_or(|it| it.hosts.len() == 1);
+        let deadlock = is_alone.then(|| watch.look(&mut |question| self.survey(question)));
+        self.watch = watch;
+        deadlock.flatten()
+    }
+
+    /// Nothing, while the ranks have yet to hear all about a death.
+    fn survey(&mut self, question: Question) -> Vec<Standing> {
+        if question == Question::Glance && !self.toll.settle(&self.job, Instant::now()) {
+            return Vec::new();
+        }
+        let has_exited =
+            |rank: transom_transport::Process| self.ranks[rank.index()].exit().is_some();
+        let mut standings = survey(self.job.observer(), self.job_size, has_exited, question);
+        standings.iter_mut().zip(&self.numbers).for_each(|(it, &rank)| it.who.rank = rank as u32);
+        standings
+    }
+
+    /// Says where the ranks are, since they are about to be ended from outside.
+    fn bid_farewell(&mut self, occasion: &str) {
+        if !std::mem::replace(&mut self.has_bid_farewell, true) {
+            let standings = self.survey(Question::Ask(QueryKind::Farewell));
+            Findings::of(self.job.observer()).note_ending();
+            match &self.uplink {
+                Some(uplink) => uplink.report_last_places(standings),
+                None => _ = places(&standings, occasion).inspect(|text| self.output.warn(text)),
             }
         }
     }
@@ -360,6 +402,8 @@ impl Supervisor<'_> {
     }
 
     fn end(&mut self, failure: Failure, now: Instant) {
+        let occasion = failure.occasion().inspect(|occasion| self.bid_farewell(occasion));
+        let now = occasion.map_or(now, |_| Instant::now());
         let failure = self.failure.get_or_insert(failure);
         self.uplink.iter().for_each(|uplink| uplink.report(failure));
         if let Phase::Running = self.phase {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use transom_comm::{Communicator, Info, Rank, Result, Service, bail, check, host};
 
+use crate::check::Ledger;
 use crate::epoch::Epochs;
 use crate::heap::{self, Home};
 use crate::latch::Holder;
@@ -124,13 +125,18 @@ impl Window {
                 Result::Ok(Arc::new(Origin::new(&communicator, control)))
             })
             .transpose()?;
+        let is_checked = check::is_on() && !communicator.spans_jobs();
+        let ledger = is_checked
+            .then(|| Ledger::new(&communicator, peers[rank].mapped).map(Box::new))
+            .transpose()?;
         let is_watched = check::is_on() || host().tolerates_failures();
         let window = Window {
             is_immediate: origin.is_none() && !is_watched,
             is_watched,
             is_spread,
             origin,
-            ledger: check::is_on().then(Box::default),
+            ledger,
+            copy_paths: Mutex::default(),
             epochs: Epochs::default().into(),
             peers,
             permit: Default::default(),
@@ -147,7 +153,7 @@ impl Window {
             empty_regions: Default::default(),
             freed: Default::default(),
         };
-        window.communicator.set_title(window.title());
+        window.show_title();
         check::made(LEAK, window.communicator.context().0);
         Ok(window)
     }

@@ -6,7 +6,8 @@
 
 #![deny(unsafe_code)]
 
-mod conflicts;
+#[allow(unsafe_code)]
+mod check;
 #[allow(unsafe_code)]
 mod control;
 #[allow(unsafe_code)]
@@ -37,6 +38,7 @@ mod wait;
 #[allow(unsafe_code)]
 mod window;
 
+pub use check::Assertions;
 pub use direct::Run;
 pub use heap::{allocate_memory, free_memory};
 pub use locate::Target;

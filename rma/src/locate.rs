@@ -9,7 +9,7 @@ use transom_transport::SharedMemory;
 
 use crate::peers::Peer;
 use crate::regions::Found;
-use crate::route::{Address, Route};
+use crate::route::{Address, LONG_REMOTE_RUN, Route};
 use crate::{Flavor, Window};
 
 /// The target's side of an operation.
@@ -37,6 +37,19 @@ pub(crate) struct Place {
 }
 
 impl Window {
+    /// The route and offset of a few `bytes` of plain items in the private memory of a rank of this
+    /// host. It declines whatever is unusual or amiss.
+    #[inline(always)]
+    pub(crate) fn locate_short_run(&self, target: Target, bytes: usize) -> Option<(Route, usize)> {
+        let (peer, len) =
+            (self.peers.beside(target.rank)?, target.datatype.plain_len(target.count)?);
+        let part = peer.part.get().filter(|it| matches!(it.route, Route::Copied { .. }))?;
+        let offset = target.displacement.checked_mul(part.unit as isize)? as usize;
+        let is_short = (1..LONG_REMOTE_RUN).contains(&bytes) && self.ledger.is_none();
+        (is_short && offset < part.len && len <= part.len - offset && self.permits(&peer.permit))
+            .then_some((part.route, offset))
+    }
+
     /// Checks the epoch, and unless `is_empty` the range too. `verb` is for messages.
     pub(crate) fn locate(
         &self,

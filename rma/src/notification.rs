@@ -10,10 +10,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use crossbeam_utils::CachePadded;
 use spin::Yield;
 use spin::mutex::SpinMutex;
-use transom_comm::{Error, ErrorClass, Rank, Result, bail, host, lacking, progress};
+use transom_comm::{Errand, Error, ErrorClass, Rank, Result, bail, host, lacking, progress};
 use transom_transport::SharedMemory;
 
 use crate::Window;
+use crate::check::Relay;
 use crate::control::ControlBlock;
 use crate::needs::Awaited;
 use crate::remote::Flush;
@@ -87,6 +88,7 @@ impl Window {
             }
             self.complete_issued(None, Flush::Remote)
         };
+        self.communicator.meet_for(Errand::Counters)?;
         self.communicator.agree(check())?;
         let counts = match self.is_spread && self.communicator.is_uniform(count)? {
             true => vec![count],
@@ -125,7 +127,8 @@ impl Window {
         }
         operation()?;
         if let Some(ledger) = &self.ledger {
-            ledger.complete(Some(target), false);
+            ledger.complete(Some(target), Flush::Remote, true);
+            ledger.release(target, Relay::Signal);
         }
         match &self.origin {
             Some(origin) if origin.notify(target, index) => Ok(()),
@@ -136,13 +139,20 @@ impl Window {
     /// This rank's counter `index`. What the operations that it counts have written can be read.
     pub fn counter(&self, index: usize) -> Result<u64> {
         progress();
-        self.control.counter(self.rank, index)
+        self.control.counter(self.rank, index).inspect(|_| self.note_signals())
+    }
+
+    /// Tells the checks that what the counters count has come before.
+    pub fn note_signals(&self) {
+        self.ledger.iter().for_each(|ledger| ledger.acquire(self.rank, &[Relay::Signal]));
     }
 
     /// The same, and sets it to zero in one step.
     pub fn reset_counter(&self, index: usize) -> Result<u64> {
         progress();
-        self.control.with_counter(self.rank, index, |counter| counter.swap(0, SeqCst))
+        self.control
+            .with_counter(self.rank, index, |counter| counter.swap(0, SeqCst))
+            .inspect(|_| self.note_signals())
     }
 
     /// Whether this rank's counter `index` is at least `value`, as the condition of a wait.
@@ -158,6 +168,6 @@ impl Window {
             now = self.control.counter(self.rank, index);
             !now.as_ref().is_ok_and(|&now| now < value)
         })?;
-        now.map(drop)
+        now.map(|_| self.note_signals())
     }
 }

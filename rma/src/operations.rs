@@ -7,12 +7,14 @@
 //! Processor atomics would not exclude a vector loop or the kernel's copy, so none are used.
 
 use std::ops::Range;
+use std::time::Instant;
 
-use transom_comm::{Rank, Result, bail};
-use transom_datatype::{Buffer, Builtin, Kernel, Scratch};
-use transom_transport::Span;
+use transom_comm::{CopyPath, Rank, Result, bail};
+use transom_datatype::{Buffer, Builtin, Datatype, Kernel, Scratch};
+use transom_transport::{Span, locked};
 
 use crate::latch::Latch;
+use crate::locate::Place;
 use crate::peers::Peer;
 use crate::remote::{Action, Flush, LONG, Origin, copy_runs};
 use crate::route::{self, Address, Route};
@@ -101,6 +103,7 @@ impl Window {
         };
         let mut combined = 0;
         if op != Builtin::NoOp {
+            self.pace.wrote();
             combined = fit(operand.len(), "origin", fetched, "target")?;
             check_elements(operand, "origin", target)?;
             if operand.starts_at(result) {
@@ -178,6 +181,15 @@ impl Window {
     /// Checks `target` and does `action` to its `packed` part.
     #[inline(never)]
     fn perform(&self, action: Action, target: Target, packed: Range<usize>) -> Result<()> {
+        if let Some((route, offset)) = self.locate_short_run(target, packed.len()) {
+            self.origin().issue(target.rank, route, action, offset, target.datatype, packed);
+            return Ok(());
+        }
+        self.perform_any(action, target, packed)
+    }
+
+    #[inline(never)]
+    fn perform_any(&self, action: Action, target: Target, packed: Range<usize>) -> Result<()> {
         let verb = match action {
             Action::Put(_) => "put to",
             Action::Get(_) => "get",
@@ -187,9 +199,23 @@ impl Window {
         let Some((peer, place)) = self.locate(verb, target, packed.is_empty())? else {
             return Ok(());
         };
-        if let Some(ledger) = &self.ledger {
-            ledger.record(self, &action, target, place.offset as isize, packed.clone());
-        }
+        let Some(ledger) = &self.ledger else {
+            return self.carry_out(action, target, (peer, &place), packed);
+        };
+        let access = (place.offset as isize, packed.clone());
+        ledger.perform(self, (action, target), access, |action| {
+            self.carry_out(action, target, (peer, &place), packed)
+        })
+    }
+
+    #[inline(always)]
+    fn carry_out(
+        &self,
+        action: Action,
+        target: Target,
+        (peer, place): (&Peer, &Place),
+        packed: Range<usize>,
+    ) -> Result<()> {
         let (Target { rank, count, datatype, .. }, offset) = (target, place.offset);
         match place.route {
             Route::Mapped { base } => {
@@ -215,7 +241,7 @@ impl Window {
         self.origin.as_ref().expect("a window with unmapped parts has an origin")
     }
 
-    /// Does a put or a get by single copy, on two cores where that is possible.
+    /// Does a put or a get of long runs, on two cores where that is possible.
     ///
     /// # Safety
     /// The target exposes the `packed` part of its items at `offset` from `base`.
@@ -223,6 +249,42 @@ impl Window {
         &self,
         action: Action,
         Target { rank, datatype, .. }: Target,
+        base: Address,
+        offset: usize,
+        packed: Range<usize>,
+    ) -> Result<()> {
+        let (process, len) = (self.process(rank), packed.len());
+        if !route::shares_copy(process, len) {
+            // SAFETY: the caller's promise.
+            return unsafe { copy_runs(process, action, base.plus(offset), datatype, packed) };
+        }
+        let (path, trial) = locked(&self.copy_paths).choose(process, len);
+        let start = trial.as_ref().map(|_| Instant::now());
+        match path {
+            CopyPath::Kernel => {
+                // SAFETY: the caller's promise.
+                unsafe { self.copy_together(action, (rank, datatype), base, offset, packed) }?
+            }
+            CopyPath::Ring => {
+                self.origin().issue(rank, Route::Served, action, offset, datatype, packed)
+            }
+        }
+        if let Some((mut trial, start)) = trial.zip(start) {
+            self.complete_issued(Some(rank), Flush::Remote)?;
+            trial.add(start.elapsed(), len);
+            locked(&self.copy_paths).learn(trial);
+        }
+        Ok(())
+    }
+
+    /// Has the kernel copy half for each end.
+    ///
+    /// # Safety
+    /// As for [`copy`](Self::copy).
+    unsafe fn copy_together(
+        &self,
+        action: Action,
+        (rank, datatype): (Rank, &Datatype),
         base: Address,
         offset: usize,
         mut packed: Range<usize>,

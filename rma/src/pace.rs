@@ -5,20 +5,21 @@
 //! the first, and the second too if the program is only seeing the same thing again and again.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use transom_comm::{advance, host};
+use transom_comm::{advance, host, note_rereading};
 
 /// Completing calls between two looks. Loops of up to six calls are then caught at the same step.
 const PERIOD: u32 = 120;
 
 const NOTHING: u64 = 0;
-const WROTE: u64 = 1;
 
 /// Threads may lose each other's updates here, which only shifts the next look.
 #[derive(Default)]
 pub(crate) struct Pace {
     calls_left: AtomicU32,
+    has_written: AtomicBool,
+    /// The latest read since the last look.
     latest: AtomicU64,
     at_last_look: AtomicU64,
 }
@@ -26,7 +27,7 @@ pub(crate) struct Pace {
 impl Pace {
     #[inline(always)]
     pub fn wrote(&self) {
-        self.latest.store(WROTE, Relaxed);
+        self.has_written.store(true, Relaxed);
     }
 
     /// Notes a read by a digest of its place and, where known, its result.
@@ -53,11 +54,12 @@ impl Pace {
     fn look(&self) {
         self.calls_left.store(PERIOD - 1, Relaxed);
         advance();
-        if host().is_oversubscribed() {
-            let latest = self.latest.swap(NOTHING, Relaxed);
-            if self.at_last_look.swap(latest, Relaxed) == latest && latest != WROTE {
-                std::thread::yield_now();
-            }
+        let (latest, has_written) =
+            (self.latest.swap(NOTHING, Relaxed), self.has_written.swap(false, Relaxed));
+        let is_same = self.at_last_look.swap(latest, Relaxed) == latest;
+        note_rereading(is_same && !has_written);
+        if is_same && (latest != NOTHING || !has_written) && host().is_oversubscribed() {
+            std::thread::yield_now();
         }
     }
 }

@@ -3,7 +3,7 @@
 //! | Route | Who moves the data | When |
 //! | --- | --- | --- |
 //! | Mapped | The origin, by loads and stores | The target shares memory, and its part is in that |
-//! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones. A target that waits takes half of a long run |
+//! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones. A target that waits takes half of a long run, or all of it from the ring if that has been timed as faster |
 //! | Registered | The network, by RDMA | Its host is reached by libfabric; a long run, or a few short ones before a flush |
 //! | Served | The target's library | Otherwise |
 
@@ -14,7 +14,7 @@ use transom_transport::{Process, Remote};
 use crate::remote::Action;
 
 /// Runs at the target must be this long on average to be worth pinning their pages.
-const LONG_REMOTE_RUN: usize = 4096;
+pub(crate) const LONG_REMOTE_RUN: usize = 4096;
 /// The origin's runs cost the kernel much less.
 const LONG_LOCAL_RUN: usize = 256;
 /// Waking the target's service thread costs about as much as copying this many runs; see the
@@ -82,7 +82,7 @@ pub(crate) fn copies_at_once(
 
 /// Whether `target` is asked to copy half of one run of `len` bytes. It must have nothing better to do.
 pub(crate) fn shares_copy(target: Process, len: usize) -> bool {
-    len >= SHARED_FROM && !host().is_oversubscribed() && host().is_polling(target)
+    len >= SHARED_FROM && !host().is_oversubscribed() && host().is_waiting(target)
 }
 
 /// Whether a batch of this much `work` is copied. A target that is polling answers sooner.

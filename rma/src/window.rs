@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use transom_comm::{
-    Communicator, Error, ErrorClass, Group, Info, Rank, Result, Service, bail, block_on, check,
-    host,
+    Communicator, Errand, Error, ErrorClass, Group, Info, Rank, Result, Service, bail, block_on,
+    check, host,
 };
 use transom_transport::{Process, locked};
 
-use crate::conflicts::Ledger;
+use crate::check::Ledger;
 use crate::control::ControlBlock;
 use crate::epoch::{Epochs, Permit};
 use crate::hints;
@@ -29,6 +29,7 @@ pub struct Window {
     pub(crate) peers: Peers,
     pub(crate) permit: Permit,
     pub(crate) pace: Pace,
+    pub(crate) copy_paths: Mutex<transom_comm::CopyPaths>,
     /// Present on all ranks or none: on all if any may have to reach memory that it has not mapped.
     pub(crate) origin: Option<Arc<Origin>>,
     /// Whether some rank shares no memory with this one.
@@ -144,14 +145,17 @@ impl Window {
     /// Names the window on this rank.
     pub fn set_name(&self, name: &str) {
         name.clone_into(&mut locked(&self.name));
+        self.show_title();
+    }
+
+    pub(crate) fn show_title(&self) {
         self.communicator.set_title(self.title());
+        self.ledger.iter().for_each(|ledger| ledger.set_title(self.title()));
     }
 
     /// Returns once no rank will access the window again. Collective.
     /// Only dropping it may follow, after which its memory is the program's again.
     pub fn free(&self) -> Result<()> {
-        /// No other collective call of a window sends this, so a rank in one cannot pass for freeing.
-        const FREEING: u64 = u64::from_le_bytes(*b"Win_free");
         if host().tolerates_failures() && !self.freed.load(Relaxed) {
             return self.free_among_survivors();
         }
@@ -160,20 +164,7 @@ impl Window {
             return Ok(());
         }
         let completed = self.complete_issued(None, Flush::Remote);
-        let stray = match self.is_spread {
-            true => (!self.communicator.is_uniform(FREEING)?).then(|| "some rank".into()),
-            false => {
-                let words = self.communicator.all_gather_value(FREEING)?;
-                words.iter().position(|&word| word != FREEING).map(|rank| format!("rank {rank}"))
-            }
-        };
-        if let Some(rank) = stray {
-            bail!(
-                NotSame,
-                "{rank} is in another collective call while this one frees {}",
-                self.title()
-            );
-        }
+        self.communicator.meet_for(Errand::WindowFree)?;
         // SAFETY: every rank has come here with its epochs closed.
         unsafe { self.assume_freed() };
         completed
@@ -206,6 +197,7 @@ impl Window {
         if !self.freed.swap(true, Relaxed) {
             check::freed(LEAK, self.communicator.context().0);
             Service::of(&self.communicator).close();
+            self.ledger.iter().for_each(|ledger| ledger.close());
         }
     }
 

@@ -225,6 +225,95 @@ static void stopped(void) {
     receive(1 - rank, 0, WORLD);
 }
 
+/* Ranks 2 and 3 keep talking. If all is right, the others wait for them for longer than a look takes. */
+static void some_ranks(void) {
+    if (rank < 2) return receive(wrong ? 1 - rank : rank + 2, 0, WORLD);
+    for (int step = 0; wrong || step < 200; step++) {
+        MPI_Sendrecv_replace(&value, 1, MPI_INT, 5 - rank, 1, 5 - rank, 1, WORLD, MPI_STATUS_IGNORE);
+        usleep(10000);
+    }
+    MPI_Send(&value, 1, MPI_INT, rank - 2, 0, WORLD);
+}
+
+static void polls_request(void) {
+    MPI_Request request;
+    if (rank == 1) return;
+    MPI_Irecv(&value, 1, MPI_INT, 1, 0, WORLD, &request);
+    double end = MPI_Wtime() + 4;
+    for (int is_done = 0; wrong || MPI_Wtime() < end;) {
+        MPI_Test(&request, &is_done, MPI_STATUS_IGNORE); /* at: test */
+        for (volatile int work = 0; !wrong && work < 200000; work++) {}
+    }
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static volatile sig_atomic_t gives_up;
+
+static void give_up(int number) { gives_up = number; }
+
+static void polls_probe(void) {
+    signal(SIGUSR1, give_up);
+    for (int found; rank == 0 && !gives_up; usleep(1000)) MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
+}
+
+static void polls_window(void) {
+    MPI_Win win = window_of(1, "flag");
+    signal(SIGUSR1, give_up);
+    MPI_Win_lock_all(0, win);
+    while (rank == 0 && !gives_up) MPI_Fetch_and_op(NULL, &value, MPI_INT, 1, 0, MPI_NO_OP, win), MPI_Win_flush(1, win);
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
+static void spawned(void) {
+    MPI_Comm other;
+    char program[4096] = "", *words[] = {"spawned", wrong ? "wrong" : "right", NULL};
+    MPI_Comm_get_parent(&other);
+    int is_child = other != MPI_COMM_NULL;
+    if (!is_child && readlink("/proc/self/exe", program, sizeof program - 1) > 0)
+        MPI_Comm_spawn(program, words, 2, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+    if (is_child && !wrong) usleep(1800000), MPI_Send(&value, 1, MPI_INT, rank, 0, other);
+    else receive(is_child ? MPI_ANY_SOURCE : rank, 0, other);
+    MPI_Comm_disconnect(&other);
+}
+
+static void dawdles(void) {
+    MPI_Barrier(WORLD);
+    printf("%d\n", (int)getpid());
+    fflush(stdout);
+    if (rank == 0) sleep(600);
+    else receive(0, 0, WORLD);
+}
+
+static void bad_rank(void) {
+    MPI_Barrier(WORLD);
+    MPI_Send(&value, 1, MPI_INT, size + rank, 0, WORLD); /* at: bad_rank */
+}
+
+static void crash(void) {
+    MPI_Barrier(WORLD);
+    MPI_Send((void *)(1L << 20), 1, MPI_INT, rank, 0, WORLD);
+}
+
+static void extra_fence(void) {
+    MPI_Win win = window_of(1, "halo");
+    for (int fences = 0; fences < 12 + rank; fences++) MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+}
+
+/* Rank 1 is late for each message, and a file gets many short writes. */
+static void profiled(void) {
+    static char block[2000];
+    MPI_File file = scratch_file();
+    for (int step = 0; step < 200; step++) MPI_File_write_at(file, 8 * (step * size + rank), block, 8, MPI_CHAR, MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+    for (int step = 0; step < 3; step++) {
+        if (rank == 1) usleep(100000), MPI_Send(block, sizeof block, MPI_CHAR, 0, 0, WORLD);
+        if (rank == 0) MPI_Recv(block, sizeof block, MPI_CHAR, 1, 0, WORLD, MPI_STATUS_IGNORE); /* at: late */
+    }
+}
+
 int main(int argc, char **argv) {
     return run_case(argc, argv, (struct test_case[]){
         CASE(ring), CASE(long_sends), CASE(other_tag), CASE(other_communicator), CASE(wait_for_all),
@@ -232,5 +321,7 @@ int main(int argc, char **argv) {
         CASE(no_complete), CASE(locks), CASE(lock_all), CASE(collective_write), CASE(nonblocking_write),
         CASE(skipped_write), CASE(other_collective), CASE(other_root), CASE(other_operation),
         CASE(other_count), CASE(truncation), CASE(no_finalize), CASE(threads), CASE(slow_partner),
-        CASE(await_input), CASE(stopped), {0}});
+        CASE(await_input), CASE(stopped), CASE(some_ranks), CASE(polls_request), CASE(polls_probe),
+        CASE(polls_window), CASE(spawned), CASE(dawdles), CASE(bad_rank), CASE(crash), CASE(extra_fence),
+        CASE(profiled), {0}});
 }

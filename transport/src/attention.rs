@@ -13,8 +13,13 @@ use crate::{Doorbell, Host, Process};
 #[repr(C, align(128))]
 pub(crate) struct Attention {
     pub service_bell: Doorbell,
+    /// One of the three below.
     is_polling: AtomicU32,
 }
+
+const AWAY: u32 = 0;
+const POLLING: u32 = 1;
+const ASLEEP: u32 = 2;
 
 impl Host {
     #[inline(always)]
@@ -25,13 +30,26 @@ impl Host {
     /// Says whether a thread of the program is looking for records.
     #[inline(always)]
     pub fn set_polling(&self, is_polling: bool) {
-        self.attention(self.me()).is_polling.store(is_polling.into(), Relaxed);
+        self.attention(self.me())
+            .is_polling
+            .store(if is_polling { POLLING } else { AWAY }, Relaxed);
+    }
+
+    /// Says that one is about to sleep until a record comes.
+    pub fn set_asleep(&self) {
+        self.attention(self.me()).is_polling.store(ASLEEP, Relaxed);
+    }
+
+    /// Whether `process` has last said either, and so has nothing better to do than to serve.
+    #[inline]
+    pub fn is_waiting(&self, process: Process) -> bool {
+        self.attention(process).is_polling.load(Relaxed) != AWAY
     }
 
     /// What `process`, which shares memory with this one, has last said of that.
     #[inline]
     pub fn is_polling(&self, process: Process) -> bool {
-        self.attention(process).is_polling.load(Relaxed) != 0
+        self.attention(process).is_polling.load(Relaxed) == POLLING
     }
 
     /// The bell on which the service thread of `process` sleeps.

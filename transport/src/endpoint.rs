@@ -6,6 +6,7 @@
 
 use std::sync::atomic::AtomicU64;
 
+use rustc_hash::FxHashMap;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::doorbell::Watch;
@@ -87,6 +88,8 @@ pub struct Endpoint {
     watched: &'static [AtomicU64],
     inline_limit: usize,
     pool: Pool,
+    /// The bytes sent to each far process and received from it. An empty record counts as one.
+    tallies: FxHashMap<Process, [u64; 2]>,
     sockets: Option<Box<Sockets>>,
     libfabric: Option<Box<Messages>>,
 }
@@ -108,6 +111,7 @@ impl Endpoint {
             watched: &segment.slot(me).watched[..segment.size.div_ceil(64)],
             inline_limit: segment.ring(me, me).quarter() * size_of::<Line>() - PAYLOAD_OFFSET,
             pool: Pool::new(),
+            tallies: FxHashMap::default(),
             sockets: None,
             libfabric: host.libfabric.get().map(|fabric| Messages::new(fabric).into()),
         }
@@ -234,7 +238,14 @@ impl Endpoint {
     ) -> bool {
         let mut fill = Some(fill);
         let mut fill = |payload: &mut [u8]| fill.take().map_or((), |fill| fill(payload));
-        self.fabric_to(to).expect(HAS_NETWORK).try_send(to, head, urgency, len, &mut fill)
+        let is_sent =
+            self.fabric_to(to).expect(HAS_NETWORK).try_send(to, head, urgency, len, &mut fill);
+        self.count_sent(to, len, is_sent)
+    }
+
+    fn count_sent(&mut self, to: Process, len: usize, is_sent: bool) -> bool {
+        self.tallies.entry(to).or_default()[0] += len.max(1) as u64 * u64::from(is_sent);
+        is_sent
     }
 
     /// Sends up to the [longest run](crate::Capabilities::longest_run) of `to` from where it lies,
@@ -246,7 +257,8 @@ impl Endpoint {
         header: Header,
         run: SourceRun<'_>,
     ) -> bool {
-        self.sockets().expect(HAS_NETWORK).try_send_run(to, kinds, header, run)
+        let is_sent = self.sockets().expect(HAS_NETWORK).try_send_run(to, kinds, header, run);
+        self.count_sent(to, run.span.len, is_sent)
     }
 
     /// Starts a transfer with a peer that [can](crate::Capabilities::has_rdma), unless the network
@@ -255,14 +267,41 @@ impl Endpoint {
     /// # Safety
     /// That memory is lent until the transfer's ending has been received, or the peer is lost.
     pub unsafe fn start_transfer(&mut self, transfer: Transfer) -> bool {
+        let received = &mut self.tallies.entry(transfer.peer).or_default()[1];
         // SAFETY: the caller's promise.
-        self.libfabric.as_mut().is_some_and(|fabric| unsafe { fabric.start_transfer(transfer) })
+        let is_started =
+            self.libfabric.as_mut().is_some_and(|it| unsafe { it.start_transfer(transfer) });
+        // Until its ending makes up for this, the two ends' tallies differ.
+        *received = received.wrapping_sub(is_started.into());
+        is_started
     }
 
     /// Hands over the records of the peers that it cannot watch, and says whether anything came.
     #[inline]
     pub fn receive_others(&mut self, mut take: impl FnMut(Process, Record<'_>)) -> bool {
-        self.host.has_network() && self.count_fabrics(&mut |fabric| fabric.receive(&mut take)) > 0
+        if !self.host.has_network() {
+            return false;
+        }
+        let mut tallies = std::mem::take(&mut self.tallies);
+        let mut take = |from, record: Record<'_>| {
+            let received = &mut tallies.entry(from).or_default()[1];
+            *received = received.wrapping_add(record.payload.len().max(1) as u64);
+            take(from, record)
+        };
+        let busy = self.count_fabrics(&mut |fabric| fabric.receive(&mut take));
+        self.tallies = tallies;
+        busy > 0
+    }
+
+    /// What has gone to and come from each far process. When both ends agree, nothing is under way.
+    pub fn tallies(&self) -> Vec<(Process, [u64; 2])> {
+        self.tallies.iter().map(|(&peer, &tally)| (peer, tally)).collect()
+    }
+
+    /// A number that changes with every record that is sent or received.
+    pub fn traffic(&self) -> u64 {
+        let near = self.pairs.iter().map(|it| it.writer.position() + it.reader.position());
+        near.chain(self.tallies.values().flatten().copied()).fold(0, u64::wrapping_add)
     }
 
     /// Whether `peer` has left MPI, and every record that it sent before has been received.

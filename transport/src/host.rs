@@ -27,6 +27,7 @@ pub struct Host {
     pub(crate) roster: Option<Roster>,
     pub(crate) outsiders: Mutex<Outsiders>,
     pub(crate) losses: Losses,
+    pub(crate) answerer: OnceLock<crate::net::Answerer>,
     pub(crate) spares: Mutex<Vec<Spare>>,
     pub(crate) network: OnceLock<&'static Network>,
     /// Present if it, and not sockets, reaches the job's other hosts.
@@ -46,6 +47,7 @@ impl Host {
             roster,
             outsiders: Mutex::default(),
             losses: Losses::default(),
+            answerer: OnceLock::new(),
             spares: Mutex::default(),
             network: OnceLock::new(),
             libfabric: OnceLock::new(),

@@ -38,17 +38,14 @@ impl<'a> Observer<'a> {
         self.0.slot(process).pid.load(Relaxed)
     }
 
-    /// The frames that it has sent and received by network, unless it also talks to other jobs or has lost a peer.
-    pub fn traffic(self, process: Process) -> Option<[u64; 2]> {
-        let traffic = &self.0.slot(process).traffic;
-        let frames = [traffic.sent.load(SeqCst), traffic.received.load(SeqCst)];
-        (traffic.has_outsiders.load(SeqCst) | traffic.has_lost_peer.load(SeqCst) == 0)
-            .then_some(frames)
+    /// What tells its job from any other, once the hosts have been introduced.
+    pub fn token(self) -> u64 {
+        self.0.preamble().token.load(Relaxed)
     }
 
-    /// Whether it has sockets, but has parted from all who could write to them.
-    pub fn is_isolated(self, process: Process) -> bool {
-        self.0.slot(process).traffic.is_isolated.load(SeqCst) != 0
+    /// Whether it has lost a peer, which will end its waits.
+    pub fn has_lost_peer(self, process: Process) -> bool {
+        self.0.slot(process).traffic.has_lost_peer.load(SeqCst) != 0
     }
 
     /// The bell on which it sleeps.

@@ -8,13 +8,14 @@
 //! The ranks of a job share its secret, which never leaves them. A process of another job is known
 //! by its public key, from which the two derive a secret that nobody else has.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::net::{Address, KeyPair, Network, PublicKey, Secret, chosen_interface};
+use crate::roster::Roster;
 use crate::{Contact, Error, Host, Process, Result, locked};
 
 /// What every process calls one process.
@@ -146,7 +147,6 @@ impl Host {
     /// If only that has an interface, the two are on one host.
     pub fn card(&'static self, leader: Address) -> Result<Card> {
         let network = self.listen(|| Ok(chosen_interface()?.or(leader.ip())))?;
-        self.segment.slot(self.me()).traffic.has_outsiders.store(1, SeqCst);
         // A thread that already sleeps does not watch the sockets yet.
         self.doorbell().ring();
         let drawn = KeyPair::new().map_err(Error::trying_to("draw a key"))?;
@@ -183,7 +183,6 @@ impl Host {
                 known.address = card.address;
             }
             *depends = true;
-            self.segment.slot(self.me()).traffic.is_isolated.store(0, SeqCst);
         }
         process
     }
@@ -201,12 +200,30 @@ impl Host {
         number.is_none_or(|number| locked(&self.outsiders).cards[number].1)
     }
 
-    /// Tells the launcher whether a socket could still end a wait.
-    pub(crate) fn note_isolation(&self, has_no_connection: bool) {
-        let outsiders = locked(&self.outsiders);
-        let has_parted = outsiders.cards.iter().all(|&(_, depends)| !depends);
-        let is_isolated = has_no_connection && has_parted && self.roster.is_none();
-        self.segment.slot(self.me()).traffic.is_isolated.store(is_isolated.into(), SeqCst);
+    /// A process of each other job that this one depends on.
+    pub fn connected_jobs(&self) -> Vec<Process> {
+        let (outsiders, mut jobs) = (locked(&self.outsiders), BTreeMap::new());
+        for (number, (card, depends)) in outsiders.cards.iter().enumerate() {
+            if *depends && card.public_key != [0; 32] {
+                jobs.entry(card.name.job).or_insert(Process::new(self.first_outsider() + number));
+            }
+        }
+        jobs.into_values().collect()
+    }
+
+    /// The number of this host among those of the job.
+    pub fn host_number(&self) -> usize {
+        self.roster.as_ref().map_or(0, |roster| roster.layout.host_of(self.rank()))
+    }
+
+    /// The first rank of each other host.
+    pub fn other_leaders(&self) -> Vec<Process> {
+        let Some(Roster { layout, .. }) = &self.roster else { return Vec::new() };
+        let others = (0..layout.hosts()).filter(|&host| host != self.host_number());
+        others
+            .filter_map(|host| layout.ranks_on(host).next())
+            .map(|rank| self.process(rank))
+            .collect()
     }
 
     /// That of a rank of this job has no address and no key.

@@ -171,6 +171,10 @@ impl<'a> Reader<'a> {
         Self { ring, position: 0, released: 0 }
     }
 
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     /// The label and lines of the oldest record. They stay as they are until released.
     #[inline(always)]
     pub fn peek(&mut self) -> Option<(u32, &'a [Line])> {

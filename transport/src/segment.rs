@@ -75,18 +75,11 @@ pub(crate) struct Traffic {
     /// Its rank in the job plus one, once it has joined.
     pub rank: AtomicU32,
     pub listens: AtomicU32,
-    /// Not zero once it has let processes of other jobs reach it.
-    pub has_outsiders: AtomicU32,
-    /// Not zero while, having done so, it can hear from none of them any longer.
-    pub is_isolated: AtomicU32,
     /// 1 once it suspects that it has lost a peer, which will end its waits, and 2 once it has.
     pub has_lost_peer: AtomicU32,
     /// The host whose addresses it has last asked for, plus one.
     pub wanted_host: AtomicU32,
     pub contact: [AtomicU64; size_of::<Contact>() / 8],
-    /// Frames, over all connections.
-    pub sent: AtomicU64,
-    pub received: AtomicU64,
 }
 
 /// The counters through which a sender and a receiver share the copying of one message.

@@ -22,6 +22,7 @@ pub fn mpi_init_thread(
 }
 
 pub fn mpi_finalize() -> Result<()> {
+    crate::errors::unheeded::report();
     World::current()?.end()
 }
 

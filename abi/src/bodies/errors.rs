@@ -72,10 +72,12 @@ pub fn mpi_errhandler_free(handler: Out<Errhandler>) -> Result<()> {
 }
 
 pub fn mpi_error_class(code: i32, class: OutInt) -> Result<()> {
+    crate::errors::unheeded::forget();
     class.set(codes::class_of(code)?)
 }
 
 pub fn mpi_error_string(code: i32, text: OutText, length: OutInt) -> Result<()> {
+    crate::errors::unheeded::forget();
     length.set(text.set(&codes::text_of(code)?, mpi::MAX_ERROR_STRING.size())?)
 }
 

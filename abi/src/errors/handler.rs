@@ -1,9 +1,10 @@
 //! Error handlers (section 10.3).
 
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::codes;
+use transom_comm::last_words;
+
+use super::{codes, unheeded};
 use crate::handle::kind;
 use crate::prelude::*;
 use crate::shared::{Counted, References, Shared};
@@ -206,7 +207,16 @@ pub fn raise(call: &'static str, blame: Blame, failure: Failure) -> i32 {
     if matches!(blame, Blame::Nothing) {
         return failure.0.code.unwrap_or(mpi::T_ERR_INVALID.get());
     }
-    invoke(call, failure.0.blame.unwrap_or(blame), failure.code(call), &failure.to_string())
+    let (blame, code) = (failure.0.blame.unwrap_or(blame), failure.code(call));
+    if let Blame::File(file) = blame
+        && matches!(
+            action_of(file).or_else(|| action_of(Handle::<File>::null())),
+            Some((Action::Return, _))
+        )
+    {
+        unheeded::note(call, &failure.0.error);
+    }
+    invoke(call, blame, code, &failure.to_string())
 }
 
 /// Runs an error handler, and returns the code as that has left it.
@@ -233,10 +243,14 @@ fn end_job(call: &str, code: i32, message: &str) -> ! {
     let who = crate::process::place()
         .map(|(rank, size)| format!("rank {rank} of {size}: "))
         .unwrap_or_default();
-    let mut report = format!("{who}{call} failed with {}\n", codes::class_name(code));
-    report.extend(message.lines().map(|line| format!("  {}\n", line.trim_start())));
-    // One write, so that the reports of several ranks do not mix.
-    drop(std::io::stderr().write_all(report.as_bytes()));
+    // Ranks that make the same mistake differ at most in the numbers.
+    let shape: String = message.chars().filter(|it| !it.is_ascii_hexdigit()).collect();
+    last_words::say_once((call, &*shape), || {
+        let mut report = format!("{who}{call} failed with {}\n", codes::class_name(code));
+        report.extend(message.lines().map(|line| format!("  {}\n", line.trim_start())));
+        report.extend(last_words::line_of_call().map(|line| format!("  at {line}\n")));
+        report
+    });
     transom_comm::abort(
         codes::class_of(code).ok().filter(|class| (1..126).contains(class)).unwrap_or(1),
     )

@@ -2,6 +2,7 @@
 
 pub mod codes;
 mod handler;
+pub mod unheeded;
 
 use std::fmt::Display;
 

@@ -30,8 +30,8 @@ impl Scalar {
     #[inline(always)]
     pub fn make_a_word(handle: Handle<Type>, count: i32) -> bool {
         if Face::has_objects() {
- return Scalar::of(handle).is_some_and(|it| it.size() as i64 * i64::from(count) == 8);
- }
+            return Scalar::of(handle).is_some_and(|it| it.size() as i64 * i64::from(count) == 8);
+        }
         let asked = u64::from(count as u32) << 32 | u64::from(handle.number());
         WORDS[handle.number() as usize % WORDS.len()].load(Relaxed) == asked
     }

@@ -63,6 +63,7 @@ static QUICK: Quick = {
 impl Out<Win> {
     /// Gives `core` a handle and stores that.
     pub fn set_window(self, core: Window, session: Handle<Session>) -> Result<()> {
+        core.borrow_buffers();
         self.create(Win::new(core, session))?;
         let (win, place) = (self.get()?, usize::from(self.peek().number() as u8));
         let (vacant, window) = (std::ptr::null_mut(), from_ref(&win.core).cast_mut());

@@ -80,6 +80,7 @@ impl Mailbox {
 
     pub fn open(&self, index: usize, Post { incoming, .. }: &Post) {
         let Some(slot) = &self.slots[index] else { return };
+        self.window.note_signals();
         let address =
             self.window.local().address + slot.here + self.rounds as usize % 2 * incoming.len();
         // SAFETY: the place lies in the window, and its sender is done with it until this rank's next letter.

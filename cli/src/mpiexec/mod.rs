@@ -109,6 +109,7 @@ fn plan(parts: &[Part]) -> Result<Plan, String> {
         || last(parts, |part| part.with_ft.clone())
             .is_some_and(|it| !it.eq_ignore_ascii_case("no"));
     plan.trace = last(parts, |part| part.trace.clone());
+    plan.profile = parts.iter().any(|part| part.profile);
     plan.timeout = timeout(parts)?.filter(|limit| !limit.is_zero());
     plan.affinity = mapping.affinity;
     if last(parts, |part| part.stdin.clone()).is_some_and(|rank| rank == "none") {
@@ -210,9 +211,6 @@ fn cluster(parts: &[Part], plan: &Plan, mapping: &Mapping) -> Result<Option<Clus
     let Some(cluster) = Cluster::place(&plan.programs, mapping.order, choose)? else {
         return Ok(None);
     };
-    if plan.trace.is_some() {
-        return Err("--trace is supported only for a job on this host alone".into());
-    }
     let own = env::current_exe().map_err(|cause| format!("cannot find this program: {cause}"))?;
     let is_subcommand = own.file_name().is_some_and(|name| name == "transom");
     let words = is_subcommand.then_some("run").into_iter().chain([AGENT]).map(OsString::from);

@@ -88,6 +88,9 @@ pub(super) struct Part {
     /// Write a timeline of all MPI calls for Perfetto, and print the time by call and by rank
     #[arg(long, value_name = "FILE", help_heading = WHOLE_JOB)]
     pub trace: Option<PathBuf>,
+    /// Print time by call site, who waited for whom, message sizes, and advice on files
+    #[arg(long, help_heading = WHOLE_JOB)]
+    pub profile: bool,
     /// The ABI for a script or an interpreter. A program's own is seen from its libraries
     #[arg(long, ignore_case = true, help_heading = WHOLE_JOB)]
     pub abi: Option<Abi>,

@@ -2,7 +2,7 @@
 
 use transom_diagnose::Need;
 
-use super::hear;
+use super::listening::{MOST_NEEDS, hear};
 use crate::completion::Operation;
 use crate::engine::Envelope;
 use crate::state::{engine, state};
@@ -39,11 +39,13 @@ pub(crate) fn explain_operation(operation: Operation) {
         Operation::Receive(from, pattern) => {
             let who = if from.is_some() { "" } else { "any rank " };
             heard.add(Need::of(from, format!("{who}to send {}", message(pattern))));
-            if heard.receives.len() < super::MOST_NEEDS {
+            if heard.receives.len() < MOST_NEEDS {
                 heard.receives.push(Wanted { from, pattern });
             }
         }
         Operation::Query(to, context) => {
+            // Its answer may depend on anybody.
+            heard.is_open = true;
             heard.add(Need::of([to], format!("to answer a request on {}", title(context))))
         }
         Operation::Task => heard.awaits_task = true,

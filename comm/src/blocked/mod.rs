@@ -1,86 +1,38 @@
-//! A waiting thread's side of hang reports and `transom status`.
-//!
-//! Nothing is described in advance. Asked what it waits for, a thread evaluates its
-//! condition once more, and whatever is found not to be ready says what it is [`lacking`].
+//! A waiting thread's side of hang reports, `transom status` and profiles.
 
-mod alone;
+mod listening;
 mod messages;
+pub(crate) mod polling;
 
-use std::cell::RefCell;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use listening::Heard;
+pub(crate) use listening::is_releasing;
+pub use listening::{is_asked, lacking};
 pub(crate) use messages::{explain_operation, message, title};
-use transom_diagnose::{Location, Moment, Need, Query, QueryKind, WaitReport};
+use transom_diagnose::{Location, Moment, Query, QueryKind, WaitReport, Who, watchdog};
 use transom_transport::{Helper, Ticket};
 
-use crate::state::{logbook, state};
-use crate::{Call, Process, host};
-
-/// A wait on a million requests is told by its first few.
-const MOST_NEEDS: usize = 16;
+use crate::state::logbook;
+use crate::{Call, abort, host, profile};
 
 /// The end of a shorter wait than this is not worth noting.
 const LONG_WAIT: Duration = Duration::from_millis(50);
+/// A program that was started without a launcher gets a watchdog once it has slept this long.
+const NAP: Duration = Duration::from_millis(250);
 
-/// How many threads are collecting explanations. Nearly always none.
-static LISTENERS: AtomicUsize = AtomicUsize::new(0);
-
-thread_local!(static HEARD: RefCell<Option<Heard>> = const { RefCell::new(None) });
-
-#[derive(Default)]
-struct Heard {
-    needs: Vec<Need>,
-    receives: Vec<messages::Wanted>,
-    awaits_task: bool,
-    is_releasing: bool,
-}
-
-/// False, with a reason: a condition reads `is_there || lacking(|| what is missing)`.
-///
-/// It costs one load unless somebody is asking.
-#[inline]
-pub fn lacking(need: impl FnOnce() -> Need) -> bool {
-    if is_asked() {
-        hear(|heard| heard.add(need()));
+/// Starts the watchdog that a scheduler's job has on each host.
+pub(crate) fn begin() {
+    let host = host();
+    watchdog::answer_inquiries(host);
+    if host.life_cycle().appnum().is_none() && host.size() > 1 && host.me().index() == 0 {
+        watchdog::start(host, abort);
     }
-    false
 }
 
-/// Whether a condition should look at all that it waits for, not only at the first thing that lacks.
-#[inline]
-pub fn is_asked() -> bool {
-    LISTENERS.load(Relaxed) != 0
-}
-
-/// Whether this thread has been told that no rank can go on unless held sends are let go.
-pub(crate) fn is_releasing() -> bool {
-    HEARD.with_borrow(|heard| heard.as_ref().is_some_and(|heard| heard.is_releasing))
-}
-
-#[cold]
-fn hear(note: impl FnOnce(&mut Heard)) {
-    HEARD.with_borrow_mut(|heard| {
-        heard.as_mut().filter(|heard| heard.needs.len() < MOST_NEEDS).map(note)
-    });
-}
-
-impl Heard {
-    /// The same thing wanted from several ranks is one need.
-    fn add(&mut self, mut need: Need) {
-        let rank_of = |&number: &u32| host().rank_of(Process(number)).map(|rank| rank as u32);
-        match need.ranks.iter().map(rank_of).collect() {
-            Some(ranks) => need.ranks = ranks,
-            None => need = Need::thing(format!("a connected job {}", need.action)),
-        }
-        let Some(known) = self.needs.iter_mut().find(|known| known.action == need.action) else {
-            return self.needs.push(need);
-        };
-        known.ranks.extend(need.ranks);
-        known.ranks.sort_unstable();
-        known.ranks.dedup();
-    }
+/// Starts one for a process that has met another job.
+pub(crate) fn watch_connected_jobs() {
+    watchdog::start(host(), abort);
 }
 
 /// One blocking wait of one thread.
@@ -88,34 +40,89 @@ impl Heard {
 pub(crate) struct BlockedThread {
     since: Option<Moment>,
     answered: Query,
+    naps: u32,
+    was_reported: bool,
+    /// For a profile: for whom it waited when it first slept.
+    partners: Vec<Who>,
 }
 
 impl BlockedThread {
     /// Answers a new question or else sleeps. Says whether `ready` has held meanwhile.
     pub fn sleep(&mut self, ticket: Ticket, ready: &mut dyn FnMut() -> bool) -> bool {
+        let (is_first, bell) = (self.since.is_none(), host().doorbell());
         let since = *self.since.get_or_insert_with(Moment::now);
+        if is_first && profile::is_on() {
+            let (is_ready, heard) = Heard::default().during(&mut *ready);
+            self.partners.extend(heard.partners);
+            if is_ready {
+                return true;
+            }
+        }
         if let Some(question) = logbook().new_query(self.answered) {
             self.answered = question;
-            return report_wait(question, since, ready);
+            return self.answer(question.kind(), since, ready);
         }
+        self.naps += 1;
         if is_library_thread() {
             // Its sleep says nothing about the program, which may be computing.
-            host().doorbell().sleep(ticket);
-        } else if host().life_cycle().appnum().is_some() || alone::is_watched_after_a_nap(ticket) {
-            logbook().sleep(host().doorbell(), ticket);
+            bell.sleep(ticket);
+        } else if host().life_cycle().appnum().is_some()
+            || host().size() > 1
+            || logbook().has_watchdog()
+        {
+            logbook().sleep(bell, ticket);
+        } else {
+            bell.sleep_at_most(ticket, Some(NAP));
+            if bell.is_silent_since(ticket) {
+                watchdog::start(host(), abort);
+            }
         }
         false
     }
 
-    /// Notes, for `transom status`, when a wait that slept has ended.
+    /// Notes when a wait that slept has ended.
+    #[inline]
     pub fn leave(self) {
-        if self.since.is_some_and(|since| since.elapsed() > LONG_WAIT) && logbook().wants_sample() {
+        let Some(since) = self.since else { return };
+        let waited = since.elapsed();
+        profile::count_wait(&self.partners, waited);
+        if waited > LONG_WAIT && logbook().wants_sample() {
             logbook().sample(Call::current());
         }
     }
+
+    #[cold]
+    fn answer(&mut self, kind: QueryKind, since: Moment, ready: &mut dyn FnMut() -> bool) -> bool {
+        let heard = Heard { is_releasing: kind == QueryKind::Release, ..Heard::default() };
+        let (is_ready, heard) = heard.during(ready);
+        if is_library_thread() && heard.needs.is_empty() && !heard.awaits_task {
+            // It only stands by for other ranks' inquiries.
+            return is_ready;
+        }
+        let is_thorough = !is_ready && kind.is_thorough();
+        let mut report = WaitReport {
+            call: if is_library_thread() { "a nonblocking operation" } else { Call::current() }
+                .into(),
+            since,
+            naps: self.naps,
+            was_reported: self.was_reported,
+            is_provisional: is_thorough,
+            has_ended: is_ready,
+            ..if is_library_thread() { heard } else { heard.with_tasks() }.into_report()
+        };
+        logbook().add_report(&report);
+        if is_thorough {
+            // Either step may be slow or wait for a lock, and then the first answer must do.
+            self.was_reported |= kind == QueryKind::Deadlock;
+            report.location = (!is_library_thread()).then(|| Location::here().describe()).flatten();
+            crate::abort::flush_output();
+            logbook().add_report(&WaitReport { is_provisional: false, ..report });
+        }
+        is_ready
+    }
 }
 
-fn is_library_thread() -> bool {
+pub(crate) fn is_library_thread() -> bool {
     fn ask() -> bool {
         // The first thread's handle would never be freed, and valgrind would report it.
         nix::unistd::gettid() != nix::unistd::getpid()
@@ -123,46 +130,4 @@ fn is_library_thread() -> bool {
     }
     thread_local!(static IS: bool = ask());
     IS.with(|is| *is)
-}
-
-#[cold]
-fn report_wait(question: Query, since: Moment, ready: &mut dyn FnMut() -> bool) -> bool {
-    LISTENERS.fetch_add(1, Relaxed);
-    HEARD.set(Some(Heard {
-        is_releasing: question.kind() == QueryKind::Release,
-        ..Heard::default()
-    }));
-    let is_ready = ready();
-    if HEARD.with_borrow(|heard| heard.as_ref().is_some_and(|heard| heard.awaits_task)) {
-        state().tasks.wake_all();
-        state().tasks.poll(host().doorbell());
-    }
-    let Heard { mut needs, receives, awaits_task, .. } = HEARD.take().unwrap_or_default();
-    if awaits_task && needs.is_empty() {
-        needs.push(Need::thing("a nonblocking operation"));
-    }
-    LISTENERS.fetch_sub(1, Relaxed);
-    if is_library_thread() && needs.is_empty() {
-        // It only stands by for other ranks' inquiries.
-        return is_ready;
-    }
-    let is_deadlocked = !is_ready && question.kind() == QueryKind::Deadlock;
-    let mut report = WaitReport {
-        thread: nix::unistd::gettid().as_raw(),
-        call: if is_library_thread() { "a nonblocking operation" } else { Call::current() }.into(),
-        location: None,
-        since,
-        needs,
-        hints: messages::near_misses(&receives),
-        is_provisional: is_deadlocked,
-        has_ended: is_ready,
-    };
-    logbook().add_report(&report);
-    if is_deadlocked {
-        // Either step may be slow or wait for a lock, and then the first answer must do.
-        report.location = (!is_library_thread()).then(|| Location::here().describe()).flatten();
-        crate::abort::flush_output();
-        logbook().add_report(&WaitReport { is_provisional: false, ..report });
-    }
-    is_ready
 }

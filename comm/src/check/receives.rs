@@ -1,54 +1,43 @@
 //! Receives whose buffers overlap, and receives of other types than were sent.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
-use transom_datatype::{Buffer, Footprint, FootprintKey, Footprints};
+use transom_datatype::Buffer;
 use transom_transport::locked;
 
-use super::{Signature, Site, error};
+use super::{Loan, Signature, Site, Use, clock, error};
 use crate::completion::Outcome;
+use crate::engine::Envelope;
 use crate::request::Hook;
-use crate::{Request, Status};
-
-/// The buffers of the receives that the program has not yet seen complete.
-static PENDING: Mutex<Footprints<Site>> = Mutex::new(Footprints::new());
+use crate::{Context, Request, Status};
 
 struct Receive {
     operation: Request,
-    seen: OnceLock<()>,
+    context: Context,
     site: Site,
     buffer: Buffer,
-    key: FootprintKey,
+    /// Until the program has seen it complete.
+    loan: Mutex<Option<Loan>>,
 }
 
 /// Checks the receive into `buffer` that `start` starts.
-#[cold]
-pub(crate) fn receive(buffer: &Buffer, start: impl FnOnce() -> Request) -> Request {
-    let (site, footprint) = (Site::here(), Footprint::of(buffer));
-    let mut pending = locked(&PENDING);
-    let rival = pending.find(&footprint).map(|(&other, bytes)| (other, bytes));
-    let key = pending.insert(footprint, site);
-    drop(pending);
-    if let Some((other, bytes)) = rival {
-        error("two pending receives write to the same memory", site, || {
-            let (len, start) = (bytes.len(), bytes.start);
-            format!("the {len} bytes at {start:#x} also belong to the unfinished {other}")
-        });
-    }
-    Request::hooked(Receive {
-        operation: start(),
-        seen: OnceLock::new(),
-        site,
-        buffer: buffer.clone(),
-        key,
-    })
+pub(crate) fn receive(
+    context: Context,
+    buffer: &Buffer,
+    start: impl FnOnce() -> Request,
+) -> Request {
+    let site = Site::here();
+    let loan = Mutex::new(Some(Loan::new(buffer, buffer.len(), Use::Receive, site)));
+    Request::hooked(Receive { operation: start(), context, site, buffer: buffer.clone(), loan })
 }
 
 impl Hook for Receive {
     fn outcome(&self) -> Option<&Outcome> {
-        self.operation
-            .outcome()
-            .inspect(|outcome| *self.seen.get_or_init(|| self.on_completion(outcome)))
+        let outcome = self.operation.outcome()?;
+        if locked(&self.loan).take().is_some() && !outcome.status.cancelled {
+            self.on_completion(outcome);
+        }
+        Some(outcome)
     }
 
     fn cancel(&self) {
@@ -57,10 +46,9 @@ impl Hook for Receive {
 }
 
 impl Receive {
-    /// The program first sees it complete: the last moment at which its buffer is the library's.
     fn on_completion(&self, outcome: &Outcome) {
-        locked(&PENDING).remove(self.key);
         let Status { source, tag, bytes, note, .. } = outcome.status;
+        clock::take_in(Envelope::new(self.context, Some(source), Some(tag)));
         let (sent, wanted) = (Signature(note), Signature::of_start(self.buffer.datatype(), bytes));
         if outcome.error.is_none() && sent.contradicts(wanted) {
             error("the types of sender and receiver do not match", self.site, || {
@@ -69,11 +57,5 @@ impl Receive {
                 )
             });
         }
-    }
-}
-
-impl Drop for Receive {
-    fn drop(&mut self) {
-        locked(&PENDING).remove(self.key);
     }
 }

@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use transom_datatype::Buffer;
+use transom_datatype::{Buffer, Footprint};
 use transom_diagnose::NUDGE_PERIOD;
 use transom_transport::locked;
 
-use super::{Signature, Site, error, findings, warning};
+use super::{Loan, Signature, Site, Use, error, findings, warning};
 use crate::completion::Outcome;
 use crate::engine::{Outgoing, eager_limit};
 use crate::point_to_point::start_copy;
@@ -43,6 +43,8 @@ struct Send {
     /// The program's buffer, and its checksum at the start.
     contents: Option<(Buffer, u32)>,
     hold: Mutex<Hold>,
+    /// Until the program has seen it complete.
+    loan: Mutex<Option<Loan>>,
 }
 
 enum Hold {
@@ -66,6 +68,7 @@ pub(crate) fn send(
 ) -> Result<Request> {
     let outgoing = Outgoing { note: Signature::of(buffer).0, synchronous: true, ..outgoing };
     let sent = Sent { site: Site::here(), outgoing, bytes: buffer.len() };
+    super::clock::send_ahead(outgoing.to, outgoing.envelope);
     let would_be_buffered =
         mode != SendMode::Synchronous && buffer.len() <= eager_limit(host(), outgoing);
     let operation = match would_be_buffered || mode == SendMode::Buffered {
@@ -89,16 +92,35 @@ pub(crate) fn send(
     }
     let contents = (!blocks).then(|| (buffer.clone(), checksum(buffer)));
     let hold = Mutex::new(if would_be_buffered { Hold::Unheeded } else { Hold::Firm });
-    Ok(Request::hooked(Send { operation, seen: OnceLock::new(), sent, contents, hold }))
+    let loan = Mutex::new((!blocks).then(|| Loan::new(buffer, buffer.len(), Use::Send, sent.site)));
+    Ok(Request::hooked(Send { operation, seen: OnceLock::new(), sent, contents, hold, loan }))
 }
 
 /// Tells whether two buffers hold the same data.
 pub fn checksum(buffer: &Buffer) -> u32 {
+    checksum_of_start(buffer, buffer.len())
+}
+
+/// That of the first `bytes`.
+pub fn checksum_of_start(buffer: &Buffer, bytes: usize) -> u32 {
+    sum(bytes, |from, chunk| buffer.pack(from, chunk))
+}
+
+/// That of the data in `footprint`, whose offsets count from `base`.
+///
+/// # Safety
+/// Those bytes are readable.
+pub unsafe fn checksum_at(base: usize, footprint: &Footprint) -> u32 {
+    // SAFETY: the caller's promise.
+    sum(footprint.bytes(), |from, chunk| unsafe { footprint.pack(base, from, chunk) })
+}
+
+fn sum(bytes: usize, pack: impl Fn(usize, &mut [u8])) -> u32 {
     const CHUNK: usize = 32 << 10;
-    let (mut hasher, mut chunk) = (crc32fast::Hasher::new(), vec![0; buffer.len().min(CHUNK)]);
-    for from in (0..buffer.len()).step_by(CHUNK) {
-        let chunk = &mut chunk[..CHUNK.min(buffer.len() - from)];
-        buffer.pack(from, chunk);
+    let (mut hasher, mut chunk) = (crc32fast::Hasher::new(), vec![0; bytes.min(CHUNK)]);
+    for from in (0..bytes).step_by(CHUNK) {
+        let chunk = &mut chunk[..CHUNK.min(bytes - from)];
+        pack(from, chunk);
         hasher.update(chunk);
     }
     hasher.finalize()
@@ -120,6 +142,7 @@ impl Hook for Send {
                 .cloned()
                 .or_else(|| self.lets_go().then(Outcome::default))?;
             Some(self.seen.get_or_init(|| {
+                locked(&self.loan).take();
                 self.check_contents();
                 outcome
             }))

@@ -10,7 +10,7 @@ use transom_transport::locked;
 use crate::Call;
 
 /// An MPI call at one place in the program. Sites are numbered as the program first reaches them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site(usize);
 
 type Key = (&'static str, Location);
@@ -27,7 +27,20 @@ static SITES: LazyLock<Mutex<Sites>> = LazyLock::new(Mutex::default);
 impl Site {
     /// The call that this thread is in. It costs a walk of the stack.
     pub fn here() -> Site {
-        let key = (Call::current(), Location::here());
+        Site::here_as(Call::current())
+    }
+
+    /// The same for a call that the program is about to make.
+    pub fn here_as(call: &'static str) -> Site {
+        Site::of((call, Location::here()))
+    }
+
+    /// What the program did just before this return address.
+    pub fn before(what: &'static str, address: usize) -> Site {
+        Site::of((what, Location::before(address)))
+    }
+
+    fn of(key: Key) -> Site {
         let Sites { numbers, places } = &mut *locked(&SITES);
         numbers.get(&key).copied().unwrap_or_else(|| {
             let (site, place) = (Site(places.len()), &*Box::leak(Box::new((key, OnceLock::new()))));

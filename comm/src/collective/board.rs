@@ -88,7 +88,12 @@ impl<T> Lazy<T> {
         comm: &Communicator,
         make: impl FnOnce() -> Result<Option<T>>,
     ) -> Result<Option<&T>> {
-        let made = if comm.is_inter() || comm.size() == 1 || comm.hosts().is_some() {
+        // Clocks travel only with messages.
+        let made = if crate::check::is_on()
+            || comm.is_inter()
+            || comm.size() == 1
+            || comm.hosts().is_some()
+        {
             None
         } else if self.calls.fetch_add(1, Relaxed) < CALLS_BEFORE_BOARD {
             return Ok(None);

@@ -71,9 +71,26 @@ impl Kind {
 pub(crate) enum Purpose {
     Program,
     Constructor,
-    Library,
+    Library(Errand),
     Finalize,
 }
+
+/// The call of the program's that a step of the library's begins, by which a mismatch is told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "`ERRANDS` names them")]
+pub enum Errand {
+    Unnamed,
+    Fence,
+    WindowFree,
+    Counters,
+}
+
+const ERRANDS: [&str; 4] = [
+    "a collective call on a window, a file or a checkpoint",
+    "MPI_Win_fence",
+    "MPI_Win_free",
+    "MPIX_Win_set_num_notify",
+];
 
 /// A range of bits in a fingerprint.
 struct Field {
@@ -89,6 +106,9 @@ const OPERATOR: Field = Field { shift: 7, bits: 4 };
 const SHAPE: Field = Field { shift: 11, bits: 4 };
 const FAILED: Field = Field { shift: 15, bits: 1 };
 const ROOT: Field = Field { shift: 16, bits: 16 };
+/// The library's own steps need not compare all of their root.
+const ERRAND: Field = Field { shift: 29, bits: 3 };
+const BY_LIBRARY: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Fingerprint(pub u32);
@@ -120,7 +140,14 @@ impl Fingerprint {
 
     #[inline]
     pub fn with_purpose(self, purpose: Purpose) -> Self {
-        self.with(PURPOSE, purpose as usize)
+        match purpose {
+            Purpose::Program => self,
+            Purpose::Constructor => self.with(PURPOSE, 1),
+            Purpose::Library(errand) => {
+                self.with(PURPOSE, BY_LIBRARY).with(ERRAND, errand as usize)
+            }
+            Purpose::Finalize => self.with(PURPOSE, 3),
+        }
     }
 
     #[inline]
@@ -207,12 +234,13 @@ impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, name) = KINDS[self.kind() as usize];
         match self.get(PURPOSE) {
-            purpose if purpose == Purpose::Program as usize => f.write_str(name)?,
-            purpose if purpose == Purpose::Constructor as usize => {
-                write!(f, "a call that makes a communicator (at a step like {name})")?
+            0 => f.write_str(name)?,
+            1 => {
+                return f
+                    .write_str("a call that makes a communicator or a window, or opens a file");
             }
-            purpose if purpose == Purpose::Finalize as usize => f.write_str("MPI_Finalize")?,
-            _ => write!(f, "a collective call of the library (at a step like {name})")?,
+            BY_LIBRARY => return f.write_str(ERRANDS[self.get(ERRAND).min(ERRANDS.len() - 1)]),
+            _ => return f.write_str("MPI_Finalize"),
         }
         match self.get(OPERATOR) {
             0 => {}

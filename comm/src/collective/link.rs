@@ -115,6 +115,9 @@ impl<'a> Link<'a> {
 
     fn start_send(&self, buffer: &Buffer, to: Partner) -> Request {
         let (exchange, rank) = self.route(to);
+        if crate::check::is_on() {
+            exchange.send_clock(rank);
+        }
         let note = self.call.with_failure(self.fault.is_some()).0;
         #[cfg(test)]
         if let Some(request) = super::simulation::send([self.comm.rank(), rank], buffer, note) {
@@ -239,6 +242,10 @@ impl<'a> Link<'a> {
             return Err(Stop::Error(loss.clone()));
         }
         let Some((from, expected)) = pending.awaits else { return Ok(failure) };
+        if crate::check::is_on() {
+            let (exchange, rank) = self.route(from);
+            exchange.take_clock(rank);
+        }
         let status = pending.request.status().unwrap_or_default();
         let theirs = Fingerprint(status.note);
         if theirs == self.call && status.bytes == expected && failure.is_none() {

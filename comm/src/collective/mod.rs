@@ -33,6 +33,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use arguments::{Blocks, Root};
+pub use fingerprint::Errand;
 pub(crate) use fingerprint::Purpose;
 pub(crate) use lane::Lane;
 pub use plan::{Persistent, Plan};

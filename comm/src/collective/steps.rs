@@ -99,13 +99,13 @@ impl<'c> Steps<'c> {
 
     /// The same call, for the library's own use of it and never on the board.
     pub(super) fn aside(&self) -> Steps<'static> {
-        Steps { purpose: Purpose::Library, ..self.clone() }.nonblocking()
+        Steps { purpose: Purpose::Library(crate::Errand::Unnamed), ..self.clone() }.nonblocking()
     }
 
     /// The same for what runs at the same time, on a `twin` of the communicator. It has the number
     /// of a call that lies a billion away.
     pub(super) fn beside(&self, twin: Communicator) -> Steps<'static> {
         let (comm, sequence) = (Cow::Owned(twin), self.sequence ^ 1 << 30);
-        Steps { comm, sequence, purpose: Purpose::Library, blocks: false }
+        Steps { comm, sequence, purpose: Purpose::Library(crate::Errand::Unnamed), blocks: false }
     }
 }

@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use super::all_to_all::AllToAll;
 use super::arguments::{Blocks, Root};
 use super::broadcast::{Barrier, Broadcast};
-use super::fingerprint::Purpose;
+use super::fingerprint::{Errand, Purpose};
 use super::gather::AllGather;
 use super::reduce::Reduce;
 use super::steps::Steps;
@@ -20,7 +20,13 @@ impl<T: FromBytes + IntoBytes + Immutable + Send + Sync + 'static> Plain for T {
 
 impl Communicator {
     fn library_steps(&self) -> Steps<'_> {
-        Steps::blocking(self, Purpose::Library)
+        Steps::blocking(self, Purpose::Library(Errand::Unnamed))
+    }
+
+    /// A barrier that only the same `errand` matches.
+    #[inline]
+    pub fn meet_for(&self, errand: Errand) -> Result<()> {
+        Steps::blocking(self, Purpose::Library(errand)).run(&Barrier)
     }
 
     /// Every peer's `value`, in the order of their ranks.

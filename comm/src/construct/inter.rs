@@ -89,6 +89,7 @@ impl Communicator {
             let card = block_on(steps.agree(host().card(leaders).map_err(Error::from)))?;
             let cards = block_on(steps.all_gather_value(card))?;
             values(&swap(cards.as_bytes())?).iter().for_each(|card| _ = host().meet(card));
+            crate::blocked::watch_connected_jobs();
             // Nobody may call before the other side knows its key.
             block_on(steps.barrier())?;
             swap(&[])?;

@@ -121,7 +121,7 @@ impl Client {
             let target = &mut self.targets[process.index()];
             target.is_listed = target.unanswered > 0;
             let is_unaware = target.is_listed && !target.is_alerted;
-            if is_unaware && (even_if_polling || !self.host.is_polling(process)) {
+            if is_unaware && (even_if_polling || !self.host.is_waiting(process)) {
                 self.host.service_bell(process).ring();
                 target.is_alerted = true;
             }

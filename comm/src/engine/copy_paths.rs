@@ -1,4 +1,4 @@
-//! Chooses the path of a long message.
+//! Chooses the path of a long message, put or get.
 //!
 //! The kernel copies once, but pins every page. The ring copies twice, which costs less only
 //! between cores that share a cache. Ranks move, so both paths are timed now and then.
@@ -22,6 +22,7 @@ struct Record {
     costs: [Option<u64>; 2],
 }
 
+/// What each path has cost, with each peer.
 #[derive(Default)]
 pub struct CopyPaths(FxHashMap<Key, Record>);
 
@@ -36,6 +37,7 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// Adds the time that some bytes have taken.
     pub fn add(&mut self, spent: Duration, bytes: usize) {
         self.spent += spent;
         self.bytes += bytes;
@@ -59,6 +61,7 @@ impl CopyPaths {
         (path, Some(Trial { key, path, is_first, spent: Duration::ZERO, bytes: 0 }))
     }
 
+    /// Takes in a trial that has ended.
     pub fn learn(&mut self, trial: Trial) {
         let cost = (trial.spent.as_nanos() as u64 * 1000).checked_div(trial.bytes as u64);
         if let (Some(cost), Some(record)) = (cost, self.0.get_mut(&trial.key)) {

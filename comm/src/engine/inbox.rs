@@ -42,6 +42,15 @@ impl Arrival {
         status_of(self.header, bytes)
     }
 
+    /// Whether all of its data is here.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.body, Body::Data(_))
+    }
+
+    pub fn context(&self) -> Context {
+        Context(self.header.context)
+    }
+
     fn held_bytes(&self) -> usize {
         if let Body::Data(data) = &self.body { data.len() } else { 0 }
     }

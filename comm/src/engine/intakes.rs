@@ -120,6 +120,10 @@ impl Intakes {
         !self.copying.is_empty() || !self.fetches.is_empty()
     }
 
+    pub fn senders(&self) -> impl Iterator<Item = Process> {
+        self.open.iter().map(|(_, intake)| intake.from)
+    }
+
     /// Picks the path for an offer that `receive` has matched.
     pub fn begin(
         &mut self,

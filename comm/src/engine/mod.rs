@@ -22,6 +22,7 @@ mod wire;
 
 use client::UNANSWERED;
 pub use client::{Query, Stretch};
+pub use copy_paths::CopyPaths;
 pub(crate) use inbox::Arrival;
 use inbox::{Body, Receive, deliver};
 use outbox::{Payload, copy_short};
@@ -29,6 +30,7 @@ use protocol::Protocol;
 pub(crate) use server::Members;
 use server::Server;
 pub use server::{Answers, Handler, Requester};
+pub use sharing::CopyPath;
 use sharing::Turn;
 use transom_datatype::Buffer;
 use transom_transport::Urgency::Soon;
@@ -433,6 +435,12 @@ impl Engine {
         let mut receivers =
             self.protocol.outbox.receivers().chain(self.protocol.offers.receivers());
         receivers.all(|to| self.host.rank_of(to).is_some() || !self.host.depends_on(to))
+    }
+
+    /// Whether data waits for a network, or is expected from one.
+    pub fn is_moving_by_network(&self) -> bool {
+        let mut peers = self.protocol.outbox.receivers().chain(self.protocol.intakes.senders());
+        peers.any(|peer| !self.endpoint.can_watch(peer))
     }
 
     /// Whether no send needs this process any longer.

@@ -30,7 +30,7 @@ use crate::{
 
 static IS_WARY: AtomicBool = AtomicBool::new(false);
 
-/// Whether messages must take the long way, for the sake of `--check` or of faults.
+/// Whether messages must take the long way, for the sake of `--check`, a trace or faults.
 #[inline(always)]
 pub(crate) fn is_wary() -> bool {
     IS_WARY.load(Relaxed)

@@ -9,13 +9,14 @@ use std::process::{self, ExitCode};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
-use transom_diagnose::Quiescence;
+use transom_diagnose::{Alignment, Findings, Moment, Question, Standing, collect_trace};
 use transom_transport::net::{self, KeyPair, SILENCE};
-use transom_transport::{Helper, Job, Layout, Process, RankState, WrappedIdentity};
+use transom_transport::{Helper, Job, Layout, Process, RankState, WrappedIdentity, locked};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::wire::{self, Attendance, Down, Listening, Orders, Up};
@@ -28,6 +29,7 @@ const PAUSED: u64 = u64::MAX;
 
 /// The beats that `mpiexec` has missed.
 static MISSED: AtomicU64 = AtomicU64::new(0);
+static CLOCK: LazyLock<Mutex<Alignment>> = LazyLock::new(Mutex::default);
 
 fn send(kind: u8, bytes: &[u8]) {
     if wire::write_frame(&mut io::stdout().lock(), kind, bytes).is_err() {
@@ -65,6 +67,8 @@ pub fn serve_as_agent() -> ExitCode {
 pub(crate) enum Command {
     Signal(Signal),
     Mourn(Vec<usize>),
+    Survey(u64, Question),
+    Farewell,
     End,
 }
 
@@ -95,7 +99,12 @@ impl Uplink {
         Helper::Login.spawn(move || listen(&sender, ringer, &pieces))?;
         Helper::Login.spawn(move || pass_on_input(&typed, keyboard))?;
         // Two threads, since telling blocks when the link is cut.
-        Helper::Login.spawn(|| every_beat(|| tell(&Up::Beat)))?;
+        if plan.trace.is_some() {
+            ask_for_time();
+            Helper::Login.spawn(|| every_beat(ask_for_time))?;
+        } else {
+            Helper::Login.spawn(|| every_beat(|| tell(&Up::Beat)))?;
+        }
         Helper::Login.spawn(|| every_beat(count_missed_beat))?;
 
         let cluster = plan.cluster.clone().unwrap_or_default();
@@ -126,6 +135,7 @@ impl Uplink {
     pub fn prepare(&self, job: &Job) {
         if let Some((host, interface)) = self.spread {
             job.spread(host, interface);
+            Findings::of(job.observer()).appoint_referee();
         }
     }
 
@@ -135,6 +145,25 @@ impl Uplink {
 
     pub fn report_death(&self, death: Failure) {
         tell(&Up::Died(death));
+    }
+
+    pub fn report_survey(&self, round: u64, standings: Vec<Standing>) {
+        tell(&Up::Survey(round, standings));
+    }
+
+    pub fn report_last_places(&self, standings: Vec<Standing>) {
+        tell(&Up::LastPlaces(standings));
+    }
+
+    pub fn pass_on_findings(&self, job: &Job) {
+        Findings::of(job.observer()).requests().for_each(|digest| tell(&Up::Finding(digest)));
+    }
+
+    /// Sends what the ranks, which have ended, have recorded.
+    pub fn report_trace(&self, job: &Job) -> io::Result<()> {
+        let (clock, take) =
+            (locked(&CLOCK).clone(), |events: &str| tell(&Up::Events(events.into())));
+        collect_trace(job.observer(), &self.ranks, &clock, take).map(|it| tell(&Up::Summary(it)))
     }
 
     pub fn report_record(&self, record: Record) {
@@ -162,17 +191,10 @@ impl Uplink {
         }
         let wanted = job.wanted_hosts().filter(|&host| self.asked.insert(host));
         wanted.for_each(|host| tell(&Up::WantsAddresses(host)));
-        if slots().all(&has_exited) {
-            tell(&Up::Exited(Quiescence::of_exited(job.observer())));
-        }
     }
 
     /// Deals with one message. Call it when the uplink is readable.
-    pub fn serve(
-        &mut self,
-        job: &Job,
-        has_exited: impl Fn(Process) -> bool,
-    ) -> Result<Option<Command>, Error> {
+    pub fn serve(&mut self, job: &Job) -> Result<Option<Command>, Error> {
         self.bell.read_exact(&mut [0])?;
         match self.messages.recv().map_err(io::Error::other)? {
             Down::Signal(number) => return Ok(Some(Command::Signal(number.try_into()?))),
@@ -187,9 +209,12 @@ impl Uplink {
                 published.map_err(io::Error::other)?;
             }
             Down::Addresses(host, addresses) => job.learn(&self.layout, host, &addresses)?,
-            Down::Probe => tell(&Up::Quiescence(Quiescence::of(job.observer(), has_exited))),
-            Down::Query => tell(&Up::WaitReports(Quiescence::explain(job.observer(), has_exited))),
-            Down::Orders(_) | Down::Beat | Down::Pause | Down::Input(_) => {}
+            Down::Survey(round, question) => return Ok(Some(Command::Survey(round, question))),
+            Down::Farewell => return Ok(Some(Command::Farewell)),
+            Down::Verdict(digest, is_first) => {
+                Findings::of(job.observer()).decide(digest, is_first)
+            }
+            Down::Clock(..) | Down::Orders(_) | Down::Beat | Down::Pause | Down::Input(_) => {}
         }
         Ok(None)
     }
@@ -207,6 +232,11 @@ fn listen(supervisor: &Sender<Down>, mut bell: PipeWriter, input: &Sender<Vec<u8
             Down::Beat => MISSED.store(0, Relaxed),
             Down::Pause => MISSED.store(PAUSED, Relaxed),
             Down::Input(bytes) => _ = input.send(bytes),
+            Down::Clock(asked, age) => {
+                if !locked(&CLOCK).add([asked, Moment::now()], age) {
+                    ask_for_time();
+                }
+            }
             other => _ = supervisor.send(other).map(|()| bell.write_all(&[0])),
         }
     }
@@ -221,6 +251,11 @@ fn pass_on_input(typed: &Receiver<Vec<u8>>, mut rank: PipeWriter) {
         }
         tell(&Up::InputTaken);
     }
+}
+
+/// This counts as a beat too.
+fn ask_for_time() {
+    tell(&Up::Clock(Moment::now()));
 }
 
 fn every_beat(work: fn()) {

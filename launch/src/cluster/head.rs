@@ -9,15 +9,19 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use nix::sys::signal::{Signal, raise};
+use transom_diagnose::Watch;
+use transom_diagnose::desk::Desk;
 use transom_transport::net::{KeyPair, SILENCE};
 use transom_transport::{Helper, Identity, locked};
 use zerocopy::IntoBytes;
 
 use super::agent::BEAT;
-use super::deadlock::Detector;
 use super::login::Login;
+use super::watching::Reports;
 use super::wire::{Attendance, Down, Listening, Orders, Up};
 use super::{Cluster, RemoteShell};
+use crate::outcome::AT_SIGTERM;
+use crate::recording::Recording;
 use crate::signals::{Demand, Signals};
 use crate::{Cause, Error, Failure, Input, PARENT_VARIABLE, Plan};
 
@@ -27,33 +31,43 @@ const LOGIN_TIME: Duration = Duration::from_secs(60);
 /// How long an agent may take to end its ranks and say so.
 const ENDING_TIME: Duration = Duration::from_secs(2);
 
-struct Host {
+/// The least time between two looks for a deadlock, and how many times as long as a look it is.
+const PAUSE: Duration = Duration::from_millis(150);
+const REST: u32 = 5;
+
+pub(super) struct Host {
     login: Login,
     /// How much longer it may be silent before it counts as lost.
     time_left: Duration,
     listening: Option<Listening>,
     has_spoken: bool,
-    is_done: bool,
+    pub is_done: bool,
 }
 
-struct Head<'a> {
+pub(super) struct Head<'a> {
     plan: &'a Plan,
     /// The ranks that the job has outlived.
     dead: HashSet<usize>,
-    cluster: &'a Cluster,
-    hosts: Vec<Host>,
-    detector: Detector,
+    pub cluster: &'a Cluster,
+    pub hosts: Vec<Host>,
+    pub reports: Reports,
+    recording: Recording<'a>,
+    signals: Signals,
+    inbox: Receiver<(usize, Option<Up>)>,
+    started: Instant,
+    beaten: Instant,
+    judged: Instant,
     /// Lets the next piece of input be read.
     input_taken: Sender<()>,
     /// Of all hosts together.
     attendance: Attendance,
     failure: Option<Failure>,
-    is_ending: bool,
+    pub is_ending: bool,
 }
 
 pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Error> {
-    let (mut signals, (news, inbox), (input_taken, taken)) =
-        (Signals::watch()?, channel(), channel());
+    let recording = Recording::begin(plan)?;
+    let (signals, (news, inbox), (input_taken, taken)) = (Signals::watch()?, channel(), channel());
     let (portable, started) = (portable(plan, cluster)?, Instant::now());
     let mut hosts = Vec::new();
     for host in 0..cluster.hosts.len() {
@@ -75,36 +89,44 @@ pub(crate) fn run(plan: &Plan, cluster: &Cluster) -> Result<Option<Failure>, Err
         let outbox = hosts[cluster.layout.host_of(0)].login.outbox.clone();
         Helper::Login.spawn(move || read_input(&outbox, &taken))?;
     }
-    let detector = Detector::new(cluster);
     let mut head = Head {
         plan,
         dead: HashSet::new(),
         cluster,
         hosts,
-        detector,
+        reports: Reports::default(),
+        recording,
+        signals,
+        inbox,
+        started,
+        beaten: started,
+        judged: started,
         input_taken,
         attendance: Attendance::default(),
         failure: None,
         is_ending: false,
     };
-    let (mut beaten, mut judged) = (started, started);
+    // Without the desk, `transom status` says that it cannot see the job.
+    let (desk, mut watch, mut next_look) = (Desk::open().ok(), Watch::default(), started);
     while head.hosts.iter().any(|host| !host.is_done) {
-        let first = inbox.recv_timeout(TICK).ok();
-        first.into_iter().chain(inbox.try_iter()).for_each(|(host, up)| head.hear(host, up));
-        if beaten.elapsed() >= BEAT {
-            beaten = Instant::now();
-            head.tell_all(|| Down::Beat);
+        head.take_turn();
+        desk.iter().for_each(|desk| desk.serve(|question| head.survey(question)));
+        let now = Instant::now();
+        if now >= next_look
+            && !head.is_ending
+            && head.hosts.iter().all(|host| host.listening.is_some())
+        {
+            match watch.look(&mut |question| head.survey(question)) {
+                Some(deadlock) if deadlock.is_fatal => {
+                    head.end(Failure::Deadlocked(deadlock.report))
+                }
+                Some(deadlock) => eprintln!("{}", deadlock.report),
+                None => {}
+            }
+            next_look = Instant::now() + PAUSE.max(BEAT.min(REST * now.elapsed()));
         }
-        while let Some(demand) = signals.next_demand() {
-            head.meet(demand);
-        }
-        if let Some(limit) = plan.timeout.filter(|&limit| started.elapsed() >= limit) {
-            head.end(Failure::TimedOut(limit));
-        }
-        // A longer turn means that this process was stopped, not that the hosts were silent.
-        head.judge(judged.elapsed().min(BEAT));
-        judged = Instant::now();
     }
+    head.recording.finish(&mut head.failure).inspect(|text| eprintln!("{text}"));
     Ok(head.failure)
 }
 
@@ -161,7 +183,30 @@ fn read_input(outbox: &Sender<Down>, taken: &Receiver<()>) {
 }
 
 impl Head<'_> {
-    fn tell_all(&self, message: impl Fn() -> Down) {
+    /// Waits a moment for news, and does whatever is due.
+    pub(super) fn take_turn(&mut self) {
+        let mut news = self.inbox.recv_timeout(TICK).ok();
+        while let Some((host, up)) = news {
+            self.hear(host, up);
+            news = self.inbox.try_recv().ok();
+        }
+        if self.beaten.elapsed() >= BEAT {
+            self.beaten = Instant::now();
+            self.tell_all(|| Down::Beat);
+        }
+        while let Some(demand) = self.signals.next_demand() {
+            self.meet(demand);
+        }
+        if let Some(limit) = self.plan.timeout.filter(|&limit| self.started.elapsed() >= limit) {
+            self.end(Failure::TimedOut(limit));
+        }
+        // A longer turn means that this process was stopped, not that the hosts were silent.
+        self.judge(self.judged.elapsed().min(BEAT));
+        self.judged = Instant::now();
+        self.tell_places();
+    }
+
+    pub(super) fn tell_all(&self, message: impl Fn() -> Down) {
         self.hosts.iter().for_each(|host| host.login.tell(message()));
     }
 
@@ -208,7 +253,6 @@ impl Head<'_> {
                     self.end(Failure::Rank { rank, size, cause: Cause::Uninitialized });
                 }
             }
-            Up::Exited(state) => self.detector.retire(number, state),
             Up::Died(death @ Failure::Rank { rank, .. }) => self.outlive(vec![rank], death),
             Up::Record(record) => locked(&self.plan.record).add(record),
             Up::Failed(failure) | Up::Died(failure) => self.end(failure),
@@ -219,17 +263,14 @@ impl Head<'_> {
                     failure => self.failure = self.failure.take().or(failure),
                 }
             }
-            Up::Quiescence(state) => self.detector.hear_state(number, state),
-            Up::WaitReports(answers) => {
-                let ranks = self.cluster.layout.ranks_on(number).collect();
-                match self.detector.hear_reports(number, ranks, answers) {
-                    Some(deadlock) if deadlock.is_fatal => {
-                        self.end(Failure::Deadlocked(deadlock.report))
-                    }
-                    Some(deadlock) => eprintln!("{}", deadlock.report),
-                    None => {}
-                }
+            Up::Survey(round, standings) => self.reports.hear_survey(number, round, standings),
+            Up::LastPlaces(standings) => self.reports.hear_last_places(number, standings),
+            Up::Finding(digest) => {
+                host.login.tell(Down::Verdict(digest, self.reports.told.insert(digest)))
             }
+            Up::Clock(asked) => host.login.tell(Down::Clock(asked, self.started.elapsed())),
+            Up::Events(events) => self.recording.add_events(&events),
+            Up::Summary(summary) => self.recording.summary.add(summary),
         }
     }
 
@@ -242,7 +283,6 @@ impl Head<'_> {
         host.login.cut();
         let was_awaited = host.listening.is_none();
         host.listening.get_or_insert_default();
-        self.detector.retire(number, None);
         self.outlive(self.cluster.layout.ranks_on(number).collect(), failure);
         if was_awaited && let Err(cause) = self.introduce() {
             self.end(lost(self.cluster, number, cause.to_string()));
@@ -280,6 +320,9 @@ impl Head<'_> {
         match demand {
             Demand::Forward(signal) => {
                 locked(&self.plan.record).note(signal);
+                if signal == Signal::SIGTERM {
+                    self.bid_farewell(AT_SIGTERM);
+                }
                 self.tell_all(|| Down::Signal(signal as i32))
             }
             Demand::Suspend => {
@@ -303,17 +346,13 @@ impl Head<'_> {
                 self.lose(number, format!("it has not answered for {silence} s"));
             }
         }
-        if !self.is_ending
-            && self.hosts.iter().all(|host| host.listening.is_some())
-            && let Some(question) = self.detector.next_request()
-        {
-            self.tell_all(question);
-        }
     }
 
     fn end(&mut self, failure: Failure) {
+        let occasion = failure.occasion();
         self.failure.get_or_insert(failure);
         if !std::mem::replace(&mut self.is_ending, true) {
+            occasion.into_iter().for_each(|occasion| self.bid_farewell(occasion));
             self.tell_all(|| Down::End);
             self.hosts.iter_mut().for_each(|host| host.time_left = ENDING_TIME);
         }

@@ -1,9 +1,9 @@
 //! A job on several hosts: `mpiexec` starts an agent on each, which is the launcher there.
 
 mod agent;
-mod deadlock;
 mod head;
 mod login;
+mod watching;
 mod wire;
 
 use std::ffi::OsString;

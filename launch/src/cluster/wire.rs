@@ -3,10 +3,11 @@
 //! So the launcher needs no port of its own, and arguments and variables pass through no shell.
 
 use std::io::{self, Read, Write};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use transom_diagnose::{Quiescence, WaitReport};
+use transom_diagnose::{Moment, Question, Standing, Summary};
 use transom_transport::net::PublicKey;
 
 use crate::restart::Record;
@@ -43,10 +44,14 @@ pub(super) enum Down {
     Died(Vec<usize>),
     /// The job has failed elsewhere.
     End,
-    /// Asks for a [`Quiescence`].
-    Probe,
-    /// Asks what the ranks wait for.
-    Query,
+    /// With its number.
+    Survey(u64, Question),
+    /// Asks where the ranks are, since they are about to be ended.
+    Farewell,
+    /// Whether the finding with this digest is new in the job.
+    Verdict(u64, bool),
+    /// When the agent asked, and how old the job is.
+    Clock(Moment, Duration),
 }
 
 /// A job fails if it has both, on whichever hosts.
@@ -73,8 +78,6 @@ pub(super) enum Up {
     /// A rank is about to call one of this host.
     WantsAddresses(usize),
     Attendance(Attendance),
-    /// All ranks have exited, and left the host in this state for good.
-    Exited(Option<Quiescence>),
     InputTaken,
     /// A rank has died, and the job goes on.
     Died(Failure),
@@ -83,9 +86,15 @@ pub(super) enum Up {
     Failed(Failure),
     /// No process is left.
     Done(Option<Failure>),
-    Quiescence(Option<Quiescence>),
-    /// For each rank, nothing if it has exited.
-    WaitReports(Vec<Option<Vec<WaitReport>>>),
+    Survey(u64, Vec<Standing>),
+    LastPlaces(Vec<Standing>),
+    /// A rank wants to print the finding with this digest.
+    Finding(u64),
+    /// The time here.
+    Clock(Moment),
+    /// Some of the timeline.
+    Events(String),
+    Summary(Summary),
 }
 
 /// The kinds of frame. Output travels as it is, and all else as JSON.

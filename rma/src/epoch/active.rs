@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use transom_comm::{Error, ErrorClass, Group, Rank, Result, progress};
+use transom_comm::{Errand, Error, ErrorClass, Group, Rank, Result, lacking, progress};
 
 use super::{ACTIVE, Access};
 use crate::Window;
+use crate::check::Relay;
 use crate::needs::{Awaited, Holding};
 use crate::remote::{Flush, SyncOp};
 
@@ -21,9 +22,13 @@ impl Window {
             epochs.access = if opens { Access::AfterFence } else { Access::Closed };
             self.permit.0.store(0, Relaxed);
         }
-        let completed = self.complete_issued(None, Flush::Remote);
-        self.communicator.synchronize().and(completed)?;
-        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.fence(self))
+        let meet = || {
+            let completed = self.complete_issued(None, Flush::Remote);
+            self.communicator.meet_for(Errand::Fence).and(completed)
+        };
+        let Some(ledger) = &self.ledger else { return meet() };
+        ledger.begin_fence();
+        meet().and_then(|()| ledger.end_fence(self))
     }
 
     /// Lets `origins` access this rank's memory until [`wait`](Self::wait).
@@ -36,7 +41,8 @@ impl Window {
             epochs.completions_due += origins.len() as u64;
         }
         if let Some(ledger) = &self.ledger {
-            ledger.post(origins);
+            ledger.begin_exposure();
+            ledger.release(self.rank, Relay::Post);
         }
         for &origin in origins {
             match self.proxy_for(origin) {
@@ -65,6 +71,7 @@ impl Window {
                 self.control.exposures().try_start(target, self.place)
             })?;
             self.post_holding(Some(target), Holding::Started);
+            self.ledger.iter().for_each(|ledger| ledger.acquire(target, &[Relay::Post]));
         }
         targets.iter().for_each(|&target| self.peers[target].permit.0.store(ACTIVE, Relaxed));
         Ok(())
@@ -84,7 +91,8 @@ impl Window {
             self.post_holding(Some(target), Holding::Nothing);
         }
         if let Some(ledger) = &self.ledger {
-            ledger.hand_over(self, &targets);
+            ledger.complete(None, Flush::Remote, false);
+            targets.iter().for_each(|&target| ledger.release(target, Relay::Completion));
         }
         for &target in &targets {
             if let Some(proxy) = self.proxy_for(target) {
@@ -110,7 +118,12 @@ impl Window {
 
     fn end_exposure(&self) -> Result<()> {
         self.epochs.lock().exposed = false;
-        self.ledger.as_ref().map_or(Ok(()), |ledger| ledger.end_exposure(self))
+        if let Some(ledger) = &self.ledger {
+            ledger.acquire(self.rank, &[Relay::Completion]);
+            ledger.end_exposure();
+            ledger.forget_stores();
+        }
+        Ok(())
     }
 
     pub(crate) fn started_targets(&self) -> Vec<Rank> {
@@ -123,6 +136,7 @@ impl Window {
         if ended {
             self.end_exposure()?;
         } else {
+            lacking(|| self.need(Awaited::Completions));
             progress();
         }
         Ok(ended)

@@ -95,7 +95,7 @@ impl Window {
     #[cold]
     fn complete_watched(&self, target: Option<Rank>, flush: Flush) -> Result<()> {
         if let Some(ledger) = &self.ledger {
-            ledger.complete(target, flush == Flush::Local);
+            ledger.complete(target, flush, false);
         }
         let completed = self.complete_issued(target, flush);
         let mut dead = (0..host().deaths().0).map(|index| host().dead(index));

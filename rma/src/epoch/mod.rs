@@ -111,6 +111,11 @@ impl Window {
         self.permit.0.load(Relaxed) | target.0.load(Relaxed) != 0
     }
 
+    /// Whether `target` takes part in the epoch that gives access to it.
+    pub(crate) fn is_active(&self, target: Rank) -> bool {
+        (self.permit.0.load(Relaxed) | self.peers[target].permit.0.load(Relaxed)) == ACTIVE
+    }
+
     /// Why there is no access to a target.
     pub(crate) fn why_closed(&self) -> &'static str {
         match self.epochs.lock().access {

@@ -42,6 +42,9 @@ impl Window {
                 if is_shared { Holding::Shared } else { Holding::Exclusive },
             );
         }
+        if let Some(ledger) = &self.ledger {
+            ledger.lock(target, mode);
+        }
         peer.permit.0.store(PASSIVE, Relaxed);
         Ok(())
     }
@@ -76,6 +79,9 @@ impl Window {
         if take {
             self.acquire_all().inspect_err(|_| self.forget_lock(None))?;
             self.post_holding(None, Holding::Shared);
+        }
+        if let Some(ledger) = &self.ledger {
+            (0..self.size()).for_each(|target| ledger.lock(target, LockMode::Shared));
         }
         self.permit.0.store(PASSIVE, Relaxed);
         Ok(())
@@ -161,6 +167,9 @@ impl Window {
     }
 
     fn release(&self, hold: Hold, scope: Scope, target: Option<Rank>) -> Result<()> {
+        if let Some(ledger) = &self.ledger {
+            ledger.unlock(target, self.size(), hold.mode);
+        }
         // One target serves its commands in order, so the release can travel behind them.
         let early = target.filter(|&target| hold.taken && !self.shares_memory(target));
         if let Some(target) = early {

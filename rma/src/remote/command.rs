@@ -214,6 +214,20 @@ impl<'a> Action<'a> {
         }
     }
 
+    /// The same, with the target's data going elsewhere.
+    pub fn with_result(self, result: &'a Buffer) -> Action<'a> {
+        match self {
+            Action::Put(_) => self,
+            Action::Get(_) => Action::Get(result),
+            Action::Accumulate { kernel, operand, .. } => {
+                Action::Accumulate { kernel, operand, result: Some(result) }
+            }
+            Action::CompareAndSwap { new, expected, .. } => {
+                Action::CompareAndSwap { new, expected, result }
+            }
+        }
+    }
+
     /// The data that goes to the target.
     pub fn source(&self) -> Option<&'a Buffer> {
         match *self {

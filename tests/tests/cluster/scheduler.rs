@@ -151,6 +151,26 @@ fn a_later_session_still_finds_its_peers() {
 }
 
 #[test]
+fn hangs_are_reported_once_on_any_number_of_hosts() {
+    let program = CProgram::build("hangs_stuck", Abi::Standard);
+    let cases = [
+        ("ring", "4 ranks wait for each other in a cycle"),
+        ("some_ranks", "ranks 0 and 1 wait for each other"),
+    ];
+    for mapping in ["(vector,(0,1,4))", "(vector,(0,2,1))"] {
+        for (case, cause) in cases {
+            let task = |_| {
+                let mut task = task(&program, case);
+                task.arg("wrong");
+                task
+            };
+            let report: String = step(4, mapping, task).0.into_iter().map(|it| it.stderr).collect();
+            assert!(report.matches("deadlock").count() == 1 && report.contains(cause), "{report}");
+        }
+    }
+}
+
+#[test]
 fn a_dead_rank_ends_the_step() {
     let program = behaviour();
     let (ranks, _) = step(3, ONE_HOST, |_| task(&program, "die"));

@@ -42,12 +42,8 @@ cases! {
     ];
     buffering on 5, WARNING => ["warning: a send returns only because its message is buffered\n  in MPI_Send at @buffered\n"];
     one_origin on 2, ERROR => ["in MPI_Get at @own_get\n  bytes 12..16 of window \"table\" on rank 0 are also accessed by MPI_Put at @own_put\n"];
-    two_origins_fence on 3, ERROR => [
-        "in MPI_Win_fence",
-        "bytes 16..20 of window \"table\" on rank 0",
-        "by rank 1 in MPI_Put at @put_1\n  by rank 2 in MPI_Put at @put_2\n",
-    ];
-    two_origins_post on 3, ERROR => ["in MPI_Win_wait", "by rank 1 in MPI_Put at @put_1\n  by rank 2 in MPI_Put at @put_2\n"];
+    two_origins_fence on 3, ERROR => ["bytes 16..20 of window \"table\" on rank 0", "MPI_Put at @put_1\n", "MPI_Put at @put_2\n"];
+    two_origins_post on 3, ERROR => ["MPI_Put at @put_1\n", "MPI_Put at @put_2\n"];
     target_types on 2, ERROR => ["the origin has MPI_INT, but the target has MPI_DOUBLE"];
     overlapping_writes on 2, ERROR => ["in MPI_File_write_all at @write\n  ranks 0 and 1 both write bytes 8..12 of file \"out.dat\""];
     header on 2, ERROR => ["ranks 0 and 1 both write bytes 0..4"];

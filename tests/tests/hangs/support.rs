@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use tempfile::TempDir;
 use transom_tests::{Abi, CProgram, Finished, installed, source_folder};
@@ -11,26 +11,34 @@ use transom_tests::{Abi, CProgram, Finished, installed, source_folder};
 pub struct Cases {
     name: &'static str,
     abi: Abi,
+    flag: &'static str,
+    built: OnceLock<()>,
 }
 
-pub static STUCK: Cases = Cases { name: "hangs_stuck", abi: Abi::Standard };
-pub static CHECKED: Cases = Cases { name: "hangs_checked", abi: Abi::Mpich };
+pub static STUCK: Cases = Cases::new("hangs_stuck", Abi::Standard, "-O0");
+pub static CHECKED: Cases = Cases::new("hangs_checked", Abi::Mpich, "-O0");
+pub static RACES: Cases = Cases::new("hangs_races", Abi::Standard, "-O0");
+pub static INSTRUMENTED: Cases = Cases::new("hangs_races", Abi::Standard, "--check");
+
+pub const TWO_HOSTS: [&str; 2] = ["-hosts", "127.0.0.2,127.0.0.3"];
 
 impl Cases {
+    const fn new(name: &'static str, abi: Abi, flag: &'static str) -> Cases {
+        Cases { name, abi, flag, built: OnceLock::new() }
+    }
+
     /// Builds it once, into Cargo's scratch folder.
     pub fn path(&self) -> String {
-        static BUILT: LazyLock<()> = LazyLock::new(|| {
-            for cases in [&STUCK, &CHECKED] {
-                let program = CProgram::build_with(cases.name, cases.abi, ["-O0"]);
-                fs::copy(program.path(), cases.place()).expect("a copy");
-            }
+        self.built.get_or_init(|| {
+            let program = CProgram::build_with(self.name, self.abi, ["-O0", self.flag]);
+            // A copy would be open for writing while other tests fork, and so could not be run.
+            Finished::of(Command::new("cp").arg(program.path()).arg(self.place())).expect_success();
         });
-        LazyLock::force(&BUILT);
         self.place()
     }
 
     fn place(&self) -> String {
-        format!("{}/{}", env!("CARGO_TARGET_TMPDIR"), self.name)
+        format!("{}/{}{}", env!("CARGO_TARGET_TMPDIR"), self.name, self.flag)
     }
 
     /// `mpiexec OPTIONS -n RANKS PROGRAM CASE TWIN`

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use transom_tests::{Finished, installed};
 
-use crate::support::STUCK;
+use crate::support::{STUCK, TWO_HOSTS};
 
 fn spawn(command: &mut Command) -> Child {
     let piped = Stdio::piped;
@@ -43,6 +43,62 @@ fn status_shows_each_rank_and_leaves_the_job_running() {
     job.stdin.take().unwrap().write_all(b"\n").unwrap();
     let ended = Finished::from(job.wait_with_output().unwrap());
     assert_eq!((ended.status, ended.stderr.as_str()), (0, ""));
+}
+
+#[test]
+fn status_covers_all_hosts() {
+    let mut job = spawn(&mut STUCK.command(&TWO_HOSTS, 2, "await_input", "right"));
+    first_line(job.stdout.as_mut().unwrap());
+    let status = status_with(job.id(), "): in MPI_Recv for ");
+    assert!(status.starts_with("rank 0 (pid ") && status.contains("\nrank 1 (pid "), "{status}");
+    job.stdin.take().unwrap().write_all(b"\n").unwrap();
+    assert!(job.wait().unwrap().success());
+}
+
+#[test]
+fn a_trace_across_hosts_has_an_arrow_for_each_message() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("trace.json");
+    let ended = STUCK.run(
+        &[&TWO_HOSTS[..], &["--trace", path.to_str().unwrap()]].concat(),
+        2,
+        "profiled",
+        "right",
+    );
+    assert!(ended.status == 0 && ended.stderr.contains("  rank 1  "), "{ended:?}");
+    let trace: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    let ends = |phase: &str| {
+        Vec::from_iter(
+            trace["traceEvents"].as_array().unwrap().iter().filter(|it| it["ph"] == phase),
+        )
+    };
+    let (sends, receives) = (ends("s"), ends("f"));
+    assert_eq!((sends.len(), receives.len()), (3, 3));
+    let time = |event: &Value| event["ts"].as_f64().unwrap();
+    for (number, (send, receive)) in sends.iter().zip(&receives).enumerate() {
+        assert!(send["id"] == receive["id"] && send["pid"] == 2 && receive["pid"] == 1);
+        // On one clock, a message arrives after the one before it has left.
+        assert!(
+            number == 0
+                || (send["id"] != sends[0]["id"] && time(receive) > time(sends[number - 1]))
+        );
+    }
+}
+
+#[test]
+fn a_profile_names_the_line_the_late_rank_and_the_cure() {
+    for hosts in [&[][..], &TWO_HOSTS] {
+        let ended = STUCK.run(&[hosts, &["--profile"]].concat(), 2, "profiled", "right");
+        let phrases = [
+            "s  MPI_Recv at @late\n",
+            "s  for rank 1: rank 0 for",
+            "3 messages             6000 bytes",
+            "in 400 independent call(s)",
+            "make fewer and larger calls",
+        ];
+        STUCK.expect_phrases(&ended.stderr, &phrases);
+        assert!(ended.status == 0 && ended.stderr.lines().count() <= 50, "{ended:?}");
+    }
 }
 
 #[test]

@@ -4,7 +4,6 @@
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +16,6 @@ use super::port::{Failure, Port, Posted};
 use super::slots::{RECEIVING, SLOT_BYTES, SLOTS, Slots};
 use super::transfers::{Moving, Part};
 use crate::contact::Contact;
-use crate::segment::Traffic;
 use crate::{Header, Host, Process, RankState, Result};
 
 /// One peer that has stopped cannot take all slots.
@@ -104,12 +102,6 @@ impl Carrier {
         })
     }
 
-    /// The proof of a deadlock needs as much received as sent. So whatever will end a wait without
-    /// being a record counts as sent when it begins, and as received when it ends.
-    pub fn traffic(&self) -> &'static Traffic {
-        &self.host.segment.slot(self.host.me()).traffic
-    }
-
     /// The link to `peer`, who is called if it is new.
     #[inline]
     pub fn link(&mut self, peer: Process) -> &mut Link {
@@ -124,7 +116,6 @@ impl Carrier {
         self.links.entry(peer).or_default().is_calling = true;
         self.rota.push_back(peer);
         self.wanted.push(peer);
-        self.traffic().sent.fetch_add(1, SeqCst);
         let contact = self.contact;
         let fill = &mut |payload: &mut [u8]| payload.copy_from_slice(contact.as_bytes());
         self.emit(peer, (HELLO, Header::default()), size_of::<Contact>(), fill);
@@ -151,16 +142,14 @@ impl Carrier {
         len: usize,
         fill: &mut dyn FnMut(&mut [u8]),
     ) -> bool {
-        let traffic = self.traffic();
         let link = self.link(to);
         if let Some(end) = link.end {
             return end == End::Departed;
         }
         if !link.has_credit() {
-            traffic.sent.fetch_add((!std::mem::replace(&mut link.is_stalled, true)).into(), SeqCst);
+            link.is_stalled = true;
             return false;
         }
-        traffic.sent.fetch_add(1, SeqCst);
         self.emit(to, head, len, fill);
         true
     }
@@ -364,7 +353,7 @@ impl Carrier {
         if is_answered || is_relieved {
             link.is_calling &= !is_answered;
             link.is_stalled &= !is_relieved;
-            self.end_waits(u64::from(is_answered) + u64::from(is_relieved));
+            self.has_news = true;
         }
         if let (HELLO, Ok(contact)) = (head.kind, Contact::read_from_bytes(&bytes[HEAD..])) {
             self.introduce(from, &contact);
@@ -376,11 +365,6 @@ impl Carrier {
             HELLO | PING | FAREWELL => self.say(from, ANSWER),
             _ => {}
         }
-    }
-
-    fn end_waits(&mut self, count: u64) {
-        self.traffic().received.fetch_add(count, SeqCst);
-        self.has_news = true;
     }
 
     /// Moves what has arrived into `taken`, which is empty, and gives the senders their credit.
@@ -417,8 +401,7 @@ impl Carrier {
         let link = Some(self.link(peer)).filter(|link| link.end.is_none())?;
         let end = if is_orderly(link) { End::Departed } else { End::Lost };
         link.end = Some(end);
-        let waits = [&mut link.is_calling, &mut link.is_stalled].map(std::mem::take);
-        self.end_waits(waits.into_iter().map(u64::from).sum());
+        (link.is_calling, link.is_stalled, self.has_news) = (false, false, true);
         Some(end)
     }
 }

@@ -177,7 +177,7 @@ impl Fabric for Messages {
         }
         carrier.progress(true);
         carrier.take_arrivals(taken);
-        let (traffic, has_news) = (carrier.traffic(), std::mem::take(&mut carrier.has_news));
+        let has_news = std::mem::take(&mut carrier.has_news);
         let is_busy = carrier.is_busy();
         // A record's handler may end a registration, which takes the lock.
         drop(carrier);
@@ -192,7 +192,6 @@ impl Fabric for Messages {
         }
         let worked = has_news || !taken.is_empty();
         if worked {
-            traffic.received.fetch_add(taken.len() as u64, SeqCst);
             // Another thread may sleep on these records, which the tender can no longer see.
             fabric.host.doorbell().ring();
         }

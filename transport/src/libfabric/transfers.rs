@@ -4,7 +4,6 @@
 //! uses the buffer itself, which is registered, if the provider needs that, until it has ended.
 
 use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use super::carrier::{Arrival, Carrier, Errand, Frame};
@@ -77,7 +76,6 @@ impl Carrier {
                 Err(_) => return false,
             }
         }
-        self.traffic().sent.fetch_add(1, SeqCst);
         self.expect_transfer(local.len);
         let moving = Moving { transfer, copy, registration, posted: 0, completed: 0 };
         let number = self.moving.insert(moving);

@@ -18,6 +18,7 @@ mod cipher;
 mod connection;
 mod frame;
 mod handshake;
+mod inquiry;
 mod keys;
 mod poller;
 mod reader;
@@ -25,7 +26,7 @@ mod sockets;
 
 use std::io;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -44,12 +45,12 @@ pub(crate) use frame::MAX_FRAME;
 use frame::{FAREWELL, Head};
 use handshake::Greeting;
 pub use handshake::{Door, call};
+pub(crate) use inquiry::Answerer;
 pub(crate) use keys::token_of;
 pub use keys::{KeyPair, PublicKey, Secret, random};
 use reader::Reader;
 pub(crate) use sockets::{MAX_RUN, Sockets};
 
-use crate::segment::Traffic;
 use crate::{Header, Host, Process, locked};
 
 /// A host that has not answered for this long counts as lost.
@@ -235,9 +236,6 @@ impl Network {
     fn send(&self, connection: &Arc<Connection>, frame: Frame<'_>, may_hold: bool) -> bool {
         let sent = connection.send(frame, may_hold);
         let is_accepted = matches!(sent, Ok(Sent::All | Sent::Partly | Sent::Held));
-        if is_accepted {
-            self.traffic().sent.fetch_add(1, SeqCst);
-        }
         if let Ok(Sent::Held) = sent {
             self.flush_soon(connection);
         }
@@ -267,7 +265,6 @@ impl Network {
     /// Sends a frame that is nothing but its kind.
     fn say(&self, connection: &Connection, kind: u8) {
         if connection.append_notice(kind, Head::whole(kind, Header::default(), 0).as_bytes()) {
-            self.traffic().sent.fetch_add(1, SeqCst);
             self.flush(connection);
         }
     }
@@ -282,9 +279,5 @@ impl Network {
             Ok(Sent::All | Sent::Held | Sent::Refused) => {}
             Err(cause) => self.host.declare_lost(connection.peer, &format!("cannot send: {cause}")),
         }
-    }
-
-    fn traffic(&self) -> &Traffic {
-        &self.host.segment.slot(self.host.me()).traffic
     }
 }

@@ -13,6 +13,7 @@ use nix::sys::epoll::{EpollEvent, EpollTimeout};
 
 use super::connection::{Connection, is_hang_up};
 use super::handshake::Dial;
+use super::inquiry::inquirer;
 use super::{Door, HOLD_IS_OVER, Network, READABLE, SILENCE, is_passing};
 use crate::{Helper, Process, locked};
 
@@ -98,10 +99,16 @@ impl Poller {
         let mut doors = self.doors.iter_mut().peekable();
         while let Some(door) = doors.peek_mut() {
             let wants = |name| {
+                if inquirer(name).is_some() {
+                    return true;
+                }
                 let known = connections.by_peer.get(&host.process_named(name));
                 known.is_none_or(|connection| connection.socket().is_none() && name < me)
             };
-            match door.admit_if(|name| host.key_for(name), wants) {
+            match door.admit_if(|name| host.key_for(inquirer(name).unwrap_or(name)), wants) {
+                Ok(Some((channel, name, _))) if inquirer(name).is_some() => {
+                    host.take_inquiry(channel)
+                }
                 Ok(Some((channel, name, theirs))) => {
                     network.open(&mut connections, host.process_named(name), channel, &theirs)
                 }
@@ -133,7 +140,6 @@ impl Poller {
 
     fn check_connections(&self) {
         let (host, connections) = (self.network.host, self.network.all_connections());
-        host.note_isolation(connections.is_empty());
         connections.iter().filter(|it| it.tick()).for_each(|it| self.network.flush(it));
         for connection in connections.iter().filter(|connection| connection.is_cut()) {
             let cause = format!("it has not answered for {} s", SILENCE.as_secs());

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use nix::sys::epoll::{EpollEvent, EpollTimeout};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -177,10 +177,7 @@ impl Sockets {
         let reader = &mut self.readers[index];
         let (host, peer) = (self.network.host, reader.connection.peer);
         let cause = match reader.read(&mut self.incoming, |record| take(peer, record)) {
-            Ok(Some(frames)) => {
-                self.network.traffic().received.fetch_add(frames, SeqCst);
-                return true;
-            }
+            Ok(Some(_)) => return true,
             Ok(None) => {
                 reader.connection.fault().unwrap_or("it ended without calling MPI_Finalize".into())
             }

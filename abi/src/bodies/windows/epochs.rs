@@ -1,6 +1,6 @@
 //! Synchronisation calls (section 12.5).
 
-use transom_rma::LockMode;
+use transom_rma::{Assertions, LockMode};
 
 use super::peer;
 use crate::prelude::*;
@@ -15,6 +15,12 @@ fn check_assertions(assertions: i32, allowed: &[Constant]) -> Result<()> {
     Ok(())
 }
 
+fn decoded(assertions: i32) -> Assertions {
+    let modes = [mpi::MODE_NOSTORE, mpi::MODE_NOPUT, mpi::MODE_NOPRECEDE, mpi::MODE_NOSUCCEED];
+    let [no_store, no_put, no_precede, no_succeed] = modes.map(|mode| assertions & mode.get() != 0);
+    Assertions { no_store, no_put, no_precede, no_succeed }
+}
+
 /// Whether a lock has to be taken.
 #[inline]
 fn may_conflict(assertions: i32) -> Result<bool> {
@@ -26,11 +32,13 @@ pub fn mpi_win_fence(assertions: i32, win: Ref<Win>) -> Result<()> {
         assertions,
         &[mpi::MODE_NOSTORE, mpi::MODE_NOPUT, mpi::MODE_NOPRECEDE, mpi::MODE_NOSUCCEED],
     )?;
+    win.expect(|| decoded(assertions));
     Ok(win.fence(assertions & mpi::MODE_NOSUCCEED.get() == 0)?)
 }
 
 pub fn mpi_win_post(group: Ref<Group>, assertions: i32, win: Ref<Win>) -> Result<()> {
     check_assertions(assertions, &[mpi::MODE_NOCHECK, mpi::MODE_NOSTORE, mpi::MODE_NOPUT])?;
+    win.expect(|| decoded(assertions));
     Ok(win.post(&win.ranks_of(&group)?)?)
 }
 
@@ -105,6 +113,6 @@ pub fn mpi_win_flush_local_all(win: Ref<Win>) -> Result<()> {
 }
 
 pub fn mpi_win_sync(win: Ref<Win>) -> Result<()> {
-    win.sync();
+    win.sync_memory();
     Ok(())
 }

@@ -60,7 +60,19 @@ fn print(report: &str) -> Outcome {
 }
 
 fn status(pid: u32) -> Outcome {
-    print(&transom_diagnose::status(transom_transport::Observed::open(pid)?.observer()))
+    use transom_diagnose::{QueryKind, Question, desk, survey};
+    let observed = transom_transport::Observed::open(pid);
+    // Under a scheduler, the first rank of a host answers for all hosts.
+    let first = observed
+        .as_ref()
+        .ok()
+        .map(|it| it.observer().pid(transom_transport::Process::new(0)) as u32);
+    if let Some(text) = desk::ask(first.unwrap_or(pid)) {
+        return print(&text);
+    }
+    let (observed, question) = (observed?, Question::Ask(QueryKind::Status));
+    let job = observed.observer();
+    print(&transom_diagnose::status(&survey(job, job.size(), |_| false, question)))
 }
 
 fn main() -> ExitCode {

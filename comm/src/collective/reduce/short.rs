@@ -11,7 +11,7 @@ use crate::collective::fingerprint::{Fingerprint, Kind};
 use crate::collective::lane::Work;
 use crate::collective::operation::Call;
 use crate::collective::posts::{LINE_BYTES, Posts, Slot};
-use crate::{Communicator, Rank, Request, Result, check};
+use crate::{Communicator, Rank, Request, Result};
 
 /// Two ranks need no room for subtrees. Longer data is better stored as the general way chooses.
 const MOST_PAIR_BYTES: usize = 2 << 10;
@@ -110,7 +110,7 @@ impl Communicator {
         let board = self.collective_state().board.ready()?;
         // SAFETY: the caller's promise.
         let run = unsafe { Run::new([input, result, len], kernel, board.ranks()) };
-        let run = run.filter(|_| !check::is_on())?;
+        let run = run?;
         self.next_sequence();
         let posts = board.meet(self, &run.call(), |slot| run.post(slot));
         Some(posts.map(|posts| run.collect(self.rank(), board.ranks(), &posts)))

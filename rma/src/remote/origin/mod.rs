@@ -337,7 +337,7 @@ impl Origin {
 
     #[inline(never)]
     fn copy(&self, queue: &mut Queue, base: Address) -> Result<()> {
-        let Query { tag, head, results: parts, .. } = std::mem::take(&mut queue.batch.query);
+        let Query { tag, mut head, results: parts, .. } = std::mem::take(&mut queue.batch.query);
         let mut memory = PeerMemory::new(queue.process, base);
         let mut results = Vec::with_capacity(parts.iter().map(|(_, part)| part.len()).sum());
         let (mut commands, latch) = (&head[..], &self.control.header(queue.target).accumulating);
@@ -347,6 +347,8 @@ impl Origin {
             unsafe { run(&Command::read(&mut commands)?, &mut memory, latch, &mut results) }?;
         }
         memory.settle()?;
+        head.clear();
+        queue.batch.query.head = head;
         let mut results = &results[..];
         for (buffer, part) in parts {
             let result = results.split_off(..part.len()).expect("a result for each part");
