@@ -55,7 +55,7 @@ pub use fault::Agreement;
 pub use group::{Group, Similarity};
 pub use hosts::Hosts;
 pub use info::Info;
-pub use life_cycle::{finalize, init, promise_one_caller, release, solo, world};
+pub use life_cycle::{finalize, init, is_last_user, promise_one_caller, release, solo, world};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 pub use point_to_point::{Message, Pattern, SendMode, check_tag};
 pub use progress::{

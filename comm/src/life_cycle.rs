@@ -69,6 +69,11 @@ pub fn promise_one_caller(callers: check::Callers) {
     check::threads::promise(is_only_user.then_some(callers));
 }
 
+/// Whether the next [`finalize`] or [`release`] leaves the job.
+pub fn is_last_user() -> bool {
+    *locked(&USERS) == 1
+}
+
 /// Ends the world model. Collective, so that no rank leaves while another still needs it to make progress.
 pub fn finalize() -> Result<()> {
     // After the barrier, a peer that is still being called might be gone.

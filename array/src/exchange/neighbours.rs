@@ -15,9 +15,6 @@ use crate::layout::End;
 
 /// Below this many bytes from one rank, the receipt costs more than the copy. See `transom bench halo`.
 const READ_IN_PLACE: usize = 8 << 10;
-const LINE: usize = 64;
-/// Their lines, at both ends, stay in the first-level cache.
-const RUNS_PER_TURN: usize = 256;
 /// How long a wait with a deadline polls before it sleeps, as other waits do.
 const POLLING: Duration = Duration::from_micros(100);
 
@@ -25,31 +22,10 @@ const POLLING: Duration = Duration::from_micros(100);
 struct Move {
     to: Buffer,
     from: Buffer,
-    /// The bytes that it copies before the opposite face does.
-    turn: usize,
 }
 
-impl Move {
-    fn new(to: Buffer, from: Buffer) -> Move {
-        let run = from.average_run().max(1);
-        Move { to, from, turn: if run < LINE { RUNS_PER_TURN * run } else { usize::MAX } }
-    }
-}
-
-/// The two faces across the contiguous axis lie in the same cache lines, so they are copied in turns.
 fn copy(moves: &[Move]) {
-    for faces in moves.chunk_by(|a, b| a.turn == b.turn && a.from.len() == b.from.len()) {
-        let (len, turn) = (faces[0].from.len(), faces[0].turn);
-        if faces.len() == 1 || len <= turn {
-            faces.iter().for_each(|Move { to, from, .. }| to.copy_from(from, len));
-            continue;
-        }
-        for at in (0..len).step_by(turn) {
-            faces
-                .iter()
-                .for_each(|Move { to, from, .. }| to.copy_range(at, from, at, turn.min(len - at)));
-        }
-    }
+    moves.iter().for_each(|Move { to, from }| to.copy_from(from, from.len()));
 }
 
 /// What passes between this rank and another.
@@ -89,7 +65,7 @@ impl Neighbours {
             communicator.all_to_all_bytes(&faces.iter().map(choices).collect::<Vec<_>>())?;
 
         let (to, from) = std::mem::take(&mut faces[me]);
-        let own = to.into_iter().zip(from).map(|((to, _), from)| Move::new(to, from)).collect();
+        let own = to.into_iter().zip(from).map(|((to, _), from)| Move { to, from }).collect();
         let (mut links, mut posts) = (Vec::new(), Vec::new());
         // Each starts with another rank, so that they do not all read the same one at once.
         for rank in (me + 1..ranks).chain(0..me) {
@@ -100,7 +76,7 @@ impl Neighbours {
             let (mut reads, mut incoming) = (Vec::new(), Vec::new());
             for (to, from) in wanted {
                 match from {
-                    Some(from) => reads.push(Move::new(to, from)),
+                    Some(from) => reads.push(Move { to, from }),
                     None => incoming.push(to),
                 }
             }
@@ -163,9 +139,7 @@ unsafe fn wanted(flows: &[Flow], from: Rank, me: Rank) -> Result<Wanted> {
             wanted.push(unsafe {
                 let source =
                     flow.from.mapped(from).map(|at| flow.cells_at(&face, End::From, from, at));
-                // Otherwise mostly other cells would cross between the cores, and then cross back.
-                let source = source.transpose()?.filter(|it| it.average_run() >= LINE / 2);
-                (flow.cells(&face, End::To, me)?, source)
+                (flow.cells(&face, End::To, me)?, source.transpose()?)
             });
         }
     }

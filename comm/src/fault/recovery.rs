@@ -1,13 +1,17 @@
 //! `agree` and `shrink`, which work on a communicator whatever has happened to it.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use transom_datatype::Buffer;
+use transom_transport::locked;
 use zerocopy::IntoBytes;
 
 use super::agreement::{Ballot, Decision, Voters, Word, agree};
 use super::{failure_of, wait_for_news};
-use crate::{Communicator, Context, Error, Group, Process, Rank, Result, Tag, block_on, host};
+use crate::{
+    Communicator, Context, Error, Group, Process, Rank, Request, Result, Tag, block_on, host,
+};
 
 /// What the members of a communicator have agreed on.
 #[derive(Debug)]
@@ -47,6 +51,8 @@ impl Ballot for Vote {
 struct Assembly {
     all: Communicator,
     number: u32,
+    /// A rank owes nothing only once these have left.
+    releases: Mutex<Vec<Request>>,
 }
 
 impl Voters<Vote> for Assembly {
@@ -56,7 +62,10 @@ impl Voters<Vote> for Assembly {
             Word::Proposal(decision) => (1, decision.author, Some(&decision.value)),
             Word::Final(decision) => (2, decision.author, Some(&decision.value)),
             Word::Acceptance => (3, 0, None),
-            Word::Release => (4, 0, None),
+            Word::Release => {
+                let release = self.all.exchange(self.tag()).send(&Buffer::empty(), to, 4);
+                return locked(&self.releases).push(release);
+            }
         };
         let words =
             vote.map(|it| [&[author as u64, it.flags], &*it.failed, &it.acknowledged].concat());
@@ -120,11 +129,17 @@ impl Communicator {
         let flags = (!0 << 32 | u64::from(flag)).rotate_left(turn(is_second));
         let shift = turn(self.is_inter() && !is_second);
         let all = Communicator::new(all, None, Context::named((self.context(), "agreement")), None);
-        let assembly = Assembly { all, number: self.health().agreements.fetch_add(1, Relaxed) };
+        let number = self.health().agreements.fetch_add(1, Relaxed);
+        let assembly = Assembly { all, number, releases: Mutex::default() };
         async move {
             let (me, size) = (assembly.all.rank(), assembly.all.size());
             let mut sum = agree(&assembly, me, size, Vote { flags, failed, acknowledged }).await;
             sum.flags >>= shift;
+            let releases = std::mem::take(&mut *locked(&assembly.releases));
+            for release in releases {
+                // It fails only for a rank that has died.
+                let _ = release.await;
+            }
             // Afterwards the program can ask who has failed.
             let failed: Vec<Process> = assembly.members_in(&sum.failed).collect();
             wait_for_news(|| failed.iter().all(|&it| failure_of(it).is_some())).await?;

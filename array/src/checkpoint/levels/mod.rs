@@ -92,6 +92,10 @@ fn finish_all(communicator: &Communicator, requests: &[Request]) -> Result<()> {
 
 /// Removes the local copies of all folders that are still open, once nothing is being saved.
 pub(super) fn tidy_all() {
+    // Another session may go on saving.
+    if !transom_comm::is_last_user() {
+        return;
+    }
     let open: Vec<_> = locked(&OPEN).iter().filter_map(Weak::upgrade).collect();
     open.iter().for_each(|levels| levels.tidy(levels.drain.wait().is_ok()));
 }
