@@ -27,7 +27,6 @@ test-flang:
 
 survival-test:
 	TRANSOM_TEST_SEEDS=200 cargo test --workspace --test heat --test failures -- --nocapture same_bytes random_moments
-	cargo test --workspace --lib -- --ignored --nocapture five_survivors
 
 # A shell does not expand the tilde in PREFIX=~/DIR for make.
 install:

@@ -5,7 +5,8 @@
 //!
 //! The lowest living rank leads. It collects the votes, proposes their sum, waits until all have
 //! accepted that, and releases them. A rank that holds a proposal when its leader dies passes it
-//! to all others. So a rank that has returned owes nobody anything, and may even end.
+//! to all others and returns. The next leader proposes the latest of those in place of a sum, as
+//! in Paxos. So a rank that has returned owes nobody anything, and may even end.
 //!
 //! Cost: four messages for each rank. Only the death of a leader makes every rank send to every other.
 
@@ -17,7 +18,7 @@ pub(super) trait Ballot: Clone {
     fn add(&mut self, rank: Rank, vote: Option<&Self>);
 }
 
-/// A sum of votes, and the leader that has made it.
+/// A sum of votes, and the leader that has proposed it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Decision<B> {
     pub author: Rank,
@@ -43,27 +44,25 @@ pub(super) trait Voters<B> {
 
 /// Gives all that survive it the same value, to which each of them has contributed.
 pub(super) async fn agree<B: Ballot>(voters: &impl Voters<B>, me: Rank, size: usize, own: B) -> B {
-    let finish = |leader: Rank, decision: Decision<B>| {
-        let (value, word) = (decision.value.clone(), Word::Final(decision));
-        (leader + 1..size).filter(|&rank| rank != me).for_each(|rank| voters.send(rank, &word));
-        value
-    };
+    let mut earlier = Vec::new();
     for leader in 0..me {
         voters.send(leader, &Word::Vote(own.clone()));
         match voters.receive(leader).await {
             Some(Word::Proposal(decision)) => {
                 voters.send(leader, &Word::Acceptance);
-                return match voters.receive(leader).await {
-                    Some(_) => decision.value,
-                    None => finish(leader, decision),
-                };
+                if voters.receive(leader).await.is_none() {
+                    let word = Word::Final(decision.clone());
+                    let others = (leader + 1..size).filter(|&rank| rank != me);
+                    others.for_each(|rank| voters.send(rank, &word));
+                }
+                return decision.value;
             }
-            Some(Word::Final(decision)) => return finish(leader, decision),
+            Some(Word::Final(decision)) => earlier.push(decision),
             _ => {}
         }
     }
 
-    let (mut sum, mut earlier, mut waiting) = (own, None::<Decision<B>>, Vec::new());
+    let (mut sum, mut waiting) = (own, Vec::new());
     (0..me).for_each(|rank| sum.add(rank, None));
     for rank in me + 1..size {
         match voters.receive(rank).await {
@@ -71,15 +70,13 @@ pub(super) async fn agree<B: Ballot>(voters: &impl Voters<B>, me: Rank, size: us
                 sum.add(rank, Some(&vote));
                 waiting.push(rank);
             }
-            // An older one may come from a rank that has died since, unheard by the later leader.
-            Some(Word::Final(decision)) => {
-                earlier = earlier.into_iter().chain([decision]).max_by_key(|it| it.author)
-            }
+            Some(Word::Final(decision)) => earlier.push(decision),
             _ => sum.add(rank, None),
         }
     }
-    let decision = earlier.unwrap_or(Decision { author: me, value: sum });
-    let (value, proposal) = (decision.value.clone(), Word::Proposal(decision));
+    // An older one may come from a rank that has died since, unheard by a later leader.
+    let value = earlier.into_iter().max_by_key(|it| it.author).map_or(sum, |it| it.value);
+    let proposal = Word::Proposal(Decision { author: me, value: value.clone() });
     waiting.iter().for_each(|&rank| voters.send(rank, &proposal));
     for &rank in &waiting {
         voters.receive(rank).await;
@@ -144,7 +141,7 @@ mod model {
     }
 
     /// A rank's sends between two receives are one step, since a death may lose any of them.
-    fn explore(size: usize, most_deaths: u32) -> usize {
+    fn explore(size: usize) -> usize {
         let start = (vec![History::new(); size], 0_u8);
         let (mut seen, mut open) = (FxHashSet::from_iter([start.clone()]), vec![start]);
         while let Some((histories, dead)) = open.pop() {
@@ -167,24 +164,17 @@ mod model {
                 assert!(decided.all(|other| other == first), "{histories:?}");
                 assert!(lost & !dead == 0 && voted == !lost & ((1 << size) - 1), "{histories:?}");
             }
-            if dead.count_ones() < most_deaths {
-                next.extend(living().map(|rank| (histories.clone(), dead | 1 << rank)));
-            }
+            next.extend(living().map(|rank| (histories.clone(), dead | 1 << rank)));
             open.extend(next.into_iter().filter(|state| seen.insert(state.clone())));
         }
         seen.len()
     }
 
+    /// It takes five ranks for the decisions of two dead leaders to cross.
     #[test]
     fn survivors_decide_alike_whoever_dies() {
-        for size in 1..=4 {
-            assert!(explore(size, size as u32) >= 1 << size);
+        for size in 1..=5 {
+            assert!(explore(size) >= 1 << size);
         }
-    }
-
-    #[test]
-    #[ignore = "it takes a minute"]
-    fn five_survivors_decide_alike_whoever_dies() {
-        println!("{} states", explore(5, 4));
     }
 }
