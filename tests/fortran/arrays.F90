@@ -18,6 +18,7 @@ program arrays
   real(real32), pointer :: too_short(:, :) => null()
   type(particle), target :: cells(0:3)
   integer(int64), allocatable :: steps(:), sizes(:)
+  logical :: is_due
   integer(int64) :: step, count
   integer(MPI_ADDRESS_KIND) :: offsets(2) = [0, 8]
   character(:), allocatable :: note
@@ -65,6 +66,8 @@ program arrays
       OK(transom_checkpoints_add_records(saved, "p", p, record, "mass,id"))
       OK(transom_checkpoints_add_records(saved, "x", x, MPI_REAL8))
       OK(transom_checkpoints_set_metadata(saved, "note", merge("one", "two", step == 1)))
+      OK(transom_checkpoints_is_due(saved, 1e9_real64, is_due))
+      CHECK(is_due .eqv. step == 1)
       OK(transom_checkpoints_save(saved, step))
     end do
     if (me == 0) print "(a)", "fresh"

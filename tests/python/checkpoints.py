@@ -46,6 +46,10 @@ def save(rank, size):
             arrays |= {"p": Records(particles(step, rank)), "time": Replicated(step / 4)}
             arrays["table"].data[:] = step
             saved.save(step, arrays, {"note": step * 1.5}, background=step == 2)
+    with transom.Checkpoints("in-levels", levels=True) as saved:
+        assert saved.is_due(1e9)
+        saved.save(4, arrays)
+        assert not saved.is_due(1e9) and saved.restore(arrays).step == 4
 
 
 def restore(rank, size):
