@@ -98,6 +98,7 @@ pub fn finalize() -> Result<()> {
         }
     }
     // Every rank has finished its receives, so what is still unsent to one will never be wanted.
+    check::fail_unless_launched();
     leave(|| engine().has_sent_to_other_jobs(), service::stop_thread);
     met
 }

@@ -57,6 +57,13 @@ pub(crate) fn begin(logbook: &Logbook) -> Result<()> {
     Ok(())
 }
 
+/// Has errors fail a job whose launcher knows nothing of them. All ranks have come to its end.
+pub(crate) fn fail_unless_launched() {
+    if is_on() && findings().errors() > 0 && host().life_cycle().appnum().is_none() {
+        crate::abort(1);
+    }
+}
+
 fn findings() -> &'static Findings {
     Findings::of(host().observer())
 }
