@@ -110,6 +110,10 @@ impl Memory for PeerMemory {
         self.local.clear();
         self.remote.clear();
         copied.map_err(|cause| {
+            // The kernel knows of a death before the launcher has told of it.
+            if cause.raw_os_error() == Some(nix::libc::ESRCH) && host().tolerates_failures() {
+                return Error::of_failed(self.peer);
+            }
             let is_short = cause.kind() == std::io::ErrorKind::OutOfMemory;
             let action = "cannot copy between the origin's buffer and the target's window";
             Error::new(
