@@ -165,6 +165,10 @@ impl Ledger {
         let withheld = action.result().filter(|_| borrows && packed.end <= MOST_WITHHELD);
         let withheld = withheld.map(|_| Scratch::bytes(packed.end)).transpose()?;
         perform(withheld.as_ref().map_or(action, |it| action.with_result(it.buffer())))?;
+        if head.has_checksum != 0 {
+            // A put that waited in a batch would cover up the target's later stores.
+            window.complete_issued(Some(target.rank), Flush::Remote)?;
+        }
         if class.has_result() {
             window.complete_issued(Some(target.rank), Flush::Local)?;
             if class.is_atomic() {
