@@ -76,13 +76,26 @@ fn find_or_make(
     let folder =
         cache.ok_or_else(|| io::Error::other("neither XDG_CACHE_HOME nor HOME is set"))?.join(name);
     if !folder.exists() {
-        make(compiler, is_gnu, &sources, &folder)?;
+        let needs: &[&str] = if is_gnu {
+            &["-ffree-line-length-none"]
+        } else if version.contains("flang-new version 19.") {
+            // `MPI_Sizeof` takes any rank, which that release compiles only on request.
+            &["-w", "-mmlir", "-allow-assumed-rank"]
+        } else {
+            &[]
+        };
+        make(compiler, needs, &sources, &folder)?;
     }
     Ok(folder)
 }
 
 /// Wrappers may run side by side, so a folder gets its name only once it is whole.
-fn make(compiler: &[OsString], is_gnu: bool, sources: &[PathBuf], folder: &Path) -> io::Result<()> {
+fn make(
+    compiler: &[OsString],
+    needs: &[&str],
+    sources: &[PathBuf],
+    folder: &Path,
+) -> io::Result<()> {
     let parent = folder.parent().unwrap_or(folder);
     let mut draft = tempfile::Builder::new();
     let draft = fs::create_dir_all(parent)
@@ -93,8 +106,7 @@ fn make(compiler: &[OsString], is_gnu: bool, sources: &[PathBuf], folder: &Path)
             about(parent)(cause)
         ))
     })?;
-    let flags =
-        ["-c", "-O2", "-fPIC"].into_iter().chain(is_gnu.then_some("-ffree-line-length-none"));
+    let flags = ["-c", "-O2", "-fPIC"].iter().chain(needs);
     run(command(compiler).args(flags).args(sources).current_dir(&draft))?;
     let objects = SOURCES.map(|name| draft.path().join(name).with_extension("o"));
     run(Command::new("ar")
