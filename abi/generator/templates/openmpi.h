@@ -12,6 +12,11 @@ extern "C" {
 
 #define TRANSOM 1
 
+/* ROMIO's names from before file calls had ordinary requests. */
+#define MPIO_Request MPI_Request
+#define MPIO_Wait MPI_Wait
+#define MPIO_Test MPI_Test
+
 typedef ptrdiff_t MPI_Aint;
 typedef long long MPI_Offset;
 typedef long long MPI_Count;

@@ -46,8 +46,10 @@ def lammps(bench: Bench) -> None:
     compare(bench, "lammps", root, example, 1e-6)
 
 
-GROMACS_SETTINGS = """integrator = md\nnsteps = 200\ndt = 0.002\nnstenergy = 50\nnstcalcenergy = 50
-coulombtype = PME\nrcoulomb = 0.8\nrvdw = 0.8\ngen-vel = yes\ngen-seed = 1\n"""
+# By default a few pairs are missed between two searches, and which ones turns on the domains.
+GROMACS_SETTINGS = """integrator = md\nnsteps = 100\ndt = 0.002\nnstenergy = 25\nnstcalcenergy = 25
+coulombtype = PME\nrcoulomb = 0.8\nrvdw = 0.8\ngen-vel = yes\ngen-seed = 1
+verlet-buffer-tolerance = -1\nrlist = 1.0\nnstlist = 5\n"""
 GROMACS_TOPOLOGY = """#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"
 [ system ]\nWater\n[ molecules ]\nSOL 1728\n"""
 
@@ -66,7 +68,7 @@ def gromacs(bench: Bench) -> None:
         job.expect(f"Using {job.ranks} MPI process", output)
         return numbers(r"(?m)^ +(?:Potential|Kinetic En.|Coul. recip.) +(\S+)", job.alone("gmx_mpi_d", "dump", "-e", "ener"))
 
-    compare(bench, "gromacs", root, example, 1e-4)
+    compare(bench, "gromacs", root, example, 1e-5)
 
 
 def espresso(bench: Bench) -> None:
@@ -155,9 +157,11 @@ def fftw(bench: Bench) -> None:
     if not (source / "config.h").exists():
         call(["./configure", "--disable-fortran", "--disable-dependency-tracking"], source)
     harness = re.findall(r"[\w-]+\.c\b", (source / "libbench2/Makefile.am").read_text().partition("_SOURCES")[2])
-    inputs = [*(source / "libbench2" / it for it in harness), *(source / "tests" / it for it in ("fftw-bench.c", "hook.c"))]
+    inputs = [*(source / "tests" / it for it in ("fftw-bench.c", "hook.c")), *(source / "libbench2" / it for it in harness)]
     libraries = [next(root.glob(f"usr/lib/*/{it}.so.3")) for it in ("libfftw3_mpi", "libfftw3")]
     flags = ["-O0", *(f"-I{source / it}" for it in (".", "api", "mpi")), "-Wl,--allow-shlib-undefined"]
+    # The harness is meant to be an archive, whose defaults give way to what comes before them.
+    flags.append("-Wl,--allow-multiple-definition")
     program = bench.compile(root / "built/mpi-bench", *flags, source / "mpi/mpi-bench.c", *inputs, *libraries, abi="openmpi")
     problems = ("ocf64x48x40", "icb120x90", "orf50x60x32", "irb96x70", "ocf65536", "ok60e10x48o01", "ofr]13x70v3")
 
