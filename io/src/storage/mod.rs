@@ -148,7 +148,12 @@ impl Storage {
         }
         let open = |flags| {
             let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
-            let open = || fcntl::open(path, flags, Mode::from_bits_truncate(permissions));
+            let open = |flags| fcntl::open(path, flags, Mode::from_bits_truncate(permissions));
+            // FUSE looks the name up and then creates it, and another host may come between.
+            let open = || match open(flags) {
+                Err(Errno::EEXIST) if !flags.contains(OFlag::O_EXCL) => open(flags),
+                opened => opened,
+            };
             retrying(SystemCall::Open, open).map_err(fail)
         };
         let lays_out = flags.contains(OFlag::O_CREAT)

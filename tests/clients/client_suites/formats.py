@@ -6,7 +6,7 @@ from mpich_suite.build import automake_rules
 from mpich_suite.source import call
 
 from . import packages
-from .bench import Bench
+from .bench import SECONDS, Bench
 from .python import conda_forge
 
 HDF5_RANKS = 6
@@ -34,14 +34,16 @@ def hdf5(bench: Bench, abi: str = "mpich") -> None:
     needs = [f"-l:lib{name}" for name in ("sz.so.2", "curl.so.4", "crypto.so.3", "z.so.1")]
     linking: list[str | Path] = [built / "harness.a", libraries / f"libhdf5_{abi}.a", f"-L{libraries}", *needs]
     rules = automake_rules(source / "testpar")
-    variables = {"LD_LIBRARY_PATH": str(libraries), "HDF5TestExpress": "3"}
+    variables = {"LD_LIBRARY_PATH": str(libraries), "HDF5TestExpress": "3", "HDF5_ALARM_SECONDS": str(SECONDS)}
 
     def job(name: str) -> list[str | Path]:
         inputs = [source / "testpar" / it for it in rules.get(f"{name}_SOURCES", [f"{name}.c"])]
         program = bench.compile(built / name, *flags, *inputs, *linking, f"-Wl,-rpath-link,{libraries}", abi=abi)
         # One test starts itself again, from the working directory.
         (Path(bench.scratch.name) / name).symlink_to(program)
-        return bench.mpiexec(HDF5_RANKS, program)
+        # Its ranks race to create a file with plain `open`, which MooseFS refuses to some of them.
+        left_out = ["-x", "nocolcause"] if name == "testphdf5" and "-hosts" in bench.launcher_options else []
+        return bench.mpiexec(HDF5_RANKS, program, *left_out)
 
     for name in rules["TEST_PROG_PARA"]:
         if bench.wants(f"hdf5/{name}"):

@@ -183,6 +183,11 @@ fn checkpoints_need_no_flock() {
 fn write_beside_each_other(world: &Communicator, folder: &Path) {
     let (rank, path) = (world.rank(), folder.join("file"));
     let watcher = || open(&solo(), &path, Mode::READ_ONLY, &[]);
+    for name in 0..10 {
+        // The hosts race to create it.
+        world.synchronize().unwrap();
+        open(&solo(), &folder.join(name.to_string()), CREATE, &[]).close().unwrap();
+    }
     let mut len = 0;
     for (users, is_collective) in [(world.clone(), false), (world.clone(), true), (solo(), false)] {
         let (file, watcher) = (open(&users, &path, CREATE, &[]), watcher());
