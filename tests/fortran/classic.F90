@@ -22,19 +22,20 @@ contains
   end subroutine
 
   subroutine sentinels()
-    integer, volatile :: values(2)
+    integer :: values(2)
+    integer, volatile :: hidden(2)
     integer :: absolute, graph, none(1), sources, destinations
     integer(MPI_ADDRESS_KIND) :: address(1)
     logical :: weighted
     values = me + 1
     call MPI_Allreduce(MPI_IN_PLACE, values, 2, MPI_INTEGER, MPI_MAX, MPI_COMM_WORLD, e)
     CHECK(all(values == ranks))
-    values = me
-    call MPI_Get_address(values(2), address(1), e)
+    hidden = me
+    call MPI_Get_address(hidden(2), address(1), e)
     call MPI_Type_create_hindexed(1, [1], address, MPI_INTEGER, absolute, e)
     call MPI_Type_commit(absolute, e)
     call MPI_Bcast(MPI_BOTTOM, 1, absolute, 1, MPI_COMM_WORLD, e)
-    CHECK(all(values == [me, 1]))
+    CHECK(all(hidden == [me, 1]))
     call MPI_Type_free(absolute, e)
     CHECK(absolute == MPI_DATATYPE_NULL)
     MPI_STATUS_IGNORE = -7
