@@ -13,7 +13,7 @@ use transom_comm::ErrorClass;
 
 use crate::constants as mpi;
 use crate::errors::{Result, bail};
-use crate::face::Constant;
+use crate::face::{Constant, Face};
 use crate::lock::Lock;
 
 /// Codes with a message lie between every class and `MPI_ERR_LASTCODE`.
@@ -44,6 +44,9 @@ fn has_places() -> bool {
 
 /// A new code of `class` that stands for `message`.
 pub fn record(class: ErrorClass, call: &str, message: impl Display) -> i32 {
+    // Open MPI's programs do not know this class.
+    let is_unknown = Face::current() == Face::OpenMpi && matches!(class, ErrorClass::Errhandler);
+    let class = if is_unknown { ErrorClass::Arg } else { class };
     let class = mpi::ERROR_CLASSES
         .iter()
         .find(|constant| constant.name == class.name())

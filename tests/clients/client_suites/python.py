@@ -1,6 +1,7 @@
 """mpi4py's own tests, and a round trip through h5py."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import packages
@@ -20,17 +21,19 @@ def conda_forge(bench: Bench) -> Path:
 
 
 def mpi4py_for_open_mpi(bench: Bench) -> None:
-    """The wheel's other extension, which was built for Open MPI 5."""
-    mpi4py(bench, "--abi=openmpi")
+    """The wheel's other extension, which was built for Open MPI 5, and so lacks MPI_COMM_TYPE_RESOURCE_GUIDED."""
+    mpi4py(bench, "--abi=openmpi", left_out=["*.testSplitTypeResourceGuided"])
 
 
-def mpi4py(bench: Bench, *options: str) -> None:
+def mpi4py(bench: Bench, *options: str, left_out: Sequence[str] = ()) -> None:
     """PyPI's wheel, with no settings."""
     tests = packages.source_distribution(bench.cache / "mpi4py", "mpi4py", MPI4PY) / "test"
     words: list[str | Path] = [*options, serial_python(bench), tests / "main.py"]
     for name in exceptions():
         if name.startswith("mpi4py/") and not bench.wants(name):
             words += ["-x", name.removeprefix("mpi4py/")]
+    for pattern in left_out:
+        words += ["-x", pattern]
     for ranks in (2,) if bench.is_quick else (1, 2, 3, 5):
         if not bench.wants(name := f"mpi4py on {ranks} ranks"):
             continue
