@@ -140,7 +140,8 @@ fn generated_files_are_current() {
 #[test]
 fn the_standard_face_has_every_function() {
     let chapters = functions::parse(include_str!("../table/functions.txt")).unwrap();
-    let functions = || chapters.iter().flat_map(|chapter| chapter.on(Face::Standard));
+    let on_face = || chapters.iter().flat_map(|chapter| chapter.on(Face::Standard));
+    let functions = || on_face().filter(|function| !function.is_extension);
     assert_eq!(functions().count(), 664);
     assert_eq!(functions().filter(|function| function.name.ends_with("_c")).count(), 161);
 }

@@ -281,6 +281,7 @@ pub fn parse_size(text: &str) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::FileSystem;
 
     fn hosts(count: usize, ranks: usize) -> Placement {
         Placement { hosts: vec![vec![0; ranks]; count], here: 0 }
@@ -303,7 +304,8 @@ mod tests {
             ("file_perm", "640"),
             ("access_style", "read_once, sequential"),
         ]);
-        let layout = <Layout as zerocopy::FromZeros>::new_zeroed();
+        let file = std::fs::File::open("/dev/null").unwrap();
+        let layout = Layout::of(std::os::fd::AsFd::as_fd(&file), FileSystem::numbered(0), 0);
         let geometry = Geometry::new(&hints.collective, &hosts(1, 4), layout.striping_at(0));
         assert_eq!((geometry.block, geometry.aggregators, geometry.unit), (2 << 20, 3, 128 << 10));
         assert_eq!(hints.collective.buffering, [Switch::OFF, Switch::ON]);

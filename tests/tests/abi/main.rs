@@ -68,11 +68,12 @@ fn a_fatal_error_names_the_rank_the_call_and_the_value() {
 
 #[test]
 fn each_library_exports_what_its_header_declares() {
-    const NOTIFIED: usize = 21;
+    // Notified operations, and ULFM.
+    const EXTENSIONS: usize = 21 + 10;
     let faces = [
-        ("include/mpi.h", "lib/libmpi_abi.so.1", 664 + NOTIFIED),
-        ("include/mpich/mpi.h", "lib/mpich/libmpi.so.12", 709 + NOTIFIED),
-        ("include/openmpi/mpi.h", "lib/openmpi/libmpi.so.40", 704 + NOTIFIED),
+        ("include/mpi.h", "lib/libmpi_abi.so.1", 664 + EXTENSIONS),
+        ("include/mpich/mpi.h", "lib/mpich/libmpi.so.12", 709 + EXTENSIONS),
+        ("include/openmpi/mpi.h", "lib/openmpi/libmpi.so.40", 704 + EXTENSIONS),
     ];
     let is_c_function = |name: &&str| {
         (name.contains("MPI_") || name.contains("MPIX_")) && name.contains(char::is_lowercase)
