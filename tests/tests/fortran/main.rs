@@ -152,7 +152,9 @@ fn prebuilt_programs_get_our_libraries_under_mpichs_names() {
         fs::write(program.0.path().join(name), "no library").unwrap();
     }
     Finished::of(gfortran.current_dir(&program.0)).expect_success();
-    assert_eq!(program.run(&["-n", "2"], &[]).status, 127);
+    // On its own it finds the broken libraries beside it.
+    assert_eq!(Finished::of(&mut Command::new(program.0.path().join("program"))).status, 127);
+    program.run(&["-n", "2"], &[]).expect_success();
     program.run(&["--abi", "mpich", "-n", "2"], &[]).expect_success();
 }
 

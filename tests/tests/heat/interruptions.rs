@@ -73,7 +73,9 @@ fn sigterm_saves_and_the_next_run_resumes() {
     }
     kill(Pid::from_raw(job.id() as i32), Signal::SIGTERM).unwrap();
     let run = Finished::from(job.wait_with_output().unwrap());
-    assert_eq!((run.status, &*run.stderr, bench.names()), (143, "", vec!["saved".into()]));
+    assert_eq!((run.status, bench.names()), (143, vec!["saved".into()]));
+    let places = run.stderr.strip_prefix("where the ranks were at SIGTERM:\n");
+    assert!(places.is_some_and(|it| it.lines().all(|line| line.starts_with("  "))), "{run:?}");
     let said = run.stdout.split_once("saved step ").unwrap().1;
     let step: u64 = said.split(' ').next().unwrap().parse().unwrap();
 

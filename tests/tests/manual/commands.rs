@@ -34,6 +34,8 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("make conformance", ".ci/run", "make conformance-quick"),
     ("make clients", ".ci/run", "make clients-quick"),
     ("make cluster-test", "Makefile", "tests/cluster/test"),
+    ("make cluster-quick", ".ci/run", "make cluster-quick"),
+    ("make scale-test", "Makefile", "TRANSOM_TEST_RANKS_PER_HOST=100"),
     ("make survival-test", "Makefile", "TRANSOM_TEST_SEEDS=200"),
     ("make shared-fs-test", "Makefile", "tests/shared-fs/test"),
     ("tests/conformance/run", "Makefile", "tests/conformance/run"),
@@ -41,6 +43,7 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     // A benchmark is a script of its own, whose figures no test could judge.
     ("bench/run", "bench/run", "usage:"),
     ("bench/compare", "bench/compare", "--mpi"),
+    ("scripts/check-open-mpi", "scripts/check-open-mpi", "PREFIX"),
     ("pip install", "scripts/check-installs", "pip install"),
     ("cargo install --locked --git", "scripts/check-installs", "--locked --git"),
     ("cargo add transom --git", "scripts/check-installs", "transom --git"),
@@ -62,6 +65,8 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("mpiexec -hosts", "tests/tests/heat/results.rs", "-hosts"),
     ("mpiexec -f", "tests/tests/cluster/launching.rs", "\"-f\""),
     ("srun --mpi=pmi2", "tests/tests/cluster/scheduler.rs", "PMI_FD"),
+    ("srun --mpi=pmix", "tests/cluster/test", "srun --mpi=$interface"),
+    ("srun --mpi=none", "tests/tests/cluster/scheduler.rs", "SLURM_STEP_NUM_TASKS"),
     ("transom status", "tests/tests/hangs/watching.rs", "\"status\""),
 ];
 
