@@ -66,7 +66,7 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("mpiexec -f", "tests/tests/cluster/launching.rs", "\"-f\""),
     ("srun --mpi=pmi2", "tests/tests/cluster/scheduler.rs", "PMI_FD"),
     ("srun --mpi=pmix", "tests/cluster/test", "srun --mpi=$interface"),
-    ("srun --mpi=none", "tests/tests/cluster/scheduler.rs", "SLURM_STEP_NUM_TASKS"),
+    ("srun --mpi=none", "tests/tests/launch/joining.rs", "SLURM_STEP_NUM_TASKS"),
     ("transom status", "tests/tests/hangs/watching.rs", "\"status\""),
 ];
 
