@@ -320,6 +320,11 @@ impl Endpoint {
         }
     }
 
+    /// Whether [`has_departed`](Self::has_departed) may come to hold with nobody doing anything.
+    pub fn awaits_departure(&mut self) -> bool {
+        self.count_fabrics(&mut |fabric| fabric.awaits_departure()) > 0
+    }
+
     /// Whether records wait for a peer that has not yet been reached.
     pub fn is_connecting(&mut self) -> bool {
         self.count_fabrics(&mut |fabric| fabric.is_connecting()) > 0

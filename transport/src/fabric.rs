@@ -82,6 +82,11 @@ pub(crate) trait Fabric: Send {
     /// Whether `peer` has ended in good order. Records for it are dropped.
     fn has_departed(&self, peer: Process) -> bool;
 
+    /// Whether a peer has said farewell whose end only a timer will show.
+    fn awaits_departure(&self) -> bool {
+        false
+    }
+
     /// Whether records wait for a peer that has not yet been reached.
     fn is_connecting(&self) -> bool;
 

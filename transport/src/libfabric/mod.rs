@@ -204,6 +204,11 @@ impl Fabric for Messages {
             && carrier.arrived.is_empty()
     }
 
+    fn awaits_departure(&self) -> bool {
+        let carrier = self.fabric.carrier();
+        carrier.links.values().any(|link| link.has_said_farewell && link.end.is_none())
+    }
+
     fn is_connecting(&self) -> bool {
         self.fabric.carrier().links.values().any(|link| link.is_calling)
     }
