@@ -8,6 +8,7 @@ use std::ptr::{null, null_mut};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::mapping::layout_in;
 use super::store::Store;
@@ -20,6 +21,8 @@ const WILDCARD: u32 = u32::MAX - 1;
 const GLOBAL_SCOPE: u8 = 3;
 /// How long a get waits for a rank that has yet to start. Slurm gives a fence as long.
 const GET_SECONDS: usize = 300;
+const RETRY_PAUSE: Duration = Duration::from_millis(10);
+const NOT_FOUND: c_int = -46;
 
 // The types of values.
 const BOOL: u16 = 1;
@@ -143,13 +146,20 @@ impl Client {
 
     /// What the launcher has told this process at its start.
     fn fact(&self, rank: u32, key: &str) -> Result<Datum> {
-        self.fetch(rank, key, Info::new("pmix.optional", BOOL, 1))
+        self.fetch(rank, key, Info::new("pmix.optional", BOOL, 1), Duration::ZERO)
     }
 
-    fn fetch(&self, rank: u32, key: &str, directive: Info) -> Result<Datum> {
+    /// Asks again for a missing key, until its `patience` is over.
+    fn fetch(&self, rank: u32, key: &str, directive: Info, patience: Duration) -> Result<Datum> {
         let (owner, name, mut found) = (Proc { rank, ..self.me }, text(key), null_mut());
-        // SAFETY: all arguments outlive the call.
-        let status = unsafe { (self.calls.get)(&owner, name.as_ptr(), &directive, 1, &mut found) };
+        let start = Instant::now();
+        let status = loop {
+            // SAFETY: all arguments outlive the call.
+            match unsafe { (self.calls.get)(&owner, name.as_ptr(), &directive, 1, &mut found) } {
+                NOT_FOUND if start.elapsed() < patience => std::thread::sleep(RETRY_PAUSE),
+                status => break status,
+            }
+        };
         self.check(&format!("PMIx_Get of {key}"), status)?;
         // SAFETY: on success the value, and what its type says that it points to, are ours and
         // come from `malloc`. Not all versions have a function that frees them.
@@ -230,7 +240,9 @@ impl Store for Client {
             *is_initialised = self.connect().map(|_| true)?;
         }
         let limit = Info::new("pmix.timeout", INT, GET_SECONDS);
-        match self.fetch(rank as u32, key, limit)? {
+        // Before a fence, a server may deny a key whose rank has yet to commit.
+        let seconds = if self.can_get_early() { GET_SECONDS } else { 0 };
+        match self.fetch(rank as u32, key, limit, Duration::from_secs(seconds as u64))? {
             Datum::Bytes(bytes) => Ok(bytes),
             _ => Err(Error::Launcher(format!("it garbled `{key}`"))),
         }
