@@ -9,7 +9,7 @@ TESTS ?=
 # The shell reads these from its environment, so they may hold any character.
 export PREFIX DESTDIR PROFILE
 
-.PHONY: all test test-aarch64 test-flang survival-test install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test scale-test cluster-quick
+.PHONY: all test test-aarch64 test-flang survival-test install dist wheel check-installs conformance conformance-quick clients clients-quick cluster-test shared-fs-test gpu-test scale-test cluster-quick
 
 all:
 	scripts/stage "$$PROFILE"
@@ -66,3 +66,6 @@ scale-test:
 
 shared-fs-test:
 	set -f; tests/shared-fs/test "$$(scripts/stage "$$PROFILE")" $(TESTS)
+
+gpu-test:
+	tests/gpu/test "$$(scripts/stage "$$PROFILE")"

@@ -35,7 +35,7 @@ mod unwind;
 pub mod window;
 
 pub use buffer::{
-    Blocks, Buffers, Destination, DestinationBlocks, InPlace, Memory, Operand, Source,
+    Blocks, Buffers, Destination, DestinationBlocks, DeviceSlice, InPlace, Memory, Operand, Source,
     SourceBlocks, View,
 };
 pub use communicator::{

@@ -1890,6 +1890,8 @@ int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm);
 int PMPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm);
 
 /* MPICH's extensions */
+int MPIX_Query_cuda_support(void);
+int PMPIX_Query_cuda_support(void);
 
 /* Conversions to and from Fortran (sections 19.3.4 and 19.3.5), which this ABI leaves out. They are
    made of what it has, so that a program which uses them still runs on any library with the ABI. */

@@ -2,8 +2,8 @@
 //!
 //! A put of one word and its flush are a store and a fence, so every instruction around them counts.
 //! Here they need no stack frame, and do not ask whether somebody is watching: a window is not
-//! [found quickly](Handle::find_quickly) under a trace or the checks, and `transom status` is
-//! answered by the flush that now and then goes the long way.
+//! [found quickly](Handle::find_quickly) under a trace, the checks or beside a GPU, and
+//! `transom status` is answered by the flush that now and then goes the long way.
 
 use transom_rma::Run;
 

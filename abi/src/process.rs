@@ -24,9 +24,6 @@ pub struct World {
 static WORLD: OnceLock<World> = OnceLock::new();
 static HAS_JOINED: AtomicBool = AtomicBool::new(false);
 
-/// The kinds of memory that MPI calls accept (section 11.4.3).
-pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
-
 pub const THREAD_LEVELS: [Constant; 4] =
     [mpi::THREAD_SINGLE, mpi::THREAD_FUNNELED, mpi::THREAD_SERIALIZED, mpi::THREAD_MULTIPLE];
 
@@ -149,6 +146,7 @@ pub fn environment(arguments: Option<Vec<String>>) -> Info {
     let arguments = arguments.unwrap_or_else(of_process);
     let level = world
         .and_then(|world| THREAD_LEVELS.into_iter().find(|level| world.thread_level == *level));
+    let kinds = transom_comm::memory_kinds();
     let entries = [
         ("command", arguments.first().cloned()),
         ("argv", arguments.get(1..).map(|rest| rest.join(" "))),
@@ -157,7 +155,7 @@ pub fn environment(arguments: Option<Vec<String>>) -> Info {
         ("arch", Some(std::env::consts::ARCH.into())),
         ("wdir", std::env::current_dir().ok().map(|folder| folder.display().to_string())),
         ("thread_level", level.map(|level| level.name.into())),
-        (MEMORY_KINDS.0, Some(MEMORY_KINDS.1.into())),
+        (kinds.0, Some(kinds.1.into())),
     ];
     let fits = |value: &String| !value.is_empty() && value.len() < mpi::MAX_INFO_VAL.size();
     entries.into_iter().filter_map(|(key, value)| Some((key, value.filter(fits)?))).collect()

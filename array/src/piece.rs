@@ -2,6 +2,7 @@
 
 use transom_comm::{Result, bail};
 use transom_datatype::{Buffer, Datatype, Order, Primitive};
+use transom_gpu::{Allocation, Device};
 
 use crate::decomposition::{byte_len, check_shape, slowest_first};
 use crate::{Element, Span, product_text, strides};
@@ -119,7 +120,7 @@ impl Block {
         let datatype =
             slowest_first(self.spans.len(), order).rev().try_fold(element.datatype()?, repeat)?;
         // SAFETY: these are the elements that the maker of the piece vouched for.
-        Ok(unsafe { Buffer::new(self.address, 1, datatype) })
+        Ok(unsafe { Buffer::new(self.address, 1, datatype) }.located()?)
     }
 
     /// Where its elements lie in a file of `order` that holds an array of `shape`.
@@ -214,6 +215,11 @@ impl Piece {
         self.blocks.iter().map(Block::len).sum()
     }
 
+    /// The GPU that has some of them.
+    pub(crate) fn device(&self) -> Option<Device> {
+        self.blocks.iter().find_map(|block| Allocation::at(block.address).ok()?).map(|it| it.device)
+    }
+
     /// The bytes that they take in a file.
     pub(crate) fn packed_len(&self) -> usize {
         self.len() * self.element.packed().bytes()
@@ -274,7 +280,7 @@ impl Piece {
             .collect();
         let memory = Datatype::structure(&vec![1; types.len()], &addresses, &types)?;
         // SAFETY: the rows are those of the blocks.
-        let memory = unsafe { Buffer::new(0, 1, memory) };
+        let memory = unsafe { Buffer::new(0, 1, memory) }.located()?;
         Ok(Mapping { memory, places: Datatype::of(Primitive::Byte).hindexed(&lens, &places)? })
     }
 

@@ -215,6 +215,8 @@ impl From<TypeError> for Error {
     fn from(cause: TypeError) -> Self {
         let class = match cause.class() {
             TypeErrorClass::Arg => ErrorClass::Arg,
+            TypeErrorClass::Buffer => ErrorClass::Buffer,
+            TypeErrorClass::Other => ErrorClass::Other,
             TypeErrorClass::Count => ErrorClass::Count,
             TypeErrorClass::Type => ErrorClass::Type,
             TypeErrorClass::Op => ErrorClass::Op,

@@ -21,6 +21,7 @@ mod envelope;
 mod error;
 mod exchange;
 mod fault;
+mod gpu;
 mod group;
 mod hosts;
 mod info;
@@ -52,6 +53,7 @@ pub use engine::{Answers, CopyPath, CopyPaths, Handler, Query, Requester, Stretc
 pub use error::{Error, ErrorClass, Result};
 pub use exchange::Exchange;
 pub use fault::Agreement;
+pub use gpu::{memory_kinds, takes_gpu_memory};
 pub use group::{Group, Similarity};
 pub use hosts::Hosts;
 pub use info::Info;

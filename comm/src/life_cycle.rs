@@ -36,6 +36,7 @@ pub fn init() -> Result<()> {
 fn join() -> Result<()> {
     let start = Moment::now();
     settings::check_all()?;
+    crate::gpu::begin()?;
     let (host, endpoint) = transom_transport::join()?;
     let logbook = State::install(host, endpoint).logbook;
     logbook.set_reaction(match settings::DEADLOCK.choice()? {
@@ -76,6 +77,7 @@ pub fn is_last_user() -> bool {
 
 /// Ends the world model. Collective, so that no rank leaves while another still needs it to make progress.
 pub fn finalize() -> Result<()> {
+    transom_gpu::close_imports();
     // After the barrier, a peer that is still being called might be gone.
     let connected = try_wait_until(|| !engine().endpoint().is_connecting());
     let world = world();

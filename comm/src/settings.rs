@@ -63,6 +63,13 @@ pub static LOCAL_CHECKPOINTS: Setting = Setting {
     description: "Save all checkpoints in levels, first to this folder of each host's own.",
 };
 
+/// Whether buffers may lie in a GPU's memory.
+pub static GPU: Setting = Setting {
+    variable: "TRANSOM_GPU",
+    choices: &["auto", "1", "0"],
+    description: "Take buffers in CUDA's memory: on hosts that have its driver, always, or never.",
+};
+
 /// All settings.
 pub static ALL: &[&Setting] = &[
     &SINGLE_COPY,
@@ -78,6 +85,7 @@ pub static ALL: &[&Setting] = &[
     &LAUNCHER_EXEC,
     &NETWORK,
     &LOCAL_CHECKPOINTS,
+    &GPU,
 ];
 
 /// Refuses a mistyped value at start-up rather than when the setting is first needed.

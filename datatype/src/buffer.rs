@@ -3,18 +3,13 @@
 use std::alloc::{Layout, handle_alloc_error};
 use std::ops::Range;
 
+use transom_gpu::Device;
+
 use crate::copy::{copy, copy_twin, pack, unpack};
 use crate::error::Result;
 use crate::moves::move_run;
 use crate::spares::Block;
-use crate::{Cursor, Datatype, Primitive, TypeError};
-
-/// Where a buffer's data lives, which decides how it is copied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MemoryKind {
-    /// What the processor can load and store.
-    Host,
-}
+use crate::{Cursor, Datatype, Primitive, TypeError, device};
 
 /// `count` items of a datatype at an address.
 ///
@@ -25,11 +20,12 @@ pub struct Buffer {
     address: usize,
     count: usize,
     datatype: Datatype,
-    memory: MemoryKind,
+    /// `None` for what the processor can load and store.
+    device: Option<Device>,
 }
 
 impl Buffer {
-    /// Items in the host's memory.
+    /// Items in the host's memory, or anywhere if the buffer is then [located](Self::located).
     ///
     /// # Safety
     /// `count` must pass [`Datatype::checked_len`]. While the buffer or a clone is in use, the data
@@ -37,7 +33,7 @@ impl Buffer {
     /// references, and able to hold any bytes. The address's provenance must have been exposed.
     #[inline]
     pub unsafe fn new(address: usize, count: usize, datatype: Datatype) -> Buffer {
-        Buffer { address, count, datatype, memory: MemoryKind::Host }
+        Buffer { address, count, datatype, device: None }
     }
 
     /// # Safety
@@ -51,34 +47,42 @@ impl Buffer {
     /// No data.
     #[inline]
     pub const fn empty() -> Buffer {
-        Buffer {
-            address: 0,
-            count: 0,
-            datatype: Datatype::of(Primitive::Byte),
-            memory: MemoryKind::Host,
-        }
+        Buffer { address: 0, count: 0, datatype: Datatype::of(Primitive::Byte), device: None }
     }
 
-    /// Where its memory lives.
+    /// The same buffer, knowing whether a GPU has it. All of a program's addresses come this way.
     #[inline]
-    pub fn memory(&self) -> MemoryKind {
-        self.memory
+    pub fn located(self) -> Result<Buffer> {
+        if !transom_gpu::is_expected() {
+            return Ok(self);
+        }
+        Ok(Buffer { device: device::device_of(&self)?, ..self })
     }
 
-    /// The host's address that the datatype's displacements count from, for a system call or a
-    /// program's callback. To move data, use the methods that copy.
+    /// The GPU that has its data.
+    #[inline]
+    pub fn device(&self) -> Option<Device> {
+        self.device
+    }
+
+    /// The address that the datatype's displacements count from, in whichever memory.
+    #[inline]
+    pub fn origin(&self) -> usize {
+        self.address
+    }
+
+    /// The same for a buffer of the host's, which the caller is about to touch.
     #[inline]
     pub fn address(&self) -> usize {
-        match self.memory {
-            MemoryKind::Host => self.address,
-        }
+        debug_assert!(self.device.is_none(), "the processor cannot touch a GPU's memory");
+        self.address
     }
 
     /// Whether the lowest bytes of the two lie at the same place.
     #[inline]
     pub fn starts_at(&self, other: &Buffer) -> bool {
         let start = |it: &Buffer| it.address.wrapping_add_signed(it.datatype.true_lower_bound());
-        self.memory == other.memory && start(self) == start(other)
+        start(self) == start(other)
     }
 
     /// Other items at the same place.
@@ -114,10 +118,16 @@ impl Buffer {
         self.len() == 0
     }
 
-    /// The address of its data, if that is one run.
+    /// The address of its data, if that is one run in the host's memory.
     #[inline]
     pub fn contiguous(&self) -> Option<usize> {
-        let start = self.address().wrapping_add_signed(self.datatype.true_lower_bound());
+        self.run().filter(|_| self.device.is_none())
+    }
+
+    /// The same in whichever memory.
+    #[inline]
+    pub fn run(&self) -> Option<usize> {
+        let start = self.address.wrapping_add_signed(self.datatype.true_lower_bound());
         self.datatype.is_contiguous(self.count).then_some(start)
     }
 
@@ -133,7 +143,7 @@ impl Buffer {
         Buffer { address, count: items.len(), datatype: self.datatype.clone(), ..*self }
     }
 
-    /// A cursor at a packed offset, whose offsets count from [`Buffer::address`].
+    /// A cursor at a packed offset, whose offsets count from [`Buffer::origin`].
     #[inline]
     pub fn cursor_at(&self, position: usize) -> Cursor<'_> {
         self.datatype.layout().cursor_at(position)
@@ -167,9 +177,22 @@ impl Buffer {
         match self.contiguous() {
             // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
             Some(start) => unsafe { move_run(address, start + from, bytes) },
-            None => {
-                // SAFETY: the same.
-                self.walk(from, |cursor| unsafe { pack(address, self.address(), cursor, bytes) })
+            // SAFETY: the same.
+            None => unsafe { self.pack_scattered(from, address, bytes) },
+        }
+    }
+
+    /// Keeps the cursor out of the stack frames of contiguous callers.
+    ///
+    /// # Safety
+    /// As for [`pack_to`](Self::pack_to), and the range lies in this buffer.
+    #[inline(never)]
+    unsafe fn pack_scattered(&self, from: usize, address: usize, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.device {
+                Some(device) => device::pack(device, self, from..from + bytes, address),
+                None => pack(address, self.address, &mut self.cursor_at(from), bytes),
             }
         }
     }
@@ -194,20 +217,25 @@ impl Buffer {
         match self.contiguous() {
             // SAFETY: the range lies in this buffer, and the caller vouches for the other side.
             Some(start) => unsafe { move_run(start + at, address, bytes) },
-            None => {
-                // SAFETY: the same.
-                self.walk(at, |cursor| unsafe { unpack(self.address(), cursor, address, bytes) })
+            // SAFETY: the same.
+            None => unsafe { self.unpack_scattered(at, address, bytes) },
+        }
+    }
+
+    /// # Safety
+    /// As for [`unpack_from`](Self::unpack_from), and the range lies in this buffer.
+    #[inline(never)]
+    unsafe fn unpack_scattered(&self, at: usize, address: usize, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.device {
+                Some(device) => device::unpack(device, self, at..at + bytes, address),
+                None => unpack(self.address, &mut self.cursor_at(at), address, bytes),
             }
         }
     }
 
-    /// Keeps the cursor out of the stack frames of contiguous callers.
-    #[inline(never)]
-    fn walk(&self, position: usize, with: impl FnOnce(&mut Cursor)) {
-        with(&mut self.cursor_at(position));
-    }
-
-    /// The (address, length) of each run within a range of packed offsets.
+    /// The (address, length) of each run of a host's buffer within a range of packed offsets.
     pub fn runs(&self, range: Range<usize>) -> impl Iterator<Item = (usize, usize)> + Clone + '_ {
         self.assert_holds(range.start, range.len());
         let runs = self.datatype.layout().runs(range);
@@ -217,7 +245,7 @@ impl Buffer {
     /// The mean length of its runs.
     #[inline]
     pub fn average_run(&self) -> usize {
-        if self.contiguous().is_some() { self.len() } else { self.datatype.layout().average_run() }
+        if self.run().is_some() { self.len() } else { self.datatype.layout().average_run() }
     }
 
     /// Copies the first `bytes` of `source` to the start of this buffer.
@@ -253,7 +281,9 @@ impl Buffer {
         let mut cursor = self.cursor_at(at);
         // SAFETY: the caller's promise.
         unsafe {
-            if at == from && self.datatype.is(&source.datatype) {
+            if self.device.or(source.device).is_some() {
+                device::copy(self, at, source, from, bytes);
+            } else if at == from && self.datatype.is(&source.datatype) {
                 copy_twin(self.address(), source.address(), &mut cursor, bytes);
             } else {
                 copy(
@@ -298,7 +328,7 @@ impl Scratch {
         let address = memory.address().wrapping_sub(first as usize);
         Ok(Scratch {
             _memory: memory,
-            buffer: Buffer { address, count, datatype: datatype.clone(), memory: MemoryKind::Host },
+            buffer: Buffer { address, count, datatype: datatype.clone(), device: None },
         })
     }
 

@@ -38,6 +38,14 @@ pub enum TypeError {
     OutOfMemory { bytes: usize },
     #[error("the bytes received do not describe a layout")]
     Malformed,
+    #[error("the buffer has {len} bytes, but its allocation on the GPU ends after {room}")]
+    BeyondAllocation { len: usize, room: usize },
+    #[error(
+        "the buffer lies partly in one GPU's memory and partly elsewhere, which is not supported"
+    )]
+    MixedMemory,
+    #[error("cannot use GPU memory: {0}")]
+    Gpu(#[from] transom_gpu::Error),
 }
 
 /// The standard's error class for a [`TypeError`].
@@ -45,12 +53,14 @@ pub enum TypeError {
 #[allow(missing_docs, reason = "the standard's names")]
 pub enum TypeErrorClass {
     Arg,
+    Buffer,
     Count,
     Type,
     Op,
     Rank,
     Conversion,
     NoMem,
+    Other,
 }
 
 impl TypeError {
@@ -65,6 +75,9 @@ impl TypeError {
             }
             Self::Unrepresentable { .. } => TypeErrorClass::Conversion,
             Self::OutOfMemory { .. } => TypeErrorClass::NoMem,
+            Self::BeyondAllocation { .. } | Self::MixedMemory => TypeErrorClass::Buffer,
+            Self::Gpu(cause) if cause.is_out_of_memory() => TypeErrorClass::NoMem,
+            Self::Gpu(_) => TypeErrorClass::Other,
             _ => TypeErrorClass::Arg,
         }
     }

@@ -7,7 +7,7 @@ use rustc_apfloat::FloatConvert;
 use crate::error::Result;
 use crate::primitive::Format;
 use crate::reduce::numbers::{Binary128, Extended};
-use crate::{Buffer, Datatype, Primitive, TypeError, pack, unpack};
+use crate::{Buffer, Datatype, Primitive, TypeError};
 
 const CHUNK_BYTES: usize = 4096;
 
@@ -29,19 +29,13 @@ pub fn file_type(datatype: &Datatype) -> Result<Datatype> {
 ///
 /// Fails on a `long` or a `wchar_t` whose value is too large for its external size.
 pub fn encode(buffer: &Buffer, from: usize, into: &mut [u8]) -> Result<Converted> {
-    let mut cursor = buffer.cursor_at(from);
-    let mut chunk = [0; CHUNK_BYTES];
+    // No scalar takes more than twice the room in memory.
+    let (mut native, mut taken) =
+        (vec![0; (buffer.len() - from).min(into.len().saturating_mul(2))], 0);
+    buffer.pack(from, &mut native);
     by_stretch(buffer, from, into.len(), |scalar, count, at| {
-        let native = &mut chunk[..count * scalar.size()];
-        // SAFETY: `by_stretch` stays within the buffer, and the slice is writable.
-        unsafe {
-            pack(
-                native.as_mut_ptr().expose_provenance(),
-                buffer.address(),
-                &mut cursor,
-                native.len(),
-            )
-        };
+        let native = &mut native[taken..][..count * scalar.size()];
+        taken += native.len();
         encode_scalars(scalar, native, &mut into[at..at + count * scalar.external_size()])
     })
 }
@@ -77,17 +71,15 @@ pub fn decode_from(buffer: &Buffer, external: &Buffer) {
 
 /// Stores the whole scalars in `bytes` from packed offset `at` of `buffer` on, as many as fit.
 pub fn decode(buffer: &Buffer, at: usize, bytes: &[u8]) -> Converted {
-    let mut cursor = buffer.cursor_at(at);
-    let mut chunk = [0; CHUNK_BYTES];
+    let mut native = Vec::new();
     let Ok(converted) = by_stretch(buffer, at, bytes.len(), |scalar, count, from| {
-        let native = &mut chunk[..count * scalar.size()];
-        decode_scalars(scalar, &bytes[from..from + count * scalar.external_size()], native);
-        // SAFETY: `by_stretch` stays within the buffer, and the slice is readable.
-        unsafe {
-            unpack(buffer.address(), &mut cursor, native.as_ptr().expose_provenance(), native.len())
-        };
+        let known = native.len();
+        native.resize(known + count * scalar.size(), 0);
+        let external = &bytes[from..from + count * scalar.external_size()];
+        decode_scalars(scalar, external, &mut native[known..]);
         Ok::<_, std::convert::Infallible>(())
     });
+    buffer.unpack(at, &native);
     converted
 }
 

@@ -106,7 +106,7 @@ impl Footprint {
 
     /// All of a buffer.
     pub fn of(buffer: &Buffer) -> Footprint {
-        Footprint::new(buffer.address() as isize, buffer.datatype().layout(), 0..buffer.len())
+        Footprint::new(buffer.origin() as isize, buffer.datatype().layout(), 0..buffer.len())
     }
 
     /// The lowest run of bytes that both have.

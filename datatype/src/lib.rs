@@ -5,13 +5,14 @@
 //! a datatype at an address; everything that moves or combines data takes buffers.
 //!
 //! A position in a buffer is a *packed offset*: the number of data bytes before it in the order
-//! of the type map. Nothing here recurses or makes a system call.
+//! of the type map. Nothing here recurses, and only a GPU's buffer leads to a system call.
 //!
 //! Every copy and every predefined reduction tolerates a race on its data: see [`racy`].
 
 mod buffer;
 mod copy;
 mod describe;
+mod device;
 mod error;
 pub mod external32;
 mod footprint;
@@ -25,9 +26,10 @@ mod spares;
 mod store_choice;
 mod stream;
 
-pub use buffer::{Buffer, MemoryKind, Scratch};
+pub use buffer::{Buffer, Scratch};
 pub use copy::{copy, pack, unpack};
 pub use describe::{Constructor, Datatype, Distributed, Distribution, Order, Signature};
+pub use device::{Inflow, Outflow};
 pub use error::{TypeError, TypeErrorClass};
 pub use footprint::{Footprint, FootprintKey, Footprints};
 pub use layout::{Batch, Cursor, Layout, Runs};

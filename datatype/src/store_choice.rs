@@ -62,6 +62,9 @@ impl StoreChoice {
     fn pack_many(&self, buffer: &Buffer, from: usize, into: &mut [u8]) {
         let len = into.len();
         assert!(from + len <= buffer.len());
+        if buffer.device().is_some() {
+            return buffer.pack(from, into);
+        }
         self.store(len, |streamer| {
             let Some(streamer) = streamer else { return buffer.pack(from, into) };
             let to = into.as_mut_ptr().expose_provenance();

@@ -1,6 +1,7 @@
 //! The program's buffer as the stream of bytes that the file holds.
 //!
-//! In the native representation that is the buffer itself. Otherwise the stream passes through
+//! In the native representation and the host's memory that is the buffer itself.
+//! Otherwise the stream passes through
 //! one chunk of bounded size, so it must be visited in order, as every access does.
 
 use std::ops::Range;
@@ -40,6 +41,7 @@ pub(crate) struct Part {
 impl<'a> Data<'a> {
     /// With `gathers`, even native data goes through the chunk, so that every part is one run.
     pub fn new(transfer: &'a FileTransfer, report: &'a Report, gathers: bool) -> Data<'a> {
+        let gathers = gathers || transfer.buffer.device().is_some();
         let has_chunk = gathers || !transfer.view.representation().is_native();
         Data { transfer, report, chunk: has_chunk.then(Chunk::default) }
     }

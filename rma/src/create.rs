@@ -183,7 +183,7 @@ fn describe(flavor: Flavor, memory: Segment, info: &Info) -> Result<(Offer, Info
         alignment: hints::alignment(info)?.unwrap_or(1),
         allows_gaps: hints::allows_gaps(&hints).into(),
         home: if flavor == Flavor::Create && len > 0 {
-            heap::home_of(address..address + len)
+            heap::home_of(address..address + len)?
         } else {
             Home::default()
         },
@@ -196,15 +196,21 @@ fn make_peer(flavor: Flavor, placement: &Placement, place: usize, part: &Offer) 
     let (rank, process) = (placement.control.rank_at(place), placement.control.near.process(place));
     let mapped = placement.address_of(flavor, place, part);
     let is_empty = flavor == Flavor::Create && part.len == 0;
-    let route = route::choose(process, part.address, mapped.or(is_empty.then_some(part.address)));
+    let route =
+        match route::choose(process, part.address, mapped.or(is_empty.then_some(part.address))) {
+            Route::Copied { .. } if part.home.is_on_gpu() => Route::Served,
+            route => route,
+        };
     let mapped = match route {
-        Route::Mapped { base } => Segment { address: base.0, len: part.len, unit: part.unit },
+        Route::Mapped { base } if !part.home.is_on_gpu() || process == host().me() => {
+            Segment { address: base.0, len: part.len, unit: part.unit }
+        }
         _ => Segment { address: 0, len: 0, unit: part.unit },
     };
     let peer = Peer {
         permit: Default::default(),
         mapped,
-        direct_len: if check::is_on() { 0 } else { mapped.len },
+        direct_len: if check::is_on() || part.home.is_on_gpu() { 0 } else { mapped.len },
         latch: placement.control.latch_address(rank),
         part: Part { len: part.len, unit: part.unit, route }.into(),
         attachments: (flavor == Flavor::Dynamic).then(Box::default),

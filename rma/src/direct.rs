@@ -22,11 +22,13 @@ pub struct Run {
 }
 
 impl Target<'_> {
-    /// The target as a run, if it is one and all `buffers` have its count and datatype.
+    /// The target as a run, if it is one and all `buffers` are the host's and have its count and datatype.
     #[inline(always)]
     pub fn run_like(self, buffers: &[&Buffer]) -> Option<Run> {
         let len = self.datatype.plain_len(self.count)?;
-        let is_alike = |it: &&Buffer| it.datatype().is(self.datatype) && it.count() == self.count;
+        let is_alike = |it: &&Buffer| {
+            it.datatype().is(self.datatype) && it.count() == self.count && it.device().is_none()
+        };
         buffers.iter().all(is_alike).then_some(Run {
             rank: self.rank,
             displacement: self.displacement,

@@ -12,6 +12,8 @@ use memmap2::MmapMut;
 use range_alloc::RangeAllocator;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use transom_comm::{Error, ErrorClass, Info, Result, bail, host};
+use transom_datatype::TypeError;
+use transom_gpu::Allocation;
 use transom_transport::{SharedId, SharedMemory, locked};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -52,7 +54,7 @@ pub(crate) fn private_memory(len: usize) -> Result<MmapMut> {
     })
 }
 
-/// Where a peer can map some memory of this process. All zeroes stands for private memory.
+/// Where a peer can map some memory of this process. Private memory, and a GPU's, have no block.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub(crate) struct Home {
@@ -61,6 +63,12 @@ pub(crate) struct Home {
 }
 
 impl Home {
+    const GPU: usize = usize::MAX;
+
+    pub fn is_on_gpu(&self) -> bool {
+        self.offset == Home::GPU
+    }
+
     pub fn is_shared(&self) -> bool {
         self.block != SharedId::default()
     }
@@ -107,15 +115,22 @@ pub fn free_memory(address: usize) -> Result<()> {
 }
 
 /// Finds the chunk that holds all of `bytes`, if one does.
-pub(crate) fn home_of(bytes: Range<usize>) -> Home {
-    match locked(&HEAP).chunks.range(..=bytes.start).next_back() {
+pub(crate) fn home_of(bytes: Range<usize>) -> Result<Home> {
+    if let Some(allocation) = Allocation::at(bytes.start).map_err(TypeError::from)? {
+        let (len, room) = (bytes.len(), allocation.bytes.end - bytes.start);
+        if len > room {
+            return Err(TypeError::BeyondAllocation { len, room }.into());
+        }
+        return Ok(Home { offset: Home::GPU, ..Home::default() });
+    }
+    Ok(match locked(&HEAP).chunks.range(..=bytes.start).next_back() {
         Some((start, Chunk { memory: Memory::Shared(memory), .. }))
             if bytes.end - start <= memory.len() =>
         {
             Home { block: memory.id(), offset: bytes.start - start }
         }
         _ => Home::default(),
-    }
+    })
 }
 
 impl Heap {

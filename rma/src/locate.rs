@@ -110,6 +110,7 @@ impl Window {
                 });
             }
             Some(Found::Private) => false,
+            Some(Found::OnGpu) => return Ok(Place { route: Route::Served, ..place }),
             Some(Found::Unmappable) => true,
             None => {
                 // A datatype may pick its data from several regions.
@@ -119,6 +120,9 @@ impl Window {
                     self.first_unattached(target.rank, runs.map(|(start, len)| start..start + len))?
                 {
                     return Err(unattached(run.start as i128..run.end as i128));
+                }
+                if transom_gpu::is_expected() && target.rank != self.rank {
+                    return Ok(Place { route: Route::Served, is_urgent: true, ..place });
                 }
                 true
             }

@@ -152,7 +152,7 @@ impl Window {
         result: &Buffer,
         target: Target,
     ) -> Result<()> {
-        let addresses = [new, expected, result].map(Buffer::address);
+        let addresses = [new, expected, result].map(Buffer::origin);
         let integer = target.integer_like(&[new, expected, result]);
         // SAFETY: the items are the buffers'.
         if integer.is_some_and(|run| unsafe { self.try_compare_and_swap(addresses, run) }) {
@@ -221,7 +221,7 @@ impl Window {
             Route::Mapped { base } => {
                 // SAFETY: `locate` found all of its data inside the window.
                 let memory = unsafe { Buffer::new(base.plus(offset).0, count, datatype.clone()) };
-                perform_here(action, &memory, peer.latch(), packed)
+                perform_here(action, &memory.located()?, peer.latch(), packed)
             }
             Route::Copied { base }
                 if route::copies_at_once(action, base.plus(offset), datatype, packed.len()) =>
@@ -320,7 +320,9 @@ fn perform_here(
         Action::Put(source) => memory.copy_from(source, packed.end),
         Action::Get(result) => result.copy_from(memory, packed.end),
         Action::Accumulate { kernel, operand, result } => {
-            let step = LATCHED_BYTES - LATCHED_BYTES % kernel.unit().size();
+            let is_on_gpu = memory.device().or(operand.device()).is_some();
+            let step = if is_on_gpu { transom_gpu::CHUNK } else { LATCHED_BYTES };
+            let step = step - step % kernel.unit().size();
             for at in packed.clone().step_by(step) {
                 let bytes = step.min(packed.end - at);
                 let _held = latch.hold()?;

@@ -23,7 +23,7 @@ pub(crate) struct Peer {
     pub permit: Permit,
     /// What this process can load from and store to: all of the target's part, or nothing.
     pub mapped: Segment,
-    /// How many of those bytes the short way may reach: none under `--check`.
+    /// How many of those bytes the short way may reach: none under `--check`, or of a GPU's.
     pub direct_len: usize,
     /// The address of the target's `Header::accumulating`.
     pub latch: usize,

@@ -5,14 +5,15 @@
 //! Under a limit on address space or on file size that may not fit. Then each rank keeps its part
 //! to itself, and the others reach it as they would the program's own memory.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use memmap2::MmapMut;
 use nix::sys::resource::{Resource, getrlimit};
 use transom_comm::{Communicator, Error, ErrorClass, Rank, Result, bail, host};
-use transom_transport::SharedMemory;
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use transom_gpu::{Allocation, Device, Export, Import};
+use transom_transport::{SharedMemory, locked};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 use crate::Flavor;
 use crate::control::ControlBlock;
@@ -45,6 +46,8 @@ pub(crate) struct Placement {
     leader: Option<Rank>,
     /// For each rank, the block of `MPI_Alloc_mem` that holds its part.
     homes: Vec<Option<SharedMemory>>,
+    /// The same for parts in a GPU's memory, or nothing if there are none.
+    imports: Mutex<Vec<Option<Import>>>,
     _private: Option<MmapMut>,
 }
 
@@ -84,6 +87,7 @@ impl Placement {
             offsets: Vec::new(),
             leader: None,
             homes: Vec::new(),
+            imports: Mutex::default(),
             _private: private,
         })
     }
@@ -121,8 +125,14 @@ impl Placement {
             offsets,
             leader,
             homes,
+            imports: import_parts(communicator, parts)?.into(),
             _private: None,
         })
+    }
+
+    /// A GPU's memory must not be freed while another process has it mapped.
+    pub fn close_imports(&self) {
+        locked(&self.imports).clear();
     }
 
     /// Where this process has mapped the `part` of `rank`.
@@ -130,6 +140,9 @@ impl Placement {
         match flavor {
             _ if !self.is_mapped => None,
             Flavor::Dynamic => None,
+            Flavor::Create if part.home.is_on_gpu() => {
+                locked(&self.imports)[rank].as_ref()?.address_of(part.address, part.len)
+            }
             Flavor::Create => {
                 Some(self.homes[rank].as_ref()?.as_ptr().expose_provenance() + part.home.offset)
             }
@@ -142,6 +155,24 @@ impl Placement {
             }
         }
     }
+}
+
+/// Maps the parts that are in a GPU's memory, as far as the driver will. Collective.
+fn import_parts(communicator: &Communicator, parts: &[Offer]) -> Result<Vec<Option<Import>>> {
+    if !parts.iter().any(|part| part.home.is_on_gpu()) {
+        return Ok(Vec::new());
+    }
+    let (me, none) = (communicator.rank(), Export::new_zeroed());
+    let own = Some(&parts[me]).filter(|part| part.home.is_on_gpu());
+    let export = own.and_then(|part| Export::of(part.address, part.len));
+    let exports = communicator.all_gather_value(export.unwrap_or(none))?;
+    let device = own.and_then(|part| Allocation::at(part.address).ok()?).map(|it| it.device);
+    let device = device.or_else(Device::current);
+    let import = |(rank, export): (Rank, &Export)| {
+        let device = device.filter(|_| rank != me && *export != none)?;
+        device.import(communicator.group().process(rank).index(), export)
+    };
+    Ok(exports.iter().enumerate().map(import).collect())
 }
 
 /// Others' parts must leave most of a limited address space to the program.

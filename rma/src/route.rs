@@ -2,7 +2,7 @@
 //!
 //! | Route | Who moves the data | When |
 //! | --- | --- | --- |
-//! | Mapped | The origin, by loads and stores | The target shares memory, and its part is in that |
+//! | Mapped | The origin, by loads and stores | The target shares memory, and its part is in that. A GPU's part is mapped by its IPC handle, and the driver copies |
 //! | Copied | The kernel, by `process_vm_writev` or `readv` | Its part is private; long runs, or a few short ones. A target that waits takes half of a long run, or all of it from the ring if that has been timed as faster |
 //! | Registered | The network, by RDMA | Its host is reached by libfabric; a long run, or a few short ones before a flush |
 //! | Served | The target's library | Otherwise |
@@ -77,6 +77,7 @@ pub(crate) fn copies_at_once(
     len >= LONG_REMOTE_RUN
         && (datatype.layout().is_dense() || datatype.layout().average_run() >= LONG_REMOTE_RUN)
         && local.average_run() >= LONG_LOCAL_RUN
+        && local.device().is_none()
         && !crawls
 }
 

@@ -164,6 +164,7 @@ impl Window {
             return Ok(());
         }
         let completed = self.complete_issued(None, Flush::Remote);
+        self.placement.iter().for_each(Placement::close_imports);
         self.communicator.meet_for(Errand::WindowFree)?;
         // SAFETY: every rank has come here with its epochs closed.
         unsafe { self.assume_freed() };

@@ -4,12 +4,14 @@
 //! length cannot change while an operation holds it. The traits are sealed to keep it so.
 
 mod blocks;
+mod device;
 mod view;
 
 use std::slice;
 use std::sync::Arc;
 
 pub use blocks::{Blocks, DestinationBlocks, SourceBlocks};
+pub use device::DeviceSlice;
 use transom_datatype::Buffer;
 pub use view::View;
 
@@ -96,8 +98,8 @@ pub trait Buffers: SealedBuffer + Send {
 
 /// A buffer to read from.
 ///
-/// That is a reference, `Box` or `Arc` to any [`Memory`]; a `Vec`; a [`View`]; or an `Option` of
-/// these, where `None` is empty.
+/// That is a reference, `Box` or `Arc` to any [`Memory`]; a `Vec`; a [`View`]; a reference to a
+/// [`DeviceSlice`]; or an `Option` of these, where `None` is empty.
 ///
 /// Nothing else can claim to be one.
 #[diagnostic::on_unimplemented(note = "pass `&value`, `&slice`, a `Vec`, or `datatype.over(..)`")]

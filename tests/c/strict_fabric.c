@@ -1,6 +1,7 @@
 /* A libfabric.so.1 that stands before the real one's tcp provider on loopback, and demands what the
    manual page of the provider in FI_PROVIDER demands. It aborts at the first rule that is broken. */
 
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
@@ -19,10 +20,10 @@
 static struct rules {
     char *name;
     uint64_t mode;
-    int mr_mode, key_size, inject_size, max_msg_size, has_wait_fd, reorders, pins_little;
+    int mr_mode, key_size, inject_size, max_msg_size, has_wait_fd, reorders, pins_little, takes_devices;
 } all_rules[] = {
     {"verbs;ofi_rxm", FI_CONTEXT, BASIC, 4, 64, 1 << 30, 1, 0, 1},
-    {"efa", FI_CONTEXT2, BASIC, 4, 0, 1 << 20, 0, 1, 0},
+    {"efa", FI_CONTEXT2, BASIC, 4, 0, 1 << 20, 0, 1, 0, 1},
     {"cxi", 0, FI_MR_ENDPOINT | FI_MR_ALLOCATED, 4, 192, 1 << 30, 1, 0, 0},
 }, *rules;
 
@@ -34,7 +35,7 @@ static struct fi_ops_mr *mr_ops;
 static struct fi_ops_cq *cq_ops;
 static struct fi_ops_msg *msg_ops;
 static struct fi_ops_rma *rma_ops;
-static long reads, writes, regions, serial;
+static long reads, writes, regions, device_regions, serial;
 static int is_full;
 static unsigned seed = 18;
 
@@ -44,6 +45,12 @@ struct region {
     uint64_t access;
     int is_bound, is_enabled;
 };
+
+/* Where the real provider reaches the device memory of tests/gpu/stand_in.c; null for any other. */
+static void *alias_of(void *address) {
+    void *(*alias)(void *) = dlsym(RTLD_DEFAULT, "stand_in_alias");
+    return alias ? alias(address) : NULL;
+}
 
 static int close_region(struct fid *fid) {
     struct region *region = (struct region *)fid;
@@ -72,6 +79,9 @@ static int make_region(struct fid *domain, const struct fi_mr_attr *attr, uint64
     if (rules->pins_little && !(attr->access & FI_SEND) && rand_r(&seed) % 3 == 0) return -FI_ENOMEM;
     if (rules->mr_mode & FI_MR_PROV_KEY) own.requested_key = ++serial << 48 | (uintptr_t)attr->mr_iov->iov_base;
     else REQUIRE(attr->requested_key >> 8 * rules->key_size == 0);
+    struct iovec alias = {alias_of(attr->mr_iov->iov_base), attr->mr_iov->iov_len};
+    REQUIRE(attr->iface == (alias.iov_base ? FI_HMEM_CUDA : FI_HMEM_SYSTEM) && (rules->takes_devices || !alias.iov_base));
+    if (alias.iov_base) own.mr_iov = &alias, own.iface = FI_HMEM_SYSTEM, own.device.reserved = 0, device_regions++;
     struct region *region = calloc(1, sizeof *region);
     REQUIRE(attr->iov_count == 1 && mr_ops->regattr(domain, &own, flags, &region->real) == 0);
     region->span = *attr->mr_iov, region->access = attr->access, regions++;
@@ -118,6 +128,9 @@ static ssize_t transfer(struct fid_ep *ep, struct fi_msg_rma message, uint64_t f
     REQUIRE(there.key != FI_KEY_NOTAVAIL && (access == FI_READ || flags & FI_DELIVERY_COMPLETE));
     if (rules->mr_mode & FI_MR_VIRT_ADDR) there.addr -= there.key & ADDRESS_BITS;
     REQUIRE(there.addr < 1 << 30);
+    struct iovec alias = {alias_of(message.msg_iov->iov_base), message.msg_iov->iov_len};
+    REQUIRE(message.desc[0] || !alias.iov_base);
+    if (alias.iov_base) message.msg_iov = &alias;
     message.rma_iov = &there, message.desc = (void *[]){NULL};
     ssize_t status = (access == FI_READ ? rma_ops->readmsg : rma_ops->writemsg)(ep, &message, flags);
     *(access == FI_READ ? &reads : &writes) += status == 0;
@@ -192,15 +205,19 @@ __attribute__((constructor)) static void choose_rules(void) {
 
 __attribute__((destructor)) static void report(void) {
     if (the_endpoint) printf("reads %ld writes %ld regions %ld\n", reads, writes, regions - !!(rules->mr_mode & FI_MR_LOCAL));
+    if (device_regions) printf("it has had device memory\n");
 }
 
 int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags, const struct fi_info *hints, struct fi_info **list) {
     int is_tolerated = (hints->mode & rules->mode) == rules->mode && (hints->domain_attr->mr_mode & rules->mr_mode) == rules->mr_mode;
     if (!is_tolerated || hints->tx_attr->msg_order || hints->caps & FI_ATOMIC) return -FI_ENODATA;
-    REQUIRE(REAL(fi_getinfo)(version, "127.0.0.1", NULL, FI_SOURCE, hints, &real_info) == 0);
+    if (hints->caps & FI_HMEM && !(rules->takes_devices && hints->domain_attr->mr_mode & FI_MR_HMEM)) return -FI_ENODATA;
+    struct fi_info plain = *hints;
+    plain.caps &= ~FI_HMEM;
+    REQUIRE(REAL(fi_getinfo)(version, "127.0.0.1", NULL, FI_SOURCE, &plain, &real_info) == 0);
     struct fi_info *info = *list = fi_dupinfo(real_info);
     real_info->tx_attr->op_flags = 0;
-    info->fabric_attr->prov_name = strdup(rules->name), info->mode = rules->mode;
+    info->fabric_attr->prov_name = strdup(rules->name), info->mode = rules->mode, info->caps |= hints->caps & FI_HMEM;
     info->domain_attr->mr_mode = rules->mr_mode, info->domain_attr->mr_key_size = rules->key_size;
     info->tx_attr->inject_size = rules->inject_size, info->ep_attr->max_msg_size = rules->max_msg_size;
     return 0;

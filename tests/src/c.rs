@@ -119,3 +119,16 @@ fn run_on(abis: &[Abi], name: &str, rank_counts: &[usize]) {
         }
     }
 }
+
+/// A folder with the `libfabric.so.1` of `tests/c/strict_fabric.c`.
+pub fn strict_fabric() -> TempDir {
+    let mut ask = Command::new("pkg-config");
+    let real = Finished::of(ask.args(["--variable=libdir", "libfabric"])).expect_success();
+    let (folder, mut cc) = (tempfile::tempdir().unwrap(), Command::new("cc"));
+    cc.args(["-shared", "-fPIC", "-Wall", "-Werror", "-Wl,-Bsymbolic", "-o"]);
+    cc.arg(folder.path().join("libfabric.so.1"))
+        .arg(source_folder().join("tests/c/strict_fabric.c"));
+    let real = format!("-DREAL_LIBRARY=\"{}/libfabric.so.1\"", real.trim());
+    Finished::of(cc.args([&real, "-ldl"])).expect_success();
+    folder
+}

@@ -5,6 +5,7 @@
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
 
 use crate::{Host, Job, Process, RankState};
 
@@ -97,6 +98,14 @@ impl Host {
     /// Whether `process` is among them.
     pub fn has_died(&self, process: Process) -> bool {
         (0..self.deaths().0).any(|index| self.dead(index) == process)
+    }
+
+    /// Waits for the launcher to report a death that the kernel has shown, and says whether it has.
+    pub fn await_death(&self, process: Process) -> bool {
+        const STEP: Duration = Duration::from_micros(200);
+        const STEPS: usize = 50_000;
+        let mut pauses = (0..STEPS).map(|_| std::thread::sleep(STEP));
+        self.tolerates_failures() && pauses.any(|()| self.has_died(process))
     }
 
     /// Tells the launcher that a restart would get further than this run's start.

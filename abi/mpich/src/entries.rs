@@ -46,7 +46,6 @@ export! { [MPIX_GPU_query_support PMPIX_GPU_query_support] entries::extensions::
 export! { [MPIX_Grequest_class_allocate PMPIX_Grequest_class_allocate] entries::extensions::grequest_class_allocate_mpich => (greq_class: i32, extra_state: usize, request: usize) -> i32 }
 export! { [MPIX_Grequest_class_create PMPIX_Grequest_class_create] entries::extensions::grequest_class_create_mpich => (query_fn: usize, free_fn: usize, cancel_fn: usize, poll_fn: usize, wait_fn: usize, greq_class: usize) -> i32 }
 export! { [MPIX_Grequest_start PMPIX_Grequest_start] entries::extensions::grequest_start_mpich => (query_fn: usize, free_fn: usize, cancel_fn: usize, poll_fn: usize, wait_fn: usize, extra_state: usize, request: usize) -> i32 }
-export! { [MPIX_Query_cuda_support PMPIX_Query_cuda_support] entries::extensions::query_cuda_support_mpich => () -> i32 }
 export! { [MPIX_Query_hip_support PMPIX_Query_hip_support] entries::extensions::query_hip_support_mpich => () -> i32 }
 export! { [MPIX_Query_ze_support PMPIX_Query_ze_support] entries::extensions::query_ze_support_mpich => () -> i32 }
 

@@ -42,7 +42,6 @@ export! { [MPI_Type_c2f PMPI_Type_c2f] entries::handles::type_c2f_mpich => (data
 export! { [MPI_Type_f2c PMPI_Type_f2c] entries::handles::type_f2c_mpich => (datatype: i32) -> usize }
 export! { [MPI_Win_c2f PMPI_Win_c2f] entries::handles::win_c2f_mpich => (win: usize) -> i32 }
 export! { [MPI_Win_f2c PMPI_Win_f2c] entries::handles::win_f2c_mpich => (win: i32) -> usize }
-export! { [MPIX_Query_cuda_support PMPIX_Query_cuda_support] entries::extensions::query_cuda_support_mpich => () -> i32 }
 export! { [MPIX_Query_rocm_support PMPIX_Query_rocm_support] entries::extensions::query_rocm_support_mpich => () -> i32 }
 
 transom_abi::fortran_aliases! {

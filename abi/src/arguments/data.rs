@@ -38,6 +38,12 @@ impl Address {
         is_ordinary(self.0)
     }
 
+    /// Whether it is ordinary and known to be the host's, as the short ways need.
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.is_ordinary() && !transom_gpu::is_expected()
+    }
+
     /// `count` elements of `datatype` here.
     #[inline]
     pub fn buffer(self, count: usize, datatype: Datatype) -> Result<Buffer> {
@@ -53,7 +59,7 @@ impl Address {
             self.check_special(address, count, &datatype)?;
         }
         // SAFETY: the length is checked, and the rest is the promise of `new`.
-        Ok(unsafe { Buffer::new(address, count, datatype) })
+        Ok(unsafe { Buffer::new(address, count, datatype) }.located()?)
     }
 
     #[cold]
@@ -98,11 +104,11 @@ impl Data {
         Data { address, ..self }
     }
 
-    /// Its type and count, if it is a modest number of predefined items at an ordinary address.
+    /// Its type and count, if it is a modest number of predefined items at a plain address.
     #[inline(always)]
     pub fn scalars(self) -> Option<(Scalar, usize)> {
         let (scalar, count) = (Scalar::of(self.datatype)?, u32::try_from(self.count.value).ok()?);
-        self.address.is_ordinary().then_some((scalar, count as usize))
+        self.address.is_plain().then_some((scalar, count as usize))
     }
 
     #[inline(always)]
@@ -197,7 +203,7 @@ impl BlockList {
     #[inline(always)]
     fn runs_of_scalars(self, peers: usize) -> Option<Vec<Buffer>> {
         let BlockTypes::One(handle) = self.types else { return None };
-        let scalar = Scalar::of(handle).filter(|_| self.address.is_ordinary())?;
+        let scalar = Scalar::of(handle).filter(|_| self.address.is_plain())?;
         let places = self.counts.places(peers).ok()?.zip(self.displacements.places(peers).ok()?);
         let (primitive, mut buffers) = (scalar.primitive(), Vec::with_capacity(peers));
         for (count, start) in places {

@@ -2,7 +2,6 @@
 
 use super::groups::constant_of;
 use crate::prelude::*;
-use crate::process::MEMORY_KINDS;
 
 pub fn mpi_comm_rank(comm: Ref<Comm>, rank: OutInt) -> Result<()> {
     rank.set(comm.rank())
@@ -56,7 +55,10 @@ const ASSERTIONS: [&str; 5] = [
 pub fn mpi_comm_get_info(comm: Ref<Comm>, info: Out<InfoObject>) -> Result<()> {
     let mut hints: Info = ASSERTIONS.into_iter().map(|key| (key, "false")).collect();
     hints.extend(
-        comm.info().iter().filter(|(key, _)| key.starts_with("mpi_")).chain([MEMORY_KINDS]),
+        comm.info()
+            .iter()
+            .filter(|(key, _)| key.starts_with("mpi_"))
+            .chain([transom_comm::memory_kinds()]),
     );
     info.create(hints.into())
 }

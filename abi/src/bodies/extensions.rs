@@ -2,27 +2,24 @@
 
 use crate::prelude::*;
 
-/// Whether buffers may lie in the memory of CUDA, Level Zero and HIP, as `MPIX_GPU_SUPPORT_*`
-/// numbers them. [`transom_datatype::MemoryKind`] has none of those.
-const GPU_SUPPORT: [bool; 3] = [false; 3];
-
+/// `MPIX_GPU_SUPPORT_*` numbers CUDA, Level Zero and HIP in this order.
 pub fn mpi_gpu_query_support(gpu: i32, is_supported: OutInt) -> Result<()> {
-    match usize::try_from(gpu).ok().and_then(|index| GPU_SUPPORT.get(index)) {
-        Some(&answer) => is_supported.set(answer),
-        None => bail!(Arg, "{gpu} is not a kind of GPU, such as MPIX_GPU_SUPPORT_CUDA"),
+    match gpu {
+        0..3 => is_supported.set(gpu == 0 && transom_comm::takes_gpu_memory()),
+        _ => bail!(Arg, "{gpu} is not a kind of GPU, such as MPIX_GPU_SUPPORT_CUDA"),
     }
 }
 
 pub fn mpi_query_cuda_support() -> i32 {
-    GPU_SUPPORT[0].into()
+    transom_comm::takes_gpu_memory().into()
 }
 
 pub fn mpi_query_ze_support() -> i32 {
-    GPU_SUPPORT[1].into()
+    0
 }
 
 pub fn mpi_query_hip_support() -> i32 {
-    GPU_SUPPORT[2].into()
+    0
 }
 
 /// The wait callback is only a quicker way to poll until the end, and is never called.

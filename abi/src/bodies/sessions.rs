@@ -4,7 +4,7 @@ use transom_comm::process_sets;
 
 use crate::errors::HandlerCell;
 use crate::prelude::*;
-use crate::process::{self, MEMORY_KINDS, THREAD_LEVELS};
+use crate::process::{self, THREAD_LEVELS};
 
 pub fn mpi_session_init(
     hints: Info,
@@ -24,7 +24,7 @@ pub fn mpi_session_init(
             "the hint thread_level is {level:?}, and must name a level, such as MPI_THREAD_MULTIPLE"
         );
     };
-    let info = [("thread_level", level.name), MEMORY_KINDS].into_iter().collect();
+    let info = [("thread_level", level.name), transom_comm::memory_kinds()].into_iter().collect();
     process::join()?;
     session.create(Session { handler, send_buffer: SendBuffer::new(), info })
 }

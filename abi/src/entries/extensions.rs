@@ -29,7 +29,7 @@ entry! {
 }
 
 entry! {
-    [] query_cuda_support_mpich() -> i32
+    [MPIX_Query_cuda_support PMPIX_Query_cuda_support] query_cuda_support() -> i32
     { bodies::extensions::mpi_query_cuda_support() }
 }
 

@@ -101,7 +101,7 @@ impl Section<'_> {
         let (count, old) = (self.element_bytes, Datatype::of(Primitive::Byte));
         let datatype = self.datatype(Datatype::build(Constructor::Contiguous { count, old })?)?;
         // SAFETY: the type covers exactly the section's elements.
-        Ok(unsafe { Buffer::new(self.base, 1, datatype) })
+        Ok(unsafe { Buffer::new(self.base, 1, datatype) }.located()?)
     }
 
     /// One datatype for `count` items of `item`, laid over the elements.

@@ -69,6 +69,7 @@ impl Out<Win> {
         let (vacant, window) = (std::ptr::null_mut(), from_ref(&win.core).cast_mut());
         // Pairs with the Release store in `free_window`.
         if !Call::are_all_noted()
+            && !transom_gpu::is_expected()
             && QUICK.windows[place].compare_exchange(vacant, window, Acquire, Relaxed).is_ok()
         {
             // Pairs with the Acquire load in `find_quickly`.

@@ -14,6 +14,7 @@ mod lock;
 mod manifest;
 mod restore;
 mod save;
+mod snapshot;
 mod store;
 mod unchanged;
 
@@ -26,8 +27,7 @@ use std::time::{Duration, Instant};
 
 use background::Background;
 use levels::Levels;
-use memmap2::{Advice, MmapMut};
-use transom_comm::{Communicator, Error, ErrorClass, Result, bail, settings};
+use transom_comm::{Communicator, Error, Result, bail, settings};
 use transom_transport::locked;
 
 use crate::collective::{check_same, own_communicator, path_from_first_rank};
@@ -36,6 +36,7 @@ pub use inspect::{Listed, find, list};
 pub use lists::{Room, counts_name};
 pub use manifest::{Entry, Manifest};
 pub use restore::{Restored, Target, Targets};
+use snapshot::Snapshot;
 use store::Store;
 
 /// One more than is needed, so that there is one to fall back on.
@@ -96,7 +97,7 @@ pub struct Checkpoints {
     keep: usize,
     background: Option<Background>,
     /// Where the arrays were last copied to. Fresh pages would cost more than the copy.
-    room: Arc<Mutex<Option<MmapMut>>>,
+    room: Arc<Mutex<Option<Snapshot>>>,
     levels: Option<Arc<Levels>>,
     /// When the last save returned, and how long it had held the program up.
     last_pause: Option<(Instant, Duration)>,
@@ -313,13 +314,13 @@ impl Checkpoints {
         })
     }
 
-    fn copy(&self, arrays: &Pieces) -> Result<(Pieces, MmapMut)> {
+    fn copy(&self, arrays: &Pieces) -> Result<(Pieces, Snapshot)> {
         let needed = arrays.iter().map(|(_, piece)| piece.packed_len()).sum();
         let mut room = match locked(&self.room).take().filter(|room| room.len() >= needed) {
             Some(room) => room,
-            None => new_room(needed)?,
+            None => Snapshot::new(needed)?,
         };
-        let mut rest = &mut room[..];
+        let mut rest = room.bytes_for(arrays.iter().find_map(|(_, piece)| piece.device()));
         let mut copy = |(name, piece): &(String, Piece)| {
             let place = rest.split_off_mut(..piece.packed_len()).unwrap_or_default();
             // SAFETY: the room goes with the copies, and is not used again until they are saved.
@@ -342,16 +343,6 @@ impl<'a> Described<'a> {
         let shape = &piece.shape[usize::from(piece.share == Share::List)..];
         Described { name, element: &piece.element, shape, piece: Some(piece) }
     }
-}
-
-fn new_room(bytes: usize) -> Result<MmapMut> {
-    let refused = |cause| {
-        Error::new(ErrorClass::NoMem, format!("cannot copy {bytes} bytes of arrays: {cause}"))
-    };
-    let room = MmapMut::map_anon(bytes).map_err(refused)?;
-    // Only speed depends on it.
-    let _ = room.advise(Advice::HugePage);
-    Ok(room)
 }
 
 impl Drop for Checkpoints {

@@ -66,7 +66,7 @@ impl Flow<'_> {
         let block = [self.from, self.to][end as usize].layout.of(rank);
         let (offset, datatype) = face.cells(end, block, self.scalar.datatype()?, self.order)?;
         // SAFETY: a face lies within the block and its halos.
-        Ok(unsafe { Buffer::new(address.wrapping_add_signed(offset), 1, datatype) })
+        Ok(unsafe { Buffer::new(address.wrapping_add_signed(offset), 1, datatype) }.located()?)
     }
 
     /// The same for this rank.

@@ -164,10 +164,10 @@ fn joined(mut parts: Vec<Buffer>) -> Result<Buffer> {
         return Ok(parts.pop().unwrap_or(Buffer::empty()));
     }
     let (addresses, types): (Vec<_>, Vec<_>) =
-        parts.iter().map(|part| (part.address() as isize, part.datatype().clone())).unzip();
+        parts.iter().map(|part| (part.origin() as isize, part.datatype().clone())).unzip();
     let counts: Vec<usize> = parts.iter().map(Buffer::count).collect();
     // SAFETY: it describes the same memory as the parts.
-    Ok(unsafe { Buffer::new(0, 1, Datatype::structure(&counts, &addresses, &types)?) })
+    Ok(unsafe { Buffer::new(0, 1, Datatype::structure(&counts, &addresses, &types)?) }.located()?)
 }
 
 /// Says whether `ready` has held before the `deadline`.

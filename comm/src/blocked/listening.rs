@@ -123,8 +123,7 @@ impl Heard {
     pub fn into_report(self) -> WaitReport {
         let (host, (is_moving, tallies)) = (host(), {
             let mut engine = engine();
-            let is_moving = engine.is_moving_by_network() || engine.endpoint().awaits_departure();
-            (is_moving, engine.endpoint().tallies())
+            (engine.is_moving_by_network(), engine.endpoint().tallies())
         });
         let mut tallies =
             Vec::from_iter(tallies.into_iter().map(|(it, bytes)| (host.name_of(it).into(), bytes)));

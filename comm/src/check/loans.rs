@@ -57,7 +57,7 @@ impl Loan {
     /// Checks and notes that the call at `site` has the first `bytes` of `buffer`.
     pub fn new(buffer: &Buffer, bytes: usize, usage: Use, site: Site) -> Loan {
         let footprint =
-            Footprint::new(buffer.address() as isize, buffer.datatype().layout(), 0..bytes);
+            Footprint::new(buffer.origin() as isize, buffer.datatype().layout(), 0..bytes);
         if usage.writes() {
             check_distinct(&footprint, site);
         }

@@ -131,7 +131,7 @@ impl Posts<'_> {
     /// of a predefined type without padding.
     #[inline]
     pub fn elements(&self, rank: Rank, start: usize, like: &Buffer) -> Buffer {
-        assert!(like.contiguous() == Some(like.address()));
+        assert!(like.run() == Some(like.origin()));
         let address = self.data(rank, start, like.len()).as_ptr().expose_provenance();
         // SAFETY: such elements cover exactly those bytes, and are read within the turn.
         unsafe { Buffer::new(address, like.count(), like.datatype().clone()) }

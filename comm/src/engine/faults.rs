@@ -7,7 +7,6 @@
 //! Whoever revokes tells every member. In case it dies halfway, each member also keeps the next
 //! living one informed.
 
-use transom_datatype::Buffer;
 use transom_transport::{Header, Host, Record};
 
 use super::Engine;
@@ -20,7 +19,7 @@ use crate::{Context, Error, Group, Process};
 
 const STEPS_PER_SWEEP: u32 = 512;
 
-struct Revocation {
+pub struct Revocation {
     context: Context,
     /// A bit for each rank of the job.
     members: Vec<u8>,
@@ -39,10 +38,8 @@ pub struct Faults {
 impl Revocation {
     fn tell(&self, host: &Host, to: Process, outbox: &mut Outbox) {
         let header = Header { context: self.context.0, ..Header::default() };
-        let payload =
-            Payload::new([Kind::ServicePiece, Kind::Revoke], header, 0..0, Buffer::empty());
         let head = if host.rank_of(to).is_some() { self.members.clone() } else { Vec::new() };
-        outbox.push_in_order(to, Payload { head, ..payload });
+        outbox.push_in_order(to, Payload::of_head(Kind::Revoke, header, head));
     }
 
     fn pass_on(&mut self, host: &Host, outbox: &mut Outbox) {
@@ -61,23 +58,23 @@ impl Faults {
         self.failed.iter().any(|(process, _)| *process == peer)
     }
 
-    /// Says whether it is news.
+    /// Gives it if it is news.
     pub fn on_revocation(
         &mut self,
         host: &Host,
         context: Context,
         members: &[u8],
         outbox: &mut Outbox,
-    ) -> bool {
+    ) -> Option<&Revocation> {
         if state().faults.revocation_of(context).is_some() {
-            return false;
+            return None;
         }
         state().faults.change(|known| _ = known.revoked.insert(context));
         let mut revocation = Revocation { context, members: members.into(), successor: None };
         revocation.pass_on(host, outbox);
         self.revocations.push(revocation);
         self.steps_to_sweep = 0;
-        true
+        self.revocations.last()
     }
 
     /// How a send ends whose offer its receiver has dropped.
@@ -93,8 +90,7 @@ impl Engine {
         let ranks = group.processes().iter().filter_map(|&process| host.rank_of(process));
         ranks.for_each(|rank| members[rank / 8] |= 1 << (rank % 8));
         let (faults, outbox) = (&mut self.protocol.faults, &mut self.protocol.outbox);
-        if faults.on_revocation(host, context, &members, outbox) {
-            let revocation = Revocation { context, members, successor: None };
+        if let Some(revocation) = faults.on_revocation(host, context, &members, outbox) {
             let is_told = |&&to: &&Process| to != host.me() && failure_of(to).is_none();
             group
                 .processes()

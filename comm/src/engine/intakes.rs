@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Instant;
 
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
-use transom_datatype::is_awkward;
+use transom_datatype::{Buffer, Inflow, is_awkward};
 use transom_transport::{
     Direction, Endpoint, Header, Host, MAX_PAYLOAD, SHARED_COPIES, Span, Transfer,
 };
@@ -17,7 +18,7 @@ use super::inbox::{Receive, outcome_of};
 use super::offers::Offers;
 use super::outbox::Outbox;
 use super::sharing::{CopyPath, End, GRACE, Grace, SHARED_FROM, SharedCopy, Turn};
-use super::wire::{Handshake, Kind};
+use super::wire::{Exported, Handshake, Kind};
 use crate::completion::Outcome;
 use crate::{Error, Process};
 
@@ -36,6 +37,8 @@ struct Intake {
     shared: Option<SharedCopy<'static>>,
     grace: Grace,
     trial: Option<Trial>,
+    /// For long `Data` on its way to a GPU.
+    inflow: Option<Box<Inflow>>,
 }
 
 enum Copying {
@@ -102,12 +105,14 @@ pub struct Intakes {
     /// What the network is to read, each with its intake's number in its ending.
     fetches: Vec<Transfer>,
     paths: CopyPaths,
+    /// Of offers that have yet to be matched, by sender and send.
+    exports: FxHashMap<(Process, usize), Exported>,
 }
 
 impl Intakes {
     pub fn new(host: &'static Host) -> Self {
-        let (open, copying, fetches, paths) = Default::default();
-        Self { host, open, copying, fetches, paths }
+        let (open, copying, fetches, paths, exports) = Default::default();
+        Self { host, open, copying, fetches, paths, exports }
     }
 
     #[inline]
@@ -141,9 +146,17 @@ impl Intakes {
             offers.finish(from, offer.send, Outcome::default());
             return receive.completion.finish(outcome);
         }
-        let in_long_runs =
-            offer.address != 0 && len > MAX_PAYLOAD && receive.buffer.average_run() >= SHORTEST_RUN;
-        let destination = receive.buffer.contiguous();
+        if let Some(exported) = self.take_export(from, offer.send)
+            && copy_between_gpus(from, exported, &receive.buffer, len).is_some()
+        {
+            outbox.push_control(from, Kind::Taken, Header::default(), offer);
+            return receive.completion.finish(outcome);
+        }
+        let in_long_runs = offer.address != 0
+            && len > MAX_PAYLOAD
+            && receive.buffer.device().is_none()
+            && receive.buffer.average_run() >= SHORTEST_RUN;
+        let destination = receive.buffer.run();
         let number = self.open.insert(Intake {
             from,
             offer,
@@ -153,6 +166,7 @@ impl Intakes {
             shared: None,
             grace: Grace::default(),
             trial: None,
+            inflow: None,
         });
         if len == 0 {
             return self.acknowledge(number, outbox);
@@ -183,6 +197,15 @@ impl Intakes {
         self.copying.push_back(number);
     }
 
+    pub fn on_export(&mut self, from: Process, exported: Exported) {
+        self.exports.insert((from, exported.send), exported);
+    }
+
+    #[inline]
+    pub fn take_export(&mut self, from: Process, send: usize) -> Option<Exported> {
+        if self.exports.is_empty() { None } else { self.exports.remove(&(from, send)) }
+    }
+
     /// The intake that a record of `from` names, if it has room for that record's `bytes`.
     fn taking(&mut self, from: Process, number: usize, bytes: usize) -> Option<&mut Intake> {
         self.open.get_mut(number).filter(|it| it.from == from && bytes <= it.len() - it.stored)
@@ -190,7 +213,13 @@ impl Intakes {
 
     pub fn on_data(&mut self, from: Process, number: usize, data: &[u8]) -> Option<()> {
         let intake = self.taking(from, number, data.len())?;
-        intake.receive.buffer.unpack(intake.stored, data);
+        if intake.stored == 0 {
+            intake.inflow = Inflow::of(&intake.receive.buffer, intake.len());
+        }
+        match &mut intake.inflow {
+            Some(inflow) => inflow.unpack(data),
+            None => intake.receive.buffer.unpack(intake.stored, data),
+        }
         intake.stored += data.len();
         if intake.stored == intake.len() {
             self.finish(number);
@@ -219,6 +248,7 @@ impl Intakes {
         self.copying.retain(|&number| self.open[number].from != peer);
         self.open.retain(|_, intake| {
             if intake.from == peer {
+                intake.inflow = None;
                 intake.receive.completion.fail(error);
             }
             intake.from != peer
@@ -254,7 +284,7 @@ impl Intakes {
                 Copying::ExpectsPart => return Turn::Expecting,
                 Copying::Advanced => return Turn::Copied,
                 Copying::Finished => self.acknowledge(number, outbox),
-                // The kernel refuses some memory, such as a device's, that the processes themselves can use.
+                // The kernel refuses some memory, such as a mapped device, that the processes themselves can use.
                 Copying::Failed => self.pull(number, outbox),
             }
             self.copying.remove(position);
@@ -278,9 +308,20 @@ impl Intakes {
 
     fn finish(&mut self, number: usize) {
         let intake = self.open.remove(number);
+        drop(intake.inflow);
         intake.receive.completion.finish(intake.outcome);
         if let Some(trial) = intake.trial {
             self.paths.learn(trial);
         }
     }
+}
+
+/// Does nothing unless `buffer` is a GPU's, and that can map the sender's.
+#[cold]
+fn copy_between_gpus(from: Process, exported: Exported, buffer: &Buffer, len: usize) -> Option<()> {
+    let import = buffer.device()?.import_and_keep(from.index(), &exported.allocation)?;
+    let address = import.address_of(exported.address, len)?;
+    // SAFETY: the bytes lie in the import, and the sender keeps them until it hears that they are taken.
+    buffer.copy_from(&unsafe { Buffer::of_bytes(address, len) }.located().ok()?, len);
+    Some(())
 }

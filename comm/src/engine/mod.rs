@@ -437,10 +437,10 @@ impl Engine {
         receivers.all(|to| self.host.rank_of(to).is_some() || !self.host.depends_on(to))
     }
 
-    /// Whether data waits for a network, or is expected from one.
-    pub fn is_moving_by_network(&self) -> bool {
+    /// Whether data waits for a network, or data or a peer's end is expected from one.
+    pub fn is_moving_by_network(&mut self) -> bool {
         let mut peers = self.protocol.outbox.receivers().chain(self.protocol.intakes.senders());
-        peers.any(|peer| !self.endpoint.can_watch(peer))
+        peers.any(|peer| !self.endpoint.can_watch(peer)) || self.endpoint.awaits_departure()
     }
 
     /// Whether no send needs this process any longer.

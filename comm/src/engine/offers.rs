@@ -6,10 +6,11 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use slab::Slab;
 use transom_datatype::Buffer;
 use transom_transport::{Access, Endpoint, Header, Host, MAX_PAYLOAD, Region, SHARED_COPIES, Span};
+use zerocopy::IntoBytes;
 
 use super::outbox::{Outbox, Payload};
 use super::sharing::{CopyPath, End, Grace, SHARED_FROM, SharedCopy};
-use super::wire::{Handshake, Kind, Outgoing};
+use super::wire::{Exported, Handshake, Kind, Outgoing};
 use crate::completion::{Completion, Outcome};
 use crate::{Error, Process};
 
@@ -117,6 +118,9 @@ impl Offers {
         if self.host.capabilities(outgoing.to).has_rdma {
             return self.make_by_rdma(outgoing, buffer, completion, outbox);
         }
+        if buffer.device().is_some() {
+            self.export(outgoing.to, buffer, outbox);
+        }
         let is_pipelined = outgoing.is_hot && has_core && len <= LONGEST_HOT;
         let address = buffer.contiguous().filter(|_| !is_pipelined).unwrap_or(0);
         let worth_sharing = address != 0 && len >= SHARED_FROM && has_core;
@@ -130,6 +134,19 @@ impl Offers {
         );
     }
 
+    /// Lets a receiver of this host copy the next offer from GPU to GPU.
+    #[cold]
+    fn export(&self, to: Process, buffer: &Buffer, outbox: &mut Outbox) {
+        let is_near = to != self.host.me() && self.host.capabilities(to).shares_memory;
+        if let Some(address) = buffer.run().filter(|_| is_near && buffer.len() > MAX_PAYLOAD)
+            && let Some(allocation) = transom_gpu::Export::of(address, buffer.len())
+        {
+            let exported = Exported { send: self.open.vacant_key(), address, allocation };
+            let head = exported.as_bytes().into();
+            outbox.push_in_order(to, Payload::of_head(Kind::Export, Header::default(), head));
+        }
+    }
+
     fn make_by_rdma(
         &mut self,
         outgoing: Outgoing,
@@ -138,7 +155,7 @@ impl Offers {
         outbox: &mut Outbox,
     ) {
         let (send, len) = (self.open.vacant_key(), buffer.len());
-        let address = buffer.contiguous().filter(|_| len > MAX_PAYLOAD);
+        let address = buffer.run().filter(|_| len > MAX_PAYLOAD);
         // SAFETY: the buffer is lent until the send finishes, before which the region is dropped.
         let register =
             |address| unsafe { self.host.register(Span { address, len }, Access::PeersRead) };

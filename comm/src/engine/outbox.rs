@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use transom_datatype::{Buffer, StoreChoice, move_run};
+use transom_datatype::{Buffer, Outflow, StoreChoice, move_run};
 use transom_transport::{Endpoint, Header, Host, ONE_LINE, SourceRun, Span};
 use zerocopy::IntoBytes;
 
@@ -22,12 +22,19 @@ pub struct Payload {
     /// The packed offsets that have yet to leave.
     pub left: Range<usize>,
     pub completion: Option<Completion>,
+    /// For long data of a GPU, from its first record on.
+    pub outflow: Option<Box<Outflow>>,
 }
 
 impl Payload {
     pub fn new(kinds: [Kind; 2], header: Header, left: Range<usize>, buffer: Buffer) -> Payload {
         assert!(left.end <= buffer.len());
-        Payload { kinds, header, head: Vec::new(), buffer, left, completion: None }
+        Payload { kinds, header, head: Vec::new(), buffer, left, completion: None, outflow: None }
+    }
+
+    /// Nothing but a `head`, which the receiver puts together if it is cut.
+    pub fn of_head(kind: Kind, header: Header, head: Vec<u8>) -> Payload {
+        Payload { head, ..Payload::new([Kind::ServicePiece, kind], header, 0..0, Buffer::empty()) }
     }
 
     /// Sends the next record, if there is room.
@@ -48,7 +55,13 @@ impl Payload {
             None => endpoint.try_send(to, kinds[1], self.header, len, |payload| {
                 let (head, body) = payload.split_at_mut(in_head);
                 head.copy_from_slice(&self.head[..in_head]);
-                way.pack(&self.buffer, start, body)
+                if self.outflow.is_none() {
+                    self.outflow = Outflow::of(&self.buffer, self.left.clone());
+                }
+                match &mut self.outflow {
+                    Some(outflow) => outflow.pack(start, body),
+                    None => way.pack(&self.buffer, start, body),
+                }
             }),
         };
         if !is_sent {

@@ -13,7 +13,7 @@ use super::offers::Offers;
 use super::outbox::Outbox;
 use super::server::Server;
 use super::sharing::CopyPath;
-use super::wire::{Envelope, Handshake, Kind};
+use super::wire::{Envelope, Exported, Handshake, Kind};
 use crate::completion::Outcome;
 use crate::{Context, Error, Process};
 
@@ -77,13 +77,16 @@ impl Protocol {
                 self.intakes.on_part(from, number as usize, header.context as usize, payload)?
             }
             Kind::ServicePiece => self.service_pieces.entry(from).or_default().extend(payload),
-            Kind::Query | Kind::Notice | Kind::Refusal | Kind::Revoke => {
+            Kind::Query | Kind::Notice | Kind::Refusal | Kind::Revoke | Kind::Export => {
                 let pieces = Some(&mut self.service_pieces).filter(|it| !it.is_empty());
                 let start = pieces.and_then(|pieces| pieces.remove(&from));
                 let whole = start.map(|start| [&start, payload].concat());
                 let whole = whole.as_deref().unwrap_or(payload);
                 match kind {
                     Kind::Refusal => self.client.on_refusal(from, header, whole)?,
+                    Kind::Export => {
+                        self.intakes.on_export(from, Exported::read_from_bytes(whole).ok()?)
+                    }
                     Kind::Revoke => {
                         let context = Context(header.context);
                         self.faults.on_revocation(self.host, context, whole, &mut self.outbox);
@@ -127,6 +130,7 @@ impl Protocol {
             Kind::Pull => self.offers.on_pull(from, handshake, &mut self.outbox)?,
             Kind::Withdraw => {
                 if self.inbox.withdraw(from, header, handshake.send) {
+                    self.intakes.take_export(from, handshake.send);
                     self.outbox.push_control(from, Kind::Withdrawn, header, handshake);
                 }
             }

@@ -1,12 +1,13 @@
 //! What ranks say to each other.
 //!
 //! A short message is one `Eager` record. A long or synchronous one begins with
-//! an `Offer`, and once a receive has matched it goes on in one of four ways:
+//! an `Offer`, and once a receive has matched it goes on in one of five ways:
 //!
 //! ```text
 //! single copy:  Offer →   ← Assist (if long enough to share)   ← Taken
 //! shared ring:  Offer →   ← Feed   Part →  Part →  ...         ← Taken
 //! RDMA:         Offer →   (the receiver reads the data)        ← Taken
+//! two GPUs:     Export →  Offer →  (the receiver copies)        ← Taken
 //! pipeline:     Offer →   ← Pull   Data →  Data →  ...
 //! ```
 
@@ -26,6 +27,8 @@ pub enum Kind {
     Piece,
     /// A message is ready at the sender.
     Offer,
+    /// How to map the GPU memory of the offer that follows.
+    Export,
     /// The receiver invites the sender to share the copying.
     Assist,
     /// The receiver has all that it wants of an offered message.
@@ -58,7 +61,7 @@ pub enum Kind {
     AnswerPiece,
     /// An error in place of an answer.
     Refusal,
-    /// The start of a query, a notice, a refusal or a revocation that found no cell.
+    /// The start of a query, a notice, a refusal, a revocation or an export that found no cell.
     ServicePiece,
     /// The header's context is revoked. The payload has a bit for each rank of the job that shares it.
     Revoke,
@@ -90,6 +93,16 @@ impl Handshake {
     pub fn region(&self) -> Option<Remote> {
         Some(Remote { address: self.address.checked_sub(1)? as u64, key: self.receive as u64 })
     }
+}
+
+/// The payload of an `Export`.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Exported {
+    /// The sender's number for the send, and its address of the data.
+    pub send: usize,
+    pub address: usize,
+    pub allocation: transom_gpu::Export,
 }
 
 /// The status of a message with this header, of which `bytes` count.

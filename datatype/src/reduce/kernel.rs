@@ -183,11 +183,40 @@ impl Kernel {
         from: usize,
         bytes: usize,
     ) {
+        if target.device().or(source.device()).is_some() {
+            return self.accumulate_on_host(target, at, source, from, bytes);
+        }
         let (mut to, mut from) = (target.cursor_at(at), source.cursor_at(from));
         // SAFETY: the caller's promise.
         unsafe {
             self.accumulate_cursors(target.address(), &mut to, source.address(), &mut from, bytes)
         }
+    }
+
+    /// A GPU's data is combined by the same code as the host's, which gives the same bits.
+    #[cold]
+    fn accumulate_on_host(
+        &self,
+        target: &Buffer,
+        at: usize,
+        source: &Buffer,
+        from: usize,
+        bytes: usize,
+    ) {
+        if let Code::Left = self.code {
+            return target.copy_range(at, source, from, bytes);
+        }
+        let mut left = Vec::new();
+        crate::device::in_chunks(bytes, self.unit.size().max(1), |done, right| {
+            left.resize(right.len(), 0);
+            source.pack(from + done, &mut left);
+            target.pack(at + done, right);
+            let [left, out] =
+                [left.as_mut_ptr(), right.as_mut_ptr()].map(|it| it.expose_provenance());
+            // SAFETY: both slices have that length.
+            unsafe { self.combine(left, out, out, right.len()) };
+            target.unpack(at + done, right);
+        });
     }
 
     /// `to = from op to` on the next `bytes` of each cursor.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use kernel::Kernel;
 
 use crate::error::Result;
-use crate::{Buffer, Datatype, TypeError};
+use crate::{Buffer, Datatype, Scratch, TypeError};
 
 /// A predefined operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -130,6 +130,9 @@ impl Reduction {
     pub fn apply(&self, input: &Buffer, inout: &Buffer) {
         match &self.0 {
             Method::Kernel(kernel) => kernel.accumulate(inout, 0, input, 0, inout.len()),
+            Method::User(op) if input.device().or(inout.device()).is_some() => {
+                apply_on_host(&**op, input, inout)
+            }
             Method::User(op) => op.apply(input, inout),
         }
     }
@@ -146,9 +149,29 @@ impl Reduction {
             // SAFETY: each address is the start of a buffer of `bytes`.
             return unsafe { kernel.combine(a, b, to, bytes) };
         }
-        if out.address() != right.address() {
+        if out.origin() != right.origin() {
             out.copy_from(right, bytes);
         }
         self.apply(left, out);
+    }
+}
+
+/// A program's function gets copies that the processor can touch, some items at a time.
+#[cold]
+fn apply_on_host(op: &dyn UserOp, input: &Buffer, inout: &Buffer) {
+    let (count, datatype) = (inout.count(), inout.datatype());
+    let step =
+        (transom_gpu::CHUNK / datatype.extent().unsigned_abs().max(1)).clamp(1, count.max(1));
+    // As for any small allocation. An error would take this rank out of a collective step.
+    let refused =
+        |_| std::alloc::handle_alloc_error(std::alloc::Layout::new::<[u8; transom_gpu::CHUNK]>());
+    let rooms = [(); 2].map(|()| Scratch::new(step, datatype).unwrap_or_else(refused));
+    for first in (0..count).step_by(step) {
+        let [input, inout] = [input, inout].map(|it| it.elements(first..count.min(first + step)));
+        let [left, right] = rooms.each_ref().map(|room| room.buffer().elements(0..inout.count()));
+        left.copy_from(&input, input.len());
+        right.copy_from(&inout, inout.len());
+        op.apply(&left, &right);
+        inout.copy_from(&right, inout.len());
     }
 }

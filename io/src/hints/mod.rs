@@ -5,7 +5,7 @@
 
 mod file;
 
-use transom_comm::{Info, host};
+use transom_comm::{Info, host, memory_kinds};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::placement::Placement;
@@ -242,7 +242,7 @@ impl Hints {
             ("romio_visibility_immediate", (placement.is_one_host() || is_coherent).to_string()),
             ("access_style", self.access_style.to_owned()),
             ("file_perm", self.permissions.map(|bits| format!("{bits:04o}")).unwrap_or_default()),
-            ("mpi_memory_alloc_kinds", "mpi,system".to_owned()),
+            (memory_kinds().0, memory_kinds().1.to_owned()),
         ];
         hints.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }

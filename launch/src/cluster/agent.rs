@@ -50,6 +50,8 @@ pub fn serve_as_agent() -> ExitCode {
         eprintln!("the agent got no orders: only mpiexec starts it, and of the same version");
         return ExitCode::FAILURE;
     };
+    // A host that is lost before its first word counts as one that could not be logged in to.
+    tell(&Up::Beat);
     let mut output =
         Output::relayed([|bytes| send(wire::OUTPUT, bytes), |bytes| send(wire::ERRORS, bytes)]);
     let failure = Uplink::start(&orders)

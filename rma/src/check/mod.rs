@@ -309,8 +309,13 @@ impl Ledger {
                 format!("rank {origin} then updates it in {call}"),
             );
         }
-        // SAFETY: the origins have found these bytes to lie in the window.
-        let is_changed = |put: &Put| unsafe { check::checksum_at(self.shadow.part.start, &put.footprint) } != put.checksum;
+        let base = self.shadow.part.start;
+        let is_changed = |Put { footprint, checksum, .. }: &Put| {
+            let first = base.wrapping_add_signed(footprint.span().start);
+            matches!(transom_gpu::Allocation::at(first), Ok(None))
+                // SAFETY: the origins have found these bytes to lie in the window, which is the host's.
+                && unsafe { check::checksum_at(base, footprint) } != *checksum
+        };
         if let Some(Put { origin, site, footprint, .. }) = puts.into_iter().find(is_changed) {
             check::error("a target has stored to its window during a put", Site::here(), || {
                 format!(

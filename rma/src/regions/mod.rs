@@ -32,6 +32,8 @@ pub(crate) struct Attachments {
 pub(crate) enum Found {
     /// In another process's private memory.
     Private,
+    /// In another process's GPU memory.
+    OnGpu,
     /// In shared memory for which this process has no room just now.
     Unmappable,
     /// In this process, `shift` bytes from where the target has it, while `block` is held.
@@ -53,7 +55,7 @@ impl Window {
             locked(&self.empty_regions).push(address);
             return Ok(());
         }
-        let region = Region { start: address, end, home: heap::home_of(address..end) };
+        let region = Region { start: address, end, home: heap::home_of(address..end)? };
         self.with_table(self.rank, |table| {
             let index = table.count_up_to(address);
             let mut neighbours = [table.preceding(address), table.get(index)].into_iter().flatten();
@@ -123,6 +125,8 @@ impl Window {
             let block = known.blocks[&region.home.block].clone();
             let start = block.as_ptr().expose_provenance() + region.home.offset;
             Found::Mapped { shift: start.wrapping_sub(region.start), block: Some(block) }
+        } else if region.home.is_on_gpu() {
+            Found::OnGpu
         } else {
             Found::Private
         }))

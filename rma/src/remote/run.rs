@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use transom_comm::{Error, ErrorClass, Result, bail, host};
-use transom_datatype::{Buffer, Builtin, Datatype, Strided, move_strided};
+use transom_datatype::{Buffer, Builtin, Datatype, Primitive, Strided, move_strided};
 use transom_transport::{Process, Span};
 
 use super::command::{Action, Code, Command, Piece};
@@ -68,6 +68,29 @@ impl Memory for OwnMemory {
     }
 }
 
+/// The same, where the part may be a GPU's.
+pub(super) struct AnyMemory(pub Address);
+
+impl Memory for AnyMemory {
+    unsafe fn copy(&mut self, direction: Direction, pieces: &[Piece], packed: usize) -> Result<()> {
+        let runs = |it: &Piece| {
+            Datatype::of(Primitive::Byte).hvector(it.count as usize, it.len as usize, it.stride)
+        };
+        let types = pieces.iter().map(runs).collect::<std::result::Result<Vec<_>, _>>()?;
+        let starts = Vec::from_iter(pieces.iter().map(|it| self.0.plus(it.offset).0 as isize));
+        let all = Datatype::structure(&vec![1; pieces.len()], &starts, &types)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let here = Buffer::new(0, 1, all).located()?;
+            match direction {
+                Direction::In => here.unpack_from(0, packed, here.len()),
+                Direction::Out => here.pack_to(0, packed, here.len()),
+            }
+        }
+        Ok(())
+    }
+}
+
 /// This process is the origin. Successive copies in one direction share a system call.
 pub(super) struct PeerMemory {
     peer: Process,
@@ -110,8 +133,8 @@ impl Memory for PeerMemory {
         self.local.clear();
         self.remote.clear();
         copied.map_err(|cause| {
-            // The kernel knows of a death before the launcher has told of it.
-            if cause.raw_os_error() == Some(nix::libc::ESRCH) && host().tolerates_failures() {
+            // The kernel knows of a death first, but the next agreement must know of it too.
+            if cause.raw_os_error() == Some(nix::libc::ESRCH) && host().await_death(self.peer) {
                 return Error::of_failed(self.peer);
             }
             let is_short = cause.kind() == std::io::ErrorKind::OutOfMemory;

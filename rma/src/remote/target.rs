@@ -9,11 +9,12 @@ use std::time::Instant;
 
 use transom_comm::{Answers, Communicator, Group, Handler, Rank, Requester, Result, bail, host};
 use transom_datatype::Buffer;
+use transom_gpu::Allocation;
 use transom_transport::{Access, ONE_LINE, Region, SharedMemory, Span};
 use zerocopy::IntoBytes;
 
 use super::command::{Code, Command, Description, Piece, counter_in};
-use super::run::{OwnMemory, copy_for_origin, run};
+use super::run::{AnyMemory, OwnMemory, copy_for_origin, run};
 use crate::Segment;
 use crate::control::ControlBlock;
 use crate::protocol::{Contender, Scope};
@@ -105,12 +106,19 @@ impl Exposed {
     }
 
     fn access(&mut self, command: &Command, results: &mut Vec<u8>) -> Result<()> {
-        let memory = &mut OwnMemory(self.check(command.pieces)?);
+        let base = self.check(command.pieces)?;
         if results.len() + command.len > MOST_RESULTS {
             bail!(Intern, "a batch of one-sided operations is longer than any origin makes");
         }
+        let latch = &self.control.header(self.rank).accumulating;
+        let is_on_gpu = |it: &Piece| !matches!(Allocation::at(base.plus(it.offset).0), Ok(None));
         // SAFETY: the pieces lie in this rank's part, and own memory is settled at once.
-        unsafe { run(command, memory, &self.control.header(self.rank).accumulating, results) }
+        unsafe {
+            match transom_gpu::is_expected() && command.pieces.iter().any(is_on_gpu) {
+                true => run(command, &mut AnyMemory(base), latch, results),
+                false => run(command, &mut OwnMemory(base), latch, results),
+            }
+        }
     }
 }
 
@@ -152,7 +160,10 @@ impl Handler for Exposed {
                 (Code::Stream, &[Piece { offset, count: 1, .. }]) => {
                     let address = self.check(command.pieces)?.plus(offset).0;
                     // SAFETY: the run lies in the window, and the origin's epoch lasts until it has come.
-                    answers.stream(origin, unsafe { Buffer::of_bytes(address, command.len) });
+                    answers.stream(
+                        origin,
+                        unsafe { Buffer::of_bytes(address, command.len) }.located()?,
+                    );
                     return Ok(());
                 }
                 (Code::Pull | Code::Push, &[Piece { offset, count: 1, .. }]) => {

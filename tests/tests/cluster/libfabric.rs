@@ -4,8 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use tempfile::TempDir;
-use transom_tests::{Abi, CProgram, Finished, installed, source_folder};
+use transom_tests::{Abi, CProgram, Finished, installed, strict_fabric};
 
 use crate::{behaviour, sorted_lines, spread};
 
@@ -21,19 +20,6 @@ fn pair(program: &CProgram) -> Command {
     mpiexec.current_dir(program.folder()).args(["-hosts", "127.0.0.2,127.0.0.3"]);
     mpiexec.arg(program.path());
     mpiexec
-}
-
-/// A folder with the `libfabric.so.1` of `tests/c/strict_fabric.c`.
-fn strict_library() -> TempDir {
-    let mut ask = Command::new("pkg-config");
-    let real = Finished::of(ask.args(["--variable=libdir", "libfabric"])).expect_success();
-    let (folder, mut cc) = (tempfile::tempdir().unwrap(), Command::new("cc"));
-    cc.args(["-shared", "-fPIC", "-Wall", "-Werror", "-Wl,-Bsymbolic", "-o"]);
-    cc.arg(folder.path().join("libfabric.so.1"))
-        .arg(source_folder().join("tests/c/strict_fabric.c"));
-    let real = format!("-DREAL_LIBRARY=\"{}/libfabric.so.1\"", real.trim());
-    Finished::of(cc.args([&real, "-ldl"])).expect_success();
-    folder
 }
 
 /// Nothing asks for libfabric, which is taken because it seems to have hardware.
@@ -58,7 +44,7 @@ fn messages_collectives_windows_and_files() {
 
 #[test]
 fn data_moves_by_rdma_in_the_modes_of_each_provider() {
-    let (program, library) = (CProgram::build("cluster_rdma", Abi::Standard), strict_library());
+    let (program, library) = (CProgram::build("cluster_rdma", Abi::Standard), strict_fabric());
     Finished::of(on_libfabric(pair(&program)).arg("registers")).expect_success();
     for (provider, pinning) in [("efa", "registers"), ("cxi", "registers"), ("verbs", "may fail")] {
         let lines = sorted_lines(posing_as(provider, library.path(), pair(&program)).arg(pinning));
@@ -102,7 +88,7 @@ fn what_is_missing_is_named() {
 
 #[test]
 fn the_doctor_says_what_would_be_used_and_why() {
-    let library = strict_library();
+    let library = strict_fabric();
     let doctor = || {
         let mut doctor = installed("transom");
         doctor.arg("doctor").env("TRANSOM_INTERFACE", "lo").envs(LOOPBACK);

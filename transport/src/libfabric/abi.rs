@@ -20,6 +20,7 @@ pub const FI_REMOTE_READ: u64 = 1 << 12;
 pub const FI_REMOTE_WRITE: u64 = 1 << 13;
 pub const FI_COMPLETION: u64 = 1 << 24;
 pub const FI_DELIVERY_COMPLETE: u64 = 1 << 28;
+pub const FI_HMEM: u64 = 1 << 47;
 pub const FI_REMOTE_COMM: u64 = 1 << 52;
 pub const FI_SOURCE: u64 = 1 << 57;
 
@@ -31,7 +32,9 @@ pub const FI_MR_VIRT_ADDR: c_int = 1 << 4;
 pub const FI_MR_ALLOCATED: c_int = 1 << 5;
 pub const FI_MR_PROV_KEY: c_int = 1 << 6;
 pub const FI_MR_ENDPOINT: c_int = 1 << 9;
+pub const FI_MR_HMEM: c_int = 1 << 10;
 
+pub const FI_HMEM_CUDA: c_int = 1;
 pub const FI_EP_RDM: c_int = 3;
 pub const FI_THREAD_DOMAIN: c_int = 3;
 pub const FI_RM_ENABLED: c_int = 2;
@@ -110,6 +113,7 @@ pub struct CqAttr {
     pub rest: [Unused; 2],
 }
 
+#[derive(Default)]
 #[repr(C)]
 pub struct MrAttr {
     pub iov: *const Span,
@@ -117,8 +121,11 @@ pub struct MrAttr {
     pub access: u64,
     pub offset: u64,
     pub requested_key: u64,
-    /// Zeroes, which among other things say that the memory is the host's and no device's.
-    pub rest: [Unused; 12],
+    pub context_and_key: [Unused; 3],
+    /// Both are 0 for the host's memory.
+    pub interface: c_int,
+    pub device: u64,
+    pub rest: [Unused; 7],
 }
 
 /// An operation that has completed.

@@ -7,6 +7,8 @@
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::null_mut;
 
+use transom_gpu::Allocation;
+
 use super::abi::*;
 use super::provider::{Calls, Provider};
 use crate::net::random;
@@ -72,6 +74,7 @@ pub struct Port {
     endpoint: *mut Ep,
     waker: Option<RawFd>,
     mr_mode: i32,
+    takes_gpu_memory: bool,
     next_key: u64,
     key_mask: u64,
     /// What its peers [insert](Self::insert).
@@ -106,9 +109,14 @@ impl Port {
     pub fn open(provider: &Provider, sleeps: bool) -> Result<Port> {
         let key = random().map_err(Error::trying_to("draw a key"))?;
         // SAFETY: a provider's description has all of its attributes.
-        let (domain, longest_inject, longest_message) = unsafe {
+        let (caps, domain, longest_inject, longest_message) = unsafe {
             let info = &*provider.info;
-            (&*info.domain_attr, (*info.tx_attr).inject_size, (*info.ep_attr).max_msg_size)
+            (
+                info.caps,
+                &*info.domain_attr,
+                (*info.tx_attr).inject_size,
+                (*info.ep_attr).max_msg_size,
+            )
         };
         let mut port = Port {
             calls: provider.calls,
@@ -119,6 +127,7 @@ impl Port {
             endpoint: null_mut(),
             waker: None,
             mr_mode: domain.mr_mode,
+            takes_gpu_memory: caps & FI_HMEM != 0,
             next_key: u64::from_ne_bytes(key),
             key_mask: u64::MAX >> (65 - 8 * domain.mr_key_size.clamp(1, 8)),
             name: [0; FI_NAME_MAX],
@@ -196,8 +205,15 @@ impl Port {
         };
         self.next_key = self.next_key.wrapping_add(1);
         let requested_key = self.next_key & self.key_mask;
-        let attr =
-            MrAttr { iov: &span, iov_count: 1, access, offset: 0, requested_key, rest: [0; 12] };
+        let mut attr =
+            MrAttr { iov: &span, iov_count: 1, access, requested_key, ..MrAttr::default() };
+        if let Some(allocation) = Allocation::at(span.address).map_err(|error| error.to_string())? {
+            // Managed pages move, so no network can keep them.
+            if !self.takes_gpu_memory || allocation.is_managed {
+                return Err("the provider does not take this GPU memory".into());
+            }
+            (attr.interface, attr.device) = (FI_HMEM_CUDA, allocation.device.ordinal() as u64);
+        }
         let (domain, mut mr) = (self.domain, null_mut());
         // SAFETY: the caller's promise, and the region is used only once it has been made.
         unsafe {

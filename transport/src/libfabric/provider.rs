@@ -84,8 +84,10 @@ pub fn choose(interface: IpAddr) -> Result<Choice> {
 fn find(interface: Option<IpAddr>) -> Result<Provider> {
     let search = || {
         let calls = Calls::load().map_err(|error| Error::Libfabric(error.to_string()))?;
-        let found = calls.first(None, |name| HARDWARE.iter().any(|it| name.starts_with(it)));
-        found.or_else(|| calls.first(Some(interface?), |_| true)).ok_or_else(|| {
+        let is_hardware = |name: &str| HARDWARE.iter().any(|it| name.starts_with(it));
+        let for_gpus = transom_gpu::is_expected().then(|| calls.first(None, FI_HMEM, is_hardware));
+        let found = for_gpus.flatten().or_else(|| calls.first(None, 0, is_hardware));
+        found.or_else(|| calls.first(Some(interface?), 0, |_| true)).ok_or_else(|| {
             let kind = interface.map_or("for hardware".into(), |ip| format!("at {ip}"));
             let only = std::env::var("FI_PROVIDER").map(|it| format!(" in FI_PROVIDER={it}"));
             Error::Libfabric(format!(
@@ -127,12 +129,13 @@ impl Calls {
         unsafe { string((self.strerror)(error.unsigned_abs() as c_int)) }
     }
 
-    /// What Transom needs, and what it puts up with. It asks for no order and no atomics.
-    fn hints(self) -> Option<*mut Info> {
+    /// What Transom needs, with `further` capabilities, and what it puts up with. It asks for no order and no atomics.
+    fn hints(self, further: u64) -> Option<*mut Info> {
         // SAFETY: without an original it gives zeroed structures, or null.
         unsafe {
             let hints = (self.dupinfo)(null()).as_mut()?;
-            (hints.caps, hints.mode) = (FI_MSG | FI_RMA | FI_REMOTE_COMM, FI_CONTEXT | FI_CONTEXT2);
+            (hints.caps, hints.mode) =
+                (FI_MSG | FI_RMA | FI_REMOTE_COMM | further, FI_CONTEXT | FI_CONTEXT2);
             (*hints.ep_attr).kind = FI_EP_RDM;
             (*hints.ep_attr).max_msg_size = SLOT_BYTES;
             (*hints.tx_attr).op_flags = FI_DELIVERY_COMPLETE;
@@ -140,14 +143,20 @@ impl Calls {
             (domain.threading, domain.resource_mgmt) = (FI_THREAD_DOMAIN, FI_RM_ENABLED);
             domain.mr_mode =
                 FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+            domain.mr_mode |= if further & FI_HMEM != 0 { FI_MR_HMEM } else { 0 };
             Some(hints)
         }
     }
 
-    fn first(self, source: Option<IpAddr>, wants: impl Fn(&str) -> bool) -> Option<Provider> {
+    fn first(
+        self,
+        source: Option<IpAddr>,
+        further: u64,
+        wants: impl Fn(&str) -> bool,
+    ) -> Option<Provider> {
         let node = source.and_then(|ip| CString::new(ip.to_string()).ok());
         let (node, flags) = node.as_ref().map_or((null(), 0), |node| (node.as_ptr(), FI_SOURCE));
-        let (hints, mut list) = (self.hints()?, null_mut());
+        let (hints, mut list) = (self.hints(further)?, null_mut());
         // SAFETY: the list is null or the library's, with all attributes, until it is freed here.
         unsafe {
             let status = (self.getinfo)(API_VERSION, node, null(), flags, hints, &mut list);

@@ -6,6 +6,8 @@
 use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
 use std::time::{Duration, Instant};
 
+use transom_gpu::Allocation;
+
 use super::carrier::{Arrival, Carrier, Errand, Frame};
 use super::port::{Local, Registration};
 use crate::{Access, Direction, MAX_PAYLOAD, Process, STAGED_BELOW, Span, Transfer};
@@ -62,14 +64,15 @@ impl Carrier {
     pub unsafe fn start_transfer(&mut self, transfer: Transfer) -> bool {
         let Transfer { peer, direction, local, .. } = transfer;
         let (mut copy, mut registration) = (Vec::new(), None);
-        if self.link(peer).end.is_some() {
+        let is_on_gpu = !matches!(Allocation::at(local.address), Ok(None));
+        if self.link(peer).end.is_some() || (is_on_gpu && transfer.is_staged()) {
             return false;
         }
         if transfer.is_staged() && direction == Direction::Write {
             let source = with_exposed_provenance(local.address);
             // SAFETY: the caller's promise.
             copy = unsafe { std::slice::from_raw_parts(source, local.len) }.to_vec();
-        } else if !transfer.is_staged() && self.port.needs_descriptors() {
+        } else if !transfer.is_staged() && (is_on_gpu || self.port.needs_descriptors()) {
             // SAFETY: the same, and `on_part` closes it before it reports the end.
             match unsafe { self.port.register(local, Access::Own(direction)) } {
                 Ok(made) => registration = Some(made),

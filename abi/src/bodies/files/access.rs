@@ -74,7 +74,7 @@ fn report(moved: transom_comm::Result<usize>, status: Statuses) -> Result<()> {
 /// own reads, blocking ones of scattered `MPI_BYTE` at an offset, are never short.
 fn is_padded(access: Access, buffer: &Buffer) -> bool {
     matches!(access, Access { direction: Read, position: Position::At(_), .. })
-        && buffer.contiguous() != Some(buffer.address())
+        && buffer.run() != Some(buffer.origin())
         && buffer.datatype().sole_primitive() == Some(Primitive::Byte)
         && super::hdf5::is_calling()
 }

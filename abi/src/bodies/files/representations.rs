@@ -61,7 +61,7 @@ impl Callbacks {
         // SAFETY: the buffer is the program's own, and `stored` has the room that its extents ask for.
         let call = |datatype: Handle<Type>| unsafe {
             function(
-                buffer.address(),
+                buffer.origin(),
                 datatype.word(),
                 count,
                 stored.as_mut_ptr(),

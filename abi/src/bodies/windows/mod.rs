@@ -8,7 +8,7 @@ use transom_comm::{Error, Rank};
 use transom_rma::{Segment, Window};
 
 use crate::prelude::*;
-use crate::process::{self, MEMORY_KINDS};
+use crate::process;
 
 /// The rank, or `None` for `MPI_PROC_NULL`. Whether it is too high is left to the window.
 #[inline]
@@ -141,7 +141,7 @@ pub fn mpi_win_get_group(win: Ref<Win>, group: Out<Group>) -> Result<()> {
 
 pub fn mpi_win_get_info(win: Ref<Win>, info: Out<InfoObject>) -> Result<()> {
     let mut hints = win.info();
-    hints.extend([MEMORY_KINDS]);
+    hints.extend([transom_comm::memory_kinds()]);
     info.create(hints.into())
 }
 

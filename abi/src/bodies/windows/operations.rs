@@ -181,8 +181,8 @@ pub fn mpi_fetch_and_op(
 ) -> Result<()> {
     let remote = Remote::one(rank, displacement, datatype);
     if let Some(op) = find_builtin(op)
-        && result.is_ordinary()
-        && (origin.is_ordinary() || op == Builtin::NoOp)
+        && result.is_plain()
+        && (origin.is_plain() || op == Builtin::NoOp)
         && let Some(run) = remote.integer()
         && let Some(win) = win.find_made()
         // SAFETY: an `Address` holds the item that the call describes.
@@ -218,7 +218,7 @@ pub fn mpi_compare_and_swap(
     win: Handle<Win>,
 ) -> Result<()> {
     let (remote, addresses) = (Remote::one(rank, displacement, datatype), [new, expected, result]);
-    if addresses.iter().all(|address| address.is_ordinary())
+    if addresses.iter().all(|address| address.is_plain())
         && let Some(run) = remote.integer()
         && let Some(win) = win.find_made()
         // SAFETY: an `Address` holds the item that the call describes.

@@ -204,9 +204,10 @@ impl Found {
                 let element = [&entry.element, &piece.element][end as usize].datatype()?;
                 let (offset, datatype) = face.cells(end, &extents(block), element, part.order())?;
                 // SAFETY: a face lies within its block, which the piece's maker or a mapped file holds.
-                Result::Ok(unsafe {
-                    Buffer::new(block.address.wrapping_add_signed(offset), 1, datatype)
-                })
+                Result::Ok(
+                    unsafe { Buffer::new(block.address.wrapping_add_signed(offset), 1, datatype) }
+                        .located()?,
+                )
             };
             let is_wanted =
                 |from: &Vec<Span>| wanted[me].iter().any(|to| face_of(from, to).is_some());

@@ -68,8 +68,9 @@ impl Reduce {
     pub(in crate::collective) fn as_run(&self, ranks: usize) -> Option<Run> {
         let len = self.receive.datatype().plain_len(self.receive.count())?;
         let kernel = self.reduction.kernel().filter(|_| matches!(self.share, Share::All))?;
-        // SAFETY: a plan's two buffers are alike, and each is one run of `len` bytes at its address.
-        unsafe { Run::new([self.input().address(), self.receive.address(), len], kernel, ranks) }
+        let (input, result) = (self.input().contiguous()?, self.receive.contiguous()?);
+        // SAFETY: a plan's two buffers are alike, and each is one run of `len` bytes.
+        unsafe { Run::new([input, result, len], kernel, ranks) }
     }
 }
 
@@ -83,11 +84,10 @@ impl Communicator {
             && input.datatype().is(datatype)
             && input.count() == receive.count()
             && let Ok(kernel) = Kernel::for_datatype(op, datatype)
+            && let Some((input, result)) = input.contiguous().zip(receive.contiguous())
         {
-            // SAFETY: each buffer is one run of `len` bytes at its address.
-            let tried = unsafe {
-                self.try_all_reduce_run(input.address(), receive.address(), len, &kernel)
-            };
+            // SAFETY: each buffer is one run of `len` bytes.
+            let tried = unsafe { self.try_all_reduce_run(input, result, len, &kernel) };
             if let Some(outcome) = tried {
                 return outcome;
             }

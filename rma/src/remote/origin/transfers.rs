@@ -35,7 +35,7 @@ impl Origin {
             _ => return false,
         };
         let len = packed.len();
-        let Some(address) = buffer.contiguous().filter(|_| len >= OWN_TRANSFER) else {
+        let Some(address) = buffer.run().filter(|_| len >= OWN_TRANSFER) else {
             return false;
         };
         let local = Span { address: address + packed.start, len };
