@@ -224,10 +224,12 @@ static void checkpoints(void) {
     for (int way = 0; way < 3; way++) {
         /* What the GPU has saved, both sides restore over other data. */
         transom_checkpoints saved;
+        char folder[32];
+        snprintf(folder, sizeof folder, "%s-%d", kind, way);
         fill(block, 2 + way);
         double kept = block.side[0][(3 * 54 + 3) * 64 + 3];
         for (int turn = 0; turn < 3; turn++) {
-            transom_checkpoints_open(WORLD, (const char *[]){"plain", "background", "levels"}[way], 2, &saved);
+            transom_checkpoints_open(WORLD, folder, 2, &saved);
             if (way == 2) transom_checkpoints_use_levels(saved);
             transom_checkpoints_add_array(saved, "u", arrays[turn < 2]);
             if (turn == 0) (way ? transom_checkpoints_save_in_background : transom_checkpoints_save)(saved, 7), fill(block, 9);

@@ -19,7 +19,7 @@ pub struct Setting {
 pub static SINGLE_COPY: Setting = Setting {
     variable: "TRANSOM_SINGLE_COPY",
     choices: &["1", "0"],
-    description: "Copy between ranks with process_vm_readv where the system allows it.",
+    description: "Copy between ranks with process_vm_readv where the system allows it, and between GPUs by IPC handles.",
 };
 
 /// Where a rank listens for other hosts.

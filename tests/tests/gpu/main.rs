@@ -56,7 +56,7 @@ impl Driver {
 
     fn job(&self, program: &CProgram, options: &str, words: &str) -> Command {
         let mut mpiexec = self.with(installed("mpiexec"));
-        mpiexec.current_dir(program.folder()).env("TRANSOM_LOCAL_CHECKPOINTS", program.folder());
+        mpiexec.current_dir(program.folder());
         mpiexec.args(options.split_whitespace()).arg(program.path()).args(words.split_whitespace());
         mpiexec
     }
@@ -65,8 +65,8 @@ impl Driver {
 /// Runs a `part` of `tests/c/gpu.c` on one host, on several, and in each kind of memory.
 fn agrees_with_the_host(part: &str) {
     let (driver, hosts) = (Driver::new(), format!("-n 3 -hosts {HOSTS}"));
+    let program = driver.program("gpu", Abi::Standard);
     for (options, kind) in [(&*hosts, "device"), ("-n 2", "managed"), ("-n 1", "pooled")] {
-        let program = driver.program("gpu", Abi::Standard);
         let job = Finished::of(&mut driver.job(&program, options, &format!("{part} {kind}")));
         assert!(job.status == 0, "{options}, {kind}: {job:?}");
     }
@@ -185,6 +185,7 @@ fn rust_passes_device_slices() {
     world.all_reduce(&own, &mut on_gpu, transom::op::Sum).unwrap();
     world.all_reduce(&on_gpu, &mut total, transom::op::Sum).unwrap();
     assert!(total.iter().zip(&own).all(|(total, own)| *total == 4.0 * own));
+    session.finalize().unwrap();
 }
 
 /// What the example prints, from one grid on the processor.

@@ -38,6 +38,10 @@ const ELSEWHERE: &[(&str, &str, &str)] = &[
     ("make scale-test", "Makefile", "TRANSOM_TEST_RANKS_PER_HOST=100"),
     ("make survival-test", "Makefile", "TRANSOM_TEST_SEEDS=200"),
     ("make shared-fs-test", "Makefile", "tests/shared-fs/test"),
+    ("make gpu-test", "Makefile", "tests/gpu/test"),
+    ("nvcc -ptx", "tests/tests/gpu/main.rs", "\"-ptx\""),
+    ("mpicc -o stencil", "tests/tests/gpu/main.rs", "examples/gpu/stencil"),
+    ("mpiexec -n 5 ./stencil", "tests/tests/gpu/main.rs", "examples/gpu/stencil"),
     ("tests/conformance/run", "Makefile", "tests/conformance/run"),
     ("tests/clients/run", "Makefile", "tests/clients/run"),
     // A benchmark is a script of its own, whose figures no test could judge.
