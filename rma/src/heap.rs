@@ -4,7 +4,7 @@
 //! Small requests share chunks; a large one has a chunk to itself. The books are private to the
 //! process, so a stray put cannot damage them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -21,6 +21,9 @@ use crate::hints;
 
 const CHUNK: usize = 2 << 20;
 const LARGEST_SHARER: usize = CHUNK / 8;
+/// The chunks of large blocks are kept for the next of about their size, up to this much. Programs
+/// such as NWChem take and free the same blocks over and over, and each fresh page is a fault.
+const MOST_SPARE_BYTES: usize = 16 << 20;
 /// Blocks never share a cache line.
 const GRANULE: usize = 64;
 
@@ -28,6 +31,7 @@ static HEAP: Mutex<Heap> = Mutex::new(Heap {
     chunks: BTreeMap::new(),
     blocks: FxHashMap::with_hasher(FxBuildHasher),
     current: 0,
+    spares: VecDeque::new(),
 });
 
 struct Heap {
@@ -36,6 +40,8 @@ struct Heap {
     blocks: FxHashMap<usize, usize>,
     /// The chunk that small requests try first. It stays when it empties.
     current: usize,
+    /// Empty chunks with their starts, the oldest first.
+    spares: VecDeque<(usize, Chunk)>,
 }
 
 struct Chunk {
@@ -109,7 +115,7 @@ pub fn free_memory(address: usize) -> Result<()> {
         heap.chunks.range_mut(..=address).next_back().expect("a block lies in a chunk");
     chunk.free.free_range(address..address + len);
     if chunk.free.is_empty() && start != current {
-        heap.chunks.remove(&start);
+        heap.retire(start);
     }
     Ok(())
 }
@@ -141,15 +147,30 @@ impl Heap {
             return Some(address);
         }
         // A small block in a large one's chunk would keep all of it alive.
-        let mut sharers =
-            self.chunks.iter_mut().filter(|(_, chunk)| chunk.free.initial_range().len() == CHUNK);
+        let mut sharers = self.chunks.iter_mut().filter(|(_, chunk)| chunk.len() == CHUNK);
         let (start, address) =
             sharers.find_map(|(&start, chunk)| Some((start, chunk.take(len, alignment)?)))?;
         self.current = start;
         Some(address)
     }
 
+    fn retire(&mut self, start: usize) {
+        let chunk = self.chunks.remove_entry(&start);
+        self.spares.extend(chunk.filter(|(_, chunk)| chunk.len() <= MOST_SPARE_BYTES));
+        while self.spares.iter().map(|(_, chunk)| chunk.len()).sum::<usize>() > MOST_SPARE_BYTES {
+            self.spares.pop_front();
+        }
+    }
+
     fn add_chunk(&mut self, len: usize) -> Result<(usize, &mut Chunk)> {
+        let fits = |(_, chunk): &(usize, Chunk)| {
+            (len..=len.saturating_add(len / 4)).contains(&chunk.len())
+        };
+        if let Some((start, chunk)) =
+            self.spares.iter().rposition(fits).and_then(|it| self.spares.remove(it))
+        {
+            return Ok((start, self.chunks.entry(start).or_insert(chunk)));
+        }
         let (start, memory) = match host().allocate(len) {
             Err(transom_transport::Error::FileSizeLimit(_)) => {
                 let mut map = private_memory(len)?;
@@ -163,6 +184,10 @@ impl Heap {
 }
 
 impl Chunk {
+    fn len(&self) -> usize {
+        self.free.initial_range().len()
+    }
+
     fn take(&mut self, len: usize, alignment: usize) -> Option<usize> {
         self.free.allocate_range_aligned(len, alignment).ok().map(|block| block.start)
     }

@@ -1,7 +1,8 @@
 //! Put, get and the accumulate family (MPI 5.0, section 12.3).
 //!
 //! On mapped memory an operation is done when it returns. Otherwise its results arrive with the
-//! next completing call, and all but [`Window::start_put`] have read the origin's data when they return.
+//! next completing call, and all but [`Window::start_put`] have read the origin's data when they
+//! return, unless the window [borrows buffers](Window::borrow_buffers).
 //!
 //! Accumulates are atomic because each holds the target's latch, whatever its size or route.
 //! Processor atomics would not exclude a vector loop or the kernel's copy, so none are used.

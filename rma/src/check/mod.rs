@@ -384,6 +384,7 @@ impl Window {
     /// Says that, as in C, the program must leave an operation's buffers alone until it has completed.
     pub fn borrow_buffers(&self) {
         self.ledger.iter().for_each(|ledger| ledger.borrows.store(true, Relaxed));
+        self.origin.iter().for_each(|origin| origin.may_borrow.store(true, Relaxed));
     }
 
     /// Notes what the program promises in the fence or the post that comes next.

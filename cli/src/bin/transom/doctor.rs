@@ -32,7 +32,11 @@ pub fn report(folder: &Path) -> Result<String, Box<dyn Error>> {
         ("io_uring", io_uring()?),
         ("file system", format!("{} at {}", file_system(&folder), folder.display())),
         ("direct I/O", direct_io(&folder)),
-        ("GPU memory", if transom_comm::takes_gpu_memory() { "CUDA's is taken" } else { "none is taken" }.into()),
+        (
+            "GPU memory",
+            if transom_comm::takes_gpu_memory() { "CUDA's is taken" } else { "none is taken" }
+                .into(),
+        ),
         ("mpi4py", mpi4py()),
     ];
     let set = settings::ALL.iter().filter_map(|it| Some(format!("{}={}", it.variable, it.text()?)));

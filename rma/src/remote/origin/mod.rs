@@ -8,12 +8,14 @@ mod transfers;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 use spin::Yield;
 use spin::mutex::SpinMutex;
 use transom_comm::{Communicator, Error, Process, Query, Rank, Request, Result, Service};
-use transom_comm::{host, wait_until};
+use transom_comm::{advance, host, wait_until};
 use transom_datatype::Datatype;
 use transom_transport::{Remote, Span};
 
@@ -28,6 +30,8 @@ use crate::route::{self, Address, Route};
 
 /// From this length on, an operation's data is not copied into its batches.
 pub(crate) const LONG: usize = 64 << 10;
+/// The same for a put to a target that is waiting, if the program leaves its buffers alone.
+const WORTH_BORROWING: usize = 4 << 10;
 const LONGEST_STREAM: usize = 1 << 30;
 /// Bounds the memory that one target's unanswered batches take, here and there.
 const MOST_HELD: usize = 2 << 20;
@@ -89,6 +93,8 @@ pub(crate) struct Origin {
     communicator: Communicator,
     service: Service,
     control: Arc<ControlBlock>,
+    /// Whether the source of any put is in use until that has completed locally.
+    pub may_borrow: AtomicBool,
     /// Never held while waiting.
     queues: SpinMutex<Queues, Yield>,
 }
@@ -96,7 +102,13 @@ pub(crate) struct Origin {
 impl Origin {
     pub fn new(communicator: &Communicator, control: Arc<ControlBlock>) -> Origin {
         let (service, queues) = (Service::of(communicator), SpinMutex::default());
-        Origin { communicator: communicator.clone(), service, control, queues }
+        Origin {
+            communicator: communicator.clone(),
+            service,
+            control,
+            may_borrow: false.into(),
+            queues,
+        }
     }
 
     /// Issues `action` on the `packed` part of the items of `datatype` at `offset`, which the caller
@@ -127,7 +139,8 @@ impl Origin {
             }
             fits
         };
-        if is_run && self.with_queue(target, add_run) {
+        let borrows = packed.len() >= WORTH_BORROWING && self.borrows(target, action, packed.len());
+        if is_run && !borrows && self.with_queue(target, add_run) {
             return;
         }
         match action {
@@ -146,17 +159,36 @@ impl Origin {
             }
             _ => {
                 let cursor = datatype.layout().cursor_at(packed.start);
-                self.issue_in_batches(target, route, Order { action, offset, cursor, left: packed })
+                let order = Order { action, offset, cursor, left: packed };
+                self.issue_in_batches(target, route, order, borrows)
             }
+        }
+    }
+
+    /// Whether the source of `action` is read only as its batches leave, which saves a copy.
+    #[inline(never)]
+    fn borrows(&self, target: Rank, action: Action, len: usize) -> bool {
+        let process = self.communicator.group().process(target);
+        let is_waiting =
+            || host().capabilities(process).shares_memory && host().is_waiting(process);
+        match action {
+            _ if len >= LONG => action.source().is_some(),
+            Action::Put(_) => self.may_borrow.load(Relaxed) && is_waiting(),
+            _ => false,
         }
     }
 
     /// The last batch stays open, so that a flush or a notification can ride with it.
     #[inline(never)]
-    fn issue_in_batches(&self, target: Rank, route: Route, mut order: Order) {
-        let is_long = order.left.len() >= LONG;
-        let route = if is_long { Route::Served } else { route };
-        let borrows = is_long && order.action.source().is_some();
+    fn issue_in_batches(&self, target: Rank, route: Route, mut order: Order, borrows: bool) {
+        let route = if borrows || order.left.len() >= LONG { Route::Served } else { route };
+        // In an exchange each end serves the other between its own batches. That keeps the data in
+        // the caches, and neither has to wake the other's service thread.
+        let serves = order.left.len() >= WORTH_BORROWING
+            && self.with_queue(target, |queue, _| queue.is_near);
+        if serves {
+            host().set_polling(true);
+        }
         let uses_buffers = borrows || order.action.result().is_some();
         while !order.left.is_empty() {
             let held = self.with_queue(target, |queue, serial| {
@@ -168,6 +200,13 @@ impl Origin {
                 queue.held
             });
             self.wait_for_room(target, held);
+            if serves {
+                host().set_polling(true);
+                advance();
+            }
+        }
+        if serves {
+            host().set_polling(false);
         }
     }
 
