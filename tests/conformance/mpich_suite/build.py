@@ -26,12 +26,14 @@ class BuildError(Exception):
 
 
 class Builder:
-    def __init__(self, suite: Path, prefix: Path, abi: str) -> None:
+    def __init__(self, suite: Path, prefix: Path, abi: str, instrumented: bool) -> None:
         self.suite = suite
         self.abi = abi
+        self.flags = [f"--abi={abi}", *FLAGS, *(["--check"] if instrumented else [])]
         self.mpicc = prefix / "bin/mpicc"
         header = prefix / "include" / subfolder(abi) / "mpi.h"
         recipe = [header, Path(__file__), *sorted((OWN_FILES / "include").rglob("*.h"))]
+        recipe += sorted((prefix / "lib/transom-check").iterdir()) if instrumented else []
         key = hashlib.sha256(b"".join(file.read_bytes() for file in recipe)).hexdigest()[:12]
         self.folder = suite.parent / f"{suite.name}-{abi}-{key}"
 
@@ -65,7 +67,7 @@ class Builder:
         # The suite asks for "../dtpoolsconf.h", which is found beside the first of these.
         own = OWN_FILES / "include/suite"
         folders = (own, self.suite / "include", self.suite / "dtpools/include")
-        command: list[str | Path] = [self.mpicc, f"--abi={self.abi}", *FLAGS]
+        command: list[str | Path] = [self.mpicc, *self.flags]
         command += [f"-I{folder}" for folder in folders]
         with locked(output):
             if not output.exists():

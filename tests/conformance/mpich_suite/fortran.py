@@ -21,7 +21,7 @@ def binding_of(test: Test) -> str | None:
 
 class FortranBuilder(Builder):
     def __init__(self, suite: Path, prefix: Path, abi: str) -> None:
-        super().__init__(suite, prefix, abi)
+        super().__init__(suite, prefix, abi, instrumented=False)
         headers = prefix / "include" / subfolder(abi)
         self.mpifort: list[str | Path] = [prefix / "bin/mpifort", f"--abi={abi}"]
         self.libraries: list[str | Path] = []

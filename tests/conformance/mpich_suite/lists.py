@@ -82,7 +82,7 @@ class Excuse:
     """One line of exceptions.txt."""
 
     pattern: str
-    # The ABIs that it holds for, or "check" if only under `mpiexec --check`.
+    # The ABIs that it holds for, "check" if only under `mpiexec --check`, or "instrumented".
     scopes: tuple[str, ...]
     reason: str
 
@@ -121,7 +121,7 @@ def excuses() -> list[Excuse]:
     found = []
     for line in lines_of(OWN_FILES / "exceptions.txt"):
         fields = [field.strip() for field in line.split("|", 2)]
-        if len(fields) != 3 or not {*fields[1].lower().split(",")} <= {*ABIS, "all", "check"} or not fields[2]:
+        if len(fields) != 3 or not {*fields[1].lower().split(",")} <= {*ABIS, "all", "check", "instrumented"} or not fields[2]:
             raise SetupError(f"exceptions.txt: expected TESTS | ABI | REASON in: {line}")
         pattern, abi, reason = fields
         found.append(Excuse(pattern, ABIS if abi.lower() == "all" else tuple(abi.lower().split(",")), reason))

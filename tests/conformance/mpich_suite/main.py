@@ -51,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--excepted", action="store_true", help="also run the tests in exceptions.txt")
     add("-e", "--env", action="append", default=[], type=variable, metavar="NAME=VALUE")
     add("--mpiexec", default="", metavar="OPTIONS", help="such as --mpiexec='-hosts a,b'")
+    add("--instrumented", action="store_true", help="build the C tests with mpicc --check")
     add("-j", "--jobs", type=int, default=1, help="tests to run side by side")
     add("-v", "--verbose", action="store_true", help="show every test and its whole output")
     add("--timeout", type=float, metavar="SECONDS", help="replaces each test's own limit")
@@ -85,9 +86,10 @@ def choose(suite: Path, options: argparse.Namespace) -> list[Test]:
 
 
 def run_all(tests: list[Test], setting: judge.Setting, options: argparse.Namespace) -> Counter[str]:
-    builder = Builder(setting.suite, setting.prefix, setting.abi)
+    builder = Builder(setting.suite, setting.prefix, setting.abi, options.instrumented)
     fortran = FortranBuilder(setting.suite, setting.prefix, setting.abi)
-    scopes = {setting.abi, *(["check"] if "--check" in setting.launcher_options else [])}
+    is_checked = options.instrumented or "--check" in setting.launcher_options
+    scopes = {setting.abi, *(["check"] if is_checked else []), *(["instrumented"] if options.instrumented else [])}
     excuses = [] if options.excepted else [e for e in lists.excuses() if scopes & {*e.scopes}]
     memory = options.memory or available_gibibytes() / options.jobs
 
