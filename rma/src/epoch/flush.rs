@@ -14,9 +14,7 @@ impl Window {
     /// Does a [`flush`](Self::flush) if that is allowed and only a fence, and says whether it was.
     #[inline(always)]
     pub fn try_flush(&self, target: Rank) -> bool {
-        let is_locked = |peer: &Peer| {
-            (self.permit.0.load(Relaxed) | peer.permit.0.load(Relaxed)) & PASSIVE != 0
-        };
+        let is_locked = |peer: &Peer| self.permit_for(&peer.permit) & PASSIVE != 0;
         let is_short = self.is_immediate
             && self.peers.beside(target).is_some_and(is_locked)
             && self.pace.skip();
@@ -118,7 +116,7 @@ impl Window {
     /// Refuses to do `action` on a `target` that is not locked.
     #[inline(always)]
     pub fn check_locked(&self, target: Rank, action: &str) -> Result<()> {
-        if (self.permit.0.load(Relaxed) | self.peer(target)?.permit.0.load(Relaxed)) & PASSIVE == 0
+        if self.permit_for(&self.peer(target)?.permit) & PASSIVE == 0
         {
             return Err(self.misuse_at(
                 action,

@@ -108,12 +108,18 @@ impl Epochs {
 impl Window {
     #[inline(always)]
     pub(crate) fn permits(&self, target: &Permit) -> bool {
-        self.permit.0.load(Relaxed) | target.0.load(Relaxed) != 0
+        self.permit_for(target) != 0
+    }
+
+    /// What the window's permit and a target's allow together.
+    #[inline(always)]
+    fn permit_for(&self, target: &Permit) -> u8 {
+        self.permit.0.load(Relaxed) | target.0.load(Relaxed)
     }
 
     /// Whether `target` takes part in the epoch that gives access to it.
     pub(crate) fn is_active(&self, target: Rank) -> bool {
-        (self.permit.0.load(Relaxed) | self.peers[target].permit.0.load(Relaxed)) == ACTIVE
+        self.permit_for(&self.peers[target].permit) == ACTIVE
     }
 
     /// Why there is no access to a target.
