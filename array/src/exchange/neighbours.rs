@@ -1,7 +1,7 @@
 //! An exchange with no epoch, in which a rank deals only with those that it shares cells with.
 //!
 //! Each round, it sends each of them one letter, however many faces and arrays there are. Large
-//! faces in shared memory stay out of the letter, which then says that they may be read in place.
+//! faces of long runs in shared memory stay out of the letter, which then says that they may be read in place.
 //! That saves a copy, and costs a receipt.
 
 use std::time::{Duration, Instant};
@@ -15,6 +15,8 @@ use crate::layout::End;
 
 /// Below this many bytes from one rank, the receipt costs more than the copy. See `transom bench halo`.
 const READ_IN_PLACE: usize = 8 << 10;
+/// Shorter runs fill too little of the cache lines that would pass between the cores.
+const SHORTEST_RUN: usize = 128;
 /// How long a wait with a deadline polls before it sleeps, as other waits do.
 const POLLING: Duration = Duration::from_micros(100);
 
@@ -139,7 +141,8 @@ unsafe fn wanted(flows: &[Flow], from: Rank, me: Rank) -> Result<Wanted> {
             wanted.push(unsafe {
                 let source =
                     flow.from.mapped(from).map(|at| flow.cells_at(&face, End::From, from, at));
-                (flow.cells(&face, End::To, me)?, source.transpose()?)
+                let source = source.transpose()?.filter(|it| it.average_run() >= SHORTEST_RUN);
+                (flow.cells(&face, End::To, me)?, source)
             });
         }
     }

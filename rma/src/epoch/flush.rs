@@ -116,8 +116,7 @@ impl Window {
     /// Refuses to do `action` on a `target` that is not locked.
     #[inline(always)]
     pub fn check_locked(&self, target: Rank, action: &str) -> Result<()> {
-        if self.permit_for(&self.peer(target)?.permit) & PASSIVE == 0
-        {
+        if self.permit_for(&self.peer(target)?.permit) & PASSIVE == 0 {
             return Err(self.misuse_at(
                 action,
                 target,

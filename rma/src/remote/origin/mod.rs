@@ -30,7 +30,8 @@ use crate::route::{self, Address, Route};
 
 /// From this length on, an operation's data is not copied into its batches.
 pub(crate) const LONG: usize = 64 << 10;
-/// The same for a put to a target that is waiting, if the program leaves its buffers alone.
+/// The same for a put of one run to a target that is waiting, if the program leaves its buffers
+/// alone. Strided faces go faster several to a batch; see `bench/run own_memory`.
 const WORTH_BORROWING: usize = 4 << 10;
 const LONGEST_STREAM: usize = 1 << 30;
 /// Bounds the memory that one target's unanswered batches take, here and there.
@@ -173,7 +174,9 @@ impl Origin {
             || host().capabilities(process).shares_memory && host().is_waiting(process);
         match action {
             _ if len >= LONG => action.source().is_some(),
-            Action::Put(_) => self.may_borrow.load(Relaxed) && is_waiting(),
+            Action::Put(source) => {
+                self.may_borrow.load(Relaxed) && source.contiguous().is_some() && is_waiting()
+            }
             _ => false,
         }
     }
