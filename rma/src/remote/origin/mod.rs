@@ -187,8 +187,7 @@ impl Origin {
         let route = if borrows || order.left.len() >= LONG { Route::Served } else { route };
         // In an exchange each end serves the other between its own batches. That keeps the data in
         // the caches, and neither has to wake the other's service thread.
-        let serves = order.left.len() >= WORTH_BORROWING
-            && self.with_queue(target, |queue, _| queue.is_near);
+        let serves = order.left.len() >= LONG && self.with_queue(target, |queue, _| queue.is_near);
         if serves {
             host().set_polling(true);
         }
