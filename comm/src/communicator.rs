@@ -146,7 +146,9 @@ impl Communicator {
         self.0.near.get_or_init(|| {
             let processes = hosts.near().iter().map(|&rank| self.group().process(rank));
             let context = Context::named((self.context(), "near"));
-            Self::new(Group::from_processes(processes), None, context, None)
+            let near = Self::new(Group::from_processes(processes), None, context, None);
+            near.health().whole.get_or_init(|| self.twin(self.context()));
+            near
         })
     }
 

@@ -72,7 +72,7 @@ impl Lane {
     /// Begins to set up a board, beside the call `steps`.
     pub(super) fn new(steps: &Steps<'_>) -> Arc<Lane> {
         let parent = steps.comm();
-        let comm = Communicator::new(parent.group().clone(), None, parent.context(), None);
+        let comm = parent.twin(parent.context());
         let steps = steps.beside(comm.clone());
         let lane = Arc::new(Lane {
             capacity: board::capacity(comm.size()),

@@ -36,7 +36,7 @@ impl Communicator {
         Ok(())
     }
 
-    fn twin(&self, context: Context) -> Communicator {
+    pub(crate) fn twin(&self, context: Context) -> Communicator {
         let (remote, topology) = (self.remote_group().cloned(), self.topology().cloned());
         let twin = Communicator::new(self.group().clone(), remote, context, topology);
         if self.health().owner.get().is_some() {

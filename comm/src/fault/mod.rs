@@ -118,6 +118,9 @@ pub(crate) struct Health {
     agreements: AtomicU32,
     /// The program's communicator with which it is revoked, if it is the library's.
     pub owner: OnceLock<Context>,
+    /// For one host's share of a communicator, a twin of that. A rank that finds a fault there
+    /// never comes to the steps here.
+    pub whole: OnceLock<Communicator>,
 }
 
 /// Which dead members count.
@@ -177,6 +180,9 @@ impl Communicator {
             return Some(loss.into());
         }
         let (register, health) = (&state().faults, self.health());
+        if let Some(whole) = health.whole.get() {
+            return whole.find(which).inspect(|_| self.collective_state().abandon_boards());
+        }
         let news = register.news.load(SeqCst);
         if health.sound_at.load(Relaxed) == news {
             return None;

@@ -125,3 +125,27 @@ fn a_job_on_one_host_opens_no_socket() {
     assert!(processes.all(|pid| sockets_of(pid).iter().all(|socket| inherited.contains(socket))));
     finish(job);
 }
+
+#[test]
+fn a_step_among_the_ranks_of_one_host_ends_with_a_fault_of_all() {
+    transom_tests::across_hosts(3, |world, _| {
+        (0..20).for_each(|_| world.near().synchronize().unwrap());
+        world.synchronize().unwrap();
+        match world.rank() {
+            // It shares a host with rank 0, which never comes.
+            1 => {
+                world.exchange(7).send_copy(&[], 0, 0);
+                let error = world.near().synchronize().unwrap_err();
+                assert_eq!(error.class(), transom_comm::ErrorClass::Revoked);
+            }
+            2 => world.exchange(7).send_copy(&[], 0, 0),
+            _ => {
+                let nothing = transom_datatype::Buffer::empty();
+                for from in [1, 2] {
+                    world.exchange(7).receive(&nothing, from).wait().unwrap();
+                }
+                world.revoke();
+            }
+        }
+    });
+}
