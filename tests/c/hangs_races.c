@@ -171,6 +171,17 @@ static void touch_window(void) {
     MPI_Win_free(&win);
 }
 
+/* As in a queue lock: the target may reset a flag once it has fetched it. */
+static void touch_flag(void) {
+    MPI_Win win = window_of(4, "table");
+    MPI_Win_lock_all(0, win);
+    if (rank == 1) MPI_Accumulate(values, 1, MPI_INT, 0, 3, 1, MPI_INT, MPI_REPLACE, win), MPI_Win_flush(0, win);
+    while (rank == 0 && !wrong && !results[4]) MPI_Fetch_and_op(NULL, results + 4, MPI_INT, 0, 3, MPI_NO_OP, win), MPI_Win_flush(0, win);
+    if (rank == 0) base_of(win)[3] = 0;
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+}
+
 static void touch_too_much(void) {
     static struct { int pair[2]; } all[8];
     static int one[2];
@@ -186,5 +197,5 @@ int main(int argc, char **argv) {
         CASE(accumulate_types), CASE(accumulate_alignment), CASE(changed_origin), CASE(shared_result),
         CASE(target_stores), CASE(no_precede), CASE(no_put), CASE(overlapping_type), CASE(varying_types),
         CASE(second_thread), CASE(independent_writes), CASE(lost_write), CASE(touch_receive), CASE(touch_result),
-        CASE(touch_window), CASE(touch_too_much), CASE(touch_type), {0}});
+        CASE(touch_window), CASE(touch_flag), CASE(touch_too_much), CASE(touch_type), {0}});
 }

@@ -139,7 +139,13 @@ impl Server {
             found.filter(|(members, _)| members.group.processes().get(rank) == Some(&from))
         else {
             let cause = "the target has freed the window or closed the file";
-            return answers.refuse(origin(), &Error::new(ErrorClass::Other, cause));
+            // After a fault, ranks let go of these without waiting for each other.
+            let class = match crate::host() {
+                host if host.deaths().0 > 0 => ErrorClass::ProcFailed,
+                host if host.is_troubled() => ErrorClass::Revoked,
+                _ => ErrorClass::Other,
+            };
+            return answers.refuse(origin(), &Error::new(class, cause));
         };
         if let Err(error) = handler.serve(origin(), query, answers) {
             answers.refuse(origin(), &error);

@@ -109,6 +109,18 @@ impl Accesses {
         })
     }
 
+    /// Drops the atomic ones of exactly this run.
+    pub fn forget_atomic(&mut self, run: &Footprint) {
+        for (_, kept) in self.0.iter_mut().filter(|(class, _)| class.is_atomic()) {
+            if kept.find_where(run, |other, _| other.is_same_run(run)).is_some() {
+                for (other, site) in std::mem::take(kept).iter().filter(|it| !it.0.is_same_run(run))
+                {
+                    kept.insert(other.clone(), site.clone());
+                }
+            }
+        }
+    }
+
     /// Takes out those that are complete once their results have arrived.
     pub fn take_reads(&mut self) -> Accesses {
         Accesses(self.0.extract_if(.., |class, _| class.has_result()).collect())

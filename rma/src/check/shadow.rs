@@ -172,6 +172,13 @@ impl Shadow {
                 });
             }
             answer.resize(VERDICT_BYTES, 0);
+            if origin == self.rank && class.is_atomic() && class.has_result() {
+                // The target has now seen what those did, though their origins may have yet to flush.
+                for History { pending, completed } in state.origins.values_mut() {
+                    let all = completed.iter_mut().map(|it| &mut it.1).chain([pending]);
+                    all.for_each(|accesses| accesses.forget_atomic(&footprint));
+                }
+            }
             state.first_write =
                 state.first_write.take().or(class.writes().then(|| (origin, site.clone())));
             state.origins.entry(origin).or_default().pending.add(class, footprint, site);

@@ -54,6 +54,7 @@ cases!(RACES {
 cases!(INSTRUMENTED {
     touch_receive on 2: ["in a load at @early_load\n", "the unfinished MPI_Irecv at @pending\n"];
     touch_result on 2: ["the program touches the buffer of an unfinished operation", "the unfinished MPI_Get"];
+    touch_flag on 2: ["conflicts with a load or a store of its target"];
     touch_window on 2: ["conflicts with a load or a store of its target", "a load at @window_load\n"];
     touch_too_much on 2: ["a buffer is too small\n  in MPI_Send at @too_much\n  its count and datatype cover 12 bytes, but the object has 8"];
     touch_type on 2: ["it is MPI_FLOAT, but the buffer holds integers of 4 bytes"];
