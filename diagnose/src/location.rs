@@ -1,11 +1,15 @@
 //! Where in the user's program an MPI call was made.
 
 use std::ffi::{CStr, c_void};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use crate::python;
 
 const MOST_FRAMES: usize = 48;
+/// Beyond this module may lie those of our Fortran bindings, and then the caller.
+const MOST_FOREIGN_FRAMES: usize = 4;
 /// How the names of functions begin that are not the user's.
 const OUR_NAMES: &[&str] = &["transom::", "transom_", "core::", "std::", "alloc::", "backtrace::"];
 /// Our crates' folders. Inlined functions may have only short names, but their files tell.
@@ -39,7 +43,7 @@ impl Location {
         if let Some(line) = python::current_line() {
             return Self(Whereabouts::Script(line));
         }
-        Self(Whereabouts::Stack(stack()))
+        Self(Whereabouts::Stack(stack(MOST_FOREIGN_FRAMES)))
     }
 
     /// The place of the call that returns to `address`.
@@ -49,7 +53,7 @@ impl Location {
 
     /// The frames outside Transom that a signal has interrupted, for the thread that handles it.
     pub fn interrupted() -> Vec<Frame> {
-        let stack = stack();
+        let stack = stack(MOST_FRAMES);
         // The first is the C library's way back from the handler. The next has no return address.
         let handler = stack.iter().position(|&address| frame_at(address).is_some()).unwrap_or(0);
         let addresses = stack[handler..].iter().skip(1).enumerate();
@@ -79,14 +83,43 @@ pub struct Frame {
     pub is_of_system: bool,
 }
 
-fn stack() -> Vec<usize> {
-    let mut frames = Vec::with_capacity(MOST_FRAMES);
+/// Each frame costs a search of the unwind tables, so it ends after some outside this module.
+fn stack(mut foreign: usize) -> Vec<usize> {
+    static OWN: LazyLock<Range<usize>> = LazyLock::new(own_code);
+    let (mut frames, mut has_begun) = (Vec::with_capacity(MOST_FRAMES), false);
     backtrace::trace(|frame| {
-        frames.push(frame.ip().expose_provenance());
-        frames.len() < MOST_FRAMES
+        let address = frame.ip().expose_provenance();
+        frames.push(address);
+        has_begun |= OWN.contains(&address);
+        foreign -= usize::from(has_begun && !OWN.contains(&address));
+        frames.len() < MOST_FRAMES && foreign > 0
     });
     frames.retain(|&address| address != 0);
     frames
+}
+
+/// The segment of this module that holds its code.
+fn own_code() -> Range<usize> {
+    unsafe extern "C" fn search(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        found: *mut c_void,
+    ) -> i32 {
+        // SAFETY: the loader passes an entry with so many headers, and the pointer from below.
+        let (info, found) = unsafe { (&*info, &mut *found.cast::<Range<usize>>()) };
+        // SAFETY: the same.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let mut segments = headers.iter().filter(|it| it.p_type == libc::PT_LOAD).map(|it| {
+            let start = (info.dlpi_addr + it.p_vaddr) as usize;
+            start..start + it.p_memsz as usize
+        });
+        let own = segments.find(|segment| segment.contains(&(own_code as *const () as usize)));
+        own.map(|own| *found = own).is_some().into()
+    }
+    let mut found = 0..0_usize;
+    // SAFETY: the callback fills `found`.
+    unsafe { libc::dl_iterate_phdr(Some(search), (&raw mut found).cast()) };
+    found
 }
 
 struct Module {
