@@ -72,8 +72,9 @@ pub(crate) fn install_handlers() {
                 && action.sa_sigaction == libc::SIG_DFL
             {
                 action.sa_sigaction = handle as *const () as usize;
-                action.sa_flags =
-                    libc::SA_SIGINFO | libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_ONSTACK;
+                // Only an overflow needs the other stack, which in Rust's threads is too small for this.
+                let stack = if signal == Signal::SIGSEGV { libc::SA_ONSTACK } else { 0 };
+                action.sa_flags = libc::SA_SIGINFO | libc::SA_RESETHAND | libc::SA_NODEFER | stack;
                 libc::sigaction(signal as i32, &action, std::ptr::null_mut());
             }
         }

@@ -173,6 +173,9 @@ impl Ledger {
             window.complete_issued(Some(target.rank), Flush::Local)?;
             if class.is_atomic() {
                 self.acquire(target.rank, &[Relay::Signal]);
+                if target.rank == self.shadow.rank {
+                    self.shadow.note_own_fetch(&footprint);
+                }
             }
         }
         let borrow = |buffer: &Buffer, usage, contents| Borrowed {

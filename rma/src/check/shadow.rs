@@ -141,6 +141,15 @@ impl Shadow {
         ))
     }
 
+    /// The target has fetched this run, and so has seen what atomic operations did to it, though
+    /// their origins may have yet to flush.
+    pub fn note_own_fetch(&self, run: &Footprint) {
+        for History { pending, completed } in locked(&self.state).origins.values_mut() {
+            let all = completed.iter_mut().map(|it| &mut it.1).chain([pending]);
+            all.for_each(|accesses| accesses.forget_atomic(run));
+        }
+    }
+
     fn take(&self, origin: Rank, mut query: &[u8]) -> Option<Vec<u8>> {
         let head = Head::read_from_bytes(query.split_off(..size_of::<Head>())?).ok()?;
         let (clock, state, mut answer) =
@@ -172,13 +181,6 @@ impl Shadow {
                 });
             }
             answer.resize(VERDICT_BYTES, 0);
-            if origin == self.rank && class.is_atomic() && class.has_result() {
-                // The target has now seen what those did, though their origins may have yet to flush.
-                for History { pending, completed } in state.origins.values_mut() {
-                    let all = completed.iter_mut().map(|it| &mut it.1).chain([pending]);
-                    all.for_each(|accesses| accesses.forget_atomic(&footprint));
-                }
-            }
             state.first_write =
                 state.first_write.take().or(class.writes().then(|| (origin, site.clone())));
             state.origins.entry(origin).or_default().pending.add(class, footprint, site);

@@ -71,7 +71,7 @@ fn each_library_exports_what_its_header_declares() {
     // Notified operations, and ULFM.
     const EXTENSIONS: usize = 21 + 10;
     let faces = [
-        ("include/mpi.h", "lib/libmpi_abi.so.1", 664 + EXTENSIONS),
+        ("include/mpi.h", "lib/libmpi_abi.so.1", 665 + EXTENSIONS),
         ("include/mpich/mpi.h", "lib/mpich/libmpi.so.12", 709 + EXTENSIONS),
         ("include/openmpi/mpi.h", "lib/openmpi/libmpi.so.40", 704 + EXTENSIONS),
     ];

@@ -1,6 +1,7 @@
 //! Runs that are killed, told to stop, or resumed with other arguments.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
@@ -107,4 +108,16 @@ fn a_checkpoint_of_another_simulation_is_refused() {
         "{run:?}"
     );
     assert!(fs::read(bench.path("out.npy")).unwrap() == first);
+}
+
+#[test]
+fn without_checkpoints_sigterm_tells_where_the_ranks_were() {
+    let bench = Bench::new();
+    let mut job = start(&bench, "-n 2 --size 32,32,32 --steps 100000000");
+    let mut output = BufReader::new(job.stdout.take().unwrap());
+    output.read_line(&mut String::new()).unwrap();
+    kill(Pid::from_raw(job.id() as i32), Signal::SIGTERM).unwrap();
+    let ended = Finished::from(job.wait_with_output().unwrap());
+    let has_places = ended.stderr.contains("where the ranks were at SIGTERM");
+    assert!(ended.status == 143 && has_places && !ended.stderr.contains("SIGSEGV"), "{ended:?}");
 }
