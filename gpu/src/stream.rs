@@ -91,9 +91,15 @@ pub struct Stream {
 }
 
 impl Device {
-    /// A stream for one call.
+    /// A stream for one call. If the driver has no room for another, some thread is about to give
+    /// back the one that is never kept for longer.
     pub fn stream(self) -> Stream {
-        self.stream_leaving(0).unwrap_or_else(|error| (policy().give_up)(error))
+        loop {
+            match self.stream_leaving(0) {
+                Ok(stream) => return stream,
+                Err(_) => std::thread::yield_now(),
+            }
+        }
     }
 
     /// One to keep for longer, if the driver has room for another.
