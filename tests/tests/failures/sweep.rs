@@ -46,9 +46,16 @@ impl Sweep {
                 let _ = std::fs::remove_file(self.program.folder().join("data"));
                 let job = Finished::of(mpiexec.env("MPIEXEC_TIMEOUT", "60"));
                 let system = std::io::Error::from(errno).to_string();
-                let causes =
-                    [&system[..], "memory allocation of", "MPI_ERR_NO_MEM", "out of memory"];
-                let is_told = causes[..if errno == ENOMEM { 4 } else { 1 }]
+                // `pthread_create` reports its own lack of memory as EAGAIN.
+                let no_thread = "cannot start the thread";
+                let causes = [
+                    &system[..],
+                    "memory allocation of",
+                    "MPI_ERR_NO_MEM",
+                    "out of memory",
+                    no_thread,
+                ];
+                let is_told = causes[..if errno == ENOMEM { 5 } else { 1 }]
                     .iter()
                     .any(|it| job.stderr.contains(it));
                 let is_fair = expect == Expect::SuccessOrCause && is_told && job.status != 124;
