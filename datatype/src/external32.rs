@@ -10,6 +10,8 @@ use crate::reduce::numbers::{Binary128, Extended};
 use crate::{Buffer, Datatype, Primitive, TypeError};
 
 const CHUNK_BYTES: usize = 4096;
+/// Enough to repay a GPU's copy, and little enough to stay in the cache.
+const STAGED_BYTES: usize = 256 << 10;
 
 /// How far a conversion got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,12 +32,17 @@ pub fn file_type(datatype: &Datatype) -> Result<Datatype> {
 /// Fails on a `long` or a `wchar_t` whose value is too large for its external size.
 pub fn encode(buffer: &Buffer, from: usize, into: &mut [u8]) -> Result<Converted> {
     // No scalar takes more than twice the room in memory.
-    let (mut native, mut taken) =
-        (vec![0; (buffer.len() - from).min(into.len().saturating_mul(2))], 0);
-    buffer.pack(from, &mut native);
+    let end = buffer.len().min(from.saturating_add(into.len().saturating_mul(2)));
+    let (mut staged, mut taken, mut next) = (Vec::new(), 0, from);
     by_stretch(buffer, from, into.len(), |scalar, count, at| {
-        let native = &mut native[taken..][..count * scalar.size()];
-        taken += native.len();
+        let len = count * scalar.size();
+        if taken + len > staged.len() {
+            staged.resize(STAGED_BYTES.min(end - next), 0);
+            buffer.pack(next, &mut staged);
+            taken = 0;
+        }
+        let native = &staged[taken..][..len];
+        (taken, next) = (taken + len, next + len);
         encode_scalars(scalar, native, &mut into[at..at + count * scalar.external_size()])
     })
 }
@@ -70,9 +77,14 @@ pub fn decode_from(buffer: &Buffer, external: &Buffer) {
 }
 
 /// Stores the whole scalars in `bytes` from packed offset `at` of `buffer` on, as many as fit.
-pub fn decode(buffer: &Buffer, at: usize, bytes: &[u8]) -> Converted {
+pub fn decode(buffer: &Buffer, mut at: usize, bytes: &[u8]) -> Converted {
     let mut native = Vec::new();
     let Ok(converted) = by_stretch(buffer, at, bytes.len(), |scalar, count, from| {
+        if native.len() >= STAGED_BYTES {
+            buffer.unpack(at, &native);
+            at += native.len();
+            native.clear();
+        }
         let known = native.len();
         native.resize(known + count * scalar.size(), 0);
         let external = &bytes[from..from + count * scalar.external_size()];

@@ -97,6 +97,11 @@ impl Allocation {
     }
 }
 
+/// Whether the processor is known to be able to touch `address`.
+pub fn is_of_host(address: usize) -> bool {
+    matches!(Allocation::at(address), Ok(None))
+}
+
 impl Device {
     /// That of this thread's context, if it has one.
     pub fn current() -> Option<Device> {

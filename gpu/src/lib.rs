@@ -16,7 +16,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-pub use device::{Allocation, Device, Pinned};
+pub use device::{Allocation, Device, Pinned, is_of_host};
 pub use driver::Error;
 pub use sharing::{Export, Import, close_imports};
 pub use stream::{CHUNK, Lattice, Stream};

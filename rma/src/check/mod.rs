@@ -315,7 +315,7 @@ impl Ledger {
         let base = self.shadow.part.start;
         let is_changed = |Put { footprint, checksum, .. }: &Put| {
             let first = base.wrapping_add_signed(footprint.span().start);
-            matches!(transom_gpu::Allocation::at(first), Ok(None))
+            transom_gpu::is_of_host(first)
                 // SAFETY: the origins have found these bytes to lie in the window, which is the host's.
                 && unsafe { check::checksum_at(base, footprint) } != *checksum
         };

@@ -6,8 +6,6 @@
 use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_provenance_mut};
 use std::time::{Duration, Instant};
 
-use transom_gpu::Allocation;
-
 use super::carrier::{Arrival, Carrier, Errand, Frame};
 use super::port::{Local, Registration};
 use crate::{Access, Direction, MAX_PAYLOAD, Process, STAGED_BELOW, Span, Transfer};
@@ -64,7 +62,7 @@ impl Carrier {
     pub unsafe fn start_transfer(&mut self, transfer: Transfer) -> bool {
         let Transfer { peer, direction, local, .. } = transfer;
         let (mut copy, mut registration) = (Vec::new(), None);
-        let is_on_gpu = !matches!(Allocation::at(local.address), Ok(None));
+        let is_on_gpu = !transom_gpu::is_of_host(local.address);
         if self.link(peer).end.is_some() || (is_on_gpu && transfer.is_staged()) {
             return false;
         }
