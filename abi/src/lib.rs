@@ -23,7 +23,6 @@ mod face;
 mod fortran;
 mod handle;
 mod instrumented;
-mod lock;
 mod objects;
 mod prelude;
 mod process;

@@ -5,13 +5,13 @@
 //! their low byte. A slot holds its object's whole handle, so one comparison rejects a null, stale
 //! or foreign handle. Chunks are never moved or freed.
 //!
-//! Cost: a look-up is two loads and takes no lock. Inserting and removing take a spin lock.
+//! Cost: a look-up is two loads and takes no lock. Inserting and removing take the table's.
 
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
-use crate::lock::Lock;
+use transom_transport::Lock;
 
 const MADE: u32 = 0b11 << 30;
 const INDEX_BITS: u32 = 22;

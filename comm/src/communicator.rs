@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
-use spin::Yield;
-use spin::mutex::SpinMutex;
+use transom_transport::Lock;
 
 use crate::fault::Health;
 use crate::hosts::Hosts;
@@ -36,9 +35,9 @@ struct Shared {
     collective: collective::State,
     health: Health,
     pairings: partitioned::Pairings,
-    name: SpinMutex<String, Yield>,
+    name: Lock<String>,
     has_title: AtomicBool,
-    info: SpinMutex<Info, Yield>,
+    info: Lock<Info>,
 }
 
 impl Communicator {

@@ -1,7 +1,7 @@
 //! The state that a request shares with whoever finishes it.
 //!
-//! Cost: one atomic instruction, and at most one allocation. An `Arc` and a `OnceLock` would take five,
-//! which is a third of an exchange of short messages.
+//! Cost: for a receive or a query, no allocation and no atomic instruction; else one of each. An `Arc`
+//! and a `OnceLock` would take five, which is a third of an exchange of short messages.
 
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
@@ -94,6 +94,8 @@ pub(crate) struct Shared {
     /// Somebody has the right to write the outcome.
     is_claimed: AtomicBool,
     is_finished: AtomicBool,
+    /// One of the owners is [`Spares`], which neither clones nor drops it.
+    is_spare: AtomicBool,
     outcome: UnsafeCell<Outcome>,
     /// The task that awaits it. It is set under the engine's lock, under which the engine finishes.
     pub waker: Once<Waker, Yield>,
@@ -135,6 +137,7 @@ impl Completion {
             operation,
             is_claimed: outcome.is_some().into(),
             is_finished: outcome.is_some().into(),
+            is_spare: false.into(),
             outcome: outcome.unwrap_or_default().into(),
             waker: Once::new(),
             _copy: copy,
@@ -196,7 +199,10 @@ impl Drop for Completion {
     #[inline]
     fn drop(&mut self) {
         // Both acquire what the other owners have released here. Nobody can clone the only reference.
-        if self.owners.load(Acquire) == 1 || self.owners.fetch_sub(1, AcqRel) == 1 {
+        let (is_spare, owners) = (self.is_spare.load(Acquire), self.owners.load(Acquire));
+        if is_spare && owners == 2 {
+            self.owners.store(1, Release);
+        } else if owners == 1 || self.owners.fetch_sub(1, AcqRel) == 1 {
             // SAFETY: `references` has leaked this box, and this was the last of them.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });
         }
@@ -209,7 +215,7 @@ impl std::fmt::Debug for Completion {
     }
 }
 
-/// Finished receives, whose memory serves again once their requests are gone.
+/// Finished operations, whose memory serves again once their requests are gone. It is never dropped.
 #[derive(Default)]
 pub(crate) struct Spares(VecDeque<Completion>);
 
@@ -219,6 +225,7 @@ impl Spares {
     #[inline(always)]
     pub fn keep(&mut self, completion: Completion) {
         if self.0.len() < Self::MOST && !completion.waker.is_completed() {
+            completion.is_spare.store(true, Release);
             self.0.push_back(completion);
         }
     }
@@ -227,13 +234,14 @@ impl Spares {
     #[inline(always)]
     pub fn pair(&mut self, operation: Operation) -> [Completion; 2] {
         // Pairs with the release in `drop`.
-        let Some(mut spare) = self.0.pop_front().filter(|it| it.owners.load(Acquire) == 1) else {
+        let Some(mut spare) = self.0.pop_front_if(|it| it.owners.load(Acquire) == 1) else {
+            self.0.rotate_left(self.0.len().min(1));
             return Completion::pair(operation);
         };
         // SAFETY: this is the only reference.
         let shared = unsafe { spare.0.as_mut() };
         (shared.owners, shared.operation, shared.is_finished) = (2.into(), operation, false.into());
-        shared.outcome.get_mut().error = None;
+        (shared.is_spare, shared.outcome.get_mut().error) = (false.into(), None);
         [Completion(spare.0), spare]
     }
 }

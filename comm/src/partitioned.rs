@@ -7,9 +7,8 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use spin::Yield;
-use spin::mutex::SpinMutex;
 use transom_datatype::{Buffer, Scratch};
+use transom_transport::Lock;
 
 use crate::engine::{Envelope, Outgoing};
 use crate::fault::Alias;
@@ -24,7 +23,7 @@ const ANNOUNCEMENT: Tag = Tag::MAX;
 
 /// How many transfers have been set up, by direction, peer and tag.
 #[derive(Default)]
-pub(crate) struct Pairings(SpinMutex<FxHashMap<(bool, Rank, Tag), u64>, Yield>);
+pub(crate) struct Pairings(Lock<FxHashMap<(bool, Rank, Tag), u64>>);
 
 /// What both ends of a transfer know.
 #[derive(Clone)]
@@ -90,7 +89,7 @@ fn part_of(buffer: &Buffer, partition: usize, partitions: usize) -> Buffer {
 pub struct PartitionedSend {
     channel: Channel,
     outgoing: Outgoing,
-    round: Arc<SpinMutex<Round, Yield>>,
+    round: Arc<Lock<Round>>,
 }
 
 #[derive(Default)]
@@ -106,7 +105,7 @@ pub struct PartitionedReceive {
     channel: Channel,
     status: Status,
     /// One receive for each of the sender's partitions, while they are arriving in place.
-    arriving: Arc<SpinMutex<Arriving, Yield>>,
+    arriving: Arc<Lock<Arriving>>,
 }
 
 enum Arriving {
@@ -140,7 +139,7 @@ impl Communicator {
             crate::check::Clock::give_up();
         }
         let channel = Channel::open(self, buffer, partitions, false, source, tag)?;
-        let arriving = Arc::new(SpinMutex::new(Arriving::Everything));
+        let arriving = Arc::new(Lock::new(Arriving::Everything));
         Ok(PartitionedReceive {
             channel,
             status: Status { source, tag, ..Status::default() },

@@ -12,11 +12,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use transom_transport::spin::{SpinWait, leave_core};
+use transom_transport::spin::{SpinWait, busy_wait, leave_core};
 
 use crate::blocked::BlockedThread;
+use crate::completion::{Completion, Operation};
 use crate::engine::Haste;
-use crate::state::{engine, state};
+use crate::state::{State, engine, state};
 use crate::{Error, Result, host};
 
 /// A program that polls this often in vain is waiting, and may share its core with what it waits for.
@@ -94,6 +95,24 @@ pub fn wait_at_most(limit: Duration, mut ready: impl FnMut() -> bool) -> bool {
             bell.sleep_at_most(ticket, Some(left));
         }
     }
+}
+
+/// See [`Request::await_briefly`](crate::Request::await_briefly).
+pub(crate) fn watch_peer_of(completion: &Completion) -> bool {
+    let State { host, engine, tasks, .. } = state();
+    let Operation::Receive(Some(peer), _) = completion.operation else { return false };
+    if !tasks.are_idle() || host.is_oversubscribed() {
+        return false;
+    }
+    let arrival = engine.lock().step_and_watch(peer);
+    if let Some(has_arrived) = arrival.filter(|_| completion.outcome().is_none()) {
+        host.set_polling(true);
+        if busy_wait(has_arrived) {
+            engine.lock().take_in(peer);
+        }
+        host.set_polling(false);
+    }
+    completion.outcome().is_some()
 }
 
 fn spin_then_sleep(ready: &mut dyn FnMut() -> bool) {

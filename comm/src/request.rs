@@ -9,6 +9,7 @@ use std::task::{self, Poll, Waker};
 
 use crate::collective::Lane;
 use crate::completion::{BLANK, Completion, Operation, Outcome, Started, finished};
+use crate::progress::watch_peer_of;
 use crate::state::{engine, host, state};
 use crate::{Result, Status, blocked, progress, wait_until};
 
@@ -151,9 +152,17 @@ impl Request {
         loop {
             match self.result() {
                 Some(result) => return result,
+                None if self.await_briefly() => {}
                 None => wait_until(|| self.is_complete()),
             }
         }
+    }
+
+    /// Makes progress once, and then watches the one ring that can finish it for as long as a peer
+    /// that is ready takes. Says whether that has finished it.
+    #[inline]
+    pub fn await_briefly(&self) -> bool {
+        matches!(&self.0, State::Shared(completion) if watch_peer_of(completion))
     }
 
     /// Withdraws a send or receive that is not yet matched. Its status then tells whether that worked.
@@ -252,16 +261,24 @@ impl Completer {
 pub fn spawn(work: impl Future<Output = Result<Status>> + Send + 'static) -> Request {
     let mut work = Box::pin(work);
     let poll = || work.as_mut().poll(&mut task::Context::from_waker(Waker::noop()));
-    // Unwinding would leave some other call while its buffers are in use.
     if let Poll::Ready(result) = crate::or_abort("a nonblocking operation", poll) {
         return Request::done(result);
     }
+    spawn_later(work)
+}
+
+/// The same, but nothing of `work` runs now.
+pub(crate) fn spawn_later(
+    work: Pin<Box<impl Future<Output = Result<Status>> + Send + 'static>>,
+) -> Request {
     let (request, completer) = Request::in_background();
-    state().tasks.add(std::future::poll_fn(move |context| {
-        let poll = || work.as_mut().poll(context);
-        crate::or_abort("a nonblocking operation", poll).map(|result| completer.complete(result))
-    }));
-    // Another thread may have taken in the task's messages and gone to sleep since the first poll.
-    host().doorbell().ring();
+    spawn_detached(async move { completer.complete(work.await) });
     request
+}
+
+/// The same for the library's own `work`, which nobody awaits.
+pub(crate) fn spawn_detached(work: impl Future<Output = ()> + Send + 'static) {
+    state().tasks.add(work);
+    // Another thread may have taken in the task's messages and gone to sleep.
+    host().doorbell().ring();
 }

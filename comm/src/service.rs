@@ -66,7 +66,7 @@ impl Service {
 
     /// Sends a query, and leaves it empty. The request finishes once the answer is in place, or
     /// with the handler's error.
-    #[inline]
+    #[inline(always)]
     pub fn ask(&self, target: Rank, query: &mut Query) -> Request {
         let comm = &self.0;
         engine().ask(comm.group().process(target), comm.context(), comm.rank(), query).into()

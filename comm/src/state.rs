@@ -8,10 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering:
 use std::sync::{Mutex, OnceLock};
 use std::thread::JoinHandle;
 
-use spin::Yield;
-use spin::mutex::{SpinMutex, SpinMutexGuard};
 use transom_diagnose::Logbook;
-use transom_transport::{Endpoint, Host};
+use transom_transport::{Endpoint, Guard, Host, Lock};
 
 use crate::Context;
 use crate::engine::Engine;
@@ -22,11 +20,11 @@ pub(crate) struct State {
     pub host: &'static Host,
     pub logbook: &'static Logbook,
     /// Held for one step of progress at most, never across a sleep or a user's callback.
-    pub engine: SpinMutex<Engine, Yield>,
+    pub engine: Lock<Engine>,
     pub tasks: Tasks,
     pub faults: Register,
     /// How reports refer to each communicator. An envelope holds only the context, so that is the key.
-    pub titles: SpinMutex<BTreeMap<Context, String>, Yield>,
+    pub titles: Lock<BTreeMap<Context, String>>,
     pub service_thread: Mutex<Option<JoinHandle<()>>>,
     pub is_service_stopping: AtomicBool,
     pub idle_polls: AtomicU32,
@@ -41,10 +39,10 @@ impl State {
         STATE.get_or_init(|| State {
             host,
             logbook: host.observer().logbook(host.me()),
-            engine: SpinMutex::new(Engine::new(host, endpoint)),
-            tasks: Tasks::default(),
+            engine: Lock::new(Engine::new(host, endpoint)),
+            tasks: Tasks::new(),
             faults: Register::default(),
-            titles: SpinMutex::default(),
+            titles: Lock::default(),
             service_thread: Mutex::default(),
             is_service_stopping: false.into(),
             idle_polls: 0.into(),
@@ -73,7 +71,7 @@ pub(crate) fn state() -> &'static State {
 }
 
 #[inline]
-pub(crate) fn engine() -> SpinMutexGuard<'static, Engine> {
+pub(crate) fn engine() -> Guard<'static, Engine> {
     state().engine.lock()
 }
 

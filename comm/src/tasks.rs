@@ -3,15 +3,14 @@
 //! Cost: a task that waits for messages costs other calls nothing until one of them has finished.
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
-use std::task::{Context, Wake, Waker};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, RawWaker, RawWakerVTable, Waker};
 
 use slab::Slab;
-use spin::Yield;
-use spin::mutex::SpinMutex;
-use transom_transport::Doorbell;
+use transom_transport::{Doorbell, Lock};
+
+use crate::state::state;
 
 type Work = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -24,94 +23,109 @@ enum Due {
 
 #[derive(Default)]
 struct Running {
-    tasks: Slab<(Work, Waker)>,
+    tasks: Slab<Work>,
     /// Kept for their allocations.
     due: Vec<Due>,
     indices: Vec<usize>,
 }
 
-#[derive(Default)]
-pub(crate) struct Tasks {
-    /// Held by the one thread that is polling.
-    running: SpinMutex<Running, Yield>,
-    due: SpinMutex<Vec<Due>, Yield>,
-    /// Those, and the ones that have been taken out to be polled.
-    due_count: AtomicUsize,
-    /// A thread may have found `running` taken, and counts on its holder to ring the bell.
-    is_poll_wanted: AtomicBool,
+struct Agenda {
+    /// Taken by the one thread that is polling.
+    running: Option<Box<Running>>,
+    due: Vec<Due>,
+    /// Another has come meanwhile, and counts on that one to ring the bell.
+    is_poll_wanted: bool,
 }
 
-struct TaskWaker(&'static Tasks, usize);
-
-impl Wake for TaskWaker {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.0.push(Due::Woken(self.1));
-    }
+pub(crate) struct Tasks {
+    agenda: Lock<Agenda>,
+    /// Some task is due or being polled.
+    are_busy: AtomicBool,
 }
 
 impl Tasks {
+    pub fn new() -> Tasks {
+        let agenda =
+            Agenda { running: Some(Box::default()), due: Vec::new(), is_poll_wanted: false };
+        Tasks { agenda: Lock::new(agenda), are_busy: false.into() }
+    }
+
     pub fn add(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.push(Due::New(Box::pin(work)));
     }
 
     fn push(&self, due: Due) {
-        self.due_count.fetch_add(1, SeqCst);
-        self.due.lock().push(due);
+        let mut agenda = self.agenda.lock();
+        agenda.due.push(due);
+        self.are_busy.store(true, Relaxed);
     }
 
     #[inline]
     pub fn are_idle(&self) -> bool {
-        self.due_count.load(Relaxed) == 0
+        !self.are_busy.load(Relaxed)
     }
 
-    /// Has every task polled, so that each says what it waits for.
+    /// Has every task polled, so that each says what it waits for, unless a thread is at it.
     pub fn wake_all(&self) {
-        if let Some(running) = self.running.try_lock() {
-            running.tasks.iter().for_each(|(index, _)| self.push(Due::Woken(index)));
+        let has_tasks = self.agenda.lock().running.as_ref().is_some_and(|it| !it.tasks.is_empty());
+        if has_tasks {
+            self.wake_all_soon();
         }
     }
 
-    /// The same, also while another thread is polling.
+    /// The same in any case.
     pub fn wake_all_soon(&self) {
         self.push(Due::All);
     }
 
     /// Polls those that are due, unless another thread is at it.
-    pub fn poll(&'static self, bell: &Doorbell) {
-        self.is_poll_wanted.store(true, SeqCst);
-        let Some(mut running) = self.running.try_lock() else { return };
-        self.is_poll_wanted.swap(false, SeqCst);
-        let Running { tasks, due, indices } = &mut *running;
-        std::mem::swap(due, &mut self.due.lock());
-        let count = due.len();
+    pub fn poll(&self, bell: &Doorbell) {
+        let mut agenda = self.agenda.lock();
+        agenda.is_poll_wanted = agenda.running.is_none();
+        let Some(mut running) = agenda.running.take() else { return };
+        std::mem::swap(&mut running.due, &mut agenda.due);
+        drop(agenda);
+        running.poll();
+        let mut agenda = self.agenda.lock();
+        agenda.running = Some(running);
+        self.are_busy.store(!agenda.due.is_empty(), Relaxed);
+        if agenda.is_poll_wanted {
+            bell.ring();
+        }
+    }
+}
+
+impl Running {
+    fn poll(&mut self) {
+        let Running { tasks, due, indices } = self;
         for due in due.drain(..) {
             match due {
                 Due::Woken(index) => indices.push(index),
                 Due::All => indices.extend(tasks.iter().map(|(index, _)| index)),
-                Due::New(work) => {
-                    let waker = Arc::new(TaskWaker(self, tasks.vacant_key())).into();
-                    indices.push(tasks.insert((work, waker)));
-                }
+                Due::New(work) => indices.push(tasks.insert(work)),
             }
         }
         indices.sort_unstable();
         indices.dedup();
         for index in indices.drain(..) {
             // A wake may come after the task's end.
-            let Some((work, waker)) = tasks.get_mut(index) else { continue };
-            if work.as_mut().poll(&mut Context::from_waker(waker)).is_ready() {
+            let Some(work) = tasks.get_mut(index) else { continue };
+            let poll = || work.as_mut().poll(&mut Context::from_waker(&waker(index)));
+            // Unwinding would leave some other call while its buffers are in use.
+            if crate::or_abort("a nonblocking operation", poll).is_ready() {
                 drop(tasks.remove(index));
             }
         }
-        self.due_count.fetch_sub(count, SeqCst);
-        drop(running);
-        fence(SeqCst);
-        if self.is_poll_wanted.load(SeqCst) {
-            bell.ring();
-        }
     }
+}
+
+/// It is only a number, which is not zero, so it needs no counting.
+fn waker(index: usize) -> Waker {
+    static ACTIONS: RawWakerVTable =
+        RawWakerVTable::new(|it| RawWaker::new(it, &ACTIONS), wake, wake, |_| {});
+    fn wake(number: *const ()) {
+        state().tasks.push(Due::Woken(number.addr() - 1));
+    }
+    // SAFETY: it owns nothing, and any thread may push.
+    unsafe { Waker::new(std::ptr::without_provenance(index + 1), &ACTIONS) }
 }

@@ -6,7 +6,7 @@ use std::iter::once;
 
 use crate::layout::Step;
 use crate::moves::{Move, Strided, move_rows, move_strided};
-use crate::{Batch, Cursor};
+use crate::{Batch, Cursor, Grid};
 
 /// A row of more runs than this is a loop of its own.
 const FEW_RUNS: usize = 8;
@@ -51,7 +51,7 @@ impl Walk {
     /// Copies `rows` rows of `size` bytes, each made of `runs`: (offset, bytes before it, length).
     ///
     /// # Safety
-    /// As for [`Walk::run`].
+    /// As for [`Walk::step`].
     #[inline(always)]
     unsafe fn table(
         &self,
@@ -70,52 +70,58 @@ impl Walk {
         unsafe { move_rows(once((to, from)), rows, runs) }
     }
 
+    /// Returns its bytes.
+    ///
+    /// # Safety
+    /// They must be valid on both sides, and writable in the destination.
+    #[inline(always)]
+    unsafe fn step(&self, step: Step) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match step {
+                Step::Batch(Batch { offset, len, stride, count }) => {
+                    let (to, from) = self.ends(offset, stride, 0, len);
+                    move_strided(to, from, len, count);
+                    len * count
+                }
+                Step::Grid(Grid { row, rows, pitch }) if row.count <= FEW_RUNS => {
+                    let runs = (0..row.count).map(|run| {
+                        (row.offset.wrapping_add(run as isize * row.stride), run * row.len, row.len)
+                    });
+                    self.table(runs, row.bytes(), rows, pitch);
+                    row.bytes() * rows
+                }
+                Step::Grid(Grid { row, rows, pitch }) => {
+                    let starts = (0..rows).map(|index| {
+                        let offset = row.offset.wrapping_add(index as isize * pitch);
+                        self.ends(offset, row.stride, index * row.bytes(), row.len)
+                    });
+                    move_rows(starts, row.count, once(Move { to: 0, from: 0, len: row.len }));
+                    row.bytes() * rows
+                }
+                Step::Table { offset, runs, size, rows, pitch } => {
+                    let skipped = runs[0].before;
+                    let runs = runs.iter().map(|run| {
+                        (
+                            offset.wrapping_add(run.piece.offset),
+                            run.before - skipped,
+                            run.piece.size,
+                        )
+                    });
+                    self.table(runs, size, rows, pitch);
+                    size * rows
+                }
+            }
+        }
+    }
+
     /// # Safety
     /// The next `bytes` on both sides must be valid, and writable in the destination.
     #[inline(always)]
     unsafe fn run(mut self, cursor: &mut Cursor, mut bytes: usize) {
         while bytes > 0 {
             // SAFETY: a step lies within the next `bytes`.
-            let moved = unsafe {
-                match cursor.next_step(bytes) {
-                    Step::Batch(Batch { offset, len, stride, count }) => {
-                        let (to, from) = self.ends(offset, stride, 0, len);
-                        move_strided(to, from, len, count);
-                        len * count
-                    }
-                    Step::Grid { row, rows, pitch } if row.count <= FEW_RUNS => {
-                        let runs = (0..row.count).map(|run| {
-                            (
-                                row.offset.wrapping_add(run as isize * row.stride),
-                                run * row.len,
-                                row.len,
-                            )
-                        });
-                        self.table(runs, row.bytes(), rows, pitch);
-                        row.bytes() * rows
-                    }
-                    Step::Grid { row, rows, pitch } => {
-                        let starts = (0..rows).map(|index| {
-                            let offset = row.offset.wrapping_add(index as isize * pitch);
-                            self.ends(offset, row.stride, index * row.bytes(), row.len)
-                        });
-                        move_rows(starts, row.count, once(Move { to: 0, from: 0, len: row.len }));
-                        row.bytes() * rows
-                    }
-                    Step::Table { offset, runs, size, rows, pitch } => {
-                        let skipped = runs[0].before;
-                        let runs = runs.iter().map(|run| {
-                            (
-                                offset.wrapping_add(run.piece.offset),
-                                run.before - skipped,
-                                run.piece.size,
-                            )
-                        });
-                        self.table(runs, size, rows, pitch);
-                        size * rows
-                    }
-                }
-            };
+            let moved = unsafe { self.step(cursor.next_step(bytes)) };
             bytes -= moved;
             if self.kind != Other::Twin {
                 self.other += moved;
@@ -140,6 +146,33 @@ pub unsafe fn pack(to: usize, base: usize, cursor: &mut Cursor, bytes: usize) {
 pub unsafe fn unpack(base: usize, cursor: &mut Cursor, from: usize, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe { Walk { base, other: from, kind: Other::PackedSource }.run(cursor, bytes) }
+}
+
+impl Grid {
+    /// [`pack`] for its runs.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline]
+    pub unsafe fn pack(self, to: usize, base: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { Walk { base, other: to, kind: Other::PackedDestination }.step(self.as_step()) };
+    }
+
+    /// [`unpack`] for its runs.
+    ///
+    /// # Safety
+    /// The same.
+    #[inline]
+    pub unsafe fn unpack(self, base: usize, from: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { Walk { base, other: from, kind: Other::PackedSource }.step(self.as_step()) };
+    }
+
+    #[inline(always)]
+    fn as_step(self) -> Step<'static> {
+        if self.rows == 1 { Step::Batch(self.row) } else { Step::Grid(self) }
+    }
 }
 
 /// Copies the cursor's next `bytes` between two bases.

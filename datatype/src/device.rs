@@ -9,7 +9,7 @@ use transom_gpu::{Allocation, CHUNK, Device, Lattice, Stream};
 
 use crate::error::Result;
 use crate::layout::Step;
-use crate::{Batch, Buffer, Cursor, TypeError, move_run};
+use crate::{Batch, Buffer, Cursor, Grid, TypeError, move_run};
 
 /// The GPU that has the data of `buffer`, or `None` if the host has it.
 pub(crate) fn device_of(buffer: &Buffer) -> Result<Option<Device>> {
@@ -83,7 +83,7 @@ unsafe fn queue(
     while packed < end {
         packed += match cursor.next_step(end - packed) {
             Step::Batch(row) => copy(row, (1, 0), packed, row.len),
-            Step::Grid { row, rows, pitch } => copy(row, (rows, pitch), packed, row.len),
+            Step::Grid(Grid { row, rows, pitch }) => copy(row, (rows, pitch), packed, row.len),
             Step::Table { offset, runs, size, rows, pitch } => {
                 for run in runs {
                     let (offset, len) = (offset.wrapping_add(run.piece.offset), run.piece.size);

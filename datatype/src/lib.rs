@@ -32,7 +32,7 @@ pub use describe::{Constructor, Datatype, Distributed, Distribution, Order, Sign
 pub use device::{Inflow, Outflow};
 pub use error::{TypeError, TypeErrorClass};
 pub use footprint::{Footprint, FootprintKey, Footprints};
-pub use layout::{Batch, Cursor, Layout, Runs};
+pub use layout::{Batch, Cursor, Grid, Layout, Runs};
 pub use long_moves::{assume_slow_strings, is_askew, is_awkward};
 pub use moves::{Strided, move_run, move_strided, move_word};
 pub use primitive::{Format, Primitive, TypeClass, Unit};

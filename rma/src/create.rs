@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex};
 use transom_comm::{Communicator, Info, Rank, Result, Service, bail, check, host};
 
 use crate::check::Ledger;
-use crate::epoch::Epochs;
 use crate::heap::{self, Home};
 use crate::latch::Holder;
 use crate::peers::{Part, Peer, Peers};
@@ -137,7 +136,7 @@ impl Window {
             origin,
             ledger,
             copy_paths: Mutex::default(),
-            epochs: Epochs::default().into(),
+            epochs: Default::default(),
             peers,
             permit: Default::default(),
             pace: Default::default(),

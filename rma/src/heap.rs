@@ -6,7 +6,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::Mutex;
 
 use memmap2::MmapMut;
 use range_alloc::RangeAllocator;
@@ -14,7 +13,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use transom_comm::{Error, ErrorClass, Info, Result, bail, host};
 use transom_datatype::TypeError;
 use transom_gpu::Allocation;
-use transom_transport::{SharedId, SharedMemory, locked};
+use transom_transport::{Lock, SharedId, SharedMemory};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::hints;
@@ -27,7 +26,7 @@ const MOST_SPARE_BYTES: usize = 16 << 20;
 /// Blocks never share a cache line.
 const GRANULE: usize = 64;
 
-static HEAP: Mutex<Heap> = Mutex::new(Heap {
+static HEAP: Lock<Heap> = Lock::new(Heap {
     chunks: BTreeMap::new(),
     blocks: FxHashMap::with_hasher(FxBuildHasher),
     current: 0,
@@ -88,7 +87,7 @@ pub fn allocate_memory(len: usize, info: &Info) -> Result<usize> {
         bail!(NoMem, "{len} bytes aligned to {alignment} do not fit the address space");
     };
     let len = len.max(1).next_multiple_of(GRANULE);
-    let mut heap = locked(&HEAP);
+    let mut heap = HEAP.lock();
     let address = if padded > LARGEST_SHARER {
         heap.add_chunk(len + alignment)?.1.take(len, alignment)
     } else if let Some(address) = heap.take_from_any(len, alignment) {
@@ -106,7 +105,7 @@ pub fn allocate_memory(len: usize, info: &Info) -> Result<usize> {
 
 /// Gives back a block from [`allocate_memory`].
 pub fn free_memory(address: usize) -> Result<()> {
-    let mut heap = locked(&HEAP);
+    let mut heap = HEAP.lock();
     let Some(len) = heap.blocks.remove(&address) else {
         bail!(Base, "{address:#x} did not come from MPI_Alloc_mem, or has been freed already");
     };
@@ -129,7 +128,7 @@ pub(crate) fn home_of(bytes: Range<usize>) -> Result<Home> {
         }
         return Ok(Home { offset: Home::GPU, ..Home::default() });
     }
-    Ok(match locked(&HEAP).chunks.range(..=bytes.start).next_back() {
+    Ok(match HEAP.lock().chunks.range(..=bytes.start).next_back() {
         Some((start, Chunk { memory: Memory::Shared(memory), .. }))
             if bytes.end - start <= memory.len() =>
         {

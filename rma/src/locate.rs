@@ -10,7 +10,7 @@ use transom_transport::SharedMemory;
 use crate::peers::Peer;
 use crate::regions::Found;
 use crate::route::{Address, LONG_REMOTE_RUN, Route};
-use crate::{Flavor, Window};
+use crate::{Flavor, Run, Window};
 
 /// The target's side of an operation.
 #[derive(Clone, Copy, Debug)]
@@ -37,17 +37,24 @@ pub(crate) struct Place {
 }
 
 impl Window {
-    /// The route and offset of a few `bytes` of plain items in the private memory of a rank of this
-    /// host. It declines whatever is unusual or amiss.
+    /// The route and offset of a short run in the private memory of a rank of this host. It declines
+    /// whatever is unusual or amiss.
     #[inline(always)]
-    pub(crate) fn locate_short_run(&self, target: Target, bytes: usize) -> Option<(Route, usize)> {
-        let (peer, len) =
-            (self.peers.beside(target.rank)?, target.datatype.plain_len(target.count)?);
+    pub(crate) fn locate_short_run(
+        &self,
+        Run { rank, displacement, len }: Run,
+    ) -> Option<(Route, usize)> {
+        let peer = self.peers.beside(rank)?;
         let part = peer.part.get().filter(|it| matches!(it.route, Route::Copied { .. }))?;
-        let offset = target.displacement.checked_mul(part.unit as isize)? as usize;
-        let is_short = (1..LONG_REMOTE_RUN).contains(&bytes) && self.ledger.is_none();
-        (is_short && offset < part.len && len <= part.len - offset && self.permits(&peer.permit))
-            .then_some((part.route, offset))
+        let offset = usize::try_from(displacement.checked_mul(part.unit as isize)?).ok()?;
+        let is_short = (1..LONG_REMOTE_RUN).contains(&len) && self.ledger.is_none();
+        let is_there = || match peer.attachments {
+            None => offset + len <= part.len,
+            Some(_) => {
+                matches!(self.find_region(rank, &(offset..offset + len)), Ok(Some(Found::Private)))
+            }
+        };
+        (is_short && self.permits(&peer.permit) && is_there()).then_some((part.route, offset))
     }
 
     /// Checks the epoch, and unless `is_empty` the range too. `verb` is for messages.

@@ -8,10 +8,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crossbeam_utils::CachePadded;
-use spin::Yield;
-use spin::mutex::SpinMutex;
 use transom_comm::{Errand, Error, ErrorClass, Rank, Result, bail, host, lacking, progress};
-use transom_transport::SharedMemory;
+use transom_transport::{Lock, SharedMemory};
 
 use crate::Window;
 use crate::check::Relay;
@@ -26,7 +24,7 @@ type Counter = CachePadded<AtomicU64>;
 
 /// The counters of all ranks. Those of this host are in one block.
 #[derive(Default)]
-pub(crate) struct Counters(SpinMutex<Option<Table>, Yield>);
+pub(crate) struct Counters(Lock<Option<Table>>);
 
 struct Table {
     memory: SharedMemory,

@@ -8,7 +8,6 @@
 //! Processor atomics would not exclude a vector loop or the kernel's copy, so none are used.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use transom_comm::{CopyPath, Rank, Result, bail};
 use transom_datatype::{Buffer, Builtin, Datatype, Kernel, Scratch};
@@ -19,7 +18,7 @@ use crate::locate::Place;
 use crate::peers::Peer;
 use crate::remote::{Action, Flush, LONG, Origin, copy_runs};
 use crate::route::{self, Address, Route};
-use crate::{Target, Window};
+use crate::{Run, Target, Window};
 
 /// A long accumulate lets go of the latch this often, and fetches what is still in the cache.
 const LATCHED_BYTES: usize = 16 << 10;
@@ -39,7 +38,7 @@ impl Window {
     #[inline]
     pub fn start_put(&self, source: &Buffer, target: Target) -> Result<()> {
         // SAFETY: the bytes are the buffer's.
-        let put = |run| unsafe { self.try_put(source.address(), run) };
+        let put = |run| unsafe { self.try_put(source.address(), run) } || self.try_issue(Action::Put(source), run);
         if target.run_like(&[source]).is_some_and(put) {
             return Ok(());
         }
@@ -58,7 +57,7 @@ impl Window {
     #[inline]
     pub fn get(&self, result: &Buffer, target: Target) -> Result<()> {
         // SAFETY: the bytes are the buffer's.
-        let get = |run| unsafe { self.try_get(result.address(), run) };
+        let get = |run| unsafe { self.try_get(result.address(), run) } || self.try_issue(Action::Get(result), run);
         if target.run_like(&[result]).is_some_and(get) {
             return Ok(());
         }
@@ -79,10 +78,14 @@ impl Window {
             return Ok(());
         }
         let kernel = target.kernel(op)?;
+        let action = Action::Accumulate { kernel, operand, result: None };
+        if target.run_like(&[operand]).is_some_and(|run| self.try_issue(action, run)) {
+            return Ok(());
+        }
         let bytes = fit(operand.len(), "origin", target.len()?, "target")?;
         check_elements(operand, "origin", target)?;
         self.pace.wrote();
-        self.perform(Action::Accumulate { kernel, operand, result: None }, target, 0..bytes)?;
+        self.perform(action, target, 0..bytes)?;
         self.free_source(target.rank, bytes)
     }
 
@@ -141,6 +144,15 @@ impl Window {
         if !target.datatype.is_predefined() {
             bail!(Type, "fetch-and-op takes a predefined datatype");
         }
+        if let Some(run) = target.run_like(&[operand, result])
+            && !operand.starts_at(result)
+            && self.try_issue(
+                Action::Accumulate { kernel: target.kernel(op)?, operand, result: Some(result) },
+                run,
+            )
+        {
+            return Ok(());
+        }
         self.get_accumulate(operand, result, target, op)
     }
 
@@ -156,7 +168,9 @@ impl Window {
         let addresses = [new, expected, result].map(Buffer::origin);
         let integer = target.integer_like(&[new, expected, result]);
         // SAFETY: the items are the buffers'.
-        if integer.is_some_and(|run| unsafe { self.try_compare_and_swap(addresses, run) }) {
+        let swap = |run| unsafe { self.try_compare_and_swap(addresses, run) };
+        let action = Action::CompareAndSwap { new, expected, result };
+        if integer.is_some_and(|run| swap(run) || self.try_issue(action, run)) {
             return Ok(());
         }
         let comparable =
@@ -169,7 +183,6 @@ impl Window {
             );
         }
         self.pace.read(target.digest());
-        let action = Action::CompareAndSwap { new, expected, result };
         self.perform(action, target, 0..target.datatype.size())
     }
 
@@ -179,18 +192,22 @@ impl Window {
         if len < LONG { Ok(()) } else { self.complete_issued(Some(target), Flush::Local) }
     }
 
+    /// Tries the short way to private memory, for buffers that are like the `run`.
+    #[inline(always)]
+    fn try_issue(&self, action: Action, run: Run) -> bool {
+        let Some((route, offset)) = self.locate_short_run(run) else { return false };
+        if action.source().is_some() && !matches!(action, Action::CompareAndSwap { .. }) {
+            self.pace.wrote();
+        }
+        if action.result().is_some() {
+            self.pace.read(digest(run.rank, run.displacement));
+        }
+        self.origin().issue_run(run.rank, route, action, offset, 0..run.len)
+    }
+
     /// Checks `target` and does `action` to its `packed` part.
     #[inline(never)]
     fn perform(&self, action: Action, target: Target, packed: Range<usize>) -> Result<()> {
-        if let Some((route, offset)) = self.locate_short_run(target, packed.len()) {
-            self.origin().issue(target.rank, route, action, offset, target.datatype, packed);
-            return Ok(());
-        }
-        self.perform_any(action, target, packed)
-    }
-
-    #[inline(never)]
-    fn perform_any(&self, action: Action, target: Target, packed: Range<usize>) -> Result<()> {
         let verb = match action {
             Action::Put(_) => "put to",
             Action::Get(_) => "get",
@@ -259,8 +276,8 @@ impl Window {
             // SAFETY: the caller's promise.
             return unsafe { copy_runs(process, action, base.plus(offset), datatype, packed) };
         }
-        let (path, trial) = locked(&self.copy_paths).choose(process, len);
-        let start = trial.as_ref().map(|_| Instant::now());
+        let (path, mut trial) = locked(&self.copy_paths).choose(process, len);
+        trial.iter_mut().for_each(|trial| trial.begin());
         match path {
             CopyPath::Kernel => {
                 // SAFETY: the caller's promise.
@@ -270,9 +287,8 @@ impl Window {
                 self.origin().issue(rank, Route::Served, action, offset, datatype, packed)
             }
         }
-        if let Some((mut trial, start)) = trial.zip(start) {
+        if let Some(trial) = trial {
             self.complete_issued(Some(rank), Flush::Remote)?;
-            trial.add(start.elapsed(), len);
             locked(&self.copy_paths).learn(trial);
         }
         Ok(())
@@ -373,11 +389,16 @@ impl Target<'_> {
         )?)
     }
 
-    /// Tells places apart for [`Pace`](crate::pace::Pace).
     #[inline]
     fn digest(&self) -> u64 {
-        !(self.displacement as u64 ^ (self.rank as u64).rotate_right(16))
+        digest(self.rank, self.displacement)
     }
+}
+
+/// Tells places apart for [`Pace`](crate::pace::Pace).
+#[inline]
+fn digest(rank: Rank, displacement: isize) -> u64 {
+    !(displacement as u64 ^ (rank as u64).rotate_right(16))
 }
 
 /// As in a message, the data may be shorter than the room for it.

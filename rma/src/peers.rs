@@ -10,7 +10,7 @@ use std::ops::Index;
 use std::sync::{Mutex, OnceLock};
 
 use transom_comm::{Rank, Result};
-use transom_transport::locked;
+use transom_transport::{Lock, locked};
 
 use crate::epoch::Permit;
 use crate::regions::Attachments;
@@ -29,7 +29,7 @@ pub(crate) struct Peer {
     pub latch: usize,
     pub part: OnceLock<Part>,
     /// In a dynamic window, if it shares memory. Any other target alone knows what it has attached.
-    pub attachments: Option<Box<Mutex<Attachments>>>,
+    pub attachments: Option<Box<Lock<Attachments>>>,
 }
 
 /// What a target exposes, attached regions aside.

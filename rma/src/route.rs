@@ -7,6 +7,8 @@
 //! | Registered | The network, by RDMA | Its host is reached by libfabric; a long run, or a few short ones before a flush |
 //! | Served | The target's library | Otherwise |
 
+use std::time::{Duration, Instant};
+
 use transom_comm::host;
 use transom_datatype::{Datatype, is_awkward};
 use transom_transport::{Process, Remote};
@@ -20,6 +22,9 @@ const LONG_LOCAL_RUN: usize = 256;
 /// Waking the target's service thread costs about as much as copying this many runs; see the
 /// `private` rows of `transom bench rma`.
 const WAKE_UP: usize = 96;
+
+/// Well within the time for which a waiting rank polls.
+const SERIES: Duration = Duration::from_micros(20);
 
 /// From here on, half of a copy takes longer than asking the target to do it.
 const SHARED_FROM: usize = 32 << 10;
@@ -89,4 +94,15 @@ pub(crate) fn shares_copy(target: Process, len: usize) -> bool {
 /// Whether a batch of this much `work` is copied. A target that is polling answers sooner.
 pub(crate) fn copies_batch(target: Process, work: usize) -> bool {
     work <= WAKE_UP && (host().is_oversubscribed() || !host().is_polling(target))
+}
+
+/// Before a copy: wakes a `target` that sleeps in a call if copies follow each other closely, so that
+/// it polls for the next.
+pub(crate) fn rouse(target: Process, last_copy: &mut Option<Instant>) {
+    if host().is_waiting(target) && !host().is_oversubscribed() {
+        let now = Instant::now();
+        if last_copy.replace(now).is_some_and(|last| now - last < SERIES) {
+            host().wake(target);
+        }
+    }
 }

@@ -47,7 +47,7 @@ pub struct Window {
     pub(crate) control: Arc<ControlBlock>,
     /// Taken only to be leaked.
     pub(crate) placement: Option<Placement>,
-    pub(crate) epochs: spin::mutex::SpinMutex<Epochs, spin::relax::Yield>,
+    pub(crate) epochs: transom_transport::Lock<Epochs>,
     /// The window's own, so that its collective calls mix with no others.
     pub(crate) communicator: Communicator,
     pub(crate) flavor: Flavor,

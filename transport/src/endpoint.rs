@@ -135,7 +135,8 @@ impl Endpoint {
 
     /// Sends a record whose `len` bytes of payload `fill` writes, if there is room.
     ///
-    /// If there is none, `to` will wake this rank when it has made some.
+    /// If there is none, `to` will wake this rank when it has made some. A network may find that
+    /// out only after `fill`.
     #[inline]
     pub fn try_send(
         &mut self,
@@ -282,10 +283,11 @@ impl Endpoint {
         if !self.host.has_network() {
             return false;
         }
-        let mut tallies = std::mem::take(&mut self.tallies);
+        let (mut tallies, host) = (std::mem::take(&mut self.tallies), self.host);
         let mut take = |from, record: Record<'_>| {
             let received = &mut tallies.entry(from).or_default()[1];
             *received = received.wrapping_add(record.payload.len().max(1) as u64);
+            host.add_news();
             take(from, record)
         };
         let busy = self.count_fabrics(&mut |fabric| fabric.receive(&mut take));
@@ -405,6 +407,9 @@ impl Endpoint {
         }
         let start: *const u8 = lines.as_ptr().cast();
         let in_cell = label & IN_CELL != 0;
+        if in_cell && pair.received_in_a_row > 1 {
+            prepare_to_read(pair.reader.line(1));
+        }
         // SAFETY: `try_send` wrote the header and this much payload before the stamp that `peek`
         // saw, and the writer leaves lines and cell alone until `consume` below releases them.
         let record = unsafe {
@@ -439,10 +444,14 @@ impl Endpoint {
 
     /// Tells, without this endpoint, when the near process `from` may have sent a record.
     #[inline]
+    pub fn glance_at(&self, from: Process) -> impl Fn() -> bool + use<> {
+        self.pairs[from.index()].reader.arrival()
+    }
+
+    /// The same, for a record that may be answered at once.
+    #[inline]
     pub fn arrival_from(&self, from: Process) -> impl Fn() -> bool + use<> {
-        let pair = &self.pairs[from.index()];
-        let has_arrived = pair.reader.arrival();
-        let answer = pair.answer_line();
+        let (has_arrived, answer) = (self.glance_at(from), self.pairs[from.index()].answer_line());
         move || {
             has_arrived() && {
                 if let Some(line) = answer {

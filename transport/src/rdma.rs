@@ -84,8 +84,10 @@ impl Host {
         let mut carrier = fabric.carrier();
         // SAFETY: the caller's promise.
         let registration = unsafe { carrier.port.register(span, access) }.ok()?;
-        if let Access::PeersRead = access {
-            carrier.expect_transfer(span.len);
+        match access {
+            Access::PeersRead => carrier.expect_transfer(span.len),
+            Access::PeersReadAndWrite => self.stop_counting_news(),
+            _ => {}
         }
         Some(Region { fabric, remote: registration.remote, registration: Some(registration) })
     }

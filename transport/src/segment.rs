@@ -25,12 +25,14 @@ use crate::roster::Spread;
 use crate::{Contact, Doorbell, Error, MAX_RANKS, Process, Result};
 
 /// Changes with the layout, so that a launcher and a library that disagree say so.
-const MAGIC: u64 = u64::from_le_bytes(*b"transom5");
+const MAGIC: u64 = u64::from_le_bytes(*b"transom6");
 /// What the rings into one rank take together, until each is down to `MIN_LINES`.
 const RING_BUDGET: usize = 512 << 10;
 const MIN_LINES: usize = 16;
 /// A multiple of every page size.
 pub(crate) const ALIGNMENT: usize = 64 << 10;
+/// Large buffers start early in a page, and copying is slow between places that lie almost alike in theirs.
+const CELL_SHIFT: usize = 2 << 10;
 pub(crate) const LOGBOOK_BYTES: usize = 64 << 10;
 /// How many long sends of a rank can be copied by both ends at once.
 pub const SHARED_COPIES: usize = 8;
@@ -79,6 +81,7 @@ pub(crate) struct Traffic {
     pub has_lost_peer: AtomicU32,
     /// The host whose addresses it has last asked for, plus one.
     pub wanted_host: AtomicU32,
+    pub news: AtomicU64,
     pub contact: [AtomicU64; size_of::<Contact>() / 8],
 }
 
@@ -110,8 +113,8 @@ impl Offsets {
             .clamp(MIN_LINES, MAX_LINES);
         let ring_stride = size_of::<Control>() + ring_lines * size_of::<Line>();
         let rings = size_of::<Preamble>() + size * size_of::<Slot>();
-        let pools = (rings + size * size * ring_stride).next_multiple_of(ALIGNMENT);
-        let logbooks = pools + size * CELLS * CELL_BYTES;
+        let pools = (rings + size * size * ring_stride).next_multiple_of(ALIGNMENT) + CELL_SHIFT;
+        let logbooks = (pools + size * CELLS * CELL_BYTES).next_multiple_of(ALIGNMENT);
         Self {
             ring_lines,
             ring_stride,

@@ -52,6 +52,9 @@ impl Mode {
 
 #[inline]
 pub fn mpi_wait(request: Out<Request>, status: Statuses) -> Result<()> {
+    if request.retire_soon(status) {
+        return Ok(());
+    }
     Mode::Wait.is_settled(request.peek())?;
     request.retire(status)
 }
@@ -233,6 +236,15 @@ fn all(
     // Each look resumes at the request that stopped the last, so the time is linear in their number.
     // A wait retires the first ones as they succeed.
     let (mut unsettled, mut settled, mut retired) = (requests.clone(), 0, 0);
+    while mode == Mode::Wait
+        && unsettled.clone().next().is_some_and(|it| it.retire_soon(statuses.at(retired)))
+    {
+        unsettled.next();
+        (settled, retired) = (settled + 1, retired + 1);
+    }
+    if mode == Mode::Wait && retired == count {
+        return Ok(());
+    }
     let look = || {
         while let Some(request) = unsettled.clone().next() {
             let may_retire = mode == Mode::Wait && retired == settled;

@@ -14,7 +14,7 @@ use transom_comm::ErrorClass;
 use crate::constants as mpi;
 use crate::errors::{Result, bail};
 use crate::face::{Constant, Face};
-use crate::lock::Lock;
+use transom_transport::Lock;
 
 /// Codes with a message lie between every class and `MPI_ERR_LASTCODE`.
 const FIRST_CODE: i32 = 2048;

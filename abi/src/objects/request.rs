@@ -129,6 +129,13 @@ impl Out<Request> {
         if self.retire_if_successful(status) { Ok(()) } else { self.retire_any(status) }
     }
 
+    /// Retires a request that has succeeded, or does so as soon as its peer can make it.
+    #[inline(always)]
+    pub fn retire_soon(self, status: Statuses) -> bool {
+        self.retire_if_successful(status)
+            || (self.peek().await_briefly() && self.retire_if_successful(status))
+    }
+
     /// The same in the commonest cases. Says whether this was one.
     #[inline(always)]
     pub fn retire_if_successful(self, status: Statuses) -> bool {
@@ -189,6 +196,16 @@ impl Out<Request> {
 }
 
 impl Handle<Request> {
+    /// See [`Started::await_briefly`].
+    #[inline(always)]
+    pub fn await_briefly(self) -> bool {
+        match self.find_made().as_deref().map(|request| &request.work) {
+            Some(Work::Once(started)) => started.await_briefly(),
+            Some(Work::Persistent(it)) => it.active().is_some_and(Started::await_briefly),
+            _ => false,
+        }
+    }
+
     /// Makes no progress, but for a request that has its own callback for that.
     #[inline(always)]
     pub fn stage(self) -> Result<Stage> {

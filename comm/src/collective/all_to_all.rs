@@ -51,7 +51,8 @@ impl Algorithm for AllToAll {
             let call = Call::new(Fingerprint::of(Kind::AllToAll), self.receive.len() / peers);
             Call { posted: Posted::Bytes(self.receive.len() - call.bytes), ..call }
         } else {
-            Call::irregular(Fingerprint::of(Kind::AllToAllVarying))
+            let own = self.outgoing().len().max(self.receive.len());
+            Call::of_lists(Fingerprint::of(Kind::AllToAllVarying), own)
         };
         call.fault = own_index(comm).and_then(|own| {
             let sent = self.outgoing().block_len(own, peers);

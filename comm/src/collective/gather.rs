@@ -64,7 +64,9 @@ pub(super) fn describe_rooted(
         (root.is_caller(comm) && !comm.is_inter()).then(|| all.block_len(comm.rank(), comm.size()));
     let mut call = match all {
         Blocks::Even(_) => Call::new(fingerprint, at_root.or(own).unwrap_or(0)),
-        Blocks::Varying(_) => Call::irregular(fingerprint),
+        Blocks::Varying(_) => {
+            Call::of_lists(fingerprint, at_root.map_or(own.unwrap_or(0), |_| all.len()))
+        }
     };
     call.fault = own.zip(at_root).and_then(|(own, at_root)| match kind {
         Kind::Gather | Kind::GatherVarying => own_block_fault(own, at_root, all.is_even()),
@@ -80,12 +82,17 @@ impl Algorithm for Gather {
     }
 
     fn post(&self, comm: &Communicator, slot: Slot<'_>) {
-        slot.put_block(self.send.as_ref().filter(|_| !self.root.is_caller(comm)), &self.receive);
+        let is_root = self.root.is_caller(comm);
+        slot.put_block(self.send.as_ref().filter(|_| !is_root), &self.receive);
+        // The others are posting meanwhile.
+        if let Some(own) = self.send.as_ref().filter(|_| is_root) {
+            copy(own, &self.receive.block(comm.rank(), comm.size()));
+        }
     }
 
     fn collect(&self, comm: &Communicator, call: Fingerprint, posts: &Posts<'_>) -> Result<()> {
         match self.root.is_caller(comm) {
-            true => collect_blocks(comm, call, posts, self.send.as_ref(), &self.receive),
+            true => collect_blocks(comm, call, posts, None, &self.receive),
             false => Ok(()),
         }
     }
@@ -193,7 +200,8 @@ impl Algorithm for AllGather {
             own_block_fault(send.len(), self.receive.block_len(own, peers), true)
         });
         let fingerprint = Fingerprint::of(kind).with_rounds(self.is_direct(comm).into());
-        let posted = if self.receive.is_even() { Posted::Bytes(bytes) } else { Posted::Lists };
+        let posted =
+            if self.receive.is_even() { Posted::Bytes(bytes) } else { Posted::Lists(bytes) };
         Call { fingerprint, bytes, posted, fault }
     }
 

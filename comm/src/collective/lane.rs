@@ -1,8 +1,9 @@
 //! Nonblocking collectives on a [board](super::board) of their own, in the order of their starts.
 //!
 //! A start posts, and whoever looks at a request collects. A task is needed only to set the board
-//! up, and for calls that find too many turns open. A call whose data does not fit goes by
-//! messages at once, but still takes its turn, so that a rank in a smaller one sees the mismatch.
+//! up, for calls that find too many turns open, and for `v` forms, whose turn may show that another
+//! rank needs messages. A call whose data does not fit goes by messages at once, but still takes
+//! its turn, so that a rank in a smaller one sees that.
 //!
 //! Cost: that of the blocking call, and a lock. A request is a number, and allocates nothing.
 
@@ -11,17 +12,17 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 
-use spin::Yield;
-use spin::mutex::SpinMutex;
+use transom_transport::Lock;
 
 use super::board::{self, Board, OPEN_TURNS};
 use super::link::Link;
-use super::operation::{Algorithm, Call};
+use super::operation::{Algorithm, Call, Posted};
 use super::plan::Prepared;
 use super::reduce::Run;
 use super::steps::Steps;
 use crate::completion::{BLANK, Operation, Outcome};
-use crate::{Communicator, Error, Request, Result, Status, blocked, host, spawn, until};
+use crate::request::{spawn_detached, spawn_later};
+use crate::{Communicator, Error, Rank, Request, Result, Status, blocked, host, spawn, until};
 
 /// What a call does in its turn.
 pub(super) enum Work {
@@ -31,6 +32,8 @@ pub(super) enum Work {
     Barrier,
     Run(Run),
     Any(Arc<Prepared>),
+    /// Its lists have not all fitted. Later calls finish after these messages.
+    Exchange(Request),
 }
 
 struct Entry {
@@ -39,12 +42,27 @@ struct Entry {
     work: Work,
 }
 
+impl Entry {
+    #[inline(always)]
+    fn has_lists(&self) -> bool {
+        matches!((&self.work, self.call.posted), (Work::Any(_), Posted::Lists(_)))
+    }
+
+    #[inline(always)]
+    fn needs_messages(&self, board: &Board, turn: u64, me: Rank) -> bool {
+        self.has_lists()
+            && board.verdict(turn, me, &self.call).is_ok_and(|it| !it.are_lists_whole())
+    }
+}
+
 #[derive(Default)]
 struct Queue {
     /// The unfinished calls, the oldest first.
     entries: VecDeque<Entry>,
     /// How many of them have been posted.
     posted: usize,
+    /// How many are `v` forms that have yet to be collected.
+    lists: usize,
     has_task: bool,
 }
 
@@ -61,7 +79,7 @@ pub(crate) struct Lane {
     capacity: usize,
     /// Set to `None` if there is no memory for one.
     board: OnceLock<Option<Board>>,
-    queue: SpinMutex<Queue, Yield>,
+    queue: Lock<Queue>,
     /// Calls have tickets from zero on. These count the ones that have been given and have finished.
     started: AtomicU32,
     finished: AtomicU32,
@@ -78,7 +96,7 @@ impl Lane {
             capacity: board::capacity(comm.size()),
             comm,
             board: OnceLock::new(),
-            queue: SpinMutex::new(Queue { has_task: true, ..Queue::default() }),
+            queue: Lock::new(Queue { has_task: true, ..Queue::default() }),
             started: 0.into(),
             finished: 0.into(),
             failures: OnceLock::new(),
@@ -87,7 +105,8 @@ impl Lane {
         spawn(async move {
             let board = Board::set_up(&steps).await.ok().flatten();
             driven.board.get_or_init(|| board);
-            driven.drive().await
+            driven.drive().await;
+            Ok(Status::default())
         });
         lane
     }
@@ -97,11 +116,12 @@ impl Lane {
         self.board.get()?.as_ref()
     }
 
-    /// Whether `call` is done on the board. All ranks in the same call say the same.
+    /// Whether `call` is tried on the board. But for lists, all ranks in the same call say the same.
     #[inline]
     pub(super) fn takes(&self, call: &Call) -> bool {
         // A program's operation must not run under the lock.
-        call.fits(self.capacity) && !call.fingerprint.has_user_operator()
+        matches!(call.posted, Posted::Bytes(it) | Posted::Lists(it) if it <= self.capacity)
+            && !call.fingerprint.has_user_operator()
     }
 
     #[inline]
@@ -123,12 +143,13 @@ impl Lane {
                 queue.posted += 1;
             }
         }
+        queue.lists += usize::from(entry.has_lists());
         queue.entries.push_back(entry);
         let ticket = self.started.load(Relaxed);
         self.started.store(ticket.wrapping_add(1), Relaxed);
-        if !is_posted && !std::mem::replace(&mut queue.has_task, true) {
+        if (!is_posted || queue.lists > 0) && !std::mem::replace(&mut queue.has_task, true) {
             drop(queue);
-            spawn(self.clone().drive());
+            spawn_detached(self.clone().drive());
         }
         Request::in_lane(self.clone(), ticket)
     }
@@ -168,12 +189,26 @@ impl Lane {
             }
             let Some(entry) = queue.entries.front() else { return };
             let turn = board.turn() + 1 - queue.posted as u64;
-            let result = match board.has_everybody(&self.comm, turn) {
-                true => self.collect(board, turn, entry),
-                false => match board.obstacle(&self.comm, turn) {
-                    Some(error) => Err(error),
+            let result = match &entry.work {
+                Work::Exchange(request) => match request.result() {
+                    Some(result) => result.map(drop),
                     None => return,
                 },
+                _ if !board.has_everybody(&self.comm, turn) => {
+                    match board.obstacle(&self.comm, turn) {
+                        Some(error) => Err(error),
+                        None => return,
+                    }
+                }
+                Work::Any(prepared) if entry.needs_messages(board, turn, self.comm.rank()) => {
+                    let prepared = prepared.clone();
+                    let exchange =
+                        async move { prepared.exchange().await.map(|()| Status::default()) };
+                    queue.entries[0].work = Work::Exchange(spawn_later(Box::pin(exchange)));
+                    queue.lists -= 1;
+                    return;
+                }
+                _ => self.collect(board, turn, entry),
             };
             queue.posted -= 1;
             self.finish(queue, result);
@@ -183,7 +218,8 @@ impl Lane {
     #[inline(always)]
     fn post(&self, board: &Board, Entry { call, work, .. }: &Entry) {
         board.post(&self.comm, call, |slot| match work {
-            Work::Elsewhere | Work::Barrier => {}
+            Work::Elsewhere if matches!(call.posted, Posted::Lists(_)) => slot.decline(),
+            Work::Elsewhere | Work::Barrier | Work::Exchange(_) => {}
             Work::Run(run) => run.post(slot),
             Work::Any(prepared) => prepared.operation.post(&self.comm, slot),
         });
@@ -195,7 +231,7 @@ impl Lane {
         let verdict =
             || board.verdict(turn, comm.rank(), call).inspect_err(|it| self.give_up(entry, it));
         match &entry.work {
-            Work::Elsewhere => Ok(()),
+            Work::Elsewhere | Work::Exchange(_) => Ok(()),
             Work::Barrier => verdict().map(drop),
             Work::Run(run) => {
                 verdict().map(|posts| run.collect(comm.rank(), board.ranks(), &posts))
@@ -222,22 +258,22 @@ impl Lane {
             let (outcome, next) = (Err(error).into(), OnceLock::new());
             place.get_or_init(|| Box::new(Failure { ticket, outcome, next }));
         }
-        queue.entries.pop_front();
+        queue.lists -= usize::from(queue.entries.pop_front().is_some_and(|it| it.has_lists()));
         // Pairs with the Acquire load in `is_pending`.
         self.finished.store(ticket.wrapping_add(1), Release);
     }
 
     /// Sees to it that every call gets posted, or with no board, done by messages.
-    async fn drive(self: Arc<Self>) -> Result<Status> {
+    async fn drive(self: Arc<Self>) {
         if let Some(board) = self.board() {
             until(|| {
                 let queue = &mut *self.queue.lock();
                 self.advance(board, queue);
-                queue.has_task = queue.posted < queue.entries.len();
+                queue.has_task = queue.posted < queue.entries.len() || queue.lists > 0;
                 !queue.has_task
             })
             .await;
-            return Ok(Status::default());
+            return;
         }
         while let Some(next) = self.oldest_unless_idle() {
             let result = match next {
@@ -247,7 +283,6 @@ impl Lane {
             self.finish(&mut self.queue.lock(), result);
             host().doorbell().ring();
         }
-        Ok(Status::default())
     }
 
     fn oldest_unless_idle(&self) -> Option<Option<Arc<Prepared>>> {

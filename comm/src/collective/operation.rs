@@ -16,8 +16,9 @@ use crate::{Communicator, Error, Rank, Result};
 pub(super) enum Posted {
     /// None has more than this.
     Bytes(usize),
-    /// Blocks with their lengths. Only the posts tell whether all have fitted.
-    Lists,
+    /// Blocks with their lengths, of which this rank sends or receives so many bytes. Only the
+    /// posts tell whether all have fitted.
+    Lists(usize),
     Nothing,
 }
 
@@ -42,8 +43,13 @@ impl Call {
     /// A call in which only each pair of ranks knows what passes between them.
     #[inline]
     pub fn irregular(fingerprint: Fingerprint) -> Self {
-        let posted = if fingerprint.kind().is_varying() { Posted::Lists } else { Posted::Nothing };
-        Call { fingerprint, bytes: 0, posted, fault: None }
+        Call { fingerprint, bytes: 0, posted: Posted::Nothing, fault: None }
+    }
+
+    /// The same for a `v` or `w` form, in which this rank sends or receives `own` bytes.
+    #[inline]
+    pub fn of_lists(fingerprint: Fingerprint, own: usize) -> Self {
+        Call { posted: Posted::Lists(own), ..Call::irregular(fingerprint) }
     }
 
     /// Whether every rank's data is known to fit a post of this `capacity`.

@@ -68,11 +68,16 @@ impl<'a> Slot<'a> {
         }
     }
 
+    /// Stores no list, so that the call goes by messages on every rank.
+    pub fn decline(mut self) {
+        self.set_end(0, TOO_LONG);
+    }
+
     fn put_list(mut self, blocks: impl ExactSizeIterator<Item: Borrow<Buffer>> + Clone) {
         let mut end = blocks.len() * END_BYTES;
         let total = blocks.clone().map(|it| it.borrow().len()).fold(end, usize::saturating_add);
         if total > self.room.len() {
-            return self.set_end(0, TOO_LONG);
+            return self.decline();
         }
         self.set_end(0, 0);
         for (index, block) in blocks.enumerate() {

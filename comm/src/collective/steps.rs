@@ -62,7 +62,7 @@ impl<'c> Steps<'c> {
         let board = if call.may_meet() { self.board()? } else { None };
         if let Some(board) = board {
             let fits = call.fits(board.capacity());
-            let has_lists = matches!(call.posted, Posted::Lists);
+            let has_lists = matches!(call.posted, Posted::Lists(_));
             let fill = |slot: Slot<'_>| {
                 if fits || has_lists {
                     operation.post(comm, slot)

@@ -9,11 +9,12 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 use transom_datatype::Buffer;
+use transom_transport::spin::busy_wait;
 use transom_transport::{Header, Host};
 
 use super::outbox::Payload;
 use super::wire::Kind;
-use crate::completion::{Completion, Operation, Outcome};
+use crate::completion::{Completion, Operation, Outcome, Spares};
 use crate::{Context, Error, Process, Rank};
 
 /// The number of every notice.
@@ -27,6 +28,8 @@ pub type Stretch = (Buffer, Range<usize>);
 pub struct Query {
     /// A number for the handler, which takes no room.
     pub tag: u32,
+    /// The origin has nothing to do until the answer comes, and nothing earlier is unanswered.
+    pub is_awaited: bool,
     /// The first bytes.
     pub head: Vec<u8>,
     /// The rest, which are read when they leave.
@@ -69,6 +72,7 @@ struct Target {
 pub struct Client {
     host: &'static Host,
     open: Slab<Unanswered>,
+    pub spares: Spares,
     /// One for each process that shares memory.
     targets: Box<[Target]>,
     /// Those that had unanswered queries at the last alert, or have got some since.
@@ -80,8 +84,8 @@ pub struct Client {
 impl Client {
     pub fn new(host: &'static Host) -> Self {
         let targets = vec![Target::default(); host.observer().size()].into();
-        let (open, listed, refusals) = Default::default();
-        Client { host, open, targets, listed, refusals }
+        let (open, spares, listed, refusals) = Default::default();
+        Client { host, open, spares, targets, listed, refusals }
     }
 
     #[inline]
@@ -121,7 +125,8 @@ impl Client {
             let target = &mut self.targets[process.index()];
             target.is_listed = target.unanswered > 0;
             let is_unaware = target.is_listed && !target.is_alerted;
-            if is_unaware && (even_if_polling || !self.host.is_waiting(process)) {
+            // It may be just between two calls.
+            if is_unaware && (even_if_polling || !busy_wait(|| self.host.is_waiting(process))) {
                 self.host.service_bell(process).ring();
                 target.is_alerted = true;
             }
@@ -155,7 +160,7 @@ impl Client {
     }
 
     /// Ends a query that has its whole answer, or an `error`.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, from: Process, number: u32, mut error: Option<Error>) -> Option<()> {
         let is_whole = |it: &&Unanswered| error.is_some() || it.filled == it.results.len();
         let query = self.open.get(number as usize).filter(|it| it.to == from).filter(is_whole)?;
@@ -164,8 +169,12 @@ impl Client {
         {
             error = self.refusals.remove(&(from, context)).or(error);
         }
-        query.completion.finish(Outcome { error, ..Outcome::default() });
-        self.open.remove(number as usize);
+        match error {
+            // A constant is stored at once, where a value would pass through the stack.
+            None => query.completion.finish(Outcome::default()),
+            error => query.completion.finish(Outcome { error, ..Outcome::default() }),
+        }
+        self.spares.keep(self.open.remove(number as usize).completion);
         if let Some(target) = self.targets.get_mut(from.index()) {
             (target.unanswered, target.is_alerted) = (target.unanswered - 1, false);
         }

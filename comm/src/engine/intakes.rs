@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -17,7 +16,7 @@ use super::copy_paths::{CopyPaths, Trial};
 use super::inbox::{Receive, outcome_of};
 use super::offers::Offers;
 use super::outbox::Outbox;
-use super::sharing::{CopyPath, End, GRACE, Grace, SHARED_FROM, SharedCopy, Turn};
+use super::sharing::{CopyPath, End, Grace, SHARED_FROM, SharedCopy, Turn};
 use super::wire::{Exported, Handshake, Kind};
 use crate::completion::Outcome;
 use crate::{Error, Process};
@@ -64,18 +63,15 @@ impl Intake {
                 Ok(()) => Copying::Advanced,
             };
         };
+        self.trial.iter_mut().for_each(Trial::begin);
         let is_fed = share.path == CopyPath::Ring;
         if is_fed && self.stored < self.len() && self.grace.lasts() {
             return Copying::ExpectsPart;
         }
         let transfer = share.transfer;
         if let Some(chunk) = share.claim_chunk(End::Receiver) {
-            let start = self.trial.as_ref().map(|_| Instant::now());
             if self.read(host, chunk.clone()).is_err() {
                 transfer.failed.store(1, Relaxed);
-            }
-            if let Some((trial, start)) = self.trial.as_mut().zip(start) {
-                trial.add(start.elapsed() + GRACE * u32::from(is_fed), chunk.len());
             }
             self.stored += chunk.len();
             return Copying::Advanced;
@@ -264,12 +260,8 @@ impl Intakes {
         data: &[u8],
     ) -> Option<()> {
         let intake = self.taking(from, number, data.len()).filter(|it| it.shared.is_some())?;
-        let start = intake.trial.as_ref().map(|_| Instant::now());
+        intake.trial.iter_mut().for_each(Trial::begin);
         intake.receive.buffer.unpack(offset, data);
-        if let Some((trial, start)) = intake.trial.as_mut().zip(start) {
-            // The sender has spent about as long.
-            trial.add(2 * start.elapsed(), data.len());
-        }
         intake.stored += data.len();
         intake.grace = Grace::default();
         Some(())

@@ -34,6 +34,7 @@ pub use sharing::CopyPath;
 use sharing::Turn;
 use transom_datatype::Buffer;
 use transom_transport::Urgency::Soon;
+use transom_transport::spin::busy_wait;
 use transom_transport::{Endpoint, Header, Host, MAX_PAYLOAD, ONE_LINE, Record, Transfer};
 pub(crate) use wire::{Envelope, Outgoing};
 use wire::{Kind, status_of};
@@ -43,6 +44,8 @@ use crate::{Context, Process, Rank, Status};
 
 /// How many records one peer may deliver before the next has its turn.
 const RECORDS_PER_TURN: usize = 64;
+/// A busy wait covers one way between distant cores.
+const ROUND_TRIP_WAITS: usize = 3;
 /// A congested receiver would spend as much on keeping an offer as on keeping this much data.
 const ALWAYS_EAGER: usize = 128;
 
@@ -91,12 +94,49 @@ impl Engine {
     }
 
     /// Sends a query to the handler of `context`, which knows this process as `rank`.
-    #[inline]
+    #[inline(always)]
     pub fn ask(&mut self, to: Process, context: Context, rank: Rank, query: &mut Query) -> Started {
         let header = query.header(self.protocol.client.next_number(), context, rank);
-        // The books are kept while the record is on its way.
-        let is_sent = self.try_send_head(to, Kind::Query, header, query);
-        let [started, completion] = Completion::pair(Operation::Query(to, context));
+        let is_sent = self.try_send_query(to, Kind::Query, header, query);
+        if is_sent && query.is_awaited && self.take_answer(to, header.note, query) {
+            return None;
+        }
+        self.await_answer(to, header, query, is_sent)
+    }
+
+    /// Gives a near target that is polling the time to answer a short query, which then needs no books.
+    #[inline(always)]
+    fn take_answer(&mut self, from: Process, number: u32, query: &mut Query) -> bool {
+        if !self.endpoint.can_watch(from) || !self.host.is_polling(from) {
+            return false;
+        }
+        let has_arrived = self.endpoint.glance_at(from);
+        let take = |Record { kind, header, payload }: Record<'_>| {
+            let is_it = kind == Kind::Answer as u8 && { header.note } == number;
+            match &query.results[..] {
+                [] if is_it && payload.is_empty() => {}
+                [(buffer, part)] if is_it && payload.len() == part.len() => {
+                    buffer.unpack(part.start, payload);
+                    query.results.clear();
+                }
+                _ => return None,
+            }
+            Some(())
+        };
+        (0..ROUND_TRIP_WAITS).any(|_| busy_wait(&has_arrived))
+            && self.endpoint.receive(from, take).is_some()
+    }
+
+    #[inline(never)]
+    fn await_answer(
+        &mut self,
+        to: Process,
+        header: Header,
+        query: &mut Query,
+        is_sent: bool,
+    ) -> Started {
+        let context = Context(header.context);
+        let [started, completion] = self.protocol.client.spares.pair(Operation::Query(to, context));
         self.protocol.client.begin(to, std::mem::take(&mut query.results), completion);
         if !is_sent {
             self.protocol.outbox.push_in_order(to, query.take_payload(Kind::Query, header));
@@ -115,7 +155,7 @@ impl Engine {
         query: &mut Query,
     ) -> Started {
         let header = query.header(UNANSWERED, context, rank);
-        if self.try_send_head(to, Kind::Notice, header, query) {
+        if self.try_send_query(to, Kind::Notice, header, query) {
             return None;
         }
         let [started, completion] = Completion::pair(Operation::Query(to, context)).map(Some);
@@ -141,9 +181,9 @@ impl Engine {
         })
     }
 
-    /// Sends and empties a query that is nothing but a head, if that is possible now.
+    /// Sends and empties a query that is one record, if that is possible now.
     #[inline(always)]
-    fn try_send_head(
+    fn try_send_query(
         &mut self,
         to: Process,
         kind: Kind,
@@ -151,13 +191,36 @@ impl Engine {
         query: &mut Query,
     ) -> bool {
         let (len, fill) = (query.head.len(), |payload: &mut [u8]| copy_short(payload, &query.head));
-        let is_sent = query.body.is_none()
-            && (len <= ONE_LINE || len <= self.host.capabilities(to).longest_record)
-            && self.protocol.outbox.is_clear_to(to)
-            && self.endpoint.try_send(to, kind as u8, header, len, fill);
+        let is_sent = self.protocol.outbox.is_clear_to(to)
+            && match query.body.is_none() && len <= ONE_LINE && self.endpoint.can_watch(to) {
+                true => self.endpoint.try_send_line(to, (kind as u8, header), len, fill),
+                false => self.try_send_long_query(to, kind, header, query),
+            };
         if is_sent {
             query.head.clear();
         }
+        is_sent
+    }
+
+    #[inline(never)]
+    fn try_send_long_query(
+        &mut self,
+        to: Process,
+        kind: Kind,
+        header: Header,
+        query: &mut Query,
+    ) -> bool {
+        let len = query.head.len() + query.body.as_ref().map_or(0, |(_, part)| part.len());
+        let fill = |payload: &mut [u8]| {
+            let (head, rest) = payload.split_at_mut(query.head.len());
+            head.copy_from_slice(&query.head);
+            if let Some((buffer, part)) = &query.body {
+                self.protocol.outbox.pack(to, buffer, part.start, rest);
+            }
+        };
+        let is_sent = len <= self.host.capabilities(to).longest_record
+            && self.endpoint.try_send(to, kind as u8, header, len, fill);
+        query.body.take_if(|_| is_sent);
         is_sent
     }
 
@@ -364,6 +427,7 @@ impl Engine {
         let mut worked = false;
         let mut next = 0;
         while let Some(from) = self.endpoint.next_sender(next) {
+            self.endpoint.prepare_answer(from);
             self.drain(from, haste);
             (next, worked) = (from.index() + 1, true);
         }
@@ -388,6 +452,21 @@ impl Engine {
         worked
     }
 
+    /// After a step that leaves nothing to do, gives a test of whether the near `peer` has sent more.
+    #[inline]
+    pub fn step_and_watch(&mut self, peer: Process) -> Option<impl Fn() -> bool + use<>> {
+        self.step_as(Haste::Brief);
+        let is_idle = self.protocol.outbox.is_empty() && !self.is_copying();
+        (is_idle && self.endpoint.can_watch(peer)).then(|| self.endpoint.arrival_from(peer))
+    }
+
+    /// Takes in what that has found.
+    #[inline]
+    pub fn take_in(&mut self, peer: Process) {
+        self.drain(peer, Haste::Brief);
+        self.flush();
+    }
+
     /// What this rank receives goes first.
     fn copy_some(&mut self) -> bool {
         let Protocol { outbox, offers, intakes, .. } = &mut self.protocol;
@@ -401,7 +480,6 @@ impl Engine {
     }
 
     fn drain(&mut self, from: Process, haste: Haste) {
-        self.endpoint.prepare_answer(from);
         for _ in 0..RECORDS_PER_TURN {
             let handle = |record: Record<'_>| {
                 self.protocol.on_record(from, record);

@@ -113,6 +113,7 @@ enum Step {
 }
 
 /// A record that fits a cache line.
+#[derive(Clone, Copy)]
 struct Short {
     kind: Kind,
     header: Header,
@@ -121,10 +122,18 @@ struct Short {
 }
 
 impl Short {
-    #[inline]
+    const EMPTY: Short = Short {
+        kind: Kind::Answer,
+        header: Header { note: 0, context: 0, source: 0, tag: 0 },
+        len: 0,
+        payload: [0; ONE_LINE],
+    };
+
+    #[inline(always)]
     fn try_send(&self, endpoint: &mut Endpoint, to: Process) -> bool {
         let fill = |payload: &mut [u8]| copy_short(payload, &self.payload[..self.len]);
-        endpoint.try_send(to, self.kind as u8, self.header, self.len, fill)
+        endpoint.try_send_line(to, (self.kind as u8, self.header), self.len, fill)
+            || endpoint.try_send(to, self.kind as u8, self.header, self.len, fill)
     }
 }
 
@@ -179,18 +188,20 @@ pub struct Outbox {
     /// The peers whose backlog is not empty.
     waiting: Vec<Process>,
     /// The only record that has come since a flush left nothing. Most answers need no backlog.
-    lone: Option<(Process, Short)>,
+    lone: Short,
+    lone_to: Option<Process>,
 }
 
 impl Outbox {
     pub fn new(host: &'static Host) -> Self {
-        let store_choices = (0..host.observer().size()).map(|_| StoreChoice::default()).collect();
+        let store_choices = (0..host.observer().size()).map(|_| Default::default()).collect();
         Self {
             host,
             store_choices,
             backlogs: FxHashMap::default(),
             waiting: Vec::new(),
-            lone: None,
+            lone: Short::EMPTY,
+            lone_to: None,
         }
     }
 
@@ -207,7 +218,7 @@ impl Outbox {
 
     #[inline]
     pub fn has_lone_record(&self) -> bool {
-        self.lone.is_some()
+        self.lone_to.is_some()
     }
 
     pub fn receivers(&self) -> impl Iterator<Item = Process> {
@@ -229,13 +240,15 @@ impl Outbox {
     }
 
     /// Adds a record of up to [`ONE_LINE`] bytes.
-    #[inline]
+    #[inline(always)]
     pub fn push_short(&mut self, to: Process, kind: Kind, header: Header, bytes: &[u8]) {
-        let mut short = Short { kind, header, len: bytes.len(), payload: [0; ONE_LINE] };
-        copy_short(&mut short.payload[..bytes.len()], bytes);
-        match self.is_empty() {
-            true => self.lone = Some((to, short)),
-            false => self.backlog(to).in_order.push_back(Queued::Short(short)),
+        let is_alone = self.is_empty();
+        self.queue_lone_record();
+        (self.lone_to, self.lone.kind, self.lone.header) = (Some(to), kind, header);
+        self.lone.len = bytes.len();
+        copy_short(&mut self.lone.payload[..bytes.len()], bytes);
+        if !is_alone {
+            self.queue_lone_record();
         }
     }
 
@@ -246,11 +259,8 @@ impl Outbox {
     /// Sends what has room, tells `note` to whom, and says whether anything had. A peer whose ring
     /// is full will ring the bell.
     pub fn flush(&mut self, endpoint: &mut Endpoint, mut note: impl FnMut(Process)) -> bool {
-        if let Some((to, short)) = &self.lone
-            && short.try_send(endpoint, *to)
-        {
-            note(*to);
-            self.lone = None;
+        if let Some(to) = self.lone_to.take_if(|to| self.lone.try_send(endpoint, *to)) {
+            note(to);
             return true;
         }
         self.queue_lone_record();
@@ -280,12 +290,15 @@ impl Outbox {
             .for_each(|it| it.fail(error));
     }
 
+    #[inline]
     fn queue_lone_record(&mut self) {
-        if let Some((to, short)) = self.lone.take() {
+        if let Some(to) = self.lone_to.take() {
+            let short = self.lone;
             self.backlog(to).in_order.push_back(Queued::Short(short));
         }
     }
 
+    #[inline(never)]
     fn backlog(&mut self, to: Process) -> &mut Backlog {
         self.queue_lone_record();
         let backlog = self.backlogs.entry(to).or_default();

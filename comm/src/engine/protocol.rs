@@ -67,7 +67,21 @@ impl Protocol {
     }
 
     /// `None` if the record names what does not exist, or reaches beyond it.
+    #[inline(always)]
     fn on_other(&mut self, from: Process, kind: u8, header: Header, payload: &[u8]) -> Option<()> {
+        if kind == Kind::Answer as u8 {
+            self.client.on_piece(from, header.note, payload)?;
+            return self.client.finish(from, header.note, None);
+        }
+        if kind == Kind::Query as u8 && self.service_pieces.is_empty() {
+            self.server.on_query(from, header, payload, &mut self.outbox);
+            return Some(());
+        }
+        self.on_rare(from, kind, header, payload)
+    }
+
+    #[inline(never)]
+    fn on_rare(&mut self, from: Process, kind: u8, header: Header, payload: &[u8]) -> Option<()> {
         let (kind, number) = (Kind::try_read_from_bytes(&[kind]).ok()?, header.note);
         match kind {
             Kind::Piece => self.inbox.on_piece(from, header, payload),
@@ -95,10 +109,6 @@ impl Protocol {
                 }
             }
             Kind::AnswerPiece => self.client.on_piece(from, number, payload)?,
-            Kind::Answer => {
-                self.client.on_piece(from, number, payload)?;
-                self.client.finish(from, number, None)?;
-            }
             _ => {
                 self.on_handshake(from, kind, header, Handshake::read_from_bytes(payload).ok()?)?
             }

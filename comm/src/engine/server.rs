@@ -50,7 +50,7 @@ pub struct Answers<'a>(&'a mut Outbox);
 
 impl Answers<'_> {
     /// Answers with `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn send<'b>(&mut self, origin: Requester, bytes: impl Into<Cow<'b, [u8]>>) {
         match bytes.into() {
             _ if origin.number == UNANSWERED => {}

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use transom_transport::{CopyCounters, MAX_PAYLOAD};
 
-/// Below this, the receiver has finished before the sender could join in.
-pub const SHARED_FROM: usize = 64 << 10;
+/// From two records on, both ends have something to do.
+pub const SHARED_FROM: usize = MAX_PAYLOAD + 1;
 /// Long enough to hide the system call, short enough that neither end waits long for the other.
 const LONGEST_CHUNK: usize = 512 << 10;
 const PAGE: usize = 4096;
 /// Several times what the other end needs for one record.
-pub const GRACE: Duration = Duration::from_micros(10);
+const GRACE: Duration = Duration::from_micros(10);
 
 /// How the bytes cross while both ends are at work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,8 +17,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use indexmap::IndexSet;
 pub use recovery::Agreement;
 use rustc_hash::{FxHashMap, FxHashSet};
-use spin::Yield;
-use spin::mutex::SpinMutex;
+use transom_transport::Lock;
 pub(crate) use wildcard::OnFailure;
 use wildcard::Wildcard;
 
@@ -45,7 +44,7 @@ pub(crate) fn be_wary() {
 pub(crate) struct Register {
     /// Counts the changes.
     news: AtomicU32,
-    known: SpinMutex<Known, Yield>,
+    known: Lock<Known>,
 }
 
 #[derive(Default)]

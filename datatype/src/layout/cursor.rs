@@ -2,6 +2,8 @@
 //!
 //! Seeking divides at loops and bisects at lists, so it costs the depth and not the distance.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::{Entry, Layout, Piece, Shape};
@@ -36,15 +38,48 @@ impl Batch {
     }
 }
 
+/// A batch repeated `rows` times, `pitch` apart.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "described above")]
+pub struct Grid {
+    pub row: Batch,
+    pub rows: usize,
+    pub pitch: isize,
+}
+
+impl Grid {
+    /// Bytes of data in it.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.row.bytes() * self.rows
+    }
+
+    /// The offsets of each run, modulo the address space.
+    pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
+        let Batch { offset, len, stride, count } = self.row;
+        let rows = (0..self.rows).map(move |row| advance(offset, row, self.pitch));
+        let starts = rows.flat_map(move |row| (0..count).map(move |it| advance(row, it, stride)));
+        starts.map(move |start| start as usize..(start as usize).wrapping_add(len))
+    }
+
+    /// From its lowest byte to its highest, unless it is empty or wraps around.
+    #[inline]
+    pub fn hull(self) -> Option<Range<usize>> {
+        let Batch { offset, len, stride, count } = self.row;
+        let (mut low, mut high) = (offset as usize, offset as usize);
+        for (count, step) in [(count, stride), (self.rows, self.pitch)] {
+            let reach = isize::try_from(count.checked_sub(1)?).ok()?.checked_mul(step)?;
+            (low, high) =
+                (low.checked_add_signed(reach.min(0))?, high.checked_add_signed(reach.max(0))?);
+        }
+        Some(low..high.checked_add(len)?)
+    }
+}
+
 /// As much of a layout as one tight loop can copy.
 pub(crate) enum Step<'a> {
     Batch(Batch),
-    /// A batch repeated `rows` times, `pitch` apart.
-    Grid {
-        row: Batch,
-        rows: usize,
-        pitch: isize,
-    },
+    Grid(Grid),
     /// Runs of any lengths, `size` bytes in all, repeated `rows` times, `pitch` apart.
     Table {
         offset: isize,
@@ -138,19 +173,29 @@ impl<'a> Cursor<'a> {
     /// An empty layout has no next byte: it acts as one endless run.
     #[inline]
     pub fn next_batch(&mut self, max: usize) -> Batch {
-        match self.next::<false>(max) {
+        match self.next::<false, false>(max) {
             Step::Batch(batch) => batch,
             _ => unreachable!("only batches were asked for"),
         }
     }
 
+    /// The same, with all the rows that are like the first.
     #[inline]
-    pub(crate) fn next_step(&mut self, max: usize) -> Step<'a> {
-        self.next::<true>(max)
+    pub fn next_grid(&mut self, max: usize) -> Grid {
+        match self.next::<true, false>(max) {
+            Step::Batch(row) => Grid { row, rows: 1, pitch: 0 },
+            Step::Grid(grid) => grid,
+            Step::Table { .. } => unreachable!("no tables were asked for"),
+        }
     }
 
     #[inline]
-    fn next<const WIDE: bool>(&mut self, max: usize) -> Step<'a> {
+    pub(crate) fn next_step(&mut self, max: usize) -> Step<'a> {
+        self.next::<true, true>(max)
+    }
+
+    #[inline]
+    fn next<const GRIDS: bool, const TABLES: bool>(&mut self, max: usize) -> Step<'a> {
         let tree = &*self.layout.tree;
         while self.run_left == 0 {
             let frame = self.frames.last_mut().expect("the loop over items never ends");
@@ -172,12 +217,12 @@ impl<'a> Cursor<'a> {
                             count: rows,
                         })),
                         Some(Shape::Loop { count, stride, child })
-                            if WIDE && child.node.is_none() =>
+                            if GRIDS && child.node.is_none() =>
                         {
                             let row = Batch { offset, len: child.size, stride, count };
-                            Some(Step::Grid { row, rows, pitch })
+                            Some(Step::Grid(Grid { row, rows, pitch }))
                         }
-                        Some(Shape::List { first, count, is_flat: true }) if WIDE => {
+                        Some(Shape::List { first, count, is_flat: true }) if TABLES => {
                             let runs = &tree.entries[first..first + count];
                             Some(Step::Table { offset, runs, size, rows, pitch })
                         }
@@ -192,7 +237,7 @@ impl<'a> Cursor<'a> {
                 Shape::List { first, count, is_flat } => {
                     let rest = &tree.entries[first + frame.next..first + count];
                     let Entry { piece, before } = rest[0];
-                    if WIDE && is_flat && piece.size <= max {
+                    if TABLES && is_flat && piece.size <= max {
                         let end = |entry: &Entry| entry.before + entry.piece.size - before;
                         let runs = &rest[..rest.partition_point(|entry| end(entry) <= max)];
                         frame.next += runs.len();

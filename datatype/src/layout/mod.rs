@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use cursor::Step;
-pub use cursor::{Batch, Cursor, Runs};
+pub use cursor::{Batch, Cursor, Grid, Runs};
 
 /// A run or a node, at an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

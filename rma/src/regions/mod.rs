@@ -6,12 +6,12 @@
 mod table;
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use transom_comm::{Rank, Result, bail, host};
-use transom_transport::{SharedId, SharedMemory, locked};
+use transom_transport::{Lock, SharedId, SharedMemory, locked};
 
 use table::Region;
 pub(crate) use table::{Directory, Table};
@@ -90,7 +90,7 @@ impl Window {
     /// The one region of `target` that holds `bytes`, if there is one.
     pub(crate) fn find_region(&self, target: Rank, bytes: &Range<usize>) -> Result<Option<Found>> {
         let directory = &self.control.header(target).directory;
-        let known = &mut *locked(self.attachments(target));
+        let known = &mut *self.attachments(target).lock();
         let current = directory.detachments.load(Relaxed) == known.detachments;
         let region = match known.last {
             Some(region) if current && region.contains(bytes) => region,
@@ -142,11 +142,11 @@ impl Window {
     }
 
     fn with_table<T>(&self, rank: Rank, action: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
-        let mut known = locked(self.attachments(rank));
+        let mut known = self.attachments(rank).lock();
         action(&mut Table::open(&self.control.header(rank).directory, &mut known.table)?)
     }
 
-    fn attachments(&self, rank: Rank) -> &Mutex<Attachments> {
+    fn attachments(&self, rank: Rank) -> &Lock<Attachments> {
         self.peers[rank].attachments.as_ref().expect("only dynamic windows have regions")
     }
 

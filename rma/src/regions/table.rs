@@ -35,7 +35,7 @@ pub(crate) struct Directory {
     count: AtomicU64,
     gap: AtomicU64,
     /// While this stands still, a region that was found once is still attached.
-    pub(super) detachments: AtomicU64,
+    pub detachments: AtomicU64,
 }
 
 /// A table, latched for as long as this lives.

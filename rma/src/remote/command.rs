@@ -7,14 +7,14 @@
 use std::ops::Range;
 
 use transom_comm::{Query, Result, Stretch, bail};
-use transom_datatype::{Buffer, Builtin, Cursor, Kernel};
-use transom_transport::{Remote, Span};
+use transom_datatype::{Buffer, Builtin, Cursor, Grid, Kernel};
+use transom_transport::{ONE_LINE, Remote, Span};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};
 
 use crate::protocol::{LockMode, Scope};
 
 /// Room kept for finishing an element that a piece ends in, and for a comparand.
-const SLACK: usize = 4 * size_of::<Piece>() + 64;
+const SLACK: usize = 6 * size_of::<Piece>() + 64;
 /// No command is begun in less space.
 const LEAST_ROOM: usize = 2 * SLACK;
 /// An atomic command takes two system calls of its own, which cost as much as this many runs.
@@ -105,7 +105,7 @@ impl Header {
     }
 }
 
-/// `count` runs of `len` bytes, `stride` apart.
+/// `count` runs of `len` bytes, `stride` apart. With no length, the runs are rows like the piece before.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C, packed)]
 pub(super) struct Piece {
@@ -115,19 +115,19 @@ pub(super) struct Piece {
     pub count: u32,
 }
 
-impl Piece {
-    pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
-        let start =
-            move |run| self.offset.wrapping_add_signed((run as isize).wrapping_mul(self.stride));
-        (0..self.count).map(start).map(move |start| start..start.wrapping_add(self.len as usize))
-    }
-
-    /// From its lowest byte to its highest, unless it wraps around.
-    pub fn hull(self) -> Option<Range<usize>> {
-        let last = (self.count.checked_sub(1)? as isize).checked_mul(self.stride)?;
-        let last = self.offset.checked_add_signed(last)?;
-        Some(last.min(self.offset)..last.max(self.offset).checked_add(self.len as usize)?)
-    }
+/// What `pieces` describe.
+#[inline(always)]
+pub(super) fn grids(mut pieces: &[Piece]) -> impl Iterator<Item = Grid> + Clone {
+    std::iter::from_fn(move || {
+        let Piece { offset, stride, len, count } = *pieces.split_off_first()?;
+        let (offset, len, count) = (offset as isize, len as usize, count as usize);
+        let row = transom_datatype::Batch { offset, len, stride, count };
+        let [Piece { len: 0, count, stride, .. }, ref rest @ ..] = *pieces else {
+            return Some(Grid { row, rows: 1, pitch: 0 });
+        };
+        pieces = rest;
+        Some(Grid { row, rows: count as usize, pitch: stride })
+    })
 }
 
 /// A command whose parts agree with each other.
@@ -151,15 +151,16 @@ impl<'a> Command<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse(bytes: &mut &'a [u8]) -> Option<Self> {
         let (Header { code, detail: [low, middle, high], pieces }, rest) =
             Header::try_read_from_prefix(bytes).ok()?;
         let detail = u32::from_le_bytes([low, middle, high, 0]);
         let (pieces, rest) = <[Piece]>::ref_from_prefix_with_elems(rest, pieces as usize).ok()?;
-        let add =
-            |sum: usize, piece: &Piece| sum.checked_add(piece.len as usize * piece.count as usize);
-        let len = pieces.iter().try_fold(0, add).filter(|&len| len <= u32::MAX as usize)?;
+        let add = |sum: usize, grid: Grid| {
+            sum.checked_add(grid.row.bytes().checked_mul(grid.rows).filter(|&it| it > 0)?)
+        };
+        let len = grids(pieces).try_fold(0, add).filter(|&len| len <= u32::MAX as usize)?;
         let kernel = match code {
             Code::Accumulate | Code::Fetch => {
                 Some(Kernel::from_bits(detail).filter(|it| len.is_multiple_of(it.unit().size()))?)
@@ -174,6 +175,15 @@ impl<'a> Command<'a> {
         })?;
         *bytes = rest;
         Some(Command { code, detail, kernel, pieces, len, data })
+    }
+
+    /// The same for `bytes` that are one command on one short run, with all that follows from that known.
+    #[inline(always)]
+    pub fn read_lone(mut bytes: &'a [u8]) -> Option<Self> {
+        let (Header { pieces, .. }, rest) = Header::try_read_from_prefix(bytes).ok()?;
+        let (Piece { len, count, .. }, _) = Piece::read_from_prefix(rest).ok()?;
+        let is_lone = pieces == 1 && count == 1 && len as usize <= ONE_LINE;
+        is_lone.then(|| Self::parse(&mut bytes))?.filter(|_| bytes.is_empty())
     }
 
     /// What a lock command that has reached `target` covers.
@@ -290,17 +300,16 @@ impl Batch {
                 0 => unit - len % unit,
                 most => most,
             };
-            let batch = order.cursor.next_batch(most);
-            let offset = order.offset.wrapping_add_signed(batch.offset);
-            let piece = Piece {
-                offset,
-                stride: batch.stride,
-                len: batch.len as u32,
-                count: batch.count as u32,
-            };
-            head.extend(piece.as_bytes());
-            (header.pieces, len, runs) =
-                (header.pieces + 1, len + batch.bytes(), runs + batch.count);
+            let grid @ Grid { row, rows, pitch } = order.cursor.next_grid(most);
+            let (offset, count) = (order.offset.wrapping_add_signed(row.offset), row.count as u32);
+            head.extend(
+                Piece { offset, stride: row.stride, len: row.len as u32, count }.as_bytes(),
+            );
+            if rows > 1 {
+                head.extend(Piece { offset, stride: pitch, len: 0, count: rows as u32 }.as_bytes());
+            }
+            header.pieces += 1 + u32::from(rows > 1);
+            (len, runs) = (len + grid.bytes(), runs + row.count * rows);
         }
         head[start..][..size_of::<Header>()].copy_from_slice(header.as_bytes());
         let (packed, described) = (order.left.start..order.left.start + len, head.len() - start);
@@ -315,7 +324,7 @@ impl Batch {
     }
 
     /// Adds `action` on the one run at `offset`, with no need for a cursor.
-    #[inline]
+    #[inline(always)]
     pub fn add_run(&mut self, action: Action, offset: usize, packed: Range<usize>) {
         let piece = Piece { offset, stride: 0, len: packed.len() as u32, count: 1 };
         self.query.head.extend(action.header(1).as_bytes());

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use transom_comm::{Error, ErrorClass, Result, bail, host};
-use transom_datatype::{Buffer, Builtin, Datatype, Primitive, Strided, move_strided};
+use transom_datatype::{Buffer, Builtin, Datatype, Grid, Primitive};
 use transom_transport::{Process, Span};
 
-use super::command::{Action, Code, Command, Piece};
+use super::command::{Action, Code, Command, Piece, grids};
 use crate::latch::Latch;
 use crate::route::Address;
 
@@ -44,20 +44,22 @@ pub(super) trait Memory {
 pub(super) struct OwnMemory(pub Address);
 
 impl Memory for OwnMemory {
+    #[inline]
     unsafe fn copy(
         &mut self,
         direction: Direction,
         pieces: &[Piece],
         mut packed: usize,
     ) -> Result<()> {
-        for piece in pieces {
-            let (len, count) = (piece.len as usize, piece.count as usize);
-            let here = Strided { address: self.0.plus(piece.offset).0, stride: piece.stride };
-            let there = Strided { address: packed, stride: len as isize };
-            let (to, from) = if direction == Direction::In { (here, there) } else { (there, here) };
+        for grid in grids(pieces) {
             // SAFETY: the caller's promise.
-            unsafe { move_strided(to, from, len, count) };
-            packed += len * count;
+            unsafe {
+                match direction {
+                    Direction::In => grid.unpack(self.0.0, packed),
+                    Direction::Out => grid.pack(packed, self.0.0),
+                }
+            }
+            packed += grid.bytes();
         }
         Ok(())
     }
@@ -73,12 +75,15 @@ pub(super) struct AnyMemory(pub Address);
 
 impl Memory for AnyMemory {
     unsafe fn copy(&mut self, direction: Direction, pieces: &[Piece], packed: usize) -> Result<()> {
-        let runs = |it: &Piece| {
-            Datatype::of(Primitive::Byte).hvector(it.count as usize, it.len as usize, it.stride)
+        let type_of = |Grid { row, rows, pitch }| {
+            Datatype::of(Primitive::Byte)
+                .hvector(row.count, row.len, row.stride)?
+                .hvector(rows, 1, pitch)
         };
-        let types = pieces.iter().map(runs).collect::<std::result::Result<Vec<_>, _>>()?;
-        let starts = Vec::from_iter(pieces.iter().map(|it| self.0.plus(it.offset).0 as isize));
-        let all = Datatype::structure(&vec![1; pieces.len()], &starts, &types)?;
+        let types = grids(pieces).map(type_of).collect::<std::result::Result<Vec<_>, _>>()?;
+        let starts =
+            Vec::from_iter(grids(pieces).map(|it| self.0.plus(it.row.offset as usize).0 as isize));
+        let all = Datatype::structure(&vec![1; types.len()], &starts, &types)?;
         // SAFETY: the caller's promise.
         unsafe {
             let here = Buffer::new(0, 1, all).located()?;
@@ -115,7 +120,7 @@ impl Memory for PeerMemory {
             self.direction = direction;
         }
         let (base, mut len) = (self.base, 0);
-        let runs = pieces.iter().flat_map(|piece| piece.runs()).inspect(|run| len += run.len());
+        let runs = grids(pieces).flat_map(Grid::runs).inspect(|run| len += run.len());
         self.remote
             .extend(runs.map(|run| Span { address: base.plus(run.start).0, len: run.len() }));
         self.local.push(Span { address: packed, len });

@@ -5,15 +5,15 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use transom_comm::{Answers, Communicator, Group, Handler, Rank, Requester, Result, bail, host};
-use transom_datatype::Buffer;
-use transom_gpu::Allocation;
+use transom_datatype::{Buffer, Grid, move_run};
 use transom_transport::{Access, ONE_LINE, Region, SharedMemory, Span};
 use zerocopy::IntoBytes;
 
-use super::command::{Code, Command, Description, Piece, counter_in};
+use super::command::{Code, Command, Description, Piece, counter_in, grids};
 use super::run::{AnyMemory, OwnMemory, copy_for_origin, run};
 use crate::Segment;
 use crate::control::ControlBlock;
@@ -36,6 +36,8 @@ pub(crate) struct Exposed {
     region: Option<Region>,
     /// Its own mapping of the table of attached regions.
     table: Option<SharedMemory>,
+    /// The region that was used last, and the count of detachments then.
+    last_region: (Range<usize>, u64),
     /// Those who wait for `lock_all`, a shared lock and an exclusive one. Only the first of each tries.
     waiting: [VecDeque<(Requester, Contender)>; 3],
     /// Room for the next answer.
@@ -62,6 +64,7 @@ impl Exposed {
             unit: part.map_or(1, |part| part.unit),
             part: part.map(|part| part.address..part.address + part.len),
             table: None,
+            last_region: (0..0, 0),
             waiting: Default::default(),
             results: Vec::new(),
         }
@@ -78,11 +81,12 @@ impl Exposed {
     }
 
     /// The address that the offsets of `pieces` count from, if they all lie in the window.
+    #[inline(always)]
     fn check(&mut self, pieces: &[Piece]) -> Result<Address> {
         let (rank, lies_in) =
-            (self.rank, |piece: &Piece, len| piece.hull().is_some_and(|it| it.end <= len));
+            (self.rank, |grid: Grid, len| grid.hull().is_some_and(|it| it.end <= len));
         if let Some(part) = &self.part {
-            if !pieces.iter().all(|piece| lies_in(piece, part.len())) {
+            if !grids(pieces).all(|grid| lies_in(grid, part.len())) {
                 bail!(
                     RmaRange,
                     "an operation reached beyond the {} bytes on rank {rank}",
@@ -91,12 +95,31 @@ impl Exposed {
             }
             return Ok(Address(part.start));
         }
-        let table = Table::open(&self.control.header(rank).directory, &mut self.table)?;
-        let is_covered = |piece: &&Piece| {
-            piece.hull().is_some_and(|hull| table.first_uncovered([hull].into_iter()).is_none())
+        let (region, detachments) = &self.last_region;
+        let is_in_region = |grid: Grid| {
+            grid.hull().is_some_and(|it| region.start <= it.start && it.end <= region.end)
         };
-        let doubtful = pieces.iter().filter(|piece| !is_covered(piece));
-        match table.first_uncovered(doubtful.flat_map(|piece| piece.runs())) {
+        let is_current =
+            self.control.header(rank).directory.detachments.load(Relaxed) == *detachments;
+        if is_current && grids(pieces).all(is_in_region) {
+            Ok(Address(0))
+        } else {
+            self.check_attached(pieces)
+        }
+    }
+
+    fn check_attached(&mut self, pieces: &[Piece]) -> Result<Address> {
+        let rank = self.rank;
+        let directory = &self.control.header(rank).directory;
+        let table = Table::open(directory, &mut self.table)?;
+        if let Some(region) = pieces.first().and_then(|it| table.preceding(it.offset)) {
+            self.last_region = (region.start..region.end, directory.detachments.load(Relaxed));
+        }
+        let is_covered = |grid: &Grid| {
+            grid.hull().is_some_and(|hull| table.first_uncovered([hull].into_iter()).is_none())
+        };
+        let doubtful = grids(pieces).filter(|grid| !is_covered(grid));
+        match table.first_uncovered(doubtful.flat_map(Grid::runs)) {
             None => Ok(Address(0)),
             Some(Range { start, end }) => bail!(
                 RmaRange,
@@ -111,7 +134,7 @@ impl Exposed {
             bail!(Intern, "a batch of one-sided operations is longer than any origin makes");
         }
         let latch = &self.control.header(self.rank).accumulating;
-        let is_on_gpu = |it: &Piece| !matches!(Allocation::at(base.plus(it.offset).0), Ok(None));
+        let is_on_gpu = |it: &Piece| !transom_gpu::is_of_host(base.plus(it.offset).0);
         // SAFETY: the pieces lie in this rank's part, and own memory is settled at once.
         unsafe {
             match transom_gpu::is_expected() && command.pieces.iter().any(is_on_gpu) {
@@ -126,8 +149,9 @@ fn member(control: &ControlBlock, rank: Rank) -> Member<'_> {
     Member { group: &control.near, rank: control.place_of(rank), has_proxies: true }
 }
 
-impl Handler for Exposed {
-    fn serve(
+impl Exposed {
+    #[inline(never)]
+    fn serve_any(
         &mut self,
         origin: Requester,
         mut commands: &[u8],
@@ -141,6 +165,11 @@ impl Handler for Exposed {
             let member = || member(&self.control, me);
             let scope = || self.control.placed(command.scope(me));
             match (command.code, command.pieces) {
+                // After a refusal, what ends the epoch must still be done.
+                (
+                    Code::Put | Code::Get | Code::Accumulate | Code::Fetch | Code::CompareAndSwap,
+                    _,
+                ) => outcome = outcome.and(self.access(&command, &mut results)),
                 (Code::Post, _) => exposures().post(origin.rank, member().rank, &member()),
                 (Code::Complete, _) => exposures().complete(&[member().rank], &member()),
                 (Code::Describe, _) => results.extend(self.description().as_bytes()),
@@ -174,8 +203,6 @@ impl Handler for Exposed {
                 (Code::Stream | Code::Pull | Code::Push, _) => {
                     bail!(Intern, "a one-sided operation has arrived garbled")
                 }
-                // After a refusal, what ends the epoch must still be done.
-                _ => outcome = outcome.and(self.access(&command, &mut results)),
             }
         }
         outcome?;
@@ -188,6 +215,36 @@ impl Handler for Exposed {
             answers.send(origin, &results[..]);
             self.results = results;
         }
+        Ok(())
+    }
+}
+
+impl Handler for Exposed {
+    fn serve(&mut self, origin: Requester, query: &[u8], answers: &mut Answers<'_>) -> Result<()> {
+        let is_plain = counter_in(origin.tag).is_none() && !transom_gpu::is_expected();
+        let is_short = |it: &Command| {
+            matches!(it.code, Code::Put | Code::Get)
+                || it.kernel.is_some_and(|it| it.is_collective())
+        };
+        let Some(command) = Command::read_lone(query).filter(|it| is_plain && is_short(it)) else {
+            return self.serve_any(origin, query, answers);
+        };
+        let address = self.check(command.pieces)?.plus(command.pieces[0].offset).0;
+        let (data, len) = (command.data.as_ptr().expose_provenance(), command.len);
+        let mut result = [0; ONE_LINE];
+        let result = &mut result[..if command.has_result() { len } else { 0 }];
+        let latch = &self.control.header(self.rank).accumulating;
+        let held = command.kernel.map(|_| latch.hold()).transpose()?;
+        // SAFETY: the run lies in the window, and the result and the data are as long where used.
+        unsafe {
+            move_run(result.as_mut_ptr().expose_provenance(), address, result.len());
+            match command.kernel {
+                Some(kernel) => kernel.combine(data, address, address, len),
+                None => move_run(address, data, command.data.len()),
+            }
+        }
+        drop(held);
+        answers.send(origin, &*result);
         Ok(())
     }
 

@@ -160,6 +160,32 @@ fn nonblocking_collectives_overlap_and_finish_in_any_order() {
 }
 
 #[test]
+fn a_rank_with_short_blocks_serves_long_ones_from_another_call() {
+    on_ranks(&[3], |world| {
+        let me = world.rank();
+        for round in 0..30_u64 {
+            let count = |peer| if me != 0 && peer != 0 && round % 2 == 1 { 50_000 } else { 2 };
+            let sent = [0, 1, 2].map(|to| Words::new(&vec![round + me as u64; count(to)], 1));
+            let received = [0, 1, 2].map(|from| Words::blank(count(from), 1));
+            let blocks =
+                |words: &[Words; 3]| Blocks::Varying(words.iter().map(Words::buffer).collect());
+            let request = world.all_to_all(Some(blocks(&sent)), blocks(&received)).unwrap().start();
+            let (barrier, token) = (world.start_barrier(), Words::blank(1, 1));
+            if me == 0 {
+                world.receive(&token.buffer(), Default::default()).unwrap();
+            }
+            barrier.wait().and_then(|_| request.wait()).unwrap();
+            if me == 1 {
+                world.send(&token.buffer(), 0, 0, Default::default()).unwrap();
+            }
+            for (from, words) in received.iter().enumerate() {
+                assert!(words.values() == vec![round + from as u64; count(from)]);
+            }
+        }
+    });
+}
+
+#[test]
 fn values_and_errors_are_shared() {
     use transom_comm::{Error, ErrorClass};
     on_ranks(&[1, 6], |world| {

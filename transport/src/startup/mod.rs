@@ -82,6 +82,7 @@ pub fn is_launched() -> bool {
 /// Joins the job that launched this process, or makes a job of one rank.
 /// The host lives as long as the process.
 pub fn join() -> Result<(&'static Host, Endpoint)> {
+    crate::lock::favour_this_thread();
     let (place, launcher) = match detect::origin() {
         Origin::Alone => singleton()?,
         Origin::Mpiexec(variable) => mpiexec::attach(variable)?.map_or_else(singleton, Ok)?,

@@ -6,18 +6,16 @@
 mod transfers;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
-use smallvec::SmallVec;
-use spin::Yield;
-use spin::mutex::SpinMutex;
 use transom_comm::{Communicator, Error, Process, Query, Rank, Request, Result, Service};
 use transom_comm::{advance, host, wait_until};
 use transom_datatype::Datatype;
-use transom_transport::{Remote, Span};
+use transom_transport::{Lock, ONE_LINE, Remote, Span};
 
 use super::command::{
     Action, Batch, Command, Description, Order, SyncOp, copy_by_target, counter_in, describe,
@@ -79,6 +77,7 @@ struct Queue {
     unconfirmed: usize,
     /// The serial number of the last batch that uses the program's buffers.
     last_with_buffers: u64,
+    last_copy: Option<Instant>,
     /// The first since the last completing call.
     error: Option<Error>,
 }
@@ -96,13 +95,13 @@ pub(crate) struct Origin {
     control: Arc<ControlBlock>,
     /// Whether the source of any put is in use until that has completed locally.
     pub may_borrow: AtomicBool,
-    /// Never held while waiting.
-    queues: SpinMutex<Queues, Yield>,
+    /// Never held for longer than a target that polls takes to answer.
+    queues: Lock<Queues>,
 }
 
 impl Origin {
     pub fn new(communicator: &Communicator, control: Arc<ControlBlock>) -> Origin {
-        let (service, queues) = (Service::of(communicator), SpinMutex::default());
+        let (service, queues) = (Service::of(communicator), Lock::default());
         Origin {
             communicator: communicator.clone(),
             service,
@@ -132,16 +131,8 @@ impl Origin {
         {
             return;
         }
-        let add_run = |queue: &mut Queue, serial: &mut u64| {
-            let fits = queue.batch.has_room_for(packed.len(), queue.limit.min(LONG));
-            if fits {
-                let batch = queue.batch_for(serial, route, action.result().is_some());
-                batch.add_run(action, first.wrapping_add(packed.start), packed.clone());
-            }
-            fits
-        };
         let borrows = packed.len() >= WORTH_BORROWING && self.borrows(target, action, packed.len());
-        if is_run && !borrows && self.with_queue(target, add_run) {
+        if is_run && !borrows && self.issue_run(target, route, action, first, packed.clone()) {
             return;
         }
         match action {
@@ -166,6 +157,26 @@ impl Origin {
         }
     }
 
+    /// The same for items that are one run from `first` on, if the open batch has room for them.
+    #[inline(always)]
+    pub fn issue_run(
+        &self,
+        target: Rank,
+        route: Route,
+        action: Action,
+        first: usize,
+        packed: Range<usize>,
+    ) -> bool {
+        self.with_queue(target, |queue, serial| {
+            let fits = queue.batch.has_room_for(packed.len(), queue.limit.min(LONG));
+            if fits {
+                let batch = queue.batch_for(serial, route, action.result().is_some());
+                batch.add_run(action, first.wrapping_add(packed.start), packed);
+            }
+            fits
+        })
+    }
+
     /// Whether the source of `action` is read only as its batches leave, which saves a copy.
     #[inline(never)]
     fn borrows(&self, target: Rank, action: Action, len: usize) -> bool {
@@ -188,9 +199,7 @@ impl Origin {
         // In an exchange each end serves the other between its own batches. That keeps the data in
         // the caches, and neither has to wake the other's service thread.
         let serves = order.left.len() >= LONG && self.with_queue(target, |queue, _| queue.is_near);
-        if serves {
-            host().set_polling(true);
-        }
+        host().set_polling(true);
         let uses_buffers = borrows || order.action.result().is_some();
         while !order.left.is_empty() {
             let held = self.with_queue(target, |queue, serial| {
@@ -207,9 +216,7 @@ impl Origin {
                 advance();
             }
         }
-        if serves {
-            host().set_polling(false);
-        }
+        host().set_polling(false);
     }
 
     fn wait_for_room(&self, target: Rank, held: usize) {
@@ -282,20 +289,28 @@ impl Origin {
 
     /// Completes what has been issued to `target`, or to all, and gives its first error.
     pub fn complete(&self, target: Option<Rank>, flush: Flush) -> Result<()> {
-        let mut awaited = SmallVec::<[Request; 4]>::new();
-        self.queues.lock().for_each(target, |queue, serial| {
+        let (mut queues, mut is_done) = (self.queues.lock(), true);
+        queues.for_each(target, |queue, serial| {
             if flush == Flush::Remote && queue.unconfirmed > 0 {
                 queue.batch_for(serial, Route::Served, false);
             }
+            if queue.is_near && target.is_some() && self.exchange(queue) {
+                return;
+            }
             self.transfer_batch(queue);
             self.submit(queue, flush);
-            let sent = queue.sent.iter().filter(|sent| sent.uses_buffers || flush == Flush::Remote);
-            sent.for_each(|sent| awaited.push(sent.request.clone()));
+            is_done &= queue.collect().sent.is_empty() && queue.error.is_none();
         });
-        for request in &awaited {
-            wait_until(|| request.is_complete());
+        if is_done && queues.by_target.len() <= KEPT_QUEUES {
+            return Ok(());
         }
-        self.queues.lock().settle(target)
+        let (serial, mut left) = (queues.serial, ranks(target));
+        if !queues.have_completed(&mut left, serial, flush) {
+            drop(queues);
+            wait_until(|| self.queues.lock().have_completed(&mut left, serial, flush));
+            queues = self.queues.lock();
+        }
+        queues.settle(target)
     }
 
     /// A request for the local completion of what has been issued to `target`. Its batch goes on
@@ -311,8 +326,7 @@ impl Origin {
                     origin.transfer_batch(queue);
                     origin.submit(queue, Flush::Local);
                 }
-                let mut earlier = queue.collect().sent.iter().take_while(|it| it.serial <= serial);
-                is_done = earlier.all(|sent| !sent.uses_buffers || sent.request.is_complete());
+                is_done = queue.has_completed(serial, Flush::Local);
             });
             is_done.then(|| queues.settle(Some(target)).map(|()| Default::default()))
         }))
@@ -340,12 +354,31 @@ impl Origin {
             held: 0,
             unconfirmed: 0,
             last_with_buffers: 0,
+            last_copy: None,
             error: None,
         })
     }
 
+    /// Starts an open batch of one line that a target is polling for, and says whether it is done.
+    #[inline(always)]
+    fn exchange(&self, queue: &mut Queue) -> bool {
+        let query = &mut queue.batch.query;
+        let is_alone =
+            query.head.len() <= ONE_LINE && query.body.is_none() && queue.sent.is_empty();
+        let is_ready = !host().is_oversubscribed() && host().is_polling(queue.process);
+        let Some(serial) = queue.open.take_if(|_| is_alone && is_ready) else { return false };
+        let uses_buffers = !query.results.is_empty();
+        query.is_awaited = true;
+        let request = self.service.ask(queue.target, query);
+        (query.is_awaited, queue.batch.size, queue.batch.work) = (false, 0, 0);
+        if request.success().is_some() {
+            return queue.error.is_none();
+        }
+        queue.sent.push_back(Sent { serial, request, uses_buffers, is_stream: false, held: 0 });
+        false
+    }
+
     /// Starts the open batch, if there is one, so that it can be waited for as far as `flush`.
-    #[inline]
     fn submit(&self, queue: &mut Queue, flush: Flush) {
         let Some(serial) = queue.open.take() else { return };
         let (size, work) = (queue.batch.size, queue.batch.work);
@@ -378,6 +411,7 @@ impl Origin {
 
     #[inline(never)]
     fn copy(&self, queue: &mut Queue, base: Address) -> Result<()> {
+        route::rouse(queue.process, &mut queue.last_copy);
         let Query { tag, mut head, results: parts, .. } = std::mem::take(&mut queue.batch.query);
         let mut memory = PeerMemory::new(queue.process, base);
         let mut results = Vec::with_capacity(parts.iter().map(|(_, part)| part.len()).sum());
@@ -399,6 +433,17 @@ impl Origin {
     }
 }
 
+fn ranks(target: Option<Rank>) -> RangeInclusive<Rank> {
+    target.map_or(0..=Rank::MAX, |rank| rank..=rank)
+}
+
+impl Sent {
+    #[inline]
+    fn holds_up(&self, flush: Flush) -> bool {
+        (self.uses_buffers || flush == Flush::Remote) && !self.request.is_complete()
+    }
+}
+
 impl Queues {
     /// Visits the queue of `target`, or all, with the count of batches.
     #[inline(always)]
@@ -410,6 +455,26 @@ impl Queues {
         }
     }
 
+    /// Whether the batches up to `serial` have, for all of `left`, which loses the ranks that are done.
+    #[inline]
+    fn have_completed(
+        &mut self,
+        left: &mut RangeInclusive<Rank>,
+        serial: u64,
+        flush: Flush,
+    ) -> bool {
+        if left.start() == left.end() {
+            return self
+                .by_target
+                .get_mut(left.start())
+                .is_none_or(|it| it.has_completed(serial, flush));
+        }
+        let mut queues = self.by_target.range_mut(left.clone());
+        let late =
+            queues.find_map(|(&rank, it)| (!it.has_completed(serial, flush)).then_some(rank));
+        late.inspect(|&rank| *left = rank..=*left.end()).is_none()
+    }
+
     /// Gives the first error of `target`, or of any.
     #[inline]
     fn settle(&mut self, target: Option<Rank>) -> Result<()> {
@@ -419,8 +484,7 @@ impl Queues {
             error = error.take().or_else(|| queue.error.take());
         });
         if self.by_target.len() > KEPT_QUEUES {
-            let targets = target.map_or(0..=Rank::MAX, |rank| rank..=rank);
-            self.by_target.extract_if(targets, |_, queue| queue.is_settled()).for_each(drop);
+            self.by_target.extract_if(ranks(target), |_, queue| queue.is_settled()).for_each(drop);
         }
         error.map_or(Ok(()), Err)
     }
@@ -445,13 +509,23 @@ impl Queue {
     }
 
     /// Takes in the answers that have come.
-    #[inline]
+    #[inline(always)]
     fn collect(&mut self) -> &Queue {
-        while let Some(result) = self.sent.front().and_then(|sent| sent.request.result()) {
-            self.held -= self.sent.pop_front().map_or(0, |sent| sent.held);
-            self.error = self.error.take().or(result.err());
+        while let Some(sent) = self.sent.front().filter(|it| it.request.is_complete()) {
+            if sent.request.success().is_none() {
+                self.error = self.error.take().or(sent.request.result().and_then(Result::err));
+            }
+            self.held -= sent.held;
+            self.sent.pop_front();
         }
         self
+    }
+
+    /// Whether the batches up to `serial` have got as far as `flush`.
+    #[inline]
+    fn has_completed(&mut self, serial: u64, flush: Flush) -> bool {
+        let mut earlier = self.collect().sent.iter().take_while(|it| it.serial <= serial);
+        !earlier.any(|it| it.holds_up(flush))
     }
 
     fn is_settled(&self) -> bool {

@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use transom_comm::{Rank, Request};
+use transom_datatype::Grid;
 use transom_transport::{Direction, Remote, STAGED_BELOW, Span};
 
 use super::{Flush, LONG, OVERHEAD, Origin, Queue, Sent};
-use crate::remote::command::{Action, Batch, Code, Command};
+use crate::remote::command::{Action, Batch, Code, Command, grids};
 
 /// A run of this length is worth an operation of the network.
 const OWN_TRANSFER: usize = 8 << 10;
@@ -88,8 +89,8 @@ fn runs_of(batch: &Batch) -> Option<SmallVec<[(Direction, Span, usize); MOST_SHO
             }
             _ => return None,
         };
-        for run in command.pieces.iter().flat_map(|piece| piece.runs()) {
-            if runs.len() == MOST_SHORT_RUNS || run.is_empty() {
+        for run in grids(command.pieces).flat_map(Grid::runs) {
+            if runs.len() == MOST_SHORT_RUNS {
                 return None;
             }
             runs.push((direction, Span { address, len: run.len() }, run.start));
