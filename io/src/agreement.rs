@@ -7,7 +7,7 @@
 //! Only the wording of an error gathers from all ranks.
 
 use std::borrow::Cow;
-use std::fmt::Debug;
+use std::fmt::{Debug, Write};
 use std::sync::Arc;
 
 use transom_comm::{Communicator, Plain, Result, abort_because, bail};
@@ -27,7 +27,9 @@ impl Call {
     }
 
     pub fn with(name: &str, argument: &str, value: impl Debug) -> Call {
-        Call(format!("{name}\n{argument}\n{value:?}").into())
+        let mut text = String::with_capacity(64);
+        let _ = write!(text, "{name}\n{argument}\n{value:?}");
+        Call(text.into())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::storage::Direction;
 #[derive(Clone, Copy, PartialEq, TryFromBytes, IntoBytes, Immutable)]
 #[repr(u64)]
 enum Verb {
-    /// With which pointer, and an amount. The answer is the old value.
+    /// With the number of a view, and an amount. The answer is the old value.
     Add,
     Set,
     /// With the start and the end of a range.
@@ -42,7 +42,7 @@ impl Control {
 
     /// For rank 0, before any rank asks.
     pub fn serve(&self) -> Result<()> {
-        self.service.open(Server { pointers: [0; 2], locks: Vec::new() })
+        self.service.open(Server { pointers: [(0, 0); 2], locks: Vec::new() })
     }
 
     /// Call it once every rank has come to close the file.
@@ -51,7 +51,6 @@ impl Control {
     }
 
     /// Moves the shared pointer, which counts in bytes of the view, and returns where it was.
-    /// Successive views take turns with two pointers, so the next can be set while one is in use.
     pub fn advance_pointer(&self, view_number: u64, bytes: usize) -> Result<usize> {
         self.service.ask_value(0, Question(Verb::Add, [view_number, bytes as u64]).as_bytes())
     }
@@ -97,7 +96,8 @@ struct RangeLock {
 }
 
 struct Server {
-    pointers: [u64; 2],
+    /// Each with its view's number. Some ranks may have the next view while others still use one.
+    pointers: [(u64, u64); 2],
     /// In the order of asking.
     locks: Vec<RangeLock>,
 }
@@ -107,7 +107,10 @@ impl Handler for Server {
         let Ok(Question(verb, [first, second])) = Question::try_read_from_bytes(query) else {
             bail!(Intern, "a question about a shared file pointer or a lock has arrived garbled");
         };
-        let (pointer, rank) = (&mut self.pointers[first as usize % 2], origin.rank);
+        let ((view, pointer), rank) = (&mut self.pointers[first as usize % 2], origin.rank);
+        if matches!(verb, Verb::Add | Verb::Set) && std::mem::replace(view, first) != first {
+            *pointer = 0;
+        }
         match verb {
             Verb::Add => {
                 answers.send(origin, pointer.as_bytes().to_vec());

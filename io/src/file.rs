@@ -283,7 +283,7 @@ impl File {
         info: &Info,
     ) -> Result<()> {
         let _turn = self.take_turn();
-        let Open { communicator, control, mode, .. } = &*self.open;
+        let Open { control, mode, .. } = &*self.open;
         let (old, number, mut hints) = {
             let state = self.state();
             (state.view.clone(), state.view_number, state.hints.updated(info))
@@ -300,9 +300,6 @@ impl File {
         let view = displacement.and_then(|displacement| {
             View::new(displacement, etype, filetype, Representation::named(representation)?)
         });
-        if communicator.rank() == 0 {
-            control.set_pointer(number + 1, 0)?;
-        }
         let name = view.as_ref().map_or("", |view| view.representation().name());
         let call = Call::with("set_view", "data representation", name);
         hints.collective = self.agree(call, view.clone().map(|_| hints.collective))?;

@@ -10,6 +10,7 @@ use transom_comm::Result;
 
 use crate::data::Data;
 use crate::memory::Place;
+use crate::read_ahead::SHORT_READ;
 use crate::report::{Counter, Phase};
 use crate::storage::{BounceBuffer, Direction, Operation, Queue, Storage};
 use crate::transfer::{FileTransfer, Strategy};
@@ -37,6 +38,9 @@ pub(crate) fn run(storage: &Storage, transfer: &FileTransfer, strategy: Strategy
     let waits = is_read || storage.file_system.is_weak();
     let overlaps = waits && !sieves && region.run_count() >= MANY_RUNS;
     if is_read && !region.is_empty() {
+        if let Some(moved) = read_ahead(storage, transfer, strategy)? {
+            return Ok(moved);
+        }
         storage.refresh()?;
     }
 
@@ -52,6 +56,22 @@ pub(crate) fn run(storage: &Storage, transfer: &FileTransfer, strategy: Strategy
     };
     queue.publish()?;
     data.finish(moved, strategy)
+}
+
+fn read_ahead(
+    storage: &Storage,
+    transfer: &FileTransfer,
+    strategy: Strategy,
+) -> Result<Option<usize>> {
+    let (region, span) = (transfer.region(), transfer.region().span());
+    let is_short = span.end - span.start <= SHORT_READ as u64 && region.is_ordered();
+    let applies = is_short && !transfer.is_atomic && transfer.hints.sieving.unwrap_or(true);
+    let ahead = storage.read_ahead.as_ref().filter(|_| applies);
+    let Some(mut ahead) = ahead.and_then(|it| it.try_lock().ok()) else { return Ok(None) };
+    let Some((image, offset)) = ahead.image_of(storage, span) else { return Ok(None) };
+    let mut data = Data::new(transfer, &storage.report, false);
+    data.copy(0..region.len(), &Place::image(image, offset), None)?;
+    data.finish(region.len(), strategy).map(Some)
 }
 
 /// Whether one read of all of `span` costs less than one for each of its `runs`.

@@ -23,6 +23,7 @@ mod mode;
 mod opening;
 mod overlaps;
 mod placement;
+mod read_ahead;
 mod report;
 mod representation;
 mod storage;

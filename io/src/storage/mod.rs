@@ -29,7 +29,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, OFlag, PosixFadviseAdvice};
@@ -37,7 +37,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::{self, FileStat, Mode, SFlag};
 use nix::sys::statfs::statfs;
 use nix::unistd;
-use transom_comm::{Error, Result};
+use transom_comm::{Error, Result, host};
 
 pub(crate) use self::bounce::BounceBuffer;
 pub use self::errors::class_of;
@@ -54,6 +54,7 @@ pub(crate) use self::single::LONGEST_SINGLE;
 pub(crate) use self::visibility::{Company, refresh_names};
 use self::write_back::WriteBack;
 use crate::memory::{Bytes, zeroes};
+use crate::read_ahead::ReadAhead;
 use crate::report::{Phase, Report};
 
 /// The unit of the page cache, which also suits `O_DIRECT` on every common device.
@@ -104,6 +105,8 @@ pub(crate) struct Storage {
     pub path: PathBuf,
     pub backend: Backend,
     pub report: Report,
+    /// Present if other hosts may write behind this one's cache.
+    pub read_ahead: Option<Mutex<ReadAhead>>,
     /// The device and inode.
     pub identity: [u64; 2],
     /// As this host has it mounted.
@@ -178,6 +181,7 @@ impl Storage {
             path: path.to_owned(),
             backend,
             report: Report::new(),
+            read_ahead: None,
             identity: [found.st_dev, found.st_ino],
             file_system: FileSystem::numbered(0),
             io_unit: found.st_blksize as u32,
@@ -247,6 +251,7 @@ impl Storage {
     pub fn set_size(&self, size: u64) -> Result<()> {
         self.check_growth(size)?;
         retrying(SystemCall::Truncate, || unistd::ftruncate(&self.fd, size as i64))
+            .map(|()| self.note_change())
             .map_err(|errno| self.failure("resize", errno))
     }
 
@@ -286,6 +291,14 @@ impl Storage {
     /// sends it on by itself.
     pub fn set_write_back(&self, is_on: bool) {
         self.write_back.is_on.store(is_on && self.file_system.is_local(), Ordering::Relaxed);
+    }
+
+    /// Counts `bytes` that a call under way has put in the page cache.
+    fn note_cached(&self, bytes: usize) {
+        self.write_back.add(bytes);
+        if host().has_spare_core() {
+            self.write_back.catch_up(&self.fd);
+        }
     }
 
     /// Makes what this process has changed durable.

@@ -8,7 +8,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use nix::errno::Errno;
-use transom_comm::{Error, Result};
+use transom_comm::{Error, Result, host};
 
 use super::bounce::Bounce;
 use super::faults::{self, Fault, SystemCall};
@@ -117,7 +117,7 @@ impl<'a> Queue<'a> {
         match stored {
             Some(Ok(bytes)) => {
                 report.count(Counter::MappedBytes, bytes);
-                storage.write_back.add(bytes, &storage.fd);
+                storage.note_cached(bytes);
             }
             _ => operations.by_ref().for_each(|operation| self.issue(operation)),
         }
@@ -191,7 +191,8 @@ impl<'a> Queue<'a> {
         let is_cut = self.direction == Direction::Write
             && !operation.is_direct
             && operation.pieces().len() == 1
-            && self.storage.write_back.is_on.load(Relaxed);
+            && self.storage.write_back.is_on.load(Relaxed)
+            && host().has_spare_core();
         if is_cut { write_back::LEAST_BYTES } else { usize::MAX }
     }
 
@@ -244,7 +245,7 @@ impl<'a> Queue<'a> {
                 if was_direct || self.avoids_cache {
                     self.storage.report.count(Counter::DirectBytes, bytes);
                 } else if self.direction == Direction::Write {
-                    self.storage.write_back.add(bytes, &self.storage.fd);
+                    self.storage.note_cached(bytes);
                 }
                 if bytes == operation.len() {
                     return true;
@@ -295,6 +296,10 @@ impl<'a> Queue<'a> {
 impl Drop for Queue<'_> {
     fn drop(&mut self) {
         while self.wait() {}
+        if self.size_limit.is_some() {
+            self.storage.note_change();
+            self.storage.write_back.catch_up(&self.storage.fd);
+        }
         if let Some(ring) = self.ring.take() {
             ring.put_back();
         }

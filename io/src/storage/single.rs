@@ -53,7 +53,8 @@ impl Storage {
         match moved {
             Ok(moved) if moved == len => {
                 if direction == Direction::Write {
-                    self.write_back.add(len, &self.fd);
+                    self.write_back.add(len);
+                    self.write_back.catch_up(&self.fd);
                 }
                 Some(Ok(len))
             }

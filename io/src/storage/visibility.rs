@@ -1,8 +1,8 @@
 //! Keeps hosts that have weak caches from losing or missing each other's writes.
 //!
 //! A file that another host may be writing goes around the page cache. If its ranks are on several
-//! hosts, each write is also on the servers when its call returns, and each read asks them. That
-//! is more than the standard promises, but an aggregator's writes must look like the caller's own,
+//! hosts, each write is also on the servers when its call returns, and each read that may
+//! follow one asks them. That is more than the standard promises, but an aggregator's writes must look like the caller's own,
 //! and HDF5 counts on a barrier alone.
 
 use std::os::fd::{AsRawFd, IntoRawFd};
@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, OFlag, PosixFadviseAdvice};
 use nix::unistd;
-use transom_comm::Result;
+use transom_comm::{Result, host};
 
 use super::Storage;
 use super::faults::{SystemCall, retrying};
@@ -34,6 +34,7 @@ impl Storage {
             self.publishes = company == Company::Ranks;
             if company != Company::ThisHost {
                 self.avoid_cache(true);
+                self.read_ahead = Some(Default::default());
             }
         }
     }
@@ -56,11 +57,18 @@ impl Storage {
         }
     }
 
+    /// Outdates what any rank of this host has read ahead.
+    pub(super) fn note_change(&self) {
+        if self.file_system.is_weak() {
+            host().add_news();
+        }
+    }
+
     /// Begins a call that will read.
     pub fn refresh(&self) -> Result<()> {
         match self.file_system.visibility {
             _ if !self.publishes => Ok(()),
-            _ if !self.avoids_cache.load(Relaxed) => self.forget_cached(),
+            _ if !self.avoids_cache.load(Relaxed) => self.forget_pages(),
             Visibility::Direct => Ok(()),
             Visibility::Close => self.close_copy().map_err(|errno| self.failure("read", errno)),
             _ => self.size().map(drop),
@@ -69,6 +77,11 @@ impl Storage {
 
     /// Drops what this host knows of the file, so that a read sees what others have written.
     pub fn forget_cached(&self) -> Result<()> {
+        self.note_change();
+        self.forget_pages()
+    }
+
+    fn forget_pages(&self) -> Result<()> {
         if !self.file_system.is_weak() {
             return Ok(());
         }

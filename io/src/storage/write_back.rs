@@ -1,7 +1,7 @@
 //! Starts written data on its way to the disk, so that a sync or a close has little to wait for.
 //!
 //! Handing pages to the device takes a good part of the time that writing them did. So it happens
-//! beside the writes, on a thread that ends when it has caught up.
+//! on a thread that ends when it has caught up: beside the writes if a core is free, and else after each call.
 
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,12 +25,16 @@ pub(super) struct WriteBack {
 }
 
 impl WriteBack {
-    /// Takes note that `bytes` have been written. Any failure is left for the sync to find.
+    /// Takes note that `bytes` have been written.
     #[inline]
-    pub fn add(&self, bytes: usize, file: &Arc<OwnedFd>) {
-        let bytes = self.bytes.load(Relaxed) + bytes;
-        self.bytes.store(bytes, Relaxed);
-        if bytes >= LEAST_BYTES && self.is_on.load(Relaxed) {
+    pub fn add(&self, bytes: usize) {
+        self.bytes.store(self.bytes.load(Relaxed) + bytes, Relaxed);
+    }
+
+    /// Starts the thread if enough has been written. Any failure is left for the sync to find.
+    #[inline]
+    pub fn catch_up(&self, file: &Arc<OwnedFd>) {
+        if self.bytes.load(Relaxed) >= LEAST_BYTES && self.is_on.load(Relaxed) {
             self.start(file.clone());
         }
     }

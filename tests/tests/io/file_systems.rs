@@ -256,6 +256,58 @@ fn neighbours_in_a_page_on_nfs_where_plain_writes_are_lost() {
     });
 }
 
+/// The reads that this thread has asked of the kernel.
+fn kernel_reads() -> usize {
+    let counts = fs::read_to_string("/proc/thread-self/io").unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("syscr: ")).unwrap().parse().unwrap()
+}
+
+/// Short reads, each of which must see whatever a barrier or its own rank has put before it.
+fn read_in_series(world: &Communicator, folder: &Path) {
+    const PIECES: usize = 1000;
+    let file = open(world, &folder.join("file"), CREATE, &[]);
+    let piece = |index: usize| {
+        let mut bytes = [0; 20];
+        let len = transfer(&file, alone(Read, At(20 * index as u64)), &mut bytes).unwrap();
+        bytes[..len].to_vec()
+    };
+    let fill = |mark: u8| transfer(&file, alone(Write, At(0)), &mut [mark; 20 * PIECES]).unwrap();
+    for writer in 0..world.size() {
+        // The others read meanwhile, and so hold what is being replaced.
+        (0..3).for_each(|index| drop(piece(index)));
+        if world.rank() == writer {
+            fill(writer as u8);
+            assert_eq!(piece(3), [writer as u8; 20]);
+        }
+        world.synchronize().unwrap();
+        let before = kernel_reads();
+        (0..PIECES).for_each(|index| assert_eq!(piece(index), [writer as u8; 20]));
+        assert!(piece(PIECES).is_empty());
+        let is_weak = reported(&file, ["file_system"]) != ["local"];
+        assert!(!is_weak || kernel_reads() - before < PIECES / 4);
+        world.synchronize().unwrap();
+    }
+    // Nothing but the file tells of this one.
+    match world.rank() {
+        0 => drop(fill(9)),
+        _ => while piece(0) != [9; 20] {},
+    }
+    file.set_size(30).unwrap();
+    assert_eq!([0, 1, 2].map(|index| piece(index).len()), [20, 10, 0]);
+    file.close().unwrap();
+}
+
+/// `make shared-fs-test` runs this on real mounts.
+#[test]
+fn short_reads_are_fresh() {
+    across_hosts(6, read_in_series);
+}
+
+#[test]
+fn short_reads_are_fresh_and_share_trips_on_nfs() {
+    on("nfs", read_in_series);
+}
+
 #[test]
 fn random_views_on_nfs() {
     on("nfs", |world, folder| crate::model::play(world, &folder.join("file"), 15));
