@@ -271,6 +271,7 @@ impl Handler for Exposed {
 #[cfg(test)]
 mod tests {
     use transom_comm::{ErrorClass, Query, Service};
+    use transom_datatype::{Datatype, Primitive};
 
     use super::super::command::{Action, Batch, Order};
     use super::*;
@@ -288,8 +289,10 @@ mod tests {
         let ones = [1_u8; 8];
         // SAFETY: the array outlasts the buffer.
         let source = unsafe { Buffer::of_bytes(ones.as_ptr().expose_provenance(), 8) };
-        let put = |offset| {
-            let (mut batch, cursor) = (Batch::default(), source.cursor_at(0));
+        let byte = Datatype::of(Primitive::Byte);
+        let grid = byte.hvector(2, 1, 3).and_then(|row| row.hvector(4, 1, -11)).unwrap();
+        let put_as = |datatype: &Datatype, offset| {
+            let (mut batch, cursor) = (Batch::default(), datatype.layout().cursor_at(0));
             batch.add(
                 &mut Order { action: Action::Put(&source), offset, cursor, left: 0..8 },
                 4096,
@@ -297,14 +300,19 @@ mod tests {
             );
             batch.query.head
         };
+        let put = |offset| put_as(&byte, offset);
         let ask = |head| service.ask(0, &mut Query { head, ..Query::default() }).wait();
         for offset in [57, 64, start, usize::MAX - 3, -8_isize as usize] {
             assert_eq!(ask(put(offset)).unwrap_err().class(), ErrorClass::RmaRange);
         }
         ask(put(56)).unwrap();
+        assert_eq!(
+            [32, 33, 60, 61].map(|at| ask(put_as(&grid, at)).is_ok()),
+            [false, true, true, false]
+        );
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
-            let mut garbled = put(random.usize(..64));
+            let mut garbled = put_as(if random.bool() { &byte } else { &grid }, random.usize(..64));
             // The code stays, so that no answer has bytes for which the query has no room.
             let at = random.usize(1..garbled.len());
             garbled[at] = random.u8(..);

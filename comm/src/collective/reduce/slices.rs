@@ -17,6 +17,8 @@ use crate::{Communicator, Rank, Result};
 
 /// Slices that average less than this are not worth their `n²` messages.
 const LEAST_SLICE_BYTES: usize = 16 << 10;
+/// The same where each rank keeps its slice, which takes half as many.
+const LEAST_KEPT_BYTES: usize = 512;
 /// The bytes of operands that a rank takes in during a round, unless that makes pieces too small.
 const ROUND_BYTES: usize = 1 << 20;
 const LEAST_PIECE_BYTES: usize = 32 << 10;
@@ -26,7 +28,8 @@ impl Reduce {
     #[inline]
     pub(super) fn sliced_rounds(&self, comm: &Communicator) -> usize {
         let ranks = comm.size();
-        let is_small = self.input().len() < ranks * LEAST_SLICE_BYTES;
+        let least = if self.scatters() { LEAST_KEPT_BYTES } else { LEAST_SLICE_BYTES };
+        let is_small = self.input().len() < ranks * least;
         if is_small || ranks == 1 || comm.is_inter() || matches!(self.share, Share::Prefix { .. }) {
             return 0;
         }
