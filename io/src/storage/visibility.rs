@@ -1,9 +1,9 @@
 //! Keeps hosts that have weak caches from losing or missing each other's writes.
 //!
 //! A file that another host may be writing goes around the page cache. If its ranks are on several
-//! hosts, each write is also on the servers when its call returns, and each read that may
-//! follow one asks them. That is more than the standard promises, but an aggregator's writes must look like the caller's own,
-//! and HDF5 counts on a barrier alone.
+//! hosts, each write is also on the servers when its call returns, and each read that may follow
+//! one asks them. That is more than the standard promises, but an aggregator's writes must look
+//! like the caller's own, and HDF5 counts on a barrier alone.
 
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::path::Path;

@@ -11,7 +11,7 @@ from pathlib import Path
 from mpich_suite.source import call, open_mpi_headers
 
 OWN_FILES = Path(__file__).resolve().parent.parent
-# HDF5's t_cache_image makes millions of reads, each of which is a trip to a shared file system.
+# HDF5's t_cache_image makes some 250,000 collective calls, each with trips to a shared file system.
 SECONDS = 7200
 SHOWN_LINES = 25
 

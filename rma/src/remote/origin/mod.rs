@@ -3,20 +3,20 @@
 //! Between hosts an answer costs as much as the query, so a batch asks for one only if it has
 //! results, if somebody waits for its effect, or if much has gone unconfirmed.
 
+mod queue;
 mod transfers;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
-use transom_comm::{Communicator, Error, Process, Query, Rank, Request, Result, Service};
+use transom_comm::{Communicator, Query, Rank, Request, Result, Service};
 use transom_comm::{advance, host, wait_until};
 use transom_datatype::Datatype;
-use transom_transport::{Lock, ONE_LINE, Remote, Span};
+use transom_transport::{Lock, ONE_LINE, Span};
 
+use self::queue::{KEPT_QUEUES, Queue, Queues, Sent, ranks};
 use super::command::{
     Action, Batch, Command, Description, Order, SyncOp, copy_by_target, counter_in, describe,
     notifying,
@@ -36,8 +36,6 @@ const LONGEST_STREAM: usize = 1 << 30;
 const MOST_HELD: usize = 2 << 20;
 /// What a batch takes besides its bytes.
 const OVERHEAD: usize = 256;
-/// This many targets keep their queue, with its allocations, while nothing is under way.
-const KEPT_QUEUES: usize = 8;
 
 /// How far operations must have got.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,47 +44,6 @@ pub(crate) enum Flush {
     Local,
     /// They are done at the target too.
     Remote,
-}
-
-struct Sent {
-    serial: u64,
-    /// For its answer, or else for its leaving.
-    request: Request,
-    uses_buffers: bool,
-    /// Later queries may overtake it.
-    is_stream: bool,
-    held: usize,
-}
-
-struct Queue {
-    target: Rank,
-    process: Process,
-    is_near: bool,
-    /// The size to which a batch may grow.
-    limit: usize,
-    batch: Batch,
-    /// The batch's serial number, while it is open.
-    open: Option<u64>,
-    /// Where the part starts in the target, unless something in the open batch cannot be copied.
-    base: Option<Address>,
-    /// The same for its region, unless something cannot go by RDMA.
-    region: Option<Remote>,
-    sent: VecDeque<Sent>,
-    held: usize,
-    /// What has been sent since the last batch that asked for an answer.
-    unconfirmed: usize,
-    /// The serial number of the last batch that uses the program's buffers.
-    last_with_buffers: u64,
-    last_copy: Option<Instant>,
-    /// The first since the last completing call.
-    error: Option<Error>,
-}
-
-#[derive(Default)]
-struct Queues {
-    by_target: BTreeMap<Rank, Box<Queue>>,
-    /// Counts the batches that have been opened.
-    serial: u64,
 }
 
 pub(crate) struct Origin {
@@ -341,22 +298,7 @@ impl Origin {
     #[cold]
     fn new_queue(&self, target: Rank) -> Box<Queue> {
         let process = self.communicator.group().process(target);
-        Box::new(Queue {
-            target,
-            process,
-            is_near: host().capabilities(process).shares_memory,
-            limit: self.service.longest_query(target),
-            batch: Batch::default(),
-            open: None,
-            base: None,
-            region: None,
-            sent: VecDeque::new(),
-            held: 0,
-            unconfirmed: 0,
-            last_with_buffers: 0,
-            last_copy: None,
-            error: None,
-        })
+        Queue::new(target, process, self.service.longest_query(target)).into()
     }
 
     /// Starts an open batch of one line that a target is polling for, and says whether it is done.
@@ -430,105 +372,5 @@ impl Origin {
             buffer.unpack(part.start, result);
         }
         counter_in(tag).map_or(Ok(()), |index| self.control.count(queue.target, index))
-    }
-}
-
-fn ranks(target: Option<Rank>) -> RangeInclusive<Rank> {
-    target.map_or(0..=Rank::MAX, |rank| rank..=rank)
-}
-
-impl Sent {
-    #[inline]
-    fn holds_up(&self, flush: Flush) -> bool {
-        (self.uses_buffers || flush == Flush::Remote) && !self.request.is_complete()
-    }
-}
-
-impl Queues {
-    /// Visits the queue of `target`, or all, with the count of batches.
-    #[inline(always)]
-    fn for_each(&mut self, target: Option<Rank>, mut visit: impl FnMut(&mut Queue, &mut u64)) {
-        let Queues { by_target, serial } = self;
-        match target {
-            Some(target) => by_target.get_mut(&target).into_iter().for_each(|it| visit(it, serial)),
-            None => by_target.values_mut().for_each(|queue| visit(queue, serial)),
-        }
-    }
-
-    /// Whether the batches up to `serial` have, for all of `left`, which loses the ranks that are done.
-    #[inline]
-    fn have_completed(
-        &mut self,
-        left: &mut RangeInclusive<Rank>,
-        serial: u64,
-        flush: Flush,
-    ) -> bool {
-        if left.start() == left.end() {
-            return self
-                .by_target
-                .get_mut(left.start())
-                .is_none_or(|it| it.has_completed(serial, flush));
-        }
-        let mut queues = self.by_target.range_mut(left.clone());
-        let late =
-            queues.find_map(|(&rank, it)| (!it.has_completed(serial, flush)).then_some(rank));
-        late.inspect(|&rank| *left = rank..=*left.end()).is_none()
-    }
-
-    /// Gives the first error of `target`, or of any.
-    #[inline]
-    fn settle(&mut self, target: Option<Rank>) -> Result<()> {
-        let mut error = None;
-        self.for_each(target, |queue, _| {
-            queue.collect();
-            error = error.take().or_else(|| queue.error.take());
-        });
-        if self.by_target.len() > KEPT_QUEUES {
-            self.by_target.extract_if(ranks(target), |_, queue| queue.is_settled()).for_each(drop);
-        }
-        error.map_or(Ok(()), Err)
-    }
-}
-
-impl Queue {
-    /// The open batch, for a command that may take `route`.
-    #[inline]
-    fn batch_for(&mut self, serial: &mut u64, route: Route, uses_buffers: bool) -> &mut Batch {
-        let base = if let Route::Copied { base } = route { Some(base) } else { None };
-        self.base = base.filter(|_| self.open.is_none() || self.base.is_some());
-        let region = if let Route::Registered(region) = route { Some(region) } else { None };
-        self.region = region.filter(|_| self.open.is_none() || self.region.is_some());
-        let open = *self.open.get_or_insert_with(|| {
-            *serial += 1;
-            *serial
-        });
-        if uses_buffers {
-            self.last_with_buffers = open;
-        }
-        &mut self.batch
-    }
-
-    /// Takes in the answers that have come.
-    #[inline(always)]
-    fn collect(&mut self) -> &Queue {
-        while let Some(sent) = self.sent.front().filter(|it| it.request.is_complete()) {
-            if sent.request.success().is_none() {
-                self.error = self.error.take().or(sent.request.result().and_then(Result::err));
-            }
-            self.held -= sent.held;
-            self.sent.pop_front();
-        }
-        self
-    }
-
-    /// Whether the batches up to `serial` have got as far as `flush`.
-    #[inline]
-    fn has_completed(&mut self, serial: u64, flush: Flush) -> bool {
-        let mut earlier = self.collect().sent.iter().take_while(|it| it.serial <= serial);
-        !earlier.any(|it| it.holds_up(flush))
-    }
-
-    fn is_settled(&self) -> bool {
-        self.open.is_none() && self.sent.is_empty() && self.unconfirmed == 0 && self.error.is_none()
     }
 }
