@@ -1,8 +1,10 @@
-//! Serves a series of short reads from one trip to the servers, on a file that avoids the page cache.
+//! Lets short reads that lie close share a trip to the servers, on a file that avoids the page cache.
 //!
 //! A read must see the writes that MPI has ordered before it. There can be no new one until this
-//! host has [news](transom_transport::Host::news), which its own writes and syncs count as.
+//! host has [news](transom_transport::Host::news), which its own writes and syncs count as. The
+//! page cache cannot serve for this, since no call is sure to empty it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -11,49 +13,61 @@ use transom_datatype::Buffer;
 
 use crate::storage::{BounceBuffer, Direction, Operation, Queue, Storage};
 
-/// Moving this much takes about as long as the trip itself.
-const BLOCK: usize = 128 << 10;
-pub(crate) const SHORT_READ: usize = BLOCK / 8;
-/// A program that polls the file sees a change after this long.
-const LIFETIME: Duration = Duration::from_millis(10);
+/// Moving this much takes less time than the trip itself.
+const BLOCK: u64 = 32 << 10;
+pub(crate) const SHORT_READ: usize = 4 << 10;
+/// An image has every short read that starts in its block.
+const IMAGE_BYTES: usize = BLOCK as usize + SHORT_READ;
+/// A program may read hundreds of datasets side by side.
+const MOST_BLOCKS: usize = 512;
+/// Bounds how late a write is seen that nothing in MPI has told of.
+const LIFETIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct ReadAhead {
     /// The host's news and the offset at the last short read.
     last: Option<(u64, u64)>,
-    /// What has been read since that news, and when it was asked for.
-    held: Option<(Range<u64>, Instant)>,
-    room: Option<BounceBuffer>,
+    /// Those that have been read from since that news, by offset. The second read gets an image.
+    blocks: BTreeMap<u64, Option<Image>>,
+}
+
+struct Image {
+    room: BounceBuffer,
+    end: u64,
+    asked: Instant,
 }
 
 impl ReadAhead {
-    /// An image that has all of a short `span`, and its offset. There is none for a lone read.
+    /// An image that has all of a short `span`, and its offset.
     pub fn image_of(&mut self, storage: &Storage, span: Range<u64>) -> Option<(Buffer, u64)> {
-        let news = host().news()?;
-        let last = self.last.replace((news, span.start)).filter(|&(known, _)| known == news);
-        self.held.take_if(|(_, time)| last.is_none() || time.elapsed() > LIFETIME);
-        let is_near = last.is_some_and(|(_, it)| it.abs_diff(span.start) <= SHORT_READ as u64);
-        if is_near && self.holding(&span).is_none() {
-            self.held = self.fetch(storage, span.start.saturating_sub(SHORT_READ as u64));
+        let (news, start) = (host().news()?, span.start - span.start % BLOCK);
+        let last = self.last.replace((news, span.start));
+        // A program that reads the same place again is polling it.
+        let is_current = last.is_some_and(|(known, offset)| known == news && offset != span.start);
+        if !is_current || self.blocks.len() > MOST_BLOCKS {
+            self.blocks.clear();
         }
-        self.holding(&span)
+        let Some(image) = self.blocks.get_mut(&start) else {
+            self.blocks.insert(start, None);
+            return None;
+        };
+        if image.as_ref().is_none_or(|it| it.asked.elapsed() > LIFETIME) {
+            *image = Image::fetch(storage, start);
+        }
+        let image = image.as_ref().filter(|it| span.end <= it.end)?;
+        Some((image.room.for_bytes(start, IMAGE_BYTES), start))
     }
+}
 
-    fn holding(&self, span: &Range<u64>) -> Option<(Buffer, u64)> {
-        let ((held, _), room) = self.held.as_ref().zip(self.room.as_ref())?;
-        let image = || (room.for_bytes(held.start, BLOCK), held.start);
-        (held.start <= span.start && span.end <= held.end).then(image)
-    }
-
+impl Image {
     /// A failure is left for the read itself to find.
-    fn fetch(&mut self, storage: &Storage, offset: u64) -> Option<(Range<u64>, Instant)> {
-        let time = Instant::now();
-        self.room = self.room.take().or_else(|| BounceBuffer::new(BLOCK).ok());
+    fn fetch(storage: &Storage, start: u64) -> Option<Image> {
+        let (asked, room) = (Instant::now(), BounceBuffer::new(IMAGE_BYTES).ok()?);
         storage.refresh().ok()?;
-        let image = self.room.as_ref()?.for_bytes(offset, BLOCK);
         let mut queue = Queue::new(storage, Direction::Read, false);
-        queue.push(Operation::new(offset, &image));
+        queue.push(Operation::new(start, &room.for_bytes(start, IMAGE_BYTES)));
         queue.finish().ok()?;
-        Some((offset..queue.take_end_of_file(0).unwrap_or(offset + BLOCK as u64), time))
+        let end = queue.take_end_of_file(0).unwrap_or(start + IMAGE_BYTES as u64);
+        Some(Image { room, end, asked })
     }
 }

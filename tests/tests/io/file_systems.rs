@@ -264,14 +264,15 @@ fn kernel_reads() -> usize {
 
 /// Short reads, each of which must see whatever a barrier or its own rank has put before it.
 fn read_in_series(world: &Communicator, folder: &Path) {
-    const PIECES: usize = 1000;
+    const PIECES: usize = 6000;
     let file = open(world, &folder.join("file"), CREATE, &[]);
     let piece = |index: usize| {
         let mut bytes = [0; 20];
         let len = transfer(&file, alone(Read, At(20 * index as u64)), &mut bytes).unwrap();
         bytes[..len].to_vec()
     };
-    let fill = |mark: u8| transfer(&file, alone(Write, At(0)), &mut [mark; 20 * PIECES]).unwrap();
+    let fill =
+        |mark: u8| transfer(&file, alone(Write, At(0)), &mut vec![mark; 20 * PIECES]).unwrap();
     for writer in 0..world.size() {
         // The others read meanwhile, and so hold what is being replaced.
         (0..3).for_each(|index| drop(piece(index)));
@@ -281,7 +282,8 @@ fn read_in_series(world: &Communicator, folder: &Path) {
         }
         world.synchronize().unwrap();
         let before = kernel_reads();
-        (0..PIECES).for_each(|index| assert_eq!(piece(index), [writer as u8; 20]));
+        let in_three_series = (0..PIECES).map(|turn| turn % 3 * PIECES / 3 + turn / 3);
+        in_three_series.for_each(|index| assert_eq!(piece(index), [writer as u8; 20]));
         assert!(piece(PIECES).is_empty());
         let is_weak = reported(&file, ["file_system"]) != ["local"];
         assert!(!is_weak || kernel_reads() - before < PIECES / 4);
