@@ -27,7 +27,7 @@ const LIFETIME: Duration = Duration::from_secs(5);
 pub(crate) struct ReadAhead {
     /// The host's news and the offset at the last short read.
     last: Option<(u64, u64)>,
-    /// Those that have been read from since that news, by offset. The second read gets an image.
+    /// Those that have been read from since that news, by offset. A lone read gets no image.
     blocks: BTreeMap<u64, Option<Image>>,
 }
 
@@ -47,10 +47,12 @@ impl ReadAhead {
         if !is_current || self.blocks.len() > MOST_BLOCKS {
             self.blocks.clear();
         }
-        let Some(image) = self.blocks.get_mut(&start) else {
+        if !self.blocks.contains_key(&start) {
             self.blocks.insert(start, None);
-            return None;
-        };
+            // A series that has come from the block before is done with that, and will go on here.
+            self.blocks.remove(&start.checked_sub(BLOCK)?)??;
+        }
+        let image = self.blocks.get_mut(&start)?;
         if image.as_ref().is_none_or(|it| it.asked.elapsed() > LIFETIME) {
             *image = Image::fetch(storage, start);
         }
