@@ -5,6 +5,7 @@
 //! page cache cannot serve for this, since no call is sure to empty it.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -47,8 +48,8 @@ impl ReadAhead {
         if !is_current || self.blocks.len() > MOST_BLOCKS {
             self.blocks.clear();
         }
-        if !self.blocks.contains_key(&start) {
-            self.blocks.insert(start, None);
+        if let Entry::Vacant(entry) = self.blocks.entry(start) {
+            entry.insert(None);
             // A series that has come from the block before is done with that, and will go on here.
             self.blocks.remove(&start.checked_sub(BLOCK)?)??;
         }
